@@ -1,0 +1,97 @@
+// Package gls attaches a value to the calling goroutine.
+//
+// It exists because an executor's turn belongs to a goroutine, and the context
+// that a caller passes may be another task's.
+package gls
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+const slotBits = 9
+
+// A Table maps goroutines to values. The zero value is empty.
+//
+// The runtime reuses goroutine identities, so a goroutine must clear its entry
+// before it exits.
+type Table[T any] struct {
+	slots [1 << slotBits]slot[T]
+
+	// entries lets Get skip a slow identity look-up. It is unused when Fast:
+	// every core would be writing to it.
+	entries atomic.Int64
+}
+
+type slot[T any] struct {
+	owner atomic.Uintptr
+	value *T // only the owner touches it
+
+	spills  atomic.Int64 // len(spilled)
+	mu      sync.Mutex
+	spilled map[uintptr]*T // goroutines that found the slot taken
+
+	_ [24]byte // fills a cache line
+}
+
+func (t *Table[T]) slot(id uintptr) *slot[T] {
+	return &t.slots[uint64(id)*0x9E3779B97F4A7C15>>(64-slotBits)]
+}
+
+// Get returns the calling goroutine's value, or nil.
+func (t *Table[T]) Get() *T {
+	if !Fast && t.entries.Load() == 0 {
+		return nil
+	}
+	id := self()
+	s := t.slot(id)
+	if s.owner.Load() == id {
+		return s.value
+	}
+	if s.spills.Load() == 0 {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.spilled[id]
+}
+
+// Set gives a value to the calling goroutine, which must have none.
+func (t *Table[T]) Set(value *T) {
+	if !Fast {
+		t.entries.Add(1)
+	}
+	id := self()
+	s := t.slot(id)
+	if s.owner.CompareAndSwap(0, id) {
+		s.value = value
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.spilled == nil {
+		s.spilled = make(map[uintptr]*T)
+	}
+	s.spilled[id] = value
+	s.spills.Add(1)
+}
+
+// Clear removes the calling goroutine's value, which it must have.
+func (t *Table[T]) Clear() {
+	if !Fast {
+		t.entries.Add(-1)
+	}
+	id := self()
+	s := t.slot(id)
+	if s.owner.Load() == id {
+		s.value = nil
+		s.owner.Store(0)
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.spilled, id)
+	if s.spills.Add(-1) == 0 {
+		s.spilled = nil // a map never shrinks
+	}
+}

@@ -1,0 +1,31 @@
+package gls
+
+import (
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestEachGoroutineSeesOnlyItsOwnValue(t *testing.T) {
+	const goroutines = 4 << slotBits // so that slots are shared
+	var table Table[int]
+	var set, finished sync.WaitGroup
+	set.Add(goroutines)
+	for i := range goroutines {
+		finished.Go(func() {
+			assert.Nil(t, table.Get())
+			table.Set(&i)
+			set.Done()
+			set.Wait()
+			assert.Same(t, &i, table.Get())
+			table.Clear()
+			assert.Nil(t, table.Get())
+		})
+	}
+	finished.Wait()
+	for i := range table.slots {
+		assert.Zero(t, table.slots[i].owner.Load())
+		assert.Nil(t, table.slots[i].spilled)
+	}
+}

@@ -1,0 +1,11 @@
+//go:build (amd64 || arm64) && gc && !purego
+
+package gls
+
+// Fast reports whether a goroutine's identity costs about a nanosecond,
+// and not microseconds.
+const Fast = true
+
+// self returns the address of the runtime's record of this goroutine.
+// It is only ever compared, so the record's layout does not matter.
+func self() uintptr

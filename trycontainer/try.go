@@ -1,0 +1,102 @@
+package trycontainer
+
+import (
+	"errors"
+	"runtime"
+)
+
+var (
+	// ErrEmpty is the error of a Try that holds no outcome yet.
+	ErrEmpty = errors.New("trycontainer: no result yet")
+
+	// ErrGoexit is the error of a Try whose function called runtime.Goexit,
+	// as t.FailNow does.
+	ErrGoexit = errors.New("trycontainer: runtime.Goexit was called")
+)
+
+// A Try is what a function returned, or how it failed to return.
+// The zero value is empty.
+type Try[T any] struct {
+	value T
+
+	// state is nil when empty, succeeded, an *unwound, or the returned error.
+	// A separate tag would add a word to every task.
+	state error
+}
+
+type succeeded struct{}
+
+func (succeeded) Error() string { return "ok" }
+
+// unwound marks a *PanicError or ErrGoexit that was caught, not returned.
+type unwound struct{ error }
+
+// Of returns the Try of a function that returned v and err.
+func Of[T any](v T, err error) Try[T] {
+	if err == nil {
+		return Try[T]{v, succeeded{}}
+	}
+	return Try[T]{v, err}
+}
+
+// Catch calls fn and returns its results, or its panic.
+// It cannot stop runtime.Goexit.
+func Catch[T any](fn func() (T, error)) (t Try[T]) {
+	defer func() {
+		if t.state == nil {
+			t = Recovered[T](recover(), nil)
+		}
+	}()
+	return Of(fn())
+}
+
+// Get returns what the function returned. If it did not return, the error is
+// a *PanicError or ErrGoexit; if t is empty, it is ErrEmpty.
+func (t Try[T]) Get() (T, error) { return t.value, t.Err() }
+
+// Err returns the error that Get does.
+func (t Try[T]) Err() error {
+	switch state := t.state.(type) {
+	case succeeded:
+		return nil
+	case nil:
+		return ErrEmpty
+	case *unwound:
+		return state.error
+	}
+	return t.state
+}
+
+// ValueOr returns the value, or fallback if t is empty or holds an error.
+// It raises a stored panic or Goexit.
+func (t Try[T]) ValueOr(fallback T) T {
+	if v, err := t.Raise(); err == nil {
+		return v
+	}
+	return fallback
+}
+
+// Unwound reports whether the function panicked or called runtime.Goexit.
+func (t Try[T]) Unwound() bool {
+	_, ok := t.state.(*unwound)
+	return ok
+}
+
+// Raise ends the way the function did: it returns the same results, panics
+// with the *PanicError, or calls runtime.Goexit.
+func (t Try[T]) Raise() (T, error) {
+	if state, ok := t.state.(*unwound); ok {
+		state.raise()
+	}
+	return t.Get()
+}
+
+func (u *unwound) raise() {
+	if u.error == ErrGoexit {
+		runtime.Goexit()
+	}
+	panic(u.error)
+}
+
+// WithValue returns a Try that ended as t did, but holds v.
+func WithValue[T, U any](t Try[T], v U) Try[U] { return Try[U]{v, t.state} }
