@@ -1,0 +1,70 @@
+package promise
+
+import (
+	"context"
+
+	"github.com/cotask/cotask/cancel"
+)
+
+// A Site is where a wait happens: a context, and the task and hooks found in it.
+// It is low-level.
+type Site struct {
+	ctx    context.Context
+	frame  *Frame   // nil outside a task
+	hooks  *hookSet // nil if there are none
+	tracer *Tracer  // nil if tasks begun here get no span
+}
+
+// AwaitTransform is the way into every wait. It runs the Await hooks, then
+// checks the safe point, and returns the site that hands the cancellation on to
+// whatever is awaited. The executor is handed on too, by the goroutine: see
+// CurrentExecutor. The site is valid even with an error. It is low-level.
+func AwaitTransform(ctx context.Context, op Op) (Site, error) {
+	s := Locate(ctx)
+	if s.hooks != nil && s.hooks.await {
+		if err := s.awaitHooks(op); err != nil {
+			return s, err
+		}
+	}
+	// Ask the context that was passed, not the task found in it: the caller may
+	// have added a deadline, or taken one away.
+	if s.ctx.Err() != nil {
+		return s, cancel.Err(s.ctx)
+	}
+	return s, nil
+}
+
+// siteKey finds the nearest *Frame or *view.
+type siteKey struct{}
+
+// Locate returns the site of ctx without passing a safe point. It is low-level.
+func Locate(ctx context.Context) Site {
+	if f, ok := ctx.(*Frame); ok {
+		return Site{ctx: ctx, frame: f, hooks: f.hooks()}
+	}
+	if ctx == nil {
+		panic("cotask: nil context")
+	}
+	switch nearest := ctx.Value(siteKey{}).(type) {
+	case *Frame:
+		return Site{ctx: ctx, frame: nearest, hooks: nearest.hooks()}
+	case *view:
+		return Site{ctx: ctx, frame: nearest.frame, hooks: nearest.hooks}
+	}
+	return Site{ctx: ctx}
+}
+
+// Context returns the context to wait under.
+func (s *Site) Context() context.Context { return s.ctx }
+
+// Frame returns the innermost frame, or nil outside a task.
+func (s *Site) Frame() *Frame { return s.frame }
+
+// TraceWith chooses the tracer for the tasks begun at s: the context's own, if
+// it has a setting, or else fallback, which may be nil.
+func (s *Site) TraceWith(fallback *Tracer) {
+	s.tracer = fallback
+	if s.hooks != nil && s.hooks.setsTracer {
+		s.tracer = s.hooks.tracer
+	}
+}

@@ -1,0 +1,109 @@
+package promise
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/trycontainer"
+)
+
+// Failures reduces the outcomes of many tasks to the one that their owner
+// reports. The zero value is ready, and is safe for concurrent use.
+// It is low-level.
+type Failures struct {
+	mu      sync.Mutex
+	errs    []error // real errors, earliest first
+	panics  []error // other than worst
+	worst   Outcome // the first panic, or else a Goexit; empty if neither
+	overdue report.Overdue
+}
+
+func isPanic(o Outcome) bool { return o.Unwound() && o.Err() != trycontainer.ErrGoexit }
+
+// Real returns err without the echoes of ctx's cancellation, which may leave
+// nil. It is low-level.
+func Real(ctx context.Context, err error) error {
+	if err == nil || ctx.Err() == nil {
+		return err
+	}
+	isEcho := func(err error) bool { return cancel.Is(ctx, err) }
+	members := errlist.Flatten(err)
+	if !slices.ContainsFunc(members, isEcho) {
+		return err
+	}
+	return errlist.Combine(slices.DeleteFunc(slices.Clone(members), isEcho)...)
+}
+
+// Add records how something that ran under ctx ended, and reports whether that
+// was a real failure. A panic is logged unless Outcome, Log or Forget is called
+// within a second.
+func (f *Failures) Add(ctx context.Context, o Outcome) bool {
+	err := o.Err()
+	if !o.Unwound() {
+		if err = Real(ctx, err); err == nil {
+			return false
+		}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case !o.Unwound():
+		f.errs = append(f.errs, err)
+	case err == f.worst.Err(): // raised again by a task that awaited it
+	case isPanic(f.worst):
+		if isPanic(o) {
+			f.panics = append(f.panics, err)
+			f.overdue.Add(ctx, err)
+		}
+	default:
+		if f.worst = o; isPanic(o) {
+			f.overdue.Add(ctx, err)
+		}
+	}
+	return true
+}
+
+// Unwound reports whether a panic or Goexit has been added.
+func (f *Failures) Unwound() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.worst.Unwound()
+}
+
+// Outcome returns the first panic, or else a Goexit, and logs what that
+// displaces. Failing those it returns the real errors combined, or success.
+func (f *Failures) Outcome(ctx context.Context) Outcome {
+	worst, displaced, err := f.take()
+	if !worst.Unwound() {
+		return errorTry[struct{}](err)
+	}
+	report.Displaced(ctx, displaced...)
+	report.Displaced(ctx, err)
+	return worst
+}
+
+// Log logs the failures, for an owner that is itself panicking or exiting.
+func (f *Failures) Log(ctx context.Context) {
+	worst, displaced, err := f.take()
+	if isPanic(worst) {
+		displaced = slices.Insert(displaced, 0, worst.Err())
+	}
+	report.Displaced(ctx, displaced...)
+	report.Displaced(ctx, err)
+}
+
+// Forget drops the failures, which have been delivered some other way.
+func (f *Failures) Forget() { _, _, _ = f.take() }
+
+func (f *Failures) take() (worst Outcome, panics []error, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.overdue.Stop()
+	worst, panics, err = f.worst, f.panics, errlist.Combine(f.errs...)
+	f.worst, f.panics, f.errs = Outcome{}, nil, nil
+	return worst, panics, err
+}

@@ -1,0 +1,159 @@
+package promise
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/list"
+)
+
+// A Frame is the part of a promise that does not depend on the result's type.
+// It is also the context that the body receives, so that a task is a single
+// allocation. Users may keep that context, which is why frames are never pooled.
+// It is low-level.
+type Frame struct {
+	// base is the nearest context above that is not a Frame. Pointing at the
+	// parent instead would make Err, Done and Value linear in the depth.
+	base    context.Context
+	parent  *Frame // nil where ancestry stops
+	name    string
+	state   atomic.Uint32
+	depth   uint32       // the number of tasks from the root to here
+	binding *Binding     // nil for a plain call on the owner's executor
+	seen    *observation // nil unless hooks or a tracer watch this task
+	rare    atomic.Pointer[rare]
+}
+
+// The bits of Frame.state. Each is set once, except discarded.
+const (
+	owned     uint32 = 1 << iota // claimed by its one owner
+	eventful                     // the FinalAwaiter has work: see Promise.run
+	closed                       // too late for clean-ups
+	settled                      // the result is published
+	discarded                    // a value was not delivered
+	anonymous                    // holds clean-ups, but is not a task
+	fatal                        // a panic ends the process
+)
+
+const maxDepth = 100_000
+
+// rare holds what most tasks never need.
+type rare struct {
+	id   atomic.Uint64     // see Frame.id
+	home executor.Executor // see Frame.executor; set before the task is owned
+	kept keeps
+
+	mu       sync.Mutex // guards the rest
+	cleanups []func() error
+	waiters  list.List[promiseWaiter]
+	done     chan struct{}
+}
+
+func (f *Frame) needRare() *rare {
+	if f.rare.Load() == nil {
+		f.rare.CompareAndSwap(nil, new(rare))
+	}
+	return f.rare.Load()
+}
+
+func (f *Frame) lockRare() *rare {
+	r := f.needRare()
+	r.mu.Lock()
+	return r
+}
+
+// Name returns the task's name.
+func (f *Frame) Name() string { return f.name }
+
+// Parent returns the frame that f was begun under, or nil.
+func (f *Frame) Parent() *Frame { return f.parent }
+
+// Began reports whether a settled task's body began.
+func (f *Frame) Began() bool { return f.base != nil }
+
+// Settled reports whether the result has been published.
+func (f *Frame) Settled() bool { return f.state.Load()&settled != 0 }
+
+// Claim makes the caller the task's one owner, and reports whether it had none.
+func (f *Frame) Claim() bool {
+	return f.state.CompareAndSwap(0, owned) || f.state.Or(owned)&owned == 0
+}
+
+// Claimed reports whether the task has an owner.
+func (f *Frame) Claimed() bool { return f.state.Load()&owned != 0 }
+
+// MakeAnonymous makes f a holder of clean-ups that is not a task: it has no
+// span, no hooks and no place in a stack.
+func (f *Frame) MakeAnonymous() { f.state.Or(anonymous) }
+
+// MakeFatal makes a panic in f end the process, before any waiter sees it.
+func (f *Frame) MakeFatal() { f.state.Or(fatal) }
+
+// AtExit adds a clean-up, and reports whether f was still running.
+func (f *Frame) AtExit(cleanup func() error) bool {
+	r := f.lockRare()
+	defer r.mu.Unlock()
+	if f.state.Or(eventful)&closed != 0 {
+		return false
+	}
+	r.cleanups = append(r.cleanups, cleanup)
+	return true
+}
+
+// popCleanup removes the newest clean-up. If there is none it returns nil and,
+// when last is set, refuses any more.
+func (f *Frame) popCleanup(last bool) func() error {
+	if f.rare.Load() == nil {
+		// AtExit makes the rare part before it looks at closed.
+		if !last {
+			return nil
+		}
+		if f.state.Or(closed); f.rare.Load() == nil {
+			return nil
+		}
+	}
+	r := f.lockRare()
+	defer r.mu.Unlock()
+	n := len(r.cleanups)
+	if n == 0 {
+		r.cleanups = nil
+		if last {
+			f.state.Or(closed)
+		}
+		return nil
+	}
+	cleanup := r.cleanups[n-1]
+	r.cleanups = r.cleanups[:n-1]
+	return cleanup
+}
+
+// task returns the innermost task at or above f, or nil. f may be nil.
+func (f *Frame) task() *Frame {
+	for f != nil && f.state.Load()&anonymous != 0 {
+		f = f.parent
+	}
+	return f
+}
+
+// Deadline implements context.Context.
+func (f *Frame) Deadline() (time.Time, bool) { return f.base.Deadline() }
+
+// Done implements context.Context.
+func (f *Frame) Done() <-chan struct{} { return f.base.Done() }
+
+// Err implements context.Context.
+func (f *Frame) Err() error { return f.base.Err() }
+
+// Value implements context.Context.
+func (f *Frame) Value(key any) any {
+	if _, ok := key.(siteKey); ok {
+		return f
+	}
+	return f.base.Value(key)
+}
+
+func (f *Frame) String() string { return fmt.Sprintf("task(%q)", f.name) }

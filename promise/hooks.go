@@ -1,0 +1,129 @@
+package promise
+
+import (
+	"context"
+	"slices"
+)
+
+// Hooks observe tasks. Any field may be nil. They are called on the task's own
+// goroutine, so concurrently for different tasks, and a panic in one is a panic
+// in the task. A returned context must derive from the one given.
+//
+// Outside any task, Await, Suspend and Resume get an Info with only Executor set.
+type Hooks struct {
+	// Start is called before the body, which gets the returned context.
+	// A task that never begins calls neither Start nor Finish.
+	Start func(ctx context.Context, t Info) context.Context
+
+	// Await is called at each safe point, before cancellation is checked. The
+	// wait goes on under the returned context; an error refuses it.
+	Await func(ctx context.Context, t Info, op Op) (context.Context, error)
+
+	// Suspend is called only when a wait really parks, and Resume when the task
+	// runs again.
+	Suspend func(ctx context.Context, t Info, op Op)
+	Resume  func(ctx context.Context, t Info)
+
+	// Finish is called after the clean-ups, with the context that Start returned.
+	// It is called exactly when Start was, or would have been, in reverse order.
+	Finish func(ctx context.Context, t Info, err error)
+}
+
+// An Op names a kind of wait.
+type Op string
+
+// The waits of packages promise, safepoint and task. Other packages add their own.
+const (
+	OpAwait    Op = "await"    // Task.Await
+	OpAwaiter  Op = "awaiter"  // promise.Await
+	OpPromise  Op = "promise"  // Promise.Await
+	OpFuture   Op = "future"   // Future.Await
+	OpCheck    Op = "check"    // safepoint.Check and Reader
+	OpYield    Op = "yield"    // safepoint.Yield
+	OpTurn     Op = "turn"     // a hop that has to queue; not a safe point
+	OpJoin     Op = "join"     // Join, All, AllTry, and the end of a Map
+	OpRace     Op = "race"     // Race, Any, Quorum and Hedge
+	OpItem     Op = "item"     // an item of a Map that waited for the limit
+	OpScope    Op = "scope"    // Scoped and Scope.Wait
+	OpSubmit   Op = "submit"   // Scope.Submit
+	OpSleep    Op = "sleep"    // Sleep, and Retry's delay
+	OpRecv     Op = "recv"     // Recv
+	OpSend     Op = "send"     // Send
+	OpBlocking Op = "blocking" // Blocking
+)
+
+// A hookSet is what a context carries of hooks and tracing. It is immutable.
+type hookSet struct {
+	list    []Hooks // oldest first
+	await   bool    // some hook has Await
+	parking bool    // some hook has Suspend or Resume
+
+	tracer     *Tracer
+	setsTracer bool // to tracer, which is nil for none
+}
+
+// WithHooks returns a context under which h is called, after the hooks already
+// in ctx. Tasks below it inherit them.
+func WithHooks(ctx context.Context, h Hooks) context.Context {
+	return changeHooks(ctx, func(set *hookSet) {
+		set.list = append(slices.Clip(set.list), h)
+		set.await = set.await || h.Await != nil
+		set.parking = set.parking || h.Suspend != nil || h.Resume != nil
+	})
+}
+
+func changeHooks(ctx context.Context, change func(*hookSet)) context.Context {
+	site := Locate(ctx)
+	v, set := site.view(), new(hookSet)
+	if v.hooks != nil {
+		*set = *v.hooks
+	}
+	change(set)
+	v.hooks = set
+	return &v
+}
+
+func (s *Site) awaitHooks(op Op) error {
+	info := s.frame.task().info(CurrentExecutor())
+	for i := range s.hooks.list {
+		if await := s.hooks.list[i].Await; await != nil {
+			ctx, err := await(s.ctx, info, op)
+			if err != nil {
+				return err
+			}
+			s.ctx = mustDerive(ctx, "Await")
+		}
+	}
+	return nil
+}
+
+func (s *Site) suspendHooks(op Op) {
+	if s.hooks != nil && s.hooks.parking {
+		s.eachParkingHook(op, true)
+	}
+}
+
+func (s *Site) resumeHooks() {
+	if s.hooks != nil && s.hooks.parking {
+		s.eachParkingHook("", false)
+	}
+}
+
+func (s *Site) eachParkingHook(op Op, suspending bool) {
+	info := s.frame.task().info(CurrentExecutor())
+	for i := range s.hooks.list {
+		switch h := &s.hooks.list[i]; {
+		case suspending && h.Suspend != nil:
+			h.Suspend(s.ctx, info, op)
+		case !suspending && h.Resume != nil:
+			h.Resume(s.ctx, info)
+		}
+	}
+}
+
+func mustDerive(ctx context.Context, hook string) context.Context {
+	if ctx == nil {
+		panic("promise: the " + hook + " hook returned a nil context")
+	}
+	return ctx
+}

@@ -1,0 +1,94 @@
+package promise
+
+import (
+	"context"
+	"math/rand/v2"
+
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/trycontainer"
+)
+
+// Info describes a task.
+type Info struct {
+	// ID is random and not zero; a counter would be shared by every core.
+	// ParentID is zero for a task with no ancestors.
+	ID, ParentID uint64
+
+	Name     string
+	Executor executor.Executor
+
+	// Depth is 1 for a task with no ancestors.
+	Depth int
+}
+
+// Stack is task.Stack. It is low-level.
+func Stack(ctx context.Context) []Info {
+	site := Locate(ctx)
+	var frames []*Frame
+	for f := site.frame; f != nil; f = f.parent {
+		frames = append(frames, f)
+	}
+	innermost := site.frame.task()
+	if innermost == nil {
+		return nil
+	}
+	// Executors are inherited, so go from the root down.
+	stack, on := make([]Info, innermost.depth), executor.Default()
+	for i := len(frames) - 1; i >= 0; i-- {
+		f := frames[i]
+		if e := f.executor(); e != nil {
+			on = e
+		}
+		if f.task() == f {
+			stack[innermost.depth-f.depth] = f.info(on)
+		}
+	}
+	return stack
+}
+
+// executor returns where f's body runs, or nil if that is where its parent's does.
+func (f *Frame) executor() executor.Executor {
+	if r := f.rare.Load(); r != nil && r.home != nil {
+		return r.home
+	}
+	return f.Executor()
+}
+
+// info describes the task f, which may be nil.
+func (f *Frame) info(on executor.Executor) Info {
+	if f == nil {
+		return Info{Executor: on}
+	}
+	return Info{ID: f.id(), ParentID: f.parent.task().id(), Name: f.name, Executor: on, Depth: int(f.depth)}
+}
+
+// id returns the ID of f, which an unobserved task gets when first asked.
+func (f *Frame) id() uint64 {
+	switch {
+	case f == nil:
+		return 0
+	case f.seen != nil:
+		return f.seen.info.ID
+	}
+	r := f.needRare()
+	if r.id.Load() == 0 {
+		r.id.CompareAndSwap(0, newID())
+	}
+	return r.id.Load()
+}
+
+func newID() uint64 { return max(rand.Uint64(), 1) }
+
+// taskNames returns PanicError.Tasks for a panic in f, which may be nil.
+func (f *Frame) taskNames() []string {
+	var names []string
+	for f = f.task(); f != nil; f = f.parent.task() {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+// Recovered is trycontainer.Recovered for a call made at s.
+func (s *Site) Recovered(recovered any) Outcome {
+	return trycontainer.Recovered[struct{}](recovered, s.frame.taskNames)
+}

@@ -1,0 +1,182 @@
+package promise
+
+import (
+	"context"
+	"errors"
+
+	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/trycontainer"
+)
+
+// A Promise is a result that is settled once and read by any number of waiters.
+// One made by New is settled by Resolve or Reject; a task's is settled by its
+// body. It is safe for concurrent use, and must not be copied.
+type Promise[T any] struct {
+	frame  Frame
+	body   body                // nil if there is none, or once it has ended
+	result trycontainer.Try[T] // read only once frame.state has settled
+}
+
+// An Outcome is a result without its value. It is low-level.
+type Outcome = trycontainer.Try[struct{}]
+
+func outcomeOf[T any](t trycontainer.Try[T]) Outcome { return trycontainer.WithValue(t, struct{}{}) }
+
+func failWith[T any](o Outcome) trycontainer.Try[T] {
+	var zero T
+	return trycontainer.WithValue(o, zero)
+}
+
+func errorTry[T any](err error) trycontainer.Try[T] {
+	var zero T
+	return trycontainer.Of(zero, err)
+}
+
+// New returns a promise for callback code to settle.
+func New[T any]() *Promise[T] { return new(Promise[T]) }
+
+// Resolve settles p with v, and reports whether it was the first to settle it.
+func (p *Promise[T]) Resolve(v T) bool { return p.settle(trycontainer.Of(v, nil)) }
+
+// Reject settles p with err, and reports whether it was the first to settle it.
+// It panics if err is nil.
+func (p *Promise[T]) Reject(err error) bool {
+	if err == nil {
+		panic("promise: Reject with a nil error")
+	}
+	return p.settle(errorTry[T](err))
+}
+
+func (p *Promise[T]) settle(result trycontainer.Try[T]) bool {
+	if p.frame.state.Or(owned)&owned != 0 {
+		return false
+	}
+	p.result = result
+	p.frame.publish()
+	p.frame.wakeWaiters()
+	return true
+}
+
+// Await waits until p is settled and returns its result.
+//
+// Cancellation: it ends this wait and nothing else. A promise that is already
+// settled is read even if ctx is cancelled.
+func (p *Promise[T]) Await(ctx context.Context) (T, error) { return p.AwaitTry(ctx).Raise() }
+
+// AwaitTry is Await with the result, or the cancellation, as a Try.
+func (p *Promise[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
+	if !p.frame.Settled() {
+		site, err := AwaitTransform(ctx, OpPromise)
+		if err == nil {
+			err = p.frame.Wait(&site, OpPromise)
+		}
+		if err != nil && !p.frame.Settled() {
+			return errorTry[T](err)
+		}
+	}
+	return p.Result()
+}
+
+// Result returns the result without waiting. It is empty until p is settled.
+func (p *Promise[T]) Result() trycontainer.Try[T] {
+	state := p.frame.state.Load()
+	switch {
+	case state&settled == 0:
+		return trycontainer.Try[T]{}
+	case state&discarded == 0 || p.result.Unwound():
+		return p.result
+	}
+	return errorTry[T](errlist.Combine(p.result.Err(), ErrDiscarded))
+}
+
+// Done returns a channel that is closed once p is settled. Receiving from it
+// keeps the executor's turn; Await gives it up.
+func (p *Promise[T]) Done() <-chan struct{} {
+	r := p.frame.lockRare()
+	defer r.mu.Unlock()
+	if r.done == nil {
+		r.done = make(chan struct{})
+		if p.frame.state.Or(eventful)&settled != 0 {
+			close(r.done)
+		}
+	}
+	return r.done
+}
+
+var (
+	// ErrNotStarted is task.ErrNotStarted.
+	ErrNotStarted = errors.New("task not started")
+
+	// ErrDiscarded is task.ErrDiscarded.
+	ErrDiscarded = errors.New("task's value was discarded")
+
+	// ErrTooDeep is task.ErrTooDeep.
+	ErrTooDeep = errors.New("tasks nested more than 100000 deep")
+)
+
+// NotStarted returns an error that matches ErrNotStarted and why.
+// It is low-level.
+func NotStarted(why error) error { return notStarted{why} }
+
+// notStarted unwraps to the one error only, so that it is an echo when that is.
+type notStarted struct{ why error }
+
+func (e notStarted) Error() string        { return ErrNotStarted.Error() + ": " + e.why.Error() }
+func (e notStarted) Is(target error) bool { return target == ErrNotStarted }
+func (e notStarted) Unwrap() error        { return e.why }
+
+// A promiseWaiter is one goroutine in Frame.Wait.
+type promiseWaiter struct {
+	Waiter
+	node list.Node[promiseWaiter]
+}
+
+// Wait parks until f's promise is settled, or returns the cancellation of s.
+// It is low-level.
+func (f *Frame) Wait(s *Site, op Op) error {
+	w := new(promiseWaiter)
+	r := f.lockRare()
+	if f.state.Or(eventful)&settled != 0 {
+		r.mu.Unlock()
+		return nil
+	}
+	r.waiters.Push(&w.node, w)
+	r.mu.Unlock()
+
+	return w.Wait(s, op, func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return !f.Settled() && r.waiters.Remove(&w.node)
+	})
+}
+
+// publish makes the result visible, and queues the waiters on their executors.
+// They stay parked until wakeWaiters.
+func (f *Frame) publish() {
+	if f.state.Or(settled|closed)&eventful == 0 {
+		return
+	}
+	r := f.lockRare()
+	defer r.mu.Unlock()
+	if r.done != nil {
+		select {
+		case <-r.done: // Done made it in the meantime
+		default:
+			close(r.done)
+		}
+	}
+	for w := range r.waiters.All {
+		w.Queue()
+	}
+}
+
+func (f *Frame) wakeWaiters() {
+	if r := f.rare.Load(); r != nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		for w := r.waiters.Pop(); w != nil; w = r.waiters.Pop() {
+			w.Wake()
+		}
+	}
+}

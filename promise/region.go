@@ -1,0 +1,72 @@
+package promise
+
+import (
+	"context"
+	"errors"
+
+	"github.com/cotask/cotask/cancel"
+)
+
+// A Region is the context that a combinator, scope or modifier derives for the
+// work under it. It is cancelled when that returns, unless it is kept.
+// It is low-level.
+type Region struct {
+	signal cancel.Context
+	view   view
+	outer  *Region // as view.region was in the context above
+	kept   keeps
+}
+
+// regionKey finds the innermost Region that can cancel a context.
+type regionKey struct{}
+
+var errReturned = cancel.Reason(context.Canceled, errors.New(
+	"the combinator, scope or modifier that made this context has returned; a result that still needs it must call task.Keep"))
+
+// Open derives r from s, and returns the site inside it.
+func (r *Region) Open(s *Site) Site {
+	r.view = s.view()
+	r.outer = r.view.region
+	r.signal.Init(r.view.signal)
+	r.view.signal, r.view.region = &r.signal, r
+	return Site{ctx: &r.view, frame: s.frame, hooks: s.hooks, tracer: s.tracer}
+}
+
+// OpenShielded derives r from s, without the deadline or cancellation of s.
+func (r *Region) OpenShielded(s *Site) {
+	r.view = s.view()
+	r.signal.Init(context.Background())
+	r.view.signal, r.view.region = &r.signal, r
+}
+
+// Context returns the context inside r.
+func (r *Region) Context() context.Context { return &r.view }
+
+// Signal returns r's cancellation.
+func (r *Region) Signal() *cancel.Context { return &r.signal }
+
+// Close cancels r now or, if it is kept, once it no longer is.
+func (r *Region) Close() {
+	r.kept.mu.Lock()
+	r.kept.closed = true
+	free := len(r.kept.set) == 0
+	r.kept.mu.Unlock()
+	if free {
+		r.signal.Cancel(errReturned)
+	}
+}
+
+// Release ends every Keep made inside r, whose results will not be delivered.
+func (r *Region) Release() { r.kept.releaseAll() }
+
+func (r *Region) enclosing() *Region {
+	if r.outer != nil {
+		return r.outer
+	}
+	return regionOf(r.signal.Parent())
+}
+
+func regionOf(ctx context.Context) *Region {
+	r, _ := ctx.Value(regionKey{}).(*Region)
+	return r
+}

@@ -1,0 +1,153 @@
+package promise
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/cotask/cotask/trycontainer"
+)
+
+// Runnable is what an owner needs of a Promise of any type. It is low-level.
+//
+// The owner claims the frame, and then calls Run or Skip. If the result is a
+// success, it ends with Deliver or Discard.
+type Runnable interface {
+	Frame() *Frame
+	Run(s *Site) Outcome
+	Skip(s *Site, why error) Outcome
+	Outcome() Outcome
+	Deliver()
+	Discard() Outcome
+}
+
+// ErrInterrupted is why a task is skipped when its owner panics or exits before
+// starting it. It is low-level.
+var ErrInterrupted = errors.New("its owner did not get to start it")
+
+// Call is the whole of awaiting a task: it claims p, passes the safe point and
+// runs p on this goroutine. The tracer is for a ctx that names none.
+// It is low-level.
+func (p *Promise[T]) Call(ctx context.Context, tracer *Tracer) trycontainer.Try[T] {
+	if !p.frame.Claim() {
+		panic(fmt.Sprintf("task: Await of task %q, which already has an owner", p.frame.name))
+	}
+	returned := false
+	defer func() {
+		if !returned {
+			p.interrupted(ctx)
+		}
+	}()
+	site, err := AwaitTransform(ctx, OpAwait)
+	site.TraceWith(tracer)
+	switch {
+	case err != nil:
+		p.Skip(&site, err)
+	case p.frame.binding == nil:
+		p.Run(&site)
+	default:
+		p.hopAndRun(&site)
+	}
+	returned = true
+	p.Deliver()
+	return p.result
+}
+
+func (p *Promise[T]) hopAndRun(s *Site) {
+	if err := s.hop(p.frame.binding, func() { p.Run(s) }); err != nil {
+		p.Skip(s, err)
+	}
+}
+
+// interrupted tidies up after a Call that does not return, because of Goexit or
+// a panic in a hook.
+func (p *Promise[T]) interrupted(ctx context.Context) {
+	if !p.frame.Settled() {
+		p.Skip(&Site{ctx: ctx}, ErrInterrupted)
+	}
+	var failures Failures
+	defer failures.Log(ctx)
+	if !errors.Is(p.result.Err(), ErrInterrupted) {
+		failures.Add(ctx, p.Outcome())
+	}
+	failures.Add(ctx, p.Discard())
+}
+
+// Run runs the body on this goroutine, and settles p. If the body calls
+// runtime.Goexit, p is settled and Run does not return. It is low-level.
+func (p *Promise[T]) Run(s *Site) Outcome {
+	if s.frame != nil && s.frame.depth >= maxDepth {
+		return p.Skip(s, ErrTooDeep)
+	}
+	p.run(s)
+	return outcomeOf(p.result)
+}
+
+func (p *Promise[T]) run(s *Site) {
+	returned := false
+	defer func() {
+		if !returned {
+			p.finish(&p.frame, trycontainer.Recovered[T](recover(), p.frame.taskNames))
+		}
+	}()
+	ctx := p.frame.enter(s)
+	if m, ok := p.body.(*modified[T]); ok {
+		result := Inner[T]{&p.frame, m, len(m.wrappers)}.Run(ctx)
+		returned = true
+		p.finish(&p.frame, result)
+		return
+	}
+	v, err := call[T](ctx, p.body)
+	returned = true
+
+	// Most tasks have no clean-up, hook or waiter, and this is their whole end.
+	p.body, p.result = nil, trycontainer.Of(v, err)
+	if !p.frame.state.CompareAndSwap(owned, owned|closed|settled) {
+		p.finish(&p.frame, p.result)
+	}
+}
+
+// enter links f under s and runs the start hooks. It returns the body's context.
+func (f *Frame) enter(s *Site) context.Context {
+	f.base, f.parent, f.depth = s.ctx, s.frame, 1
+	if above, ok := s.ctx.(*Frame); ok {
+		f.base = above.base
+	}
+	if s.frame != nil {
+		f.depth += s.frame.depth
+	}
+	if f.state.Load()&anonymous != 0 {
+		f.depth--
+	}
+	if s.hooks == nil && s.tracer == nil {
+		return f
+	}
+	return f.observe(s)
+}
+
+// Skip settles p without running its body. It is low-level.
+func (p *Promise[T]) Skip(s *Site, why error) Outcome {
+	p.finish(s.ctx, errorTry[T](NotStarted(why)))
+	return outcomeOf(p.result)
+}
+
+// Outcome returns how a settled p ended. It is low-level.
+func (p *Promise[T]) Outcome() Outcome { return outcomeOf(p.result) }
+
+// Deliver records that the value has reached its owner, and lets go of the
+// OnDiscard functions. It is low-level.
+func (p *Promise[T]) Deliver() { p.body = nil }
+
+// Discard gives a settled p's value, if it has one, to the OnDiscard functions,
+// and returns how they ended. It may be repeated. It is low-level.
+func (p *Promise[T]) Discard() Outcome {
+	if p.result.Err() != nil || p.frame.state.Or(discarded)&discarded != 0 {
+		return trycontainer.Of(struct{}{}, nil)
+	}
+	onDiscard, _ := p.body.(discarders[T])
+	p.body = nil
+	value, _ := p.result.Get()
+	final := FinalAwaiter[T]{frame: &p.frame, ctx: &p.frame, result: p.result, onDiscard: onDiscard, dropped: &value}
+	defer final.stopWatch()
+	return final.discard()
+}

@@ -1,0 +1,115 @@
+package promise
+
+import (
+	"reflect"
+	"runtime"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/gls"
+)
+
+// held is the turn that each goroutine holds, if any. Keeping the turn in the
+// context would be simpler, and wrong: a body that waits with a captured outer
+// context would give up the wrong turn, and a goroutine that it starts would
+// give up one that is still in use.
+var held gls.Table[executor.Turn]
+
+// CurrentExecutor returns the executor whose turn this goroutine holds, or the
+// default one. It is low-level.
+func CurrentExecutor() executor.Executor { return executorOf(held.Get()) }
+
+func executorOf(turn *executor.Turn) executor.Executor {
+	if turn == nil {
+		return executor.Default()
+	}
+	return turn.Executor()
+}
+
+// Yield goes to the back of the current executor's queue. It is low-level.
+func (s *Site) Yield() {
+	s.suspendHooks(OpYield)
+	if turn := held.Get(); turn != nil {
+		turn.Request(false)
+		turn.End()
+		turn.Wait(s.ctx)
+	} else {
+		runtime.Gosched()
+	}
+	s.resumeHooks()
+}
+
+// hop calls fn on b's executor and comes back. If the site is cancelled while it
+// is queued there, hop returns that and does not call fn.
+//
+// Each way, it asks for the next turn before it ends the last, so that when a
+// Manual step ends the task is already queued where it is going.
+func (s *Site) hop(b *Binding, fn func()) error {
+	from, to := held.Get(), b.turn()
+	if from == nil && to == nil || from != nil && to != nil && sameExecutor(from.Executor(), to.Executor()) {
+		fn()
+		return nil
+	}
+	if to != nil {
+		to.Request(false)
+	}
+	if from != nil {
+		held.Clear()
+		from.End()
+	}
+	defer s.hopBack(from, to)
+	if to != nil {
+		if !to.Granted() {
+			if err := s.awaitFirstTurn(to); err != nil {
+				return err
+			}
+		} else {
+			held.Set(to)
+		}
+	}
+	fn()
+	return nil
+}
+
+// awaitFirstTurn leaves the turn in held if it was granted, even with an error.
+func (s *Site) awaitFirstTurn(to *executor.Turn) error {
+	func() {
+		defer func() {
+			if to.WaitOrWithdraw(s.ctx) {
+				held.Set(to)
+			}
+		}()
+		s.suspendHooks(OpTurn)
+	}()
+	s.resumeHooks()
+	return cancel.Err(s.ctx)
+}
+
+func (s *Site) hopBack(from, to *executor.Turn) {
+	if from != nil {
+		from.Request(s.ctx.Err() != nil)
+	}
+	if to != nil && to.Granted() {
+		held.Clear()
+		to.End()
+	}
+	if from == nil {
+		return
+	}
+	if from.Granted() {
+		held.Set(from)
+		return
+	}
+	defer s.resumeHooks()
+	defer held.Set(from)
+	defer from.Wait(s.ctx)
+	s.suspendHooks(OpTurn)
+}
+
+// sameExecutor is a == b, without the panic if a policy is not comparable.
+func sameExecutor(a, b executor.Executor) bool {
+	if _, ok := a.(*executor.Queue); !ok && !reflect.ValueOf(a).Comparable() {
+		return false
+	}
+	return a == b
+}

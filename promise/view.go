@@ -1,0 +1,93 @@
+package promise
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/cotask/cotask/cancel"
+)
+
+// A view is every context of the library's that is not a Frame: one that adds a
+// cancellation, hooks or a span. A new view copies the one above and changes a
+// field, instead of wrapping it, so views never form a chain. It is immutable.
+type view struct {
+	signal   context.Context // answers Deadline, Done, Err and context.Cause
+	values   context.Context // answers Value
+	untraced context.Context // values, less the spans that tasks have added
+	frame    *Frame
+	hooks    *hookSet
+	region   *Region // the innermost, unless that is beyond signal
+}
+
+// view returns a view that behaves as s.ctx does.
+func (s *Site) view() view {
+	v := flatten(s.ctx)
+	v.frame, v.hooks = s.frame, s.hooks
+	return v
+}
+
+func flatten(ctx context.Context) view {
+	switch ctx := ctx.(type) {
+	case *Frame:
+		return flatten(ctx.base)
+	case *view:
+		return *ctx
+	case *cancel.Context:
+		v := flatten(ctx.Parent())
+		v.signal = ctx
+		return v
+	}
+	return view{signal: ctx, values: ctx, untraced: ctx}
+}
+
+func (v *view) Deadline() (time.Time, bool) { return v.signal.Deadline() }
+func (v *view) Done() <-chan struct{}       { return v.signal.Done() }
+func (v *view) Err() error                  { return v.signal.Err() }
+func (v *view) String() string              { return fmt.Sprintf("cotask(%T)", v.untraced) }
+
+func (v *view) Value(key any) any {
+	switch key.(type) {
+	case siteKey:
+		return v
+	case regionKey:
+		if v.region != nil {
+			return v.region
+		}
+		return v.signal.Value(key)
+	}
+	if cancel.IsContextKey(key) {
+		return v.signal.Value(key)
+	}
+	return v.values.Value(key)
+}
+
+// hooks returns the hooks in force below f. Frame.observe sees to it that a
+// frame with hooks has a view for its base.
+func (f *Frame) hooks() *hookSet {
+	if v, ok := f.base.(*view); ok {
+		return v.hooks
+	}
+	return nil
+}
+
+// HandOff returns the site for work that may outlive the task at s. It has the
+// values and hooks of s and no ancestors, and its cancellation is that of
+// region, or none if that is nil. Its span is a child of the one at s, or with
+// newTrace a root that links to it.
+//
+// It holds on to nothing that the library added to the context, so a job that
+// reschedules itself does not drag its past along.
+func (s *Site) HandOff(region *Region, newTrace bool) Site {
+	v := s.view()
+	v.signal, v.frame, v.region = context.Background(), nil, region
+	if region != nil {
+		v.signal = &region.signal
+	}
+	away := Site{ctx: &v, hooks: s.hooks}
+	if s.tracer != nil {
+		v.values = v.untraced
+		away.tracer = s.tracer.HandOff(s.ctx, newTrace)
+	}
+	return away
+}
