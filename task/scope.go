@@ -1,0 +1,268 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/promise"
+)
+
+var (
+	// ErrScopeClosed matches the error of a submission to a scope that is
+	// cancelled or shutting down.
+	ErrScopeClosed = errors.New("scope is closed")
+
+	// ErrScopeFull is the error of TrySubmit when there is no room.
+	ErrScopeFull = errors.New("scope is full")
+)
+
+// A Scope owns a set of tasks, its members, that can grow while it runs.
+// [Scoped] makes one for a block of code, and [NewScope] for a server's lifetime.
+// It is safe for concurrent use.
+//
+// Each member has a goroutine of its own once it begins, and inherits the
+// executor of the goroutine that added it.
+type Scope struct {
+	limit, backlog int
+
+	site     promise.Site // where Go and Start begin members
+	region   promise.Region
+	lobby    promise.Lobby
+	body     *member   // stands for the body of Scoped; nil in a NewScope
+	reporter *reporter // nil in Scoped
+
+	concluding sync.Mutex // makes conclude atomic
+	failures   promise.Failures
+
+	mu        sync.Mutex // guards the rest, and the places of the members
+	unsettled int        // members that may still run a user's code
+	members   int        // members that are not wholly over
+	cutOff    int        // members that a cancellation stopped, other than an orderly one
+	orderly   bool       // Cancel(nil) is what cancelled the scope
+	closing   bool       // Wait has begun
+	finished  bool       // and has seen no member unsettled
+	joiners   list.List[scopeWait]
+	places
+}
+
+// A ScopeOption configures a Scope.
+type ScopeOption func(*Scope)
+
+// Limit lets at most n members be in flight; the default is NoLimit.
+//
+// A member that waits in Submit on its scope, or in Await on another member,
+// lends its place meanwhile, so members that wait for each other cannot hang.
+func Limit(n int) ScopeOption { return func(s *Scope) { s.limit = n } }
+
+// Backlog lets n members queue for the limit before Submit waits and TrySubmit
+// refuses; the default is 0. It panics if n is negative.
+func Backlog(n int) ScopeOption {
+	if n < 0 {
+		panic(fmt.Sprintf("task: Backlog of %d", n))
+	}
+	return func(s *Scope) { s.backlog = n }
+}
+
+func openScope(ctx context.Context, opts []ScopeOption) *Scope {
+	s := &Scope{limit: NoLimit}
+	for _, opt := range opts {
+		opt(s)
+	}
+	outer := promise.Locate(ctx)
+	s.site = s.region.Open(&outer)
+	s.lobby.Init(s.region.Context())
+	return s
+}
+
+// Scoped calls body with a new scope, and returns when the body and every member
+// have ended. It is errgroup's WithContext and Wait in one.
+//
+// The first failure, of the body or of a member, cancels the rest, whether or not
+// anyone awaits that member. Errors, panics and cancellation are as for Join.
+// Clean-ups that the body adds with Defer run after the members have ended.
+func Scoped(ctx context.Context, body func(context.Context, *Scope) error, opts ...ScopeOption) error {
+	if body == nil {
+		panic("task: Scoped with a nil body")
+	}
+	s := openScope(ctx, opts)
+	succeeded := false
+	defer func() {
+		if !succeeded {
+			s.region.Release()
+		}
+		s.region.Close()
+	}()
+
+	// An anonymous task holds the clean-ups, and marks contexts as the body's.
+	t := new(voidMember)
+	t.promise.InitVoid("Scoped", func(ctx context.Context) error { return s.runBody(ctx, body) })
+	t.promise.Frame().MakeAnonymous()
+	t.scope, t.task, s.body = s, &t.promise, &t.member
+	t.Init(s.body, promise.CurrentExecutor())
+
+	_, err := t.promise.Call(s.region.Context(), nil).Raise()
+	succeeded = err == nil
+	return err
+}
+
+func (s *Scope) runBody(ctx context.Context, body func(context.Context, *Scope) error) error {
+	s.site = promise.Locate(ctx)
+	joined := false
+	defer func() {
+		if !joined { // Goexit, or a panic in a hook
+			defer s.failures.Log(ctx)
+			s.join(&s.site)
+		}
+	}()
+	s.callBody(ctx, body)
+	s.join(&s.site)
+	joined = true
+	_, err := s.conclude().Raise()
+	return err
+}
+
+func (s *Scope) callBody(ctx context.Context, body func(context.Context, *Scope) error) {
+	returned := false
+	defer func() {
+		if !returned {
+			s.judge(s.body, s.site.Recovered(recover()))
+		}
+	}()
+	err := body(ctx, s)
+	returned = true
+	if err != nil {
+		s.judge(s.body, errorOutcome(err))
+	}
+}
+
+// NewScope returns a scope that lives until its Wait returns, which the caller
+// must see to. Cancelling ctx cancels the members.
+//
+// A member's failure or panic cancels nobody. It goes to onError at once, as does
+// each member that is withdrawn or cut off, one call at a time. If onError is
+// nil they are logged.
+func NewScope(ctx context.Context, onError func(name string, err error), opts ...ScopeOption) *Scope {
+	s := openScope(ctx, opts)
+	s.reporter = &reporter{scope: s, onError: onError}
+	return s
+}
+
+// Go adds a member. It never blocks: beyond the limit, members queue without
+// bound. It is for the scope's owner and members, and panics once Wait has
+// returned. Anyone else should use Submit.
+func (s *Scope) Go(name string, body func(context.Context) error) {
+	s.adopt("Go", newVoidMember("Scope.Go", name, body), nil)
+}
+
+// Cancel cancels the members and closes the scope to submissions. It does not wait.
+//
+// With a nil cause it is an orderly stop: members that return the cancellation
+// have not failed. Any other cause becomes the result of Scoped or Wait.
+func (s *Scope) Cancel(cause error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if cause != nil && !s.finished {
+		s.failures.Add(s.region.Context(), errorOutcome(cause))
+	}
+	if s.region.Signal().Cancel(cause) {
+		s.orderly = cause == nil
+	}
+}
+
+// Wait closes the scope to submissions from outside, and waits for the members,
+// those that they add included. It may be repeated. It panics in a member.
+//
+// Cancellation: Wait is no safe point. When ctx ends it cancels the members and
+// still waits, and its error says how many that cut off. Give it a deadline for a
+// graceful shutdown.
+func (s *Scope) Wait(ctx context.Context) error {
+	site := promise.Locate(ctx)
+	if m := s.memberAt(&site); m != nil && m != s.body && !m.Frame().Settled() {
+		panic(fmt.Sprintf("task: Scope.Wait in member %q, which would wait for itself", m.Frame().Name()))
+	}
+	cutOff := func() { s.region.Signal().Cancel(cancel.Err(ctx)) }
+	if ctx.Err() != nil {
+		s.ifBusy(cutOff)
+	} else {
+		defer context.AfterFunc(ctx, func() { s.ifBusy(cutOff) })()
+	}
+	if s.body == nil {
+		defer s.region.Close()
+	}
+	s.join(&site)
+	_, err := s.conclude().Raise()
+	return err
+}
+
+// ifBusy calls fn unless the members have all ended, so that a late cancellation
+// does not reach a context that one of them has kept.
+func (s *Scope) ifBusy(fn func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.unsettled > 0 {
+		fn()
+	}
+}
+
+// Stats returns how many members are in flight, and how many queue for the limit.
+func (s *Scope) Stats() executor.Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.limit < 0 {
+		return executor.Stats{Running: s.unsettled}
+	}
+	return executor.Stats{Running: s.placed, Queued: s.queue.Len()}
+}
+
+// join waits until every member is wholly over.
+func (s *Scope) join(site *promise.Site) {
+	defer s.lobby.Close()
+	w := new(scopeWait)
+	s.mu.Lock()
+	s.closing = true
+	s.turnAway(func(w *scopeWait) bool { return w.from == nil })
+	s.joiners.Push(&w.node, w)
+	s.releaseJoiners()
+	s.mu.Unlock()
+	w.Join(site, promise.OpScope, func() { s.region.Signal().Cancel(errOwnerUnwound) })
+}
+
+// releaseJoiners moves Wait on as far as the counts allow. s.mu is held.
+func (s *Scope) releaseJoiners() {
+	if !s.closing || s.unsettled > 0 {
+		return
+	}
+	s.finished = true
+	s.stopWatching()
+	for w := range s.joiners.All {
+		w.Queue()
+	}
+	for s.members == 0 && s.joiners.Len() > 0 {
+		s.joiners.Pop().Wake()
+	}
+}
+
+// conclude returns the result of a scope that has been joined.
+func (s *Scope) conclude() promise.Outcome {
+	s.concluding.Lock()
+	defer s.concluding.Unlock()
+	ctx := s.region.Context()
+	if o := s.failures.Outcome(ctx); o.Err() != nil {
+		s.failures.Add(context.Background(), o) // for the next Wait
+		return o
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.cutOff == 0:
+		return errorOutcome(nil)
+	case s.body != nil:
+		return errorOutcome(cancel.Err(ctx))
+	}
+	return errorOutcome(fmt.Errorf("%d of the scope's members were cut off: %w", s.cutOff, cancel.Err(ctx)))
+}

@@ -1,0 +1,107 @@
+package task
+
+import (
+	"context"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/promise"
+)
+
+// Submit adds a member once there is room: a free place, or one in the backlog.
+// Anyone may call it. The member takes its values and trace from ctx, and its
+// cancellation from the scope alone, so it may outlive the caller.
+//
+// The error matches ErrScopeClosed if the scope is cancelled, or if Wait has
+// begun and ctx is not a member's or the body's.
+//
+// Cancellation: with an error, body never runs.
+func (s *Scope) Submit(ctx context.Context, name string, body func(context.Context) error) error {
+	m := newVoidMember("Scope.Submit", name, body)
+	s.mustBeUsable("Submit", m)
+	site, err := enter(ctx, promise.OpSubmit)
+	from := s.memberAt(&site)
+	if err == nil {
+		err = s.submit(&site, from, m)
+	}
+	return s.explainRefusal(site.Context(), from, err)
+}
+
+func (s *Scope) submit(site *promise.Site, from, m *member) error {
+	s.prepare(site, from, m)
+	s.mu.Lock()
+	if err := s.offer(from, m); err != ErrScopeFull {
+		s.mu.Unlock()
+		return err
+	}
+	w := &scopeWait{from: from, submitted: m}
+	w.enter(&s.submitters)
+	s.watch()
+	s.lend(w, nil)
+	s.mu.Unlock()
+
+	switch err := s.park(w, site, promise.OpSubmit); {
+	case w.submitted == nil:
+		return nil // accepted, even if cancelled while regaining a place
+	case err != nil:
+		return err
+	}
+	return ErrScopeClosed
+}
+
+// TrySubmit is Submit, but returns ErrScopeFull instead of waiting. It ignores the
+// cancellation of ctx, so a handler can use it after its client has gone.
+func (s *Scope) TrySubmit(ctx context.Context, name string, body func(context.Context) error) error {
+	m := newVoidMember("Scope.TrySubmit", name, body)
+	s.mustBeUsable("TrySubmit", m)
+	site := locate(ctx)
+	from := s.memberAt(&site)
+	s.prepare(&site, from, m)
+	s.mu.Lock()
+	err := s.offer(from, m)
+	s.mu.Unlock()
+	return s.explainRefusal(context.Background(), from, err)
+}
+
+func (s *Scope) prepare(site *promise.Site, from, m *member) {
+	m.scope, m.site = s, site.HandOff(&s.region, from == nil)
+	m.Frame().Claim()
+	m.Init(m, promise.CurrentExecutor())
+}
+
+// offer accepts m if it can. s.mu is held.
+func (s *Scope) offer(from, m *member) error {
+	switch {
+	case s.finished || s.closing && from == nil || s.region.Signal().Err() != nil:
+		return ErrScopeClosed
+	case !s.hasRoom():
+		return ErrScopeFull
+	}
+	s.accept(m)
+	return nil
+}
+
+// explainRefusal makes the error of a cancelled scope match ErrScopeClosed. For a
+// caller that shares the cancellation it is also an echo, which can be returned
+// without burying the failure behind it.
+func (s *Scope) explainRefusal(ctx context.Context, from *member, err error) error {
+	if err == nil || s.region.Signal().Err() == nil {
+		return err
+	}
+	switch {
+	case cancel.Is(ctx, err):
+		return closedError{err}
+	case err != ErrScopeClosed:
+		return err
+	case ctx.Err() != nil:
+		return closedError{cancel.Err(ctx)}
+	case from != nil:
+		return closedError{cancel.Err(s.region.Context())}
+	}
+	return err
+}
+
+type closedError struct{ why error }
+
+func (e closedError) Error() string        { return ErrScopeClosed.Error() + ": " + e.why.Error() }
+func (e closedError) Is(target error) bool { return target == ErrScopeClosed }
+func (e closedError) Unwrap() error        { return e.why }

@@ -1,0 +1,118 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/task/tracing"
+	"github.com/cotask/cotask/trycontainer"
+)
+
+var (
+	// ErrNotStarted matches the error of a task whose body never began.
+	// The error also matches the reason, which is usually a cancellation.
+	ErrNotStarted = promise.ErrNotStarted
+
+	// ErrDiscarded matches the Result of a task whose value was not delivered.
+	ErrDiscarded = promise.ErrDiscarded
+
+	// ErrTooDeep matches the error of a task that has 100,000 ancestors.
+	// It stops a runaway recursion before the stack overflows.
+	ErrTooDeep = promise.ErrTooDeep
+
+	// ErrNoTasks matches the error of a race with too few tasks to be won.
+	ErrNoTasks = errors.New("too few tasks")
+)
+
+// A Task is work that has yet to run, and afterwards its result.
+//
+// It runs once, for its one owner: the first Await, combinator, Start or Detach
+// that is given it. A second owner panics. To share work, share a Future.
+type Task[T any] struct {
+	promise promise.Promise[T]
+}
+
+// New returns a task that will call body. Nothing runs until it has an owner.
+// The name appears in spans, panics and errors.
+func New[T any](name string, body func(context.Context) (T, error)) *Task[T] {
+	if body == nil {
+		panicNil("New", name, "body")
+	}
+	t := new(Task[T])
+	t.promise.Init(name, body)
+	return t
+}
+
+// NewVoid is New for a body that has no value.
+func NewVoid(name string, body func(context.Context) error) *Task[struct{}] {
+	if body == nil {
+		panicNil("NewVoid", name, "body")
+	}
+	t := new(Task[struct{}])
+	t.promise.InitVoid(name, body)
+	return t
+}
+
+func panicNil(call, name, what string) {
+	panic(fmt.Sprintf("task: %s for %q with a nil %s", call, name, what))
+}
+
+// Await runs the task on this goroutine, and returns what the body did once the
+// body and its clean-ups have ended. A panic is raised again as a
+// *trycontainer.PanicError.
+//
+// Cancellation: if ctx is cancelled already, the body does not begin. Later, it
+// is up to the body to notice, and Await still waits for it.
+func (t *Task[T]) Await(ctx context.Context) (T, error) {
+	return t.promise.Call(ctx, tracing.Global()).Raise()
+}
+
+// AwaitTry is Await, but returns a panic in the Try. It cannot stop
+// runtime.Goexit, since the body runs on this goroutine.
+func (t *Task[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
+	return t.promise.Call(ctx, tracing.Global())
+}
+
+// Result returns the task's result, which is empty until the task is settled.
+// Its owner settles it before returning, even if the body never began.
+func (t *Task[T]) Result() trycontainer.Try[T] { return t.promise.Result() }
+
+// Value returns the value of a task that has succeeded, as after a Join that
+// returned nil. Otherwise it panics.
+func (t *Task[T]) Value() T {
+	v, err := t.Result().Get()
+	if err != nil {
+		panic(fmt.Sprintf("task: Value of task %q, which has not succeeded: %v", t.name(), err))
+	}
+	return v
+}
+
+func (t *Task[T]) name() string { return t.promise.Frame().Name() }
+
+// claim makes the caller the owner of r.
+func claim(call string, r promise.Runnable) {
+	if r == nil {
+		panic("task: " + call + " of a nil task")
+	}
+	if f := r.Frame(); !f.Claim() {
+		panic(fmt.Sprintf("task: %s of task %q, which already has an owner", call, f.Name()))
+	}
+}
+
+// locate returns the site of ctx, ready to begin tasks at.
+func locate(ctx context.Context) promise.Site {
+	site := promise.Locate(ctx)
+	site.TraceWith(tracing.Global())
+	return site
+}
+
+// enter is locate by way of a safe point.
+func enter(ctx context.Context, op promise.Op) (promise.Site, error) {
+	site, err := promise.AwaitTransform(ctx, op)
+	site.TraceWith(tracing.Global())
+	return site, err
+}
+
+func errorOutcome(err error) promise.Outcome { return trycontainer.Of(struct{}{}, err) }
