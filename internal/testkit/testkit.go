@@ -1,0 +1,178 @@
+// Package testkit has what the tests of several packages share.
+package testkit
+
+import (
+	"context"
+	"log/slog"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/trycontainer"
+)
+
+// Bubble runs fn on fake time, with a cancellable context. It fails the test if
+// a goroutine is left blocked.
+func Bubble(t *testing.T, fn func(t *testing.T, ctx context.Context)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) { fn(t, t.Context()) })
+}
+
+// OnEachExecutor runs fn in a Bubble for the default, a serial and a parallel
+// executor, and a user's own policy.
+func OnEachExecutor(t *testing.T, fn func(t *testing.T, ctx context.Context, e executor.Executor)) {
+	t.Helper()
+	for _, kind := range []struct {
+		name string
+		make func() executor.Executor
+	}{
+		{"default", executor.Default},
+		{"serial", func() executor.Executor { return executor.NewSerial("serial") }},
+		{"parallel", func() executor.Executor { return executor.NewParallel("parallel", 3) }},
+		{"lifo", func() executor.Executor { return new(LIFO) }},
+	} {
+		t.Run(kind.name, func(t *testing.T) {
+			Bubble(t, func(t *testing.T, ctx context.Context) {
+				e := kind.make()
+				fn(t, ctx, e)
+				synctest.Wait()
+				if counted, ok := e.(interface{ Stats() executor.Stats }); ok && counted.Stats().Running != 0 {
+					t.Errorf("a turn was lost: %+v", counted.Stats())
+				}
+			})
+		})
+	}
+}
+
+// LIFO is a user's own executor: one task at a time, the newest first.
+type LIFO struct {
+	mu      sync.Mutex
+	running int
+	stack   []*executor.Turn
+}
+
+// Add implements executor.Executor.
+func (l *LIFO) Add(t *executor.Turn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.stack = append(l.stack, t)
+	l.grant()
+}
+
+// Done implements executor.Executor.
+func (l *LIFO) Done(*executor.Turn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.running--
+	l.grant()
+}
+
+// Stats counts the turns.
+func (l *LIFO) Stats() executor.Stats {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return executor.Stats{Running: l.running, Queued: len(l.stack)}
+}
+
+func (l *LIFO) grant() {
+	for n := len(l.stack); l.running == 0 && n > 0; n-- {
+		if l.stack[n-1].Grant() {
+			l.running++
+		}
+		l.stack = l.stack[:n-1]
+	}
+}
+
+// Ending calls fn on a new goroutine and returns how it ended: its error, its
+// panic as a *trycontainer.PanicError, or trycontainer.ErrGoexit.
+func Ending(fn func() error) trycontainer.Try[struct{}] {
+	ended := make(chan trycontainer.Try[struct{}], 1)
+	go func() {
+		result := trycontainer.Recovered[struct{}](nil, nil)
+		defer func() { ended <- result }()
+		result = trycontainer.Catch(func() (struct{}, error) { return struct{}{}, fn() })
+	}()
+	return <-ended
+}
+
+// PanicValue returns the value of the panic in t, or nil if it holds none.
+func PanicValue[T any](t trycontainer.Try[T]) any {
+	if p, ok := t.Err().(*trycontainer.PanicError); ok && t.Unwound() {
+		return p.Value
+	}
+	return nil
+}
+
+// A Journal records events from any goroutine.
+type Journal struct {
+	mu      sync.Mutex
+	entries []string
+}
+
+// Add records an event.
+func (j *Journal) Add(entry string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.entries = append(j.entries, entry)
+}
+
+// Entries returns the events so far.
+func (j *Journal) Entries() []string {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return append([]string(nil), j.entries...)
+}
+
+func (j *Journal) String() string { return strings.Join(j.Entries(), " ") }
+
+func (j *Journal) Write(p []byte) (int, error) {
+	j.Add(string(p))
+	return len(p), nil
+}
+
+// Logs collects what goes to the default slog logger until the test ends.
+func Logs(t testing.TB) *Journal {
+	logs, previous := new(Journal), slog.Default()
+	slog.SetDefault(slog.New(slog.NewTextHandler(logs, nil)))
+	t.Cleanup(func() { slog.SetDefault(previous) })
+	return logs
+}
+
+// A Gauge tracks how many goroutines are inside a stretch of code.
+type Gauge struct{ now, peak atomic.Int64 }
+
+// Enter counts one in.
+func (g *Gauge) Enter() {
+	now := g.now.Add(1)
+	for peak := g.peak.Load(); now > peak && !g.peak.CompareAndSwap(peak, now); {
+		peak = g.peak.Load()
+	}
+}
+
+// Leave counts one out.
+func (g *Gauge) Leave() { g.now.Add(-1) }
+
+// Peak returns the most that were ever inside.
+func (g *Gauge) Peak() int { return int(g.peak.Load()) }
+
+// LiveHeap returns the bytes in use after a collection.
+func LiveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc) //nolint:gosec // far below 2⁶³
+}
+
+// Allocated returns the bytes that fn allocates: a measure of work that, unlike
+// time, does not depend on the machine's load.
+func Allocated(fn func()) float64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	fn()
+	runtime.ReadMemStats(&after)
+	return float64(after.TotalAlloc - before.TotalAlloc)
+}

@@ -1,0 +1,171 @@
+package task_test
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.uber.org/multierr"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/tracing"
+)
+
+// counting is a root context that counts how often it is asked anything, and an
+// error that counts how often it is examined. With the bytes allocated, they
+// measure work without a clock.
+type counting struct {
+	context.Context
+	asked *atomic.Int64
+}
+
+func (c counting) Err() error        { c.asked.Add(1); return c.Context.Err() }
+func (c counting) Value(key any) any { c.asked.Add(1); return c.Context.Value(key) }
+
+type countingError struct {
+	id    int
+	asked *atomic.Int64
+}
+
+func (e countingError) Error() string { e.asked.Add(1); return "counted" }
+func (e countingError) Unwrap() error { e.asked.Add(1); return nil }
+
+func traced(ctx context.Context) context.Context {
+	return tracing.WithProvider(ctx, sdktrace.NewTracerProvider())
+}
+
+func TestTenTimesTheSizeIsAboutTenTimesTheWork(t *testing.T) {
+	type workload struct {
+		size int
+		run  func(t *testing.T, ctx context.Context, n int, failure func(int) error)
+	}
+	for name, w := range map[string]workload{
+		"Quorum": {100_000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
+			tasks := make([]intTask, n)
+			for i := range tasks {
+				if tasks[i] = value(i); i%2 == 0 {
+					tasks[i] = stubborn(0, 0, failure(i))
+				}
+			}
+			values, err := task.Quorum(ctx, n/2, tasks...)
+			require.NoError(t, err)
+			assert.Len(t, values, n/2)
+		}},
+		"failing members": {100_000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
+			assert.Len(t, multierr.Errors(task.Scoped(ctx, func(_ context.Context, s *task.Scope) error {
+				for i := range n {
+					s.Go("t", func(context.Context) error { return failure(i) })
+				}
+				return nil
+			})), n)
+		}},
+		"nested Scoped with Submit": {100, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
+			var nest func(ctx context.Context, depth int) error
+			nest = func(ctx context.Context, depth int) error {
+				if depth == n {
+					return failure(0)
+				}
+				return task.Scoped(ctx, func(ctx context.Context, s *task.Scope) error {
+					return s.Submit(ctx, "t", func(ctx context.Context) error { return nest(ctx, depth+1) })
+				}, task.Limit(1))
+			}
+			assert.Equal(t, failure(0), nest(traced(ctx), 0))
+		}},
+		"a failing clean-up at each traced level": {10_000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
+			var nest func(depth int) voidTask
+			nest = func(depth int) voidTask {
+				return task.NewVoid("level", func(ctx context.Context) error {
+					task.Defer(ctx, time.Second, func(context.Context) error { return failure(depth) })
+					if depth == n {
+						return nil
+					}
+					return errOf(nest(depth + 1).Await(ctx))
+				})
+			}
+			assert.Len(t, multierr.Errors(errOf(nest(1).Await(traced(ctx)))), n)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			measure := func(n int) (bytes, questions float64) {
+				var asked atomic.Int64
+				bytes = testkit.Allocated(func() {
+					w.run(t, counting{t.Context(), &asked}, n, func(id int) error { return countingError{id, &asked} })
+				})
+				return bytes, float64(asked.Load())
+			}
+			smallBytes, smallQuestions := measure(w.size / 10)
+			bytes, questions := measure(w.size)
+			assert.Less(t, bytes/smallBytes, 25.0)
+			assert.Less(t, questions/smallQuestions, 25.0)
+		})
+	}
+}
+
+// depthProbe records how deep the call stack is when a look-up reaches the root.
+type depthProbe struct {
+	context.Context
+	frames *int
+}
+
+func (p depthProbe) Value(key any) any {
+	if key == any(p.frames) {
+		*p.frames = runtime.Callers(0, make([]uintptr, 1000))
+	}
+	return p.Context.Value(key)
+}
+
+func TestAJobThatReschedulesItselfStaysFlat(t *testing.T) {
+	for _, how := range []string{"Detach", "Submit"} {
+		for _, isTraced := range []bool{false, true} {
+			t.Run(fmt.Sprint(how, " traced=", isTraced), func(t *testing.T) {
+				var frames int
+				var ctx context.Context = depthProbe{t.Context(), &frames}
+				if isTraced {
+					ctx = traced(ctx)
+				}
+				s, finished := task.NewScope(ctx, nil), make(chan struct{})
+				var heaps []int64
+				var depths []int
+				var job func(generation int) func(context.Context) error
+				job = func(generation int) func(context.Context) error {
+					return func(ctx context.Context) error {
+						if generation%5000 == 10 {
+							ctx.Value(&frames)
+							heaps, depths = append(heaps, testkit.LiveHeap()), append(depths, frames)
+						}
+						if generation == 5010 {
+							close(finished)
+							return nil
+						}
+						// From under as many of the library's layers as can be had.
+						return task.Join(ctx, task.NewVoid("child", func(ctx context.Context) error {
+							task.Defer(ctx, time.Hour, func(ctx context.Context) error {
+								ctx, release := cancel.Merge(ctx)
+								defer release()
+								if how == "Submit" {
+									return s.Submit(ctx, "job", job(generation+1))
+								}
+								task.NewVoid("job", job(generation+1)).Detach(ctx)
+								return nil
+							})
+							return nil
+						}).Timeout(time.Hour))
+					}
+				}
+				s.Go("job", job(0))
+				<-finished
+				require.NoError(t, s.Wait(t.Context()))
+				assert.Less(t, heaps[1]-heaps[0], int64(200_000))
+				assert.Equal(t, depths[0], depths[1])
+			})
+		}
+	}
+}

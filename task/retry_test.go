@@ -1,0 +1,163 @@
+package task_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/trycontainer"
+)
+
+// attempts is a task that returns the given errors in turn, and then 7.
+// It notes the time before each attempt after the first.
+func attempts(gaps *[]time.Duration, errs ...error) intTask {
+	var last time.Time
+	return task.New("flaky", func(context.Context) (int, error) {
+		if !last.IsZero() {
+			*gaps = append(*gaps, time.Since(last))
+		}
+		if last = time.Now(); len(*gaps) < len(errs) {
+			return 0, errs[len(*gaps)]
+		}
+		return 7, nil
+	})
+}
+
+func TestRetryCountsTheFirstAttemptAndReturnsTheLast(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		var gaps []time.Duration
+		v, err := attempts(&gaps, errBoom, errOther).Retry(task.RetryPolicy{MaxAttempts: 3}).Await(ctx)
+		require.NoError(t, err)
+		assert.Equal(t, 7, v)
+
+		gaps = nil
+		assert.Same(t, errOther, errOf(attempts(&gaps, errBoom, errOther).Retry(task.RetryPolicy{MaxAttempts: 2}).Await(ctx)))
+		assert.Len(t, gaps, 1)
+	})
+}
+
+func TestTheDelayDoublesUpToTheCapAndIsThenJittered(t *testing.T) {
+	for _, c := range []struct {
+		policy         task.RetryPolicy
+		initial, limit time.Duration
+	}{
+		{task.RetryPolicy{MaxAttempts: 200}, 100 * time.Millisecond, 30 * time.Second},
+		{task.RetryPolicy{MaxAttempts: 200, InitialDelay: time.Second, MaxDelay: 5 * time.Second}, time.Second, 5 * time.Second},
+	} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			var gaps []time.Duration
+			require.Error(t, errOf(attempts(&gaps, slices.Repeat([]error{errBoom}, 200)...).Retry(c.policy).Await(ctx)))
+			require.Len(t, gaps, 199)
+			full := c.initial
+			for _, gap := range gaps {
+				require.True(t, full/2 <= gap && gap <= full, "%v is not in the upper half of %v", gap, full)
+				full = min(2*full, c.limit)
+			}
+			assert.Less(t, slices.Min(gaps[100:]), c.limit*3/4, "still spread out at the cap")
+		})
+	}
+}
+
+type busyError time.Duration
+
+func (busyError) Error() string               { return "busy" }
+func (e busyError) RetryAfter() time.Duration { return time.Duration(e) }
+
+func TestRetryAfterSetsTheDelay(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var gaps []time.Duration
+		flaky := attempts(&gaps, fmt.Errorf("get: %w", busyError(time.Hour)), busyError(0))
+		require.NoError(t, errOf(flaky.Retry(task.RetryPolicy{MaxAttempts: 3}).Await(ctx)))
+		assert.Equal(t, []time.Duration{time.Hour, 0}, gaps)
+	})
+}
+
+func TestWhatIsNotRetried(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var gaps []time.Duration
+		policy := task.RetryPolicy{MaxAttempts: 9, RetryIf: func(err error) bool { return err != errOther }}
+		assert.Same(t, errOther, errOf(attempts(&gaps, errOther).Retry(policy).Await(ctx)))
+
+		err := errOf(attempts(&gaps, fmt.Errorf("get: %w", task.Permanent(errBoom))).Retry(policy).Retry(policy).Await(ctx))
+		assert.ErrorIs(t, err, errBoom)
+		assert.EqualError(t, err, "get: boom")
+		assert.Empty(t, gaps)
+		assert.NoError(t, task.Permanent(nil))
+
+		elapsed := stopwatch()
+		assert.Equal(t, "boom", testkit.PanicValue(panics(0, "boom").Retry(policy).AwaitTry(ctx)))
+		cancelled := cancelledAfter(ctx, t, time.Second)
+		assert.True(t, cancel.Is(cancelled, errOf(bare("t").Retry(policy).Await(cancelled))))
+		assert.Equal(t, time.Second, elapsed())
+	})
+}
+
+func TestRetryRerunsTheCleanUpsAndTheModifiersToItsLeft(t *testing.T) {
+	testkit.OnEachExecutor(t, func(t *testing.T, ctx context.Context, e executor.Executor) {
+		var events testkit.Journal
+		attempt := 0
+		flaky := task.New("flaky", func(ctx context.Context) (int, error) {
+			attempt++
+			events.Add("body")
+			task.Defer(ctx, 0, func(context.Context) error {
+				if events.Add("clean"); attempt == 2 {
+					return errBoom
+				}
+				return nil
+			})
+			if attempt == 1 {
+				return 0, forever(ctx)
+			}
+			return attempt, nil
+		}).Finally(func(trycontainer.Try[int]) { events.Add("finally") }).
+			On(e).Timeout(time.Second).Retry(task.RetryPolicy{MaxAttempts: 3}).
+			OnDiscard(func(v int) { events.Add(fmt.Sprint("discard:", v)) })
+		require.NoError(t, errOf(flaky.Await(ctx)))
+		assert.Equal(t, 3, flaky.Value())
+		assert.Equal(t, "body clean body clean discard:2 body clean finally", events.String())
+	})
+}
+
+func TestACancellationNeverHidesTheLastRealError(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		for name, delay := range map[string]time.Duration{"during the delay": time.Hour, "during the next attempt": 1} {
+			_, err := after(time.Second, 0, errBoom).Retry(task.RetryPolicy{MaxAttempts: 9, InitialDelay: delay}).
+				Await(cancelledAfter(ctx, t, 1200*time.Millisecond))
+			assert.ErrorIs(t, err, errBoom, name)
+			assertCancelled(t, err)
+		}
+	})
+}
+
+func TestOrElseSeesFailuresButNoPanicOrOuterCancellation(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		var seen []error
+		fallback := func(err error) (int, error) { seen = append(seen, err); return 7, nil }
+		assert.Equal(t, trycontainer.Of(1, nil), value(1).OrElse(fallback).AwaitTry(ctx))
+		assert.Equal(t, trycontainer.Of(7, nil), after(1, 0, errBoom).OrElse(fallback).AwaitTry(ctx))
+		assert.Equal(t, trycontainer.Of(7, nil), bare("slow").Timeout(1).OrElse(fallback).AwaitTry(ctx))
+
+		assert.Equal(t, "boom", testkit.PanicValue(panics(0, "boom").OrElse(fallback).AwaitTry(ctx)))
+		assertCancelled(t, errOf(bare("t").Timeout(time.Hour).OrElse(fallback).Await(cancelledAfter(ctx, t, time.Second))))
+		assertCancelled(t, errOf(after(0, 0, errOther).Retry(task.RetryPolicy{MaxAttempts: 9}).OrElse(fallback).Await(cancelledAfter(ctx, t, 1))))
+		assert.ErrorIs(t, errOf(bare("t").OrElse(fallback).Timeout(time.Second).Await(ctx)), context.DeadlineExceeded)
+		require.Len(t, seen, 2)
+		assert.Same(t, errBoom, seen[0])
+		assert.ErrorIs(t, seen[1], context.DeadlineExceeded)
+	})
+}
+
+func TestRetryMisusePanics(t *testing.T) {
+	assert.PanicsWithValue(t, `task: Retry on task "value" with MaxAttempts 0; it counts the first attempt`, func() { value(1).Retry(task.RetryPolicy{}) })
+	assert.PanicsWithValue(t, `task: Retry on task "value" with a negative delay`, func() { value(1).Retry(task.RetryPolicy{MaxAttempts: 1, MaxDelay: -1}) })
+	assert.PanicsWithValue(t, `task: OrElse for "value" with a nil function`, func() { value(1).OrElse(nil) })
+}

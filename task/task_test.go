@@ -1,0 +1,225 @@
+package task_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"runtime"
+	"testing"
+	"time"
+	"weak"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/safepoint"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/tracing"
+	"github.com/cotask/cotask/trycontainer"
+)
+
+func sum(n int) intTask {
+	return task.New("sum", func(ctx context.Context) (int, error) {
+		if n == 0 {
+			return 0, nil
+		}
+		below, err := sum(n - 1).Await(ctx)
+		return n + below, err
+	})
+}
+
+func TestNestedAwaitsReturnToTheParent(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		total, err := sum(100).Await(ctx)
+		require.NoError(t, err)
+		assert.Equal(t, 5050, total)
+
+		var resumed []int
+		var chain func(level int) voidTask
+		chain = func(level int) voidTask {
+			return task.NewVoid("link", func(ctx context.Context) (err error) {
+				if level == 5 {
+					err = task.Sleep(ctx, time.Second)
+				}
+				if level < 10 && err == nil {
+					_, err = chain(level + 1).Await(ctx)
+				}
+				resumed = append(resumed, level)
+				return err
+			})
+		}
+		require.NoError(t, errOf(chain(1).Await(ctx)))
+		assert.Equal(t, []int{10, 9, 8, 7, 6, 5, 4, 3, 2, 1}, resumed)
+	})
+}
+
+func TestATaskWithNoOwnerRunsNothing(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, _ context.Context) {
+		dropped := task.NewVoid("dropped", func(context.Context) error { t.Error("ran"); return nil }).
+			On(executor.NewSerial("serial")).Timeout(time.Second).
+			Finally(func(trycontainer.Try[struct{}]) { t.Error("ended") })
+		time.Sleep(time.Hour)
+		assert.Same(t, trycontainer.ErrEmpty, dropped.Result().Err())
+	})
+}
+
+func TestAwaitReturnsWhatTheBodyDidAndResultRereadsIt(t *testing.T) {
+	partial := after(0, 3, io.EOF)
+	v, err := partial.Await(t.Context())
+	assert.Equal(t, 3, v)
+	assert.Same(t, io.EOF, err)
+	assert.Equal(t, trycontainer.Of(3, io.EOF), partial.Result())
+
+	whole := value(7)
+	require.NoError(t, errOf(whole.Await(t.Context())))
+	assert.Equal(t, 7, whole.Value())
+}
+
+func TestAnAwaitIsOneAllocation(t *testing.T) {
+	body := func(context.Context) (int, error) { return 1, nil }
+	measure := func(ctx context.Context) {
+		assert.EqualValues(t, 1, testing.AllocsPerRun(100, func() { _, _ = task.New("t", body).Await(ctx) }))
+		assert.EqualValues(t, 1, testing.AllocsPerRun(100, func() { _, _ = task.NewVoid("t", nothing).Await(ctx) }))
+	}
+	measure(t.Context())
+	measure(tracing.Disable(t.Context()))
+	on(t.Context(), t, executor.Default(), measure)
+	on(t.Context(), t, executor.NewSerial("serial"), measure)
+}
+
+func TestAPanicIsRaisedOnceWrappedWithItsStackAndTasks(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		result := task.NewVoid("outer", func(ctx context.Context) error {
+			return task.Join(ctx, task.New("middle", panics(time.Second, "boom").Await), after(time.Hour, 0, nil))
+		}).AwaitTry(ctx)
+
+		var caught *trycontainer.PanicError
+		require.ErrorAs(t, result.Err(), &caught)
+		assert.Equal(t, "boom", caught.Value)
+		assert.Equal(t, []string{"panics", "middle", "outer", "test"}, caught.Tasks)
+		assert.Contains(t, string(caught.Stack), "helpers_test.go")
+	})
+}
+
+func TestAReturnedPanicErrorIsAnOrdinaryError(t *testing.T) {
+	_, err := task.NewVoid("handler", func(ctx context.Context) error { return panics(0, "boom").AwaitTry(ctx).Err() }).Await(t.Context())
+	assert.ErrorContains(t, err, "panic: boom")
+}
+
+func TestNestingStopsAtTheDepthLimit(t *testing.T) {
+	require.NoError(t, errOf(sum(99_999).Await(t.Context())))
+	_, err := sum(100_000).Await(t.Context())
+	assert.ErrorIs(t, err, task.ErrTooDeep)
+}
+
+func TestStackCrossesGoroutinesAndShowsExecutors(t *testing.T) {
+	assert.Empty(t, task.Stack(t.Context()))
+	serial := executor.NewSerial("serial")
+	var stack []promise.Info
+	leaf := task.NewVoid("leaf", func(ctx context.Context) error { stack = task.Stack(ctx); return nil })
+	middle := task.NewVoid("middle", func(ctx context.Context) error { return errOf(leaf.Await(ctx)) }).On(serial).Timeout(time.Hour)
+	on(t.Context(), t, executor.Default(), func(ctx context.Context) { require.NoError(t, task.Join(ctx, value(1), middle)) })
+
+	var lines []string
+	for _, info := range stack {
+		lines = append(lines, fmt.Sprint(info.Depth, " ", info.Name, " on ", info.Executor))
+	}
+	assert.Equal(t, []string{"3 leaf on serial", "2 middle on serial", "1 test on default"}, lines)
+}
+
+func TestAFinishedTaskLetsGoOfItsFunctions(t *testing.T) {
+	var held []weak.Pointer[[64]byte]
+	pin := func() *[64]byte {
+		p := new([64]byte)
+		held = append(held, weak.Make(p))
+		return p
+	}
+	build := func() intTask {
+		inBody, inCleanup, inFinally, inDiscard := pin(), pin(), pin(), pin()
+		return task.New("t", func(ctx context.Context) (int, error) {
+			task.Defer(ctx, 0, func(context.Context) error { inCleanup[0]++; return nil })
+			return int(inBody[0]), nil
+		}).Timeout(time.Hour).Finally(func(trycontainer.Try[int]) { inFinally[0]++ }).OnDiscard(func(int) { inDiscard[0]++ })
+	}
+	awaited, joined := build(), build()
+	require.NoError(t, errOf(awaited.Await(t.Context())))
+	require.NoError(t, task.Join(t.Context(), joined))
+	runtime.GC()
+	for i, p := range held {
+		assert.Nil(t, p.Value(), "function %d", i)
+	}
+	assert.Equal(t, awaited.Value(), joined.Value())
+}
+
+func TestASecondOwnerPanicsAndTheFirstStillSettlesItsTasks(t *testing.T) {
+	used, fresh := value(1), value(2)
+	require.NoError(t, errOf(used.Await(t.Context())))
+	assert.PanicsWithValue(t, `task: Await of task "value", which already has an owner`, func() { _, _ = used.Await(t.Context()) })
+	assert.PanicsWithValue(t, `task: All of task "value", which already has an owner`, func() { _, _ = task.All(t.Context(), fresh, used) })
+	assert.ErrorIs(t, fresh.Result().Err(), task.ErrNotStarted)
+	assert.Equal(t, 1, used.Value())
+}
+
+func TestMisusePanicsNameTheCall(t *testing.T) {
+	ctx := t.Context()
+	var finished context.Context
+	used := task.NewVoid("used", func(ctx context.Context) error { finished = ctx; return nil })
+	require.NoError(t, errOf(used.Await(ctx)))
+	twice := value(1)
+	same := func(_ context.Context, i int) (int, error) { return i, nil }
+
+	for _, c := range []struct {
+		want string
+		call func()
+	}{
+		{`New for "t" with a nil body`, func() { task.New[int]("t", nil) }},
+		{`NewVoid for "t" with a nil body`, func() { task.NewVoid("t", nil) }},
+		{`On for "value" with a nil executor`, func() { value(1).On(nil) }},
+		{`Finally for "value" with a nil function`, func() { value(1).Finally(nil) }},
+		{`OnDiscard for "value" with a nil function`, func() { value(1).OnDiscard(nil) }},
+		{`Timeout on task "used", which already has an owner`, func() { used.Timeout(1) }},
+		{`Value of task "value", which has not succeeded: trycontainer: no result yet`, func() { value(1).Value() }},
+		{`Join of a nil task`, func() { _ = task.Join(ctx, nil) }},
+		{`All of a nil task`, func() { _, _ = task.All(ctx, value(1), nil) }},
+		{`Join of task "value", which already has an owner`, func() { _ = task.Join(ctx, twice, twice) }},
+		{`Map for "m" with limit 0; for none, use task.NoLimit`, func() { _, _ = task.Map(ctx, "m", 0, []int{1}, same) }},
+		{`MapTry for "m" with a nil function`, func() { task.MapTry[int, int](ctx, "m", 1, nil, nil) }},
+		{`Defer outside a running task`, func() { task.Defer(ctx, 0, nothing) }},
+		{`Defer outside a running task`, func() { task.Defer(finished, 0, nothing) }},
+		{`Blocking with a nil function`, func() { _ = task.Blocking(ctx, nil) }},
+	} {
+		assert.PanicsWithValue(t, "task: "+c.want, c.call)
+	}
+}
+
+func TestEverythingWorksOutsideABubbleInTwoAndOutsideAgain(t *testing.T) {
+	shared := executor.NewSerial("shared")
+	use := func(t *testing.T, ctx context.Context) {
+		source, p, ch := cancel.NewSource(), promise.New[int](), make(chan int)
+		require.NoError(t, task.Join(ctx,
+			task.New("promise", p.Await).On(shared).CancelOn(source.Token()),
+			task.NewVoid("send", func(ctx context.Context) error { p.Resolve(1); return task.Send(ctx, ch, 1) }).On(shared),
+			task.NewVoid("recv", func(ctx context.Context) error { _, _, err := task.Recv(ctx, ch); return err }).Timeout(time.Hour),
+			task.NewVoid("map", func(ctx context.Context) error {
+				task.Defer(ctx, time.Second, safepoint.Yield)
+				return errOf(task.Map(ctx, "items", 2, []int{1, 2, 3}, func(ctx context.Context, i int) (int, error) {
+					return task.Hedge(ctx, time.Hour, value(i).Abandon(), value(i))
+				}))
+			}),
+			task.NewVoid("scope", func(ctx context.Context) error {
+				return task.Scoped(ctx, func(ctx context.Context, s *task.Scope) error {
+					s.Go("member", safepoint.Yield)
+					return errOf(value(1).On(shared).Start(s).Await(ctx))
+				}, task.Limit(1))
+			}),
+		))
+	}
+	use(t, t.Context())
+	testkit.Bubble(t, use)
+	testkit.Bubble(t, use)
+	use(t, t.Context())
+}
