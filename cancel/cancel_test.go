@@ -230,7 +230,7 @@ func TestCancellationReachesADeepChainOfMerges(t *testing.T) {
 	ctx, release := cancel.Merge(t.Context(), source.Token())
 	defer release()
 	for range 100 {
-		ctx, release = cancel.Merge(ctx) //nolint:fatcontext // the chain is the point
+		ctx, release = cancel.Merge(ctx)
 		t.Cleanup(release)
 	}
 	require.NoError(t, ctx.Err())

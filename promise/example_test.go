@@ -12,7 +12,7 @@ import (
 
 // A Promise turns a callback into something to await.
 func Example() {
-	lookUp := func(host string, callback func(addr string)) { go callback("192.0.2.1") }
+	lookUp := func(_ string, callback func(addr string)) { go callback("192.0.2.1") }
 
 	addr := promise.New[string]()
 	lookUp("example.test", func(a string) { addr.Resolve(a) })

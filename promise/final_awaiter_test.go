@@ -24,7 +24,7 @@ func TestNothingHangsOrIsSkippedWhenUserCodeDoesNotReturn(t *testing.T) {
 	testkit.Logs(t)
 	faults := map[string]func(){
 		"panic":     func() { panic("boom") },
-		"panic nil": func() { panic(nil) }, //nolint:govet // the case under test
+		"panic nil": func() { panic(nil) },
 		"Goexit":    runtime.Goexit,
 	}
 	owners := map[string]func(context.Context, *task.Task[int]) error{
@@ -154,10 +154,10 @@ func TestAPanicBehindASlowCleanUpIsLoggedAfterASecond(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		logs := testkit.Logs(t)
 		result := task.NewVoid("victim", func(ctx context.Context) error {
-			task.Defer(ctx, 0, func(ctx context.Context) error {
+			task.Defer(ctx, 0, func(context.Context) error {
 				time.Sleep(time.Second - 1)
 				assert.Empty(t, logs.Entries())
-				time.Sleep(2)
+				time.Sleep(2 * time.Nanosecond)
 				assert.Contains(t, logs.String(), "panic: boom")
 				return nil
 			})

@@ -3,6 +3,7 @@ package promise
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/trycontainer"
@@ -34,8 +35,7 @@ func Stack(ctx context.Context) []Info {
 	}
 	// Executors are inherited, so go from the root down.
 	stack, on := make([]Info, innermost.depth), executor.Default()
-	for i := len(frames) - 1; i >= 0; i-- {
-		f := frames[i]
+	for _, f := range slices.Backward(frames) {
 		if e := f.executor(); e != nil {
 			on = e
 		}

@@ -112,7 +112,7 @@ func (c *crew) delist(g *fanout) {
 	if gls.Fast {
 		crews.Clear()
 	}
-	if pending && rand.Uint32()%yieldEvery == 0 { //nolint:gosec // only paces the yields
+	if pending && rand.Uint32()%yieldEvery == 0 {
 		runtime.Gosched()
 	}
 }

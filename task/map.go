@@ -11,7 +11,7 @@ import (
 	"github.com/cotask/cotask/trycontainer"
 )
 
-// NoLimit, or any negative limit, lets everything be in flight at once.
+// NoLimit lets everything be in flight at once, as does any negative limit.
 const NoLimit = -1
 
 // Map calls fn on each element of in, at most limit at a time, and returns the

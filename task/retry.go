@@ -93,7 +93,7 @@ func (p RetryPolicy) delay(attempt int, err error) time.Duration {
 		full = initial << doublings
 	}
 	// Drawing after the cap keeps clients spread out once they all reach it.
-	return full - rand.N(full/2+1) //nolint:gosec // jitter
+	return full - rand.N(full/2+1)
 }
 
 // Permanent marks err as one that trying again or elsewhere cannot cure. It ends

@@ -314,7 +314,7 @@ func TestAScopeKeepsNothingOfFinishedMembers(t *testing.T) {
 				s.Go("a", nothing)
 				after(1, 0, errBoom).Start(s)
 				require.NoError(t, s.Submit(ctx, "c", sleeping(1, nil)))
-				time.Sleep(10)
+				time.Sleep(time.Second)
 			}
 			assert.Less(t, testkit.LiveHeap()-before, int64(200_000))
 			require.NoError(t, s.Wait(ctx))

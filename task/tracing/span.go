@@ -36,11 +36,11 @@ var succeeded = []attribute.KeyValue{outcome.Key.String(string(outcome.OK))}
 type span struct{ otel trace.Span }
 
 func start(ctx context.Context, tracer trace.Tracer, t promise.Info, opts ...trace.SpanStartOption) (context.Context, promise.Span) {
-	ctx, s := tracer.Start(ctx, t.Name, opts...) //nolint:spancheck // End is the FinalAwaiter's to call
+	ctx, s := tracer.Start(ctx, t.Name, opts...)
 	if t.Executor != executor.Default() && s.IsRecording() {
 		s.SetAttributes(executorKey.String(outcome.ExecutorName(t.Executor)))
 	}
-	return ctx, &span{s} //nolint:spancheck // as above
+	return ctx, &span{s}
 }
 
 func (s *span) Attempt(number int, err error, delay time.Duration) {

@@ -1,0 +1,33 @@
+# Needs only Go, a C compiler (for the race detector) and make.
+# Tools are pinned here, and go run fetches them outside any go.mod.
+
+GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+MODULES       := $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/testdata/*' | sort))
+PLATFORMS     := linux/arm64 linux/386 darwin/arm64 windows/amd64 wasip1/wasm
+
+# each runs a command in every module.
+each = @set -e; for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)); done
+
+.PHONY: demo test lint vet bench
+
+demo:
+	go run ./examples/treehash $(ARGS)
+
+test:
+	go test -race -cpu 1,2,8 ./...
+	go test -tags purego ./...
+	go -C bench test -race ./...
+
+lint:
+	$(call each,go mod tidy -diff)
+	$(call each,$(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...)
+	$(GOLANGCI_LINT) run --build-tags purego ./internal/gls
+
+vet:
+	$(call each,go vet ./...)
+	@set -e; for platform in $(PLATFORMS); do \
+		echo "go vet for $$platform"; GOOS=$${platform%/*} GOARCH=$${platform#*/} go vet ./...; \
+	done
+
+bench:
+	go -C bench run . $(ARGS)
