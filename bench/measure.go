@@ -1,0 +1,144 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"runtime/pprof"
+	"slices"
+	"sync"
+	"time"
+)
+
+// A workload does its work the given number of times.
+type workload func(ctx context.Context, times int)
+
+// A row is one workload, as cotask and each peer does it.
+type row struct {
+	name  string
+	ours  workload
+	peers []peer
+}
+
+type peer struct {
+	name  string
+	run   workload
+	floor float64 // the least ratio that is acceptable; zero if there is none
+}
+
+// repeat makes a workload of an operation that is too slow for the call to matter.
+func repeat(once func(ctx context.Context)) workload {
+	return func(ctx context.Context, times int) {
+		for range times {
+			once(ctx)
+		}
+	}
+}
+
+// sampleTime is long enough for a sample to pay for its own garbage.
+const sampleTime = 100 * time.Millisecond
+
+type sample struct{ ns, allocs float64 }
+
+func take(ctx context.Context, run workload, times int) sample {
+	var before, after runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&before)
+	start := time.Now()
+	run(ctx, times)
+	elapsed := time.Since(start)
+	runtime.ReadMemStats(&after)
+	releaseAnts()
+	return sample{float64(elapsed) / float64(times), float64(after.Mallocs-before.Mallocs) / float64(times)}
+}
+
+func calibrate(ctx context.Context, run workload) int {
+	for times := 1; ; times *= 8 {
+		if ns := take(ctx, run, times).ns; ns*float64(times) > float64(sampleTime)/8 {
+			return max(1, int(float64(sampleTime)/ns))
+		}
+	}
+}
+
+// compare measures the sides in turn, round after round, so that a change in the
+// machine's mood falls on all alike. It returns the median of each.
+func compare(ctx context.Context, sides ...workload) []sample {
+	times, samples := make([]int, len(sides)), make([][]sample, len(sides))
+	for i, side := range sides {
+		times[i] = calibrate(ctx, side)
+	}
+	for round := range *rounds {
+		for turn := range sides {
+			i := (round + turn) % len(sides)
+			samples[i] = append(samples[i], take(ctx, sides[i], times[i]))
+		}
+	}
+	medians := make([]sample, len(sides))
+	for i, s := range samples {
+		slices.SortFunc(s, func(a, b sample) int { return cmp.Compare(a.ns, b.ns) })
+		medians[i] = s[len(s)/2]
+	}
+	return medians
+}
+
+func printRows(ctx context.Context, title string, rows []row, chosen *regexp.Regexp) {
+	header := sync.OnceFunc(func() {
+		fmt.Printf("\n### %s\n\n", title)
+		fmt.Println("| workload | cotask | allocs | peer | peer's time | allocs | ratio | floor |")
+		fmt.Println("|---|--:|--:|---|--:|--:|--:|---|")
+	})
+	for _, r := range rows {
+		if !chosen.MatchString(title + "/" + r.name) {
+			continue
+		}
+		header()
+		sides := []workload{r.ours}
+		for _, p := range r.peers {
+			sides = append(sides, p.run)
+		}
+		medians := compare(ctx, sides...)
+		ours := fmt.Sprintf("| %s | %s | %.0f", r.name, duration(medians[0].ns), medians[0].allocs)
+		for i, p := range r.peers {
+			theirs := medians[i+1]
+			ratio := theirs.ns / medians[0].ns
+			fmt.Printf("%s | %s | %s | %.0f | %.2f× | %s |\n", ours, p.name, duration(theirs.ns), theirs.allocs, ratio, verdict(ratio, p.floor))
+			ours = "| | |"
+		}
+	}
+}
+
+func verdict(ratio, floor float64) string {
+	switch {
+	case floor == 0:
+		return ""
+	case ratio < floor:
+		return fmt.Sprintf("%g× **missed**", floor)
+	}
+	return fmt.Sprintf("%g×", floor)
+}
+
+func duration(ns float64) string {
+	for _, unit := range []string{"ns", "µs", "ms"} {
+		if ns < 999.5 {
+			return fmt.Sprintf("%.3g %s", ns, unit)
+		}
+		ns /= 1000
+	}
+	return fmt.Sprintf("%.3g s", ns)
+}
+
+func profile(ctx context.Context, rows []row, chosen *regexp.Regexp) {
+	file, err := os.Create(*cpuProfile)
+	must(err)
+	must(pprof.StartCPUProfile(file))
+	for _, r := range rows {
+		if chosen.MatchString(r.name) {
+			r.ours(ctx, 30*calibrate(ctx, r.ours))
+		}
+	}
+	pprof.StopCPUProfile()
+	must(file.Close())
+}
