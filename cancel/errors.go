@@ -38,7 +38,8 @@ func echoes(err, kind, cause error) bool {
 		}
 		switch err := err.(type) {
 		case *reason:
-			return carries(cause, err.cause)
+			// A token may be made from ctx, or from one of its ancestors.
+			return carries(cause, err.cause) || err.fromToken && echoes(err.cause, kind, cause)
 		case interface{ Unwrap() []error }:
 			members := err.Unwrap()
 			for _, member := range members {

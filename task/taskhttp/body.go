@@ -1,0 +1,84 @@
+package taskhttp
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cotask/cotask/task"
+)
+
+// ErrBodyConsumed matches the error of a request that would be sent a second time,
+// and whose body can be read only once.
+var ErrBodyConsumed = errors.New("taskhttp: the request's body has been sent already, and it has no GetBody")
+
+// A sharedBody stands in a request for its body, so that the tasks which share the
+// request agree on who reads it and who closes it.
+type sharedBody struct {
+	io.ReadCloser
+	tasks atomic.Int64 // those that have not ended
+	taken atomic.Bool
+}
+
+// sharing lets goroutines make tasks of one request at the same time.
+var sharing sync.Mutex
+
+// share counts one more task in, and returns nil if req has no body.
+func share(req *http.Request) *sharedBody {
+	sharing.Lock()
+	defer sharing.Unlock()
+	if req.Body == nil || req.Body == http.NoBody {
+		return nil
+	}
+	body, ok := req.Body.(*sharedBody)
+	if !ok {
+		body = &sharedBody{ReadCloser: req.Body}
+		req.Body = body
+	}
+	body.tasks.Add(1)
+	return body
+}
+
+func (b *sharedBody) take() bool { return b.taken.CompareAndSwap(false, true) }
+
+// leave closes the body if the last task ends and none has sent it.
+func (b *sharedBody) leave() {
+	if b.tasks.Add(-1) == 0 && b.take() {
+		_ = b.Close()
+	}
+}
+
+// A keptBody is a response body that holds a task.Keep.
+type keptBody struct {
+	ctx     context.Context
+	body    io.ReadCloser
+	release func()
+}
+
+func keepUntilClosed(ctx context.Context, body io.ReadCloser) io.ReadCloser {
+	kept := &keptBody{ctx, body, task.Keep(ctx)}
+	if w, ok := body.(io.Writer); ok { // 101 Switching Protocols
+		return struct {
+			*keptBody
+			io.Writer
+		}{kept, w}
+	}
+	return kept
+}
+
+func (b *keptBody) Read(p []byte) (int, error) {
+	n, err := b.body.Read(p)
+	if err != nil && err != io.EOF {
+		err = explain(b.ctx, err)
+	}
+	return n, err
+}
+
+// Close closes first: cancelling first would cost a reusable connection.
+func (b *keptBody) Close() error {
+	defer b.release()
+	return b.body.Close()
+}
