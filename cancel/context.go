@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,8 +25,13 @@ type Context struct {
 	parent context.Context
 	inputs *inputs // nil unless there is a deadline or a token
 
-	polled uint8 // how many lazy Contexts Err polls, this one included
-	relays bool  // a token here or above reaches std only by way of a goroutine
+	// polled is at most maxPolled. It counts this Context and the lazy ones
+	// directly above it, which is how many an Err may have to ask.
+	polled uint8
+
+	// relay is the nearest Context, at or above this one, with a token that is not
+	// a Source's. Such a token reaches it only by way of a goroutine, so Err polls.
+	relay *Context
 
 	mu     sync.Mutex                 // serialises the writes to the next two
 	reason atomic.Pointer[reason]     // set once, after std is cancelled
@@ -35,8 +41,8 @@ type Context struct {
 // inputs are watched from the start, unlike the parent: polling could not tell
 // which of two came first.
 type inputs struct {
-	deadline time.Time // zero if none; before the parent's
-	expired  *reason   // the cause at the deadline
+	deadline time.Time // zero if none
+	expired  *reason   // nil unless the deadline is before the parent's
 	tokens   []Token
 
 	timer *time.Timer   // guarded by Context.mu, as is stops
@@ -63,7 +69,7 @@ func (c *Context) Init(parent context.Context) {
 		} else {
 			c.polled = above.polled
 		}
-		c.relays = above.relays
+		c.relay = above.relay
 	}
 	c.polled++
 }
@@ -73,6 +79,7 @@ func (c *Context) Init(parent context.Context) {
 func (c *Context) SetTimeout(d time.Duration, cause error) {
 	deadline := time.Now().Add(d)
 	if earlier, ok := c.parent.Deadline(); ok && !deadline.Before(earlier) {
+		c.inputs = &inputs{deadline: earlier} // or Deadline would be linear in the depth
 		return
 	}
 	expired := &reason{kind: context.DeadlineExceeded, cause: cause, whole: true}
@@ -104,7 +111,9 @@ func (c *Context) AddTokens(tokens ...Token) {
 		if t.ctx != nil {
 			c.inputs.tokens = append(c.inputs.tokens, t)
 			c.inputs.stops = append(c.inputs.stops, t.notify(c))
-			c.relays = c.relays || t.source == nil
+			if t.source == nil {
+				c.relay = c
+			}
 		}
 	}
 	c.settleLocked(nil) // one may have fired already
@@ -128,6 +137,9 @@ func (c *Context) Cancel(cause error) bool {
 
 // Err implements context.Context.
 func (c *Context) Err() error {
+	if c.relay != nil && c.reason.Load() == nil {
+		c.relay.pollTokens()
+	}
 	if r := c.reason.Load(); r != nil {
 		return r.kind
 	}
@@ -135,7 +147,7 @@ func (c *Context) Err() error {
 	if std := c.std.Load(); std != nil {
 		watched = std.Context
 	}
-	if watched.Err() == nil && (!c.relays || c.firedInput() == nil) {
+	if watched.Err() == nil {
 		return nil
 	}
 	c.settle(nil)
@@ -143,6 +155,20 @@ func (c *Context) Err() error {
 		return r.kind
 	}
 	return nil // only under a parent whose Err is not stable
+}
+
+// pollTokens settles each relay, from c up, whose token has fired.
+func (c *Context) pollTokens() {
+	for c != nil {
+		if slices.ContainsFunc(c.inputs.tokens, func(t Token) bool { return t.ctx.Err() != nil }) {
+			c.settle(nil)
+		}
+		above, ok := c.parent.(*Context)
+		if !ok {
+			return
+		}
+		c = above.relay
+	}
 }
 
 // Done implements context.Context.
@@ -286,7 +312,7 @@ func (c *Context) makeStandard() *stdContext {
 	case r != nil:
 		std.Context, std.cancel = context.WithCancelCause(context.Background())
 		std.cancel(r.contextCause())
-	case c.inputs != nil && !c.inputs.deadline.IsZero():
+	case c.inputs != nil && c.inputs.expired != nil:
 		c.inputs.stop()
 		std.expireAt(c.parent, c.inputs.deadline, c.inputs.expired)
 	default:

@@ -1,13 +1,13 @@
 package promise
 
 import (
+	"cmp"
 	"context"
 	"runtime/pprof"
 	"sync"
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/list"
 )
 
@@ -81,6 +81,24 @@ func (f *Frame) Job() Job {
 	return f.binding.job
 }
 
+// Launched returns the nearest frame, at or above f, that has a Job or no parent.
+// f may be nil.
+func (f *Frame) Launched() *Frame {
+	const worthRemembering = 16 // or asking at each level would be quadratic
+	found, steps := f, 0
+	for ; found != nil && found.parent != nil && found.Job() == nil; steps++ {
+		if r := found.rare.Load(); r != nil && r.launched.Load() != nil {
+			found = r.launched.Load()
+		} else {
+			found = found.parent
+		}
+	}
+	if steps >= worthRemembering {
+		f.needRare().launched.Store(found)
+	}
+	return found
+}
+
 // Init prepares b to run job on the executor that its frame is bound to, or else
 // on the inherited one.
 func (b *Binding) Init(job Job, inherited executor.Executor) {
@@ -134,6 +152,7 @@ func (b *Binding) run() {
 }
 
 // Skip ends, on this goroutine, a job that will not be started.
+// That runs users' code, which must not hold up the other jobs.
 func (b *Binding) Skip(why error) {
 	defer b.resume(false)
 	b.job.Skip(why)
@@ -170,22 +189,13 @@ func (l *Lobby) leave(b *Binding) {
 }
 
 func (l *Lobby) withdrawAll() {
-	var withdrawn []*Binding
 	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.stop = nil // a latecomer starts a new watch, which fires at once
 	for b := l.queued.Pop(); b != nil; b = l.queued.Pop() {
 		if b.ticket.Withdraw() {
-			withdrawn = append(withdrawn, b)
+			// The cancellation may have yet to reach the job's own context.
+			go b.Skip(cmp.Or(cancel.Err(b.job.Context()), cancel.Err(l.ctx)))
 		}
 	}
-	l.stop = nil // a latecomer starts a new watch, which fires at once
-	l.mu.Unlock()
-
-	always.Each(len(withdrawn), func(i int) {
-		b := withdrawn[i]
-		why := cancel.Err(b.job.Context())
-		if why == nil { // the cancellation has yet to reach it
-			why = cancel.Err(l.ctx)
-		}
-		b.Skip(why)
-	})
 }

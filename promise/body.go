@@ -68,6 +68,13 @@ func (in Inner[T]) Split(p *Promise[T]) {
 	}
 }
 
+// Rejoin returns the result of a settled promise made by Split, as if Run had.
+func (in Inner[T]) Rejoin(p *Promise[T]) trycontainer.Try[T] {
+	in.frame.state.Or(p.frame.state.Load() & (discarded | withdrawn))
+	p.Deliver()
+	return p.result
+}
+
 // attempt ends the body inside the wrappers, so that each sees the errors of
 // the clean-ups, and a retry begins after them.
 func (in Inner[T]) attempt(ctx context.Context) trycontainer.Try[T] {
@@ -77,7 +84,7 @@ func (in Inner[T]) attempt(ctx context.Context) trycontainer.Try[T] {
 		final.stopWatch()
 		if !returned { // all that Promise.run will see is the Goexit
 			var failures Failures
-			failures.Add(ctx, outcomeOf(final.result))
+			failures.Add(ctx, Real(outcomeOf(final.result), ctx))
 			failures.Log(ctx)
 		}
 	}()
@@ -156,6 +163,7 @@ func (p *Promise[T]) wrapBinding() {
 	p.Wrap(func(ctx context.Context, inner Inner[T]) (result trycontainer.Try[T]) {
 		site := Locate(ctx)
 		if err := site.hop(newBinding(e), func() { result = inner.Run(ctx) }); err != nil {
+			inner.frame.state.Or(withdrawn)
 			return errorTry[T](NotStarted(err))
 		}
 		return result

@@ -24,29 +24,34 @@ type Failures struct {
 
 func isPanic(o Outcome) bool { return o.Unwound() && o.Err() != trycontainer.ErrGoexit }
 
-// Real returns err without the echoes of ctx's cancellation, which may leave
-// nil. It is low-level.
-func Real(ctx context.Context, err error) error {
-	if err == nil || ctx.Err() == nil {
-		return err
+// Real returns o without the errors that echo the cancellation of any of the
+// contexts, which may leave a success. It is low-level.
+//
+// A cancellation spreads from the top, and a body may be using a context from
+// further up than its own. So pass each, from the owner's down.
+func Real(o Outcome, contexts ...context.Context) Outcome {
+	err := o.Err()
+	if err == nil || o.Unwound() {
+		return o
 	}
-	isEcho := func(err error) bool { return cancel.Is(ctx, err) }
-	members := errlist.Flatten(err)
-	if !slices.ContainsFunc(members, isEcho) {
-		return err
+	for _, ctx := range contexts {
+		if ctx.Err() == nil {
+			continue
+		}
+		isEcho := func(err error) bool { return cancel.Is(ctx, err) }
+		if members := errlist.Flatten(err); slices.ContainsFunc(members, isEcho) {
+			err = errlist.Combine(slices.DeleteFunc(slices.Clone(members), isEcho)...)
+		}
 	}
-	return errlist.Combine(slices.DeleteFunc(slices.Clone(members), isEcho)...)
+	return errorTry[struct{}](err)
 }
 
-// Add records how something that ran under ctx ended, and reports whether that
-// was a real failure. A panic is logged unless Outcome, Log or Forget is called
-// within a second.
+// Add records o, and reports whether it is a failure. A panic is logged, under
+// ctx, unless Outcome, Log or Forget is called within a second.
 func (f *Failures) Add(ctx context.Context, o Outcome) bool {
 	err := o.Err()
-	if !o.Unwound() {
-		if err = Real(ctx, err); err == nil {
-			return false
-		}
+	if err == nil {
+		return false
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

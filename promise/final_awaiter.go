@@ -160,7 +160,7 @@ func (fa *FinalAwaiter[T]) fail(later Outcome) {
 		fa.result = trycontainer.Of(value, errlist.Combine(Explain(fa.ctx, err), later.Err()))
 	default:
 		var failures Failures
-		failures.Add(fa.ctx, outcomeOf(fa.result))
+		failures.Add(fa.ctx, Real(outcomeOf(fa.result), fa.ctx))
 		failures.Add(fa.ctx, later)
 		fa.result = failWith[T](failures.Outcome(fa.ctx))
 	}

@@ -35,6 +35,7 @@ const (
 	closed                       // too late for clean-ups
 	settled                      // the result is published
 	discarded                    // a value was not delivered
+	withdrawn                    // from the queue of an executor bound inside a modifier
 	anonymous                    // holds clean-ups, but is not a task
 	fatal                        // a panic ends the process
 )
@@ -43,9 +44,12 @@ const maxDepth = 100_000
 
 // rare holds what most tasks never need.
 type rare struct {
-	id   atomic.Uint64     // see Frame.id
-	home executor.Executor // see Frame.executor; set before the task is owned
-	kept keeps
+	id       atomic.Uint64     // see Frame.id
+	home     executor.Executor // see Frame.executor; set before the task is owned
+	kept     atomic.Pointer[keeps]
+	launched atomic.Pointer[Frame] // see Frame.Launched
+
+	settling sync.Once // for Resolve and Reject
 
 	mu       sync.Mutex // guards the rest
 	cleanups []func() error
@@ -73,7 +77,7 @@ func (f *Frame) Name() string { return f.name }
 func (f *Frame) Parent() *Frame { return f.parent }
 
 // Began reports whether a settled task's body began.
-func (f *Frame) Began() bool { return f.base != nil }
+func (f *Frame) Began() bool { return f.base != nil && f.state.Load()&withdrawn == 0 }
 
 // Settled reports whether the result has been published.
 func (f *Frame) Settled() bool { return f.state.Load()&settled != 0 }

@@ -7,87 +7,128 @@ import (
 	"sync"
 )
 
-// A keep is one call to Keep. The regions around it wait for its release, and
-// they and the frames around it release it if they fail.
-type keep struct {
-	mu      sync.Mutex
-	regions []*Region
-	frames  []*Frame
-}
-
-// keeps is the set of unreleased keeps inside a region or frame.
+// keeps is a node in the graph of unreleased Keeps. There is one for each call to
+// Keep, and one for each region and frame around it. A node is inside those above
+// it for as long as anything is inside it. Locks are taken from the bottom up.
 type keeps struct {
+	above  [2]*keeps // a frame's and a region's; either may be nil
+	region *Region   // nil unless this is a region's
+	isCall bool
+
 	mu     sync.Mutex
-	set    map[*keep]struct{}
+	inside map[*keeps]struct{}
 	closed bool // the region's owner has returned
 }
 
+// unkept stands for the keeps of a region that was closed with none.
+var unkept = &keeps{closed: true}
+
 // Keep is task.Keep. It is low-level.
 func Keep(ctx context.Context) (release func()) {
-	site := Locate(ctx)
-	k := new(keep)
-	for r := regionOf(ctx); r != nil; r = r.enclosing() {
-		k.regions = append(k.regions, r)
-	}
-	for f := site.frame; f != nil; f = f.parent {
-		k.frames = append(k.frames, f)
-	}
-
-	// A failure above may release k as soon as it is in one set.
-	k.mu.Lock()
+	k := &keeps{above: [2]*keeps{Locate(ctx).frame.keeps(), regionOf(ctx).keeps()}, isCall: true}
+	k.mu.Lock() // a failure above may release k as soon as it is in one node
 	defer k.mu.Unlock()
-	for _, r := range k.regions {
-		r.kept.add(k)
+	k.enterAbove()
+	return k.releaseAll
+}
+
+// keeps returns the node of f, which may be nil.
+func (f *Frame) keeps() *keeps {
+	if f == nil {
+		return nil
 	}
-	for _, f := range k.frames {
-		f.needRare().kept.add(k)
+	r := f.needRare()
+	if r.kept.Load() == nil {
+		r.kept.CompareAndSwap(nil, &keeps{above: [2]*keeps{f.parent.keeps()}})
 		f.state.Or(eventful)
 	}
-	return k.release
+	return r.kept.Load()
 }
 
-func (k *keep) release() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for _, r := range k.regions {
-		if r.kept.remove(k) {
-			r.signal.Cancel(errReturned)
+// keeps returns the node of r, which may be nil. It is inside the frame that
+// opened r, which is how the failure of that reaches a member with no ancestors.
+func (r *Region) keeps() *keeps {
+	if r == nil {
+		return nil
+	}
+	if r.kept.Load() == nil {
+		r.kept.CompareAndSwap(nil, &keeps{above: [2]*keeps{r.view.frame.keeps(), r.enclosing().keeps()}, region: r})
+	}
+	if k := r.kept.Load(); k != unkept {
+		return k
+	}
+	return nil
+}
+
+func (k *keeps) enterAbove() {
+	for _, above := range k.above {
+		if above != nil {
+			above.add(k)
 		}
 	}
-	for _, f := range k.frames {
-		f.needRare().kept.remove(k)
+}
+
+func (k *keeps) leaveAbove() {
+	for _, above := range k.above {
+		if above != nil {
+			above.remove(k)
+		}
 	}
-	k.regions, k.frames = nil, nil
 }
 
-func (ks *keeps) add(k *keep) {
-	ks.mu.Lock()
-	defer ks.mu.Unlock()
-	if ks.set == nil {
-		ks.set = make(map[*keep]struct{})
+func (k *keeps) add(in *keeps) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.inside == nil {
+		k.inside = make(map[*keeps]struct{})
+		k.enterAbove()
 	}
-	ks.set[k] = struct{}{}
+	k.inside[in] = struct{}{}
 }
 
-// remove reports whether k was the last thing that a closed region waited for.
-func (ks *keeps) remove(k *keep) bool {
-	ks.mu.Lock()
-	defer ks.mu.Unlock()
-	delete(ks.set, k)
-	return ks.closed && len(ks.set) == 0
+func (k *keeps) remove(in *keeps) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if delete(k.inside, in); k.inside == nil || len(k.inside) > 0 {
+		return
+	}
+	k.inside = nil
+	if k.closed {
+		k.region.signal.Cancel(errReturned)
+	}
+	k.leaveAbove()
 }
 
-func (ks *keeps) releaseAll() {
-	ks.mu.Lock()
-	all := slices.Collect(maps.Keys(ks.set))
-	ks.mu.Unlock()
-	for _, k := range all {
-		k.release()
+// close notes that the region's owner has returned, and reports whether nothing
+// keeps the region.
+func (k *keeps) close() bool {
+	if k == unkept {
+		return true
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.closed = true
+	return k.inside == nil
+}
+
+// releaseAll releases every Keep at or inside k, which may be nil.
+func (k *keeps) releaseAll() {
+	if k == nil || k == unkept {
+		return
+	}
+	k.mu.Lock()
+	if k.isCall {
+		k.leaveAbove()
+	}
+	inside := slices.Collect(maps.Keys(k.inside))
+	k.mu.Unlock()
+	for _, in := range inside {
+		in.releaseAll()
 	}
 }
 
 func (f *Frame) releaseKeeps() {
 	if r := f.rare.Load(); r != nil {
-		r.kept.releaseAll()
+		r.kept.Load().releaseAll()
 	}
 }

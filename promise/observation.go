@@ -6,7 +6,7 @@ import (
 )
 
 // A Tracer gives each task a span. Unlike Hooks, which add up, a context has one
-// Tracer, and what it adds to the context does not pile up with depth.
+// Tracer, and what it adds to the context is left behind by a hand-off.
 // It is low-level: see package tracing.
 type Tracer struct {
 	// Start begins a span. The returned context adds only values to ctx.
@@ -63,6 +63,9 @@ func (f *Frame) observe(s *Site) context.Context {
 	seen := &observation{info: Info{
 		ID: newID(), ParentID: f.parent.task().id(), Name: f.name, Executor: CurrentExecutor(), Depth: int(f.depth),
 	}}
+	if r := f.rare.Load(); r != nil && r.home != nil {
+		seen.info.Executor = r.home
+	}
 	f.seen = seen
 	f.state.Or(eventful)
 	if s.tracer != nil {
@@ -88,12 +91,12 @@ func (f *Frame) observe(s *Site) context.Context {
 func (o *observation) finishers() int { return len(o.started) + 1 }
 
 // finish makes the step'th call: the hooks newest first, and then the span.
-func (o *observation) finish(f *Frame, step int, outcome Outcome) {
+func (o *observation) finish(f *Frame, step int, ended Outcome) {
 	if i := len(o.started) - 1 - step; i >= 0 {
 		if finish := o.hooks[i].Finish; finish != nil {
-			finish(o.started[i], o.info, outcome.Err())
+			finish(o.started[i], o.info, ended.Err())
 		}
 	} else if o.span != nil {
-		o.span.End(f, o.info, outcome)
+		o.span.End(f, o.info, ended)
 	}
 }

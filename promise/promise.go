@@ -49,13 +49,14 @@ func (p *Promise[T]) Reject(err error) bool {
 }
 
 func (p *Promise[T]) settle(result trycontainer.Try[T]) bool {
-	if p.frame.state.Or(owned)&owned != 0 {
-		return false
-	}
-	p.result = result
-	p.frame.publish()
-	p.frame.wakeWaiters()
-	return true
+	r := p.frame.needRare()
+	first := false
+	r.settling.Do(func() { // the others wait, so that they too can read the result
+		first, p.result = true, result
+		p.frame.publish()
+		p.frame.wakeWaiters()
+	})
+	return first
 }
 
 // Await waits until p is settled and returns its result.

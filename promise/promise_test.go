@@ -134,3 +134,12 @@ func TestAnAwaiterAgainstCancellation(t *testing.T) {
 		}), context.Canceled, "withdrawn, and a stray wake is ignored")
 	})
 }
+
+func TestASettlementThatLosesCanReadTheResult(t *testing.T) {
+	for range 2000 {
+		p := promise.New[int]()
+		go p.Resolve(1)
+		p.Resolve(2)
+		require.NoError(t, p.Result().Err())
+	}
+}

@@ -3,6 +3,7 @@ package promise
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"github.com/cotask/cotask/cancel"
 )
@@ -13,15 +14,15 @@ import (
 type Region struct {
 	signal cancel.Context
 	view   view
-	outer  *Region // as view.region was in the context above
-	kept   keeps
+	outer  *Region               // as view.region was in the context above
+	kept   atomic.Pointer[keeps] // nil until there is a Keep, or unkept
 }
 
 // regionKey finds the innermost Region that can cancel a context.
 type regionKey struct{}
 
 var errReturned = cancel.Reason(context.Canceled, errors.New(
-	"the combinator, scope or modifier that made this context has returned; a result that still needs it must call task.Keep"))
+	"the call that this context was made for has returned; a result that still needs it must call task.Keep"))
 
 // Open derives r from s, and returns the site inside it.
 func (r *Region) Open(s *Site) Site {
@@ -47,17 +48,13 @@ func (r *Region) Signal() *cancel.Context { return &r.signal }
 
 // Close cancels r now or, if it is kept, once it no longer is.
 func (r *Region) Close() {
-	r.kept.mu.Lock()
-	r.kept.closed = true
-	free := len(r.kept.set) == 0
-	r.kept.mu.Unlock()
-	if free {
+	if r.kept.CompareAndSwap(nil, unkept) || r.kept.Load().close() {
 		r.signal.Cancel(errReturned)
 	}
 }
 
 // Release ends every Keep made inside r, whose results will not be delivered.
-func (r *Region) Release() { r.kept.releaseAll() }
+func (r *Region) Release() { r.kept.Load().releaseAll() }
 
 func (r *Region) enclosing() *Region {
 	if r.outer != nil {

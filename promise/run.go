@@ -68,7 +68,7 @@ func (p *Promise[T]) interrupted(ctx context.Context) {
 	var failures Failures
 	defer failures.Log(ctx)
 	if !errors.Is(p.result.Err(), ErrInterrupted) {
-		failures.Add(ctx, p.Outcome())
+		failures.Add(ctx, Real(p.Outcome(), ctx))
 	}
 	failures.Add(ctx, p.Discard())
 }
@@ -130,6 +130,10 @@ func (p *Promise[T]) Skip(s *Site, why error) Outcome {
 	p.finish(s.ctx, errorTry[T](NotStarted(why)))
 	return outcomeOf(p.result)
 }
+
+// Ended returns how a settled p ended: its Result, without ErrDiscarded.
+// It is low-level.
+func (p *Promise[T]) Ended() trycontainer.Try[T] { return p.result }
 
 // Outcome returns how a settled p ended. It is low-level.
 func (p *Promise[T]) Outcome() Outcome { return outcomeOf(p.result) }

@@ -72,6 +72,7 @@ func (s *Site) hop(b *Binding, fn func()) error {
 }
 
 // awaitFirstTurn leaves the turn in held if it was granted, even with an error.
+// Here and in hopBack the wait is deferred, so that it survives a hook's panic.
 func (s *Site) awaitFirstTurn(to *executor.Turn) error {
 	func() {
 		defer func() {

@@ -15,7 +15,7 @@ import (
 // Call the CancelFunc when the shielded work is done.
 //
 // Running out of grace is a failure of its own, and no echo of ctx's
-// cancellation, though the error matches that too.
+// cancellation. The error matches both that and context.DeadlineExceeded.
 func Shield(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	site := promise.Locate(ctx)
 	s := &shield{outer: ctx, grace: grace}
@@ -73,4 +73,5 @@ type graceError struct {
 func (e graceError) Error() string {
 	return fmt.Sprintf("%v of grace ran out after: %v", e.grace, e.after)
 }
-func (e graceError) Unwrap() error { return e.after }
+func (e graceError) Is(target error) bool { return target == context.DeadlineExceeded }
+func (e graceError) Unwrap() error        { return e.after }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
@@ -42,7 +44,7 @@ func (d *detached) Skip(why error)           { d.task.Skip(&d.site, why) }
 func (d *detached) Released()                {}
 
 func (d *detached) Settled() {
-	defer d.stopper.close()
+	d.stopper.lobby.Close()
 	d.task.Deliver()
 	reportOwnerless(d.Context(), d.Frame().Name(), d.task.Outcome())
 }
@@ -52,7 +54,7 @@ func reportOwnerless(ctx context.Context, name string, o promise.Outcome) {
 	if o.Unwound() && o.Err() != trycontainer.ErrGoexit {
 		report.Crash(o.Err())
 	}
-	if err := promise.Real(ctx, o.Err()); err != nil {
+	if err := promise.Real(o, ctx).Err(); err != nil {
 		report.Failure(ctx, name, err)
 	}
 }
@@ -69,16 +71,21 @@ func (t *Task[T]) Abandon() *Task[T] {
 	t.promise.Wrap(func(ctx context.Context, inner promise.Inner[T]) trycontainer.Try[T] {
 		a := &abandonable[T]{site: promise.Locate(ctx)}
 		inner.Split(&a.promise)
+		on := promise.CurrentExecutor()
+		a.queues = on != executor.Default()
 		a.lobby.Init(ctx)
-		a.Init(a, promise.CurrentExecutor())
+		a.Init(a, on)
 		a.Start(&a.lobby)
 
-		var zero T
-		if err := a.owner.Wait(&a.site, promise.OpAwait, a.decide); err != nil {
-			return trycontainer.Of(zero, err)
+		err := a.owner.Wait(&a.site, promise.OpAwait, a.decide)
+		if err == nil {
+			return inner.Rejoin(&a.promise)
 		}
-		v, _ := a.promise.Result().Get()
-		return trycontainer.WithValue(a.promise.Outcome(), v)
+		if a.queues && !a.begun.Swap(true) {
+			err = promise.NotStarted(err)
+		}
+		var zero T
+		return trycontainer.Of(zero, err)
 	})
 	return t
 }
@@ -90,6 +97,8 @@ type abandonable[T any] struct {
 	site    promise.Site
 	lobby   promise.Lobby
 	owner   promise.Waiter
+	queues  bool        // for an executor, and so can be withdrawn
+	begun   atomic.Bool // or it is too late to begin
 	decided atomic.Bool // the body has ended, or the owner has left
 	inTime  bool        // it was the former
 }
@@ -98,13 +107,19 @@ func (a *abandonable[T]) decide() bool { return a.decided.CompareAndSwap(false, 
 
 func (a *abandonable[T]) Context() context.Context { return a.site.Context() }
 func (a *abandonable[T]) Frame() *promise.Frame    { return a.promise.Frame() }
-func (a *abandonable[T]) Run()                     { a.promise.Run(&a.site) }
 func (a *abandonable[T]) Skip(why error)           { a.promise.Skip(&a.site, why) }
+
+func (a *abandonable[T]) Run() {
+	if a.begun.Swap(true) {
+		a.Skip(cancel.Err(a.Context()))
+	} else {
+		a.promise.Run(&a.site)
+	}
+}
 
 func (a *abandonable[T]) Settled() {
 	a.lobby.Close()
 	if a.inTime = a.decide(); a.inTime {
-		a.promise.Deliver()
 		a.owner.Queue()
 		return
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
@@ -154,5 +155,24 @@ func TestAValueRacingAbandonmentIsDeliveredOrDiscarded(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		assert.EqualValues(t, 500, accounted.Load())
+	})
+}
+
+func TestADetachedTasksContextOutlivesIt(t *testing.T) {
+	kept, err := task.New("t", func(ctx context.Context) (context.Context, error) { return ctx, nil }).Detach(t.Context()).Await(t.Context())
+	require.NoError(t, err)
+	assert.NoError(t, kept.Err())
+}
+
+func TestAbandonSaysWhenTheBodyNeverBeganOrItsValueWasDiscarded(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		on(ctx, t, executor.NewSerial("serial"), func(ctx context.Context) {
+			hog := task.NewVoid("hog", func(context.Context) error { time.Sleep(time.Minute); return nil }).Detach(ctx)
+			assert.ErrorIs(t, errOf(value(1).Abandon().Timeout(time.Second).Await(ctx)), task.ErrNotStarted)
+			require.NoError(t, errOf(hog.Await(ctx)))
+		})
+		dropped := failingCleanUp().Abandon()
+		assert.Same(t, errBoom, errOf(dropped.Await(ctx)))
+		assert.ErrorIs(t, dropped.Result().Err(), task.ErrDiscarded)
 	})
 }

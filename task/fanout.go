@@ -50,19 +50,26 @@ type work interface {
 // A policy decides what the end of one piece means for the others.
 type policy interface {
 	settled(g *fanout, i int, o promise.Outcome)
+
+	// cancel cancels the pieces that do not use the fanout's own context.
+	cancel(cause error)
 }
 
 // failFast cancels the rest at the first failure.
 type failFast struct{}
 
+func (failFast) cancel(error) {}
+
 func (failFast) settled(g *fanout, i int, o promise.Outcome) {
 	if o.Err() != nil && g.record(i, o) {
-		g.region.Signal().Cancel(siblingFailed(g.work.name(i), o))
+		g.cancelAll(siblingFailed(g.work.name(i), o))
 	}
 }
 
 // keepGoing cancels nobody.
 type keepGoing struct{}
+
+func (keepGoing) cancel(error) {}
 
 func (keepGoing) settled(g *fanout, i int, o promise.Outcome) {
 	if o.Unwound() {
@@ -98,9 +105,7 @@ func (g *fanout) join(op promise.Op) {
 
 func (g *fanout) cancelAll(cause error) {
 	g.region.Signal().Cancel(cause)
-	if c, ok := g.policy.(*contest); ok {
-		c.cancelLosers(cause)
-	}
+	g.policy.cancel(cause)
 }
 
 // take returns a piece that nobody has, and whether there was one.
@@ -120,12 +125,8 @@ func (g *fanout) ended(pieces int) {
 
 // record keeps what is real of a piece's failure, and reports whether any was.
 func (g *fanout) record(i int, o promise.Outcome) bool {
-	if !o.Unwound() {
-		// A body that uses the owner's context can see a cancellation that is
-		// still on its way down.
-		o = errorOutcome(promise.Real(g.outer.Context(), o.Err()))
-	}
-	return g.needFailures().Add(g.work.context(i), o)
+	ctx := g.work.context(i)
+	return g.needFailures().Add(ctx, promise.Real(o, g.outer.Context(), g.site.Context(), ctx))
 }
 
 func (g *fanout) needFailures() *promise.Failures {

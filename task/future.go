@@ -29,12 +29,10 @@ func (s *stopper) open(site *promise.Site) {
 	s.lobby.Init(s.region.Context())
 }
 
-func (s *stopper) close() {
-	s.lobby.Close()
-	s.region.Close()
-}
-
 // Start makes the task a member of s, as Scope.Go does, and returns its Future.
+//
+// So that it can be cancelled alone, the task has a context of its own, which ends
+// when it does. A result that still needs that context must call Keep.
 func (t *Task[T]) Start(s *Scope) *Future[T] {
 	if s == nil {
 		panicNil("Start", t.name(), "scope")
@@ -59,7 +57,7 @@ func (f *Future[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
 			return trycontainer.Of(zero, err)
 		}
 	}
-	return f.Result()
+	return f.task.promise.Ended()
 }
 
 func (f *Future[T]) wait(ctx context.Context) error {

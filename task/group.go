@@ -68,15 +68,16 @@ func (g *group) await(ctx context.Context, call string, op promise.Op) error {
 	default:
 		g.execute(op, g.bound)
 	}
-	outcome := g.conclude()
+	ended := g.conclude()
 	concluded = true
-	_, err = outcome.Raise()
+	_, err = ended.Raise()
 	return err
 }
 
 // refuse settles the tasks without running them.
 func (g *group) refuse(why error) {
-	g.needFailures().Add(g.outer.Context(), errorOutcome(why))
+	ctx := g.outer.Context()
+	g.needFailures().Add(ctx, promise.Real(errorOutcome(why), ctx))
 	g.skipUnsettled(why)
 }
 

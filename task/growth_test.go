@@ -27,8 +27,9 @@ type counting struct {
 	asked *atomic.Int64
 }
 
-func (c counting) Err() error        { c.asked.Add(1); return c.Context.Err() }
-func (c counting) Value(key any) any { c.asked.Add(1); return c.Context.Value(key) }
+func (c counting) Err() error                  { c.asked.Add(1); return c.Context.Err() }
+func (c counting) Deadline() (time.Time, bool) { c.asked.Add(1); return c.Context.Deadline() }
+func (c counting) Value(key any) any           { c.asked.Add(1); return c.Context.Value(key) }
 
 type countingError struct {
 	id    int
@@ -78,6 +79,26 @@ func TestTenTimesTheSizeIsAboutTenTimesTheWork(t *testing.T) {
 				}, task.Limit(1))
 			}
 			assert.Equal(t, failure(0), nest(traced(ctx), 0))
+		}},
+		"MapTry with failing items and clean-ups": {2000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
+			tries := task.MapTry(ctx, "m", 1, upTo(n), func(ctx context.Context, i int) (int, error) {
+				task.Defer(ctx, 0, func(context.Context) error { return failure(n + i) })
+				return 0, failure(i)
+			})
+			assert.ErrorIs(t, tries[0].Err(), failure(2*n-1))
+		}},
+		"Keep, Timeout and Join at each level under a token": {2000, func(t *testing.T, ctx context.Context, n int, _ func(int) error) {
+			var nest func(depth int) voidTask
+			nest = func(depth int) voidTask {
+				return task.NewVoid("level", func(ctx context.Context) error {
+					defer task.Keep(ctx)()
+					if depth == n {
+						return nil
+					}
+					return task.Join(ctx, nest(depth+1).Timeout(time.Hour))
+				})
+			}
+			assert.NoError(t, errOf(nest(1).CancelOn(cancel.FromContext(ctx)).Await(ctx)))
 		}},
 		"a failing clean-up at each traced level": {10_000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
 			var nest func(depth int) voidTask

@@ -57,6 +57,13 @@ func panics(d time.Duration, v any) intTask {
 	})
 }
 
+func failingCleanUp() intTask {
+	return task.New("t", func(ctx context.Context) (int, error) {
+		task.Defer(ctx, 0, func(context.Context) error { return errBoom })
+		return 7, nil
+	})
+}
+
 func forever(ctx context.Context) error { return task.Sleep(ctx, 1000*time.Hour) }
 func nothing(context.Context) error     { return nil }
 

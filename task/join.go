@@ -76,5 +76,5 @@ func AllTry[T any](ctx context.Context, tasks ...*Task[T]) []trycontainer.Try[T]
 
 func (t *Task[T]) deliver() trycontainer.Try[T] {
 	t.promise.Deliver()
-	return t.promise.Result()
+	return t.promise.Ended()
 }

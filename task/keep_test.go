@@ -85,6 +85,9 @@ func TestAFailureOrDiscardAroundAKeepReleasesIt(t *testing.T) {
 		"its parent fails": func(ctx context.Context, keep body) {
 			task.NewVoid("parent", func(ctx context.Context) error { return errors.Join(derivers["Join"](ctx, keep), errBoom) }).AwaitTry(ctx)
 		},
+		"a task fails around a Submit": func(ctx context.Context, keep body) {
+			task.NewVoid("parent", func(ctx context.Context) error { return errors.Join(derivers["Submit"](ctx, keep), errBoom) }).AwaitTry(ctx)
+		},
 		"its parent panics": func(ctx context.Context, keep body) {
 			task.NewVoid("parent", func(ctx context.Context) error { panic(derivers["Join"](ctx, keep)) }).AwaitTry(ctx)
 		},

@@ -48,12 +48,16 @@ func MapTry[A, B any](ctx context.Context, name string, limit int, in []A, fn fu
 	if whole.Err() == nil {
 		return tries
 	}
+	cleanups := whole.Err()
+	if len(errlist.Flatten(cleanups)) > 1 {
+		cleanups = fmt.Errorf("clean-ups: %w", cleanups) // so that the items share the list
+	}
 	for i, try := range tries {
 		switch v, err := try.Get(); {
 		case !m.began:
 			tries[i] = trycontainer.WithValue(whole, v)
 		case !try.Unwound():
-			tries[i] = trycontainer.Of(v, errlist.Combine(err, whole.Err()))
+			tries[i] = trycontainer.Of(v, errlist.Combine(err, cleanups))
 		}
 	}
 	return tries

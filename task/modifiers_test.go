@@ -230,10 +230,7 @@ func TestACleanUpThatOutlastsItsGraceIsAFailure(t *testing.T) {
 
 func TestAValueWhoseCleanUpFailsIsDiscarded(t *testing.T) {
 	var discarded []int
-	failing := task.New("t", func(ctx context.Context) (int, error) {
-		task.Defer(ctx, 0, func(context.Context) error { return errBoom })
-		return 7, nil
-	}).OnDiscard(func(v int) { discarded = append(discarded, v) })
+	failing := failingCleanUp().OnDiscard(func(v int) { discarded = append(discarded, v) })
 
 	values, err := task.All(t.Context(), failing)
 	assert.Nil(t, values)
@@ -241,4 +238,11 @@ func TestAValueWhoseCleanUpFailsIsDiscarded(t *testing.T) {
 	assert.Equal(t, []int{7}, discarded)
 	assert.ErrorIs(t, failing.Result().Err(), task.ErrDiscarded)
 	assert.ErrorIs(t, failing.Result().Err(), errBoom)
+}
+
+func TestErrDiscardedIsInTheResultAndNotInWhatAnAwaiterGets(t *testing.T) {
+	assert.Same(t, errBoom, task.AllTry(t.Context(), failingCleanUp())[0].Err())
+	assert.Same(t, errBoom, task.Scoped(t.Context(), func(ctx context.Context, s *task.Scope) error {
+		return errOf(failingCleanUp().Start(s).Await(ctx))
+	}))
 }

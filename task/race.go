@@ -140,8 +140,8 @@ func (c *contest) judge(g *fanout, i int, o promise.Outcome, failed bool) (cause
 	return cause
 }
 
-// cancelLosers decides the contest, if nothing has, and cancels all but the winners.
-func (c *contest) cancelLosers(cause error) {
+// cancel decides the contest, if nothing has, and cancels all but the winners.
+func (c *contest) cancel(cause error) {
 	c.mu.Lock()
 	c.decided = true
 	c.mu.Unlock()

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/multierr"
 
+	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
 )
@@ -149,5 +150,18 @@ func TestAPermanentErrorEndsEveryRaceAtOnce(t *testing.T) {
 		assert.Same(t, notFound, errOf(task.Any(ctx, after(time.Second, 0, notFound), after(time.Hour, 1, nil))))
 		assert.Same(t, notFound, errOf(task.Quorum(ctx, 1, after(time.Second, 0, notFound), after(time.Hour, 1, nil))))
 		assert.Equal(t, 3*time.Second, elapsed())
+	})
+}
+
+func TestATaskWithdrawnFromALostRaceIsNoFailure(t *testing.T) {
+	on(t.Context(), t, executor.NewSerial("serial"), func(ctx context.Context) {
+		slowToCancel := task.New("wide", func(ctx context.Context) (int, error) {
+			for range 5000 {
+				_, stop := context.WithCancel(ctx)
+				defer stop()
+			}
+			return 0, forever(ctx)
+		})
+		assert.Same(t, errBoom, errOf(task.Race(ctx, slowToCancel, after(0, 0, errBoom), value(1), value(2))))
 	})
 }

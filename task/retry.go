@@ -56,7 +56,7 @@ func (t *Task[T]) Retry(p RetryPolicy) *Task[T] {
 			case err == nil || result.Unwound():
 				return result
 			case cancel.Is(ctx, err):
-				return trycontainer.Of(v, errlist.Combine(previous, err))
+				return trycontainer.Of(v, errlist.Combine(previous, promise.Explain(ctx, err)))
 			case attempt == p.MaxAttempts || !p.retries(err):
 				return result
 			}

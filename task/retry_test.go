@@ -161,3 +161,14 @@ func TestRetryMisusePanics(t *testing.T) {
 	assert.PanicsWithValue(t, `task: Retry on task "value" with a negative delay`, func() { value(1).Retry(task.RetryPolicy{MaxAttempts: 1, MaxDelay: -1}) })
 	assert.PanicsWithValue(t, `task: OrElse for "value" with a nil function`, func() { value(1).OrElse(nil) })
 }
+
+func TestARetryCutShortStillCarriesTheCause(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		steps := []intTask{after(0, 0, errBoom), bare("second")}
+		_, err := task.New("flaky", func(ctx context.Context) (int, error) {
+			defer func() { steps = steps[1:] }()
+			return steps[0].Await(ctx)
+		}).Retry(task.RetryPolicy{MaxAttempts: 9}).Timeout(time.Minute).Await(ctx)
+		assert.EqualError(t, err, `boom; context deadline exceeded: task "flaky" timed out after 1m0s`)
+	})
+}

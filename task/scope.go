@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -116,11 +117,11 @@ func (s *Scope) runBody(ctx context.Context, body func(context.Context, *Scope) 
 	defer func() {
 		if !joined { // Goexit, or a panic in a hook
 			defer s.failures.Log(ctx)
-			s.join(&s.site)
+			s.join(s.close(), &s.site)
 		}
 	}()
 	s.callBody(ctx, body)
-	s.join(&s.site)
+	s.join(s.close(), &s.site)
 	joined = true
 	_, err := s.conclude().Raise()
 	return err
@@ -166,8 +167,8 @@ func (s *Scope) Go(name string, body func(context.Context) error) {
 func (s *Scope) Cancel(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if cause != nil && !s.finished {
-		s.failures.Add(s.region.Context(), errorOutcome(cause))
+	if ctx := s.region.Context(); cause != nil && (!s.finished || s.body != nil) {
+		s.failures.Add(ctx, promise.Real(errorOutcome(cause), ctx))
 	}
 	if s.region.Signal().Cancel(cause) {
 		s.orderly = cause == nil
@@ -175,16 +176,18 @@ func (s *Scope) Cancel(cause error) {
 }
 
 // Wait closes the scope to submissions from outside, and waits for the members,
-// those that they add included. It may be repeated. It panics in a member.
+// those that they add included. It may be repeated. It panics in a member,
+// and in onError.
 //
 // Cancellation: Wait is no safe point. When ctx ends it cancels the members and
 // still waits, and its error says how many that cut off. Give it a deadline for a
 // graceful shutdown.
 func (s *Scope) Wait(ctx context.Context) error {
 	site := promise.Locate(ctx)
-	if m := s.memberAt(&site); m != nil && m != s.body && !m.Frame().Settled() {
+	if m := s.caller(&site); m != nil && (!m.Frame().Settled() || m == running.Get()) {
 		panic(fmt.Sprintf("task: Scope.Wait in member %q, which would wait for itself", m.Frame().Name()))
 	}
+	w := s.close() // first, so that no member can slip in after the cut
 	cutOff := func() { s.region.Signal().Cancel(cancel.Err(ctx)) }
 	if ctx.Err() != nil {
 		s.ifBusy(cutOff)
@@ -194,7 +197,7 @@ func (s *Scope) Wait(ctx context.Context) error {
 	if s.body == nil {
 		defer s.region.Close()
 	}
-	s.join(&site)
+	s.join(w, &site)
 	_, err := s.conclude().Raise()
 	return err
 }
@@ -219,16 +222,21 @@ func (s *Scope) Stats() executor.Stats {
 	return executor.Stats{Running: s.placed, Queued: s.queue.Len()}
 }
 
-// join waits until every member is wholly over.
-func (s *Scope) join(site *promise.Site) {
-	defer s.lobby.Close()
+// close refuses outsiders from now on, and returns a wait for join.
+func (s *Scope) close() *scopeWait {
 	w := new(scopeWait)
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.closing = true
-	s.turnAway(func(w *scopeWait) bool { return w.from == nil })
+	s.turnAway(func(w *scopeWait) bool { return !w.inside })
 	s.joiners.Push(&w.node, w)
 	s.releaseJoiners()
-	s.mu.Unlock()
+	return w
+}
+
+// join waits until every member is wholly over.
+func (s *Scope) join(w *scopeWait, site *promise.Site) {
+	defer s.lobby.Close()
 	w.Join(site, promise.OpScope, func() { s.region.Signal().Cancel(errOwnerUnwound) })
 }
 
@@ -258,11 +266,13 @@ func (s *Scope) conclude() promise.Outcome {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case s.cutOff == 0:
+	if s.cutOff == 0 {
 		return errorOutcome(nil)
-	case s.body != nil:
-		return errorOutcome(cancel.Err(ctx))
 	}
-	return errorOutcome(fmt.Errorf("%d of the scope's members were cut off: %w", s.cutOff, cancel.Err(ctx)))
+	// A member may have seen the parent's cancellation before the scope has.
+	why := cmp.Or(cancel.Err(ctx), cancel.Err(s.region.Signal().Parent()))
+	if s.body == nil {
+		why = fmt.Errorf("%d of the scope's members were cut off: %w", s.cutOff, why)
+	}
+	return errorOutcome(why)
 }

@@ -231,3 +231,14 @@ func TestACancelledLenderGoesOnAtOnceOverTheLimit(t *testing.T) {
 		}, task.Limit(1)))
 	})
 }
+
+func TestAMemberWithACapturedContextStillLendsItsPlace(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		assert.NoError(t, task.Scoped(ctx, func(ctx context.Context, s *task.Scope) error {
+			s.Go("member", func(context.Context) error {
+				return errors.Join(s.Submit(ctx, "t", nothing), errOf(value(1).Start(s).Await(ctx)))
+			})
+			return nil
+		}, task.Limit(1)))
+	})
+}

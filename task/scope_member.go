@@ -3,11 +3,8 @@ package task
 import (
 	"context"
 	"fmt"
-	"sync"
 
-	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/list"
-	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task/tracing"
 )
@@ -21,7 +18,7 @@ type member struct {
 	stopper *stopper // nil unless the member has a Future
 	place   *place   // nil unless the scope has a limit
 
-	// late is set if the member still counts as unsettled after Settled.
+	// late is set if onError has to hear of the member, which is unsettled until then.
 	late bool
 }
 
@@ -92,8 +89,19 @@ func (m *member) start() {
 
 func (m *member) Context() context.Context { return m.site.Context() }
 func (m *member) Frame() *promise.Frame    { return m.task.Frame() }
-func (m *member) Run()                     { m.task.Run(&m.site) }
 func (m *member) Skip(why error)           { m.task.Skip(&m.site, why) }
+
+// running is the member that each goroutine runs, or reports for. A member may
+// use a captured outer context, as errgroup's functions must.
+var running gls.Table[member]
+
+func (m *member) Run() {
+	if gls.Fast || m.place != nil { // else only a misuse goes unnoticed
+		running.Set(m)
+		defer running.Clear()
+	}
+	m.task.Run(&m.site)
+}
 
 func (m *member) Settled() {
 	s := m.scope
@@ -102,7 +110,8 @@ func (m *member) Settled() {
 		m.late = s.judge(m, o)
 	}
 	if m.stopper != nil {
-		m.stopper.close()
+		m.stopper.lobby.Close()
+		m.stopper.region.Close()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -129,36 +138,34 @@ func (m *member) Released() {
 		s.releaseJoiners()
 	}()
 	if m.late {
+		running.Set(m)
+		defer running.Clear()
 		s.reporter.drain()
 	}
 }
 
 // judge deals with a member, or the body, that did not succeed. It returns true
-// if there is now something for the reporter to drain.
-func (s *Scope) judge(m *member, o promise.Outcome) (reported bool) {
-	name, err := m.Frame().Name(), o.Err()
-	if !o.Unwound() {
-		// From the top, as a cancellation may still be on its way down.
-		err = promise.Real(s.region.Context(), promise.Real(s.region.Signal().Parent(), err))
-		if m.stopper != nil {
-			err = promise.Real(m.Context(), err)
-		}
+// if it has given the reporter something to drain.
+func (s *Scope) judge(m *member, o promise.Outcome) bool {
+	own := s.region.Context()
+	if m.stopper != nil {
+		own = m.Context()
 	}
-	switch {
-	case err == nil:
-		if err = o.Err(); !s.countEcho(m) || s.reporter == nil {
-			return false
-		}
-	case s.reporter == nil:
-		if !o.Unwound() {
-			o = errorOutcome(err)
-		}
-		s.failures.Add(context.Background(), o)
-		s.region.Signal().Cancel(siblingFailed(name, o))
+	name, failure := m.Frame().Name(), promise.Real(o, s.region.Signal().Parent(), s.region.Context(), own)
+	isEcho := failure.Err() == nil
+	if isEcho && !s.countEcho(m) {
 		return false
 	}
-	s.reporter.add(name, err)
-	return true
+	switch {
+	case s.reporter != nil && isEcho:
+		s.reporter.add(name, o)
+	case s.reporter != nil:
+		s.reporter.add(name, failure)
+	case !isEcho:
+		s.failures.Add(own, failure)
+		s.region.Signal().Cancel(siblingFailed(name, failure))
+	}
+	return s.reporter != nil
 }
 
 // countEcho notes a member that a cancellation stopped, and reports whether
@@ -176,9 +183,9 @@ func (s *Scope) countEcho(m *member) bool {
 	return true
 }
 
-// memberAt returns the member of s, or its body, that the code at site is part of.
-func (s *Scope) memberAt(site *promise.Site) *member {
-	for f := site.Frame(); f != nil; {
+// memberAt returns the member of s, or its body, that f is part of. f may be nil.
+func (s *Scope) memberAt(f *promise.Frame) *member {
+	for f = f.Launched(); f != nil; f = f.Launched() {
 		m, isMember := f.Job().(*member)
 		switch {
 		case isMember && m.scope == s:
@@ -193,64 +200,15 @@ func (s *Scope) memberAt(site *promise.Site) *member {
 	return nil
 }
 
-// A reporter calls onError one failure at a time. Whoever finds it idle makes the
-// calls, for the others too. A mutex would stop synctest's clock if onError slept.
-type reporter struct {
-	scope   *Scope
-	onError func(name string, err error)
-
-	mu       sync.Mutex
-	pending  list.List[failure]
-	draining bool
-}
-
-type failure struct {
-	node list.Node[failure]
-	name string
-	err  error
-}
-
-func (r *reporter) add(name string, err error) {
-	f := &failure{name: name, err: err}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.pending.Push(&f.node, f)
-}
-
-func (r *reporter) drain() {
-	r.mu.Lock()
-	busy := r.draining
-	r.draining = true
-	r.mu.Unlock()
-	if busy {
-		return
-	}
-	always.While(func() bool {
-		r.mu.Lock()
-		f := r.pending.Pop()
-		r.draining = f != nil
-		r.mu.Unlock()
-		if f != nil {
-			r.call(f)
+// caller returns the member of s that a wait at site would hold up, or nil.
+func (s *Scope) caller(site *promise.Site) *member {
+	if onThisGoroutine := running.Get(); onThisGoroutine != nil {
+		if m := s.memberAt(onThisGoroutine.Frame()); m != nil && m != s.body {
+			return m
 		}
-		return f != nil
-	})
-}
-
-// call makes a panic in onError the scope's own, for Wait to raise.
-func (r *reporter) call(f *failure) {
-	ctx := r.scope.region.Context()
-	if r.onError == nil {
-		report.Failure(ctx, f.name, f.err)
-		return
 	}
-	returned := false
-	defer func() {
-		if !returned {
-			r.scope.failures.Add(ctx, r.scope.site.Recovered(recover()))
-			report.Failure(ctx, f.name, f.err)
-		}
-	}()
-	r.onError(f.name, f.err)
-	returned = true
+	if m := s.memberAt(site.Frame()); m != s.body {
+		return m
+	}
+	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/promise"
 )
@@ -37,7 +36,8 @@ type scopeWait struct {
 	node list.Node[scopeWait]
 	line *list.List[scopeWait] // the list that node is in
 
-	from      *member // the member or body that waits; nil for an outsider
+	from      *member // the member that waits, if it is one
+	inside    bool    // the context is a member's or the body's
 	lends     bool
 	submitted *member // until it is accepted
 }
@@ -194,17 +194,14 @@ func (s *Scope) stopWatching() {
 
 // withdrawAll empties the queue of a cancelled scope. It takes the lock itself.
 func (s *Scope) withdrawAll() {
+	why := cancel.Err(s.region.Context())
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.stopWatch = nil // a latecomer starts a new watch, which fires at once
 	s.turnAway(func(*scopeWait) bool { return true })
-	withdrawn := make([]*member, s.queue.Len())
-	for i := range withdrawn {
-		withdrawn[i] = s.queue.Pop()
+	for m := s.queue.Pop(); m != nil; m = s.queue.Pop() {
+		go m.Binding.Skip(why)
 	}
-	s.mu.Unlock()
-
-	why := cancel.Err(s.region.Context())
-	always.Each(len(withdrawn), func(i int) { withdrawn[i].Binding.Skip(why) })
 }
 
 // withdraw takes a cancelled member out of the queue, if it is there.
@@ -224,8 +221,8 @@ func (s *Scope) awaitMember(site *promise.Site, m *member) (waited bool, err err
 	if m.place == nil {
 		return false, nil
 	}
-	w := &scopeWait{from: s.memberAt(site)}
-	if w.from == nil || w.from == s.body {
+	w := &scopeWait{from: s.caller(site)}
+	if w.from == nil {
 		return false, nil
 	}
 	s.mu.Lock()

@@ -19,21 +19,21 @@ func (s *Scope) Submit(ctx context.Context, name string, body func(context.Conte
 	m := newVoidMember("Scope.Submit", name, body)
 	s.mustBeUsable("Submit", m)
 	site, err := enter(ctx, promise.OpSubmit)
-	from := s.memberAt(&site)
+	inside := s.memberAt(site.Frame()) != nil
 	if err == nil {
-		err = s.submit(&site, from, m)
+		err = s.submit(&site, inside, m)
 	}
-	return s.explainRefusal(site.Context(), from, err)
+	return s.explainRefusal(site.Context(), inside, err)
 }
 
-func (s *Scope) submit(site *promise.Site, from, m *member) error {
-	s.prepare(site, from, m)
+func (s *Scope) submit(site *promise.Site, inside bool, m *member) error {
+	s.prepare(site, inside, m)
 	s.mu.Lock()
-	if err := s.offer(from, m); err != ErrScopeFull {
+	if err := s.offer(inside, m); err != ErrScopeFull {
 		s.mu.Unlock()
 		return err
 	}
-	w := &scopeWait{from: from, submitted: m}
+	w := &scopeWait{from: s.caller(site), inside: inside, submitted: m}
 	w.enter(&s.submitters)
 	s.watch()
 	s.lend(w, nil)
@@ -54,24 +54,24 @@ func (s *Scope) TrySubmit(ctx context.Context, name string, body func(context.Co
 	m := newVoidMember("Scope.TrySubmit", name, body)
 	s.mustBeUsable("TrySubmit", m)
 	site := locate(ctx)
-	from := s.memberAt(&site)
-	s.prepare(&site, from, m)
+	inside := s.memberAt(site.Frame()) != nil
+	s.prepare(&site, inside, m)
 	s.mu.Lock()
-	err := s.offer(from, m)
+	err := s.offer(inside, m)
 	s.mu.Unlock()
-	return s.explainRefusal(context.Background(), from, err)
+	return s.explainRefusal(context.Background(), inside, err)
 }
 
-func (s *Scope) prepare(site *promise.Site, from, m *member) {
-	m.scope, m.site = s, site.HandOff(&s.region, from == nil)
+func (s *Scope) prepare(site *promise.Site, inside bool, m *member) {
+	m.scope, m.site = s, site.HandOff(&s.region, !inside)
 	m.Frame().Claim()
 	m.Init(m, promise.CurrentExecutor())
 }
 
 // offer accepts m if it can. s.mu is held.
-func (s *Scope) offer(from, m *member) error {
+func (s *Scope) offer(inside bool, m *member) error {
 	switch {
-	case s.finished || s.closing && from == nil || s.region.Signal().Err() != nil:
+	case s.finished || s.closing && !inside || s.region.Signal().Err() != nil:
 		return ErrScopeClosed
 	case !s.hasRoom():
 		return ErrScopeFull
@@ -83,7 +83,7 @@ func (s *Scope) offer(from, m *member) error {
 // explainRefusal makes the error of a cancelled scope match ErrScopeClosed. For a
 // caller that shares the cancellation it is also an echo, which can be returned
 // without burying the failure behind it.
-func (s *Scope) explainRefusal(ctx context.Context, from *member, err error) error {
+func (s *Scope) explainRefusal(ctx context.Context, inside bool, err error) error {
 	if err == nil || s.region.Signal().Err() == nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (s *Scope) explainRefusal(ctx context.Context, from *member, err error) err
 		return err
 	case ctx.Err() != nil:
 		return closedError{cancel.Err(ctx)}
-	case from != nil:
+	case inside:
 		return closedError{cancel.Err(s.region.Context())}
 	}
 	return err

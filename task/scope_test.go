@@ -377,3 +377,89 @@ func TestScopeMisusePanicsNameTheCall(t *testing.T) {
 		})
 	}))
 }
+
+func TestWaitInAMemberOrInOnErrorPanicsWhicheverContextIsPassed(t *testing.T) {
+	testkit.Logs(t)
+	var s *task.Scope
+	s = task.NewScope(t.Context(), func(_ string, err error) {
+		assert.ErrorContains(t, err, "Scope.Wait in member")
+		_ = s.Wait(t.Context())
+	}, task.Limit(1))
+	s.Go("t", func(context.Context) error { return s.Wait(t.Context()) })
+	assert.Contains(t, raised(func() { _ = s.Wait(t.Context()) }), "Scope.Wait in member")
+}
+
+func TestASubmissionRacingAnExpiredWaitIsRefusedOrCutOff(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		elapsed, expired := stopwatch(), cancelledAfter(ctx, t, 0)
+		for range 2000 {
+			s := task.NewScope(ctx, func(string, error) {})
+			go func() { _ = s.TrySubmit(ctx, "t", forever) }()
+			_ = s.Wait(expired)
+		}
+		assert.Zero(t, elapsed())
+	})
+}
+
+// A foreignContext is one that package context can follow only with a goroutine.
+type foreignContext struct{ context.Context }
+
+func (foreignContext) Value(any) any { return nil }
+
+func TestAMemberThatSeesTheParentsCancellationFirstIsStillCutOff(t *testing.T) {
+	for range 200 {
+		ctx, stop := context.WithCancel(t.Context())
+		require.ErrorIs(t, task.Scoped(foreignContext{ctx}, func(own context.Context, s *task.Scope) error {
+			own.Done()
+			s.Go("t", func(context.Context) error { stop(); return ctx.Err() })
+			return nil
+		}), context.Canceled)
+		stop()
+	}
+}
+
+func TestOneWithdrawalDoesNotHoldUpTheNext(t *testing.T) {
+	for _, queue := range []string{"limit", "executor", "executor under a modifier"} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			var h heard
+			limit := task.NoLimit
+			if queue == "limit" {
+				limit = 1
+			}
+			s := task.NewScope(ctx, h.onError, task.Limit(limit))
+			s.Go("holder", forever)
+			var ending sync.WaitGroup
+			ending.Add(2)
+			for range 2 {
+				queued := value(1).Finally(func(trycontainer.Try[int]) { ending.Done(); ending.Wait() }).On(executor.NewManual())
+				if strings.HasSuffix(queue, "modifier") {
+					queued.Timeout(time.Hour)
+				}
+				queued.Start(s)
+			}
+			s.Cancel(nil)
+			require.NoError(t, s.Wait(ctx))
+			assert.Equal(t, "value:withdrawn value:withdrawn", h.String(), queue)
+		})
+	}
+}
+
+func TestAPanicBehindASlowOnErrorIsLogged(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		logs := testkit.Logs(t)
+		s := task.NewScope(ctx, func(string, error) { time.Sleep(time.Hour) })
+		panics(0, "prompt").Start(s)
+		panics(time.Second, "held up").Start(s)
+		require.NoError(t, s.Wait(ctx))
+		require.Len(t, logs.Entries(), 1)
+		assert.Contains(t, logs.String(), "panic: held up")
+	})
+}
+
+func TestTheBodyMayWaitAndThenCancel(t *testing.T) {
+	assert.Same(t, errBoom, task.Scoped(t.Context(), func(ctx context.Context, s *task.Scope) error {
+		s.Go("t", nothing)
+		defer s.Cancel(errBoom)
+		return s.Wait(ctx)
+	}))
+}

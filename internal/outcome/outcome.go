@@ -49,10 +49,10 @@ func kindOf(err error) Kind {
 		return Panic
 	}
 	for ; err != nil; err = errors.Unwrap(err) {
-		switch {
-		case matches(err, context.DeadlineExceeded):
-			return Timeout
-		case matches(err, context.Canceled):
+		if matches(err, context.DeadlineExceeded) || matches(err, context.Canceled) {
+			if errors.Is(err, context.DeadlineExceeded) { // which may be the cause
+				return Timeout
+			}
 			return Canceled
 		}
 		if joined, ok := err.(interface{ Unwrap() []error }); ok {

@@ -67,7 +67,7 @@ func TestASpanIsAChildOfTheSpanInItsOwnersContext(t *testing.T) {
 	_, err := task.NewVoid("parent", func(ctx context.Context) error {
 		ctx, own := trace.SpanFromContext(ctx).TracerProvider().Tracer("user").Start(ctx, "user's")
 		defer own.End()
-		return task.Join(ctx, sleeper("child", 0, nil).Timeout(time.Hour).On(executor.NewSerial("db")))
+		return task.Join(ctx, sleeper("child", 0, nil).On(executor.NewSerial("db")).Timeout(time.Hour))
 	}).Await(ctx)
 	require.NoError(t, err)
 
@@ -109,6 +109,10 @@ func TestOutcomes(t *testing.T) {
 		"own timeout":       {sleeper("t", time.Hour, nil).Timeout(time.Second), "timeout", "timeout"},
 		"parent's deadline": {sleeper("t", time.Hour, nil), "timeout", "timeout"},
 		"own token":         {sleeper("t", time.Hour, nil).CancelOn(fired.Token()), "canceled", ""},
+		"grace ran out": {task.NewVoid("t", func(ctx context.Context) error {
+			task.Defer(ctx, 0, func(ctx context.Context) error { return task.Sleep(ctx, time.Hour) })
+			return nil
+		}).CancelOn(fired.Token()), "timeout", "timeout"},
 		"error and echo":    {sleeper("t", 0, errors.Join(context.Canceled, &fs.PathError{Err: errBoom})), "error", "*errors.joinError"},
 		"wrapped error":     {sleeper("t", 0, fmt.Errorf("open: %w", &fs.PathError{Err: errBoom})), "error", "*fs.PathError"},
 		"panic":             {task.NewVoid("t", func(context.Context) error { panic(context.Canceled) }), "panic", "panic"},
