@@ -8,15 +8,23 @@ PLATFORMS     := linux/arm64 linux/386 darwin/arm64 windows/amd64 wasip1/wasm
 # each runs a command in every module.
 each = @set -e; for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)); done
 
-.PHONY: demo test lint vet bench
+.PHONY: demo gateway test soak lint vet bench
 
 demo:
 	go run ./examples/treehash $(ARGS)
+
+gateway:
+	go -C examples/gateway run . $(ARGS)
 
 test:
 	go test -race -cpu 1,2,8 ./...
 	go test -tags purego ./...
 	go -C bench test -race ./...
+	go -C examples/gateway test -race ./...
+
+# make test has short forms of these.
+soak:
+	go -C examples/gateway test -run TestSoak -v -timeout 10m . -soak 100000
 
 lint:
 	$(call each,go mod tidy -diff)

@@ -108,6 +108,7 @@ func (fa *FinalAwaiter[T]) publish(p *Promise[T]) {
 		}
 	}
 	fa.frame.publish()
+	fa.frame.leaveKeeps()
 }
 
 // resume is the last step for a task with a goroutine of its own. The owner

@@ -9,10 +9,11 @@ import (
 
 // keeps is a node in the graph of unreleased Keeps. There is one for each call to
 // Keep, and one for each region and frame around it. A node is inside those above
-// it for as long as anything is inside it. Locks are taken from the bottom up.
+// it while anything is inside it. Locks are taken from the bottom up.
 type keeps struct {
 	above  [2]*keeps // a frame's and a region's; either may be nil
 	region *Region   // nil unless this is a region's
+	frame  *Frame    // nil unless this is a frame's
 	isCall bool
 
 	mu     sync.Mutex
@@ -39,7 +40,7 @@ func (f *Frame) keeps() *keeps {
 	}
 	r := f.needRare()
 	if r.kept.Load() == nil {
-		r.kept.CompareAndSwap(nil, &keeps{above: [2]*keeps{f.parent.keeps()}})
+		r.kept.CompareAndSwap(nil, &keeps{above: [2]*keeps{f.parent.keeps()}, frame: f})
 		f.state.Or(eventful)
 	}
 	return r.kept.Load()
@@ -89,7 +90,10 @@ func (k *keeps) add(in *keeps) {
 func (k *keeps) remove(in *keeps) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if delete(k.inside, in); k.inside == nil || len(k.inside) > 0 {
+	delete(k.inside, in)
+
+	// A running frame stays, or a Keep at each level would climb to the root each time.
+	if k.inside == nil || len(k.inside) > 0 || k.frame != nil && !k.frame.Settled() {
 		return
 	}
 	k.inside = nil
@@ -130,5 +134,12 @@ func (k *keeps) releaseAll() {
 func (f *Frame) releaseKeeps() {
 	if r := f.rare.Load(); r != nil {
 		r.kept.Load().releaseAll()
+	}
+}
+
+// leaveKeeps lets the node of a settled frame go, if nothing is inside it.
+func (f *Frame) leaveKeeps() {
+	if r := f.rare.Load(); r != nil && r.kept.Load() != nil {
+		r.kept.Load().remove(nil)
 	}
 }

@@ -100,6 +100,18 @@ func TestTenTimesTheSizeIsAboutTenTimesTheWork(t *testing.T) {
 			}
 			assert.NoError(t, errOf(nest(1).CancelOn(cancel.FromContext(ctx)).Await(ctx)))
 		}},
+		"a brief Keep at each level": {5000, func(t *testing.T, ctx context.Context, n int, _ func(int) error) {
+			var nest func(depth int) voidTask
+			nest = func(depth int) voidTask {
+				return task.NewVoid("level", func(ctx context.Context) error {
+					if task.Keep(ctx)(); depth == n {
+						return nil
+					}
+					return errOf(nest(depth + 1).Await(ctx))
+				})
+			}
+			assert.NoError(t, errOf(nest(1).Await(ctx)))
+		}},
 		"a failing clean-up at each traced level": {10_000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
 			var nest func(depth int) voidTask
 			nest = func(depth int) voidTask {

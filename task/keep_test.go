@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
 )
@@ -119,4 +120,17 @@ func TestAFailureOrDiscardAroundAKeepReleasesIt(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestReleasedKeepsLeaveNothingInALongLivedTask(t *testing.T) {
+	on(t.Context(), t, executor.Default(), func(ctx context.Context) {
+		before := testkit.LiveHeap()
+		for range 5000 {
+			var k keeper
+			require.NoError(t, errOf(task.NewVoid("early", func(ctx context.Context) error { task.Keep(ctx)(); return nil }).Await(ctx)))
+			require.NoError(t, derivers["Join"](ctx, k.body))
+			k.release()
+		}
+		assert.Less(t, testkit.LiveHeap()-before, int64(200_000))
+	})
 }
