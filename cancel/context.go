@@ -42,7 +42,7 @@ type Context struct {
 // which of two came first.
 type inputs struct {
 	deadline time.Time // zero if none
-	expired  *reason   // nil unless the deadline is before the parent's
+	expired  reason   // zero unless the deadline is before the parent's
 	tokens   []Token
 
 	timer *time.Timer   // guarded by Context.mu, as is stops
@@ -82,8 +82,7 @@ func (c *Context) SetTimeout(d time.Duration, cause error) {
 		c.inputs = &inputs{deadline: earlier} // or Deadline would be linear in the depth
 		return
 	}
-	expired := &reason{kind: context.DeadlineExceeded, cause: cause, whole: true}
-	c.inputs = &inputs{deadline: deadline, expired: expired}
+	c.inputs = &inputs{deadline: deadline, expired: reason{kind: context.DeadlineExceeded, cause: cause, whole: true}}
 	if d <= 0 {
 		c.expire()
 		return
@@ -97,7 +96,7 @@ func (c *Context) expire() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.std.Load() == nil { // which has its own timer
-		c.settleLocked(c.inputs.expired)
+		c.settleLocked(&c.inputs.expired)
 	}
 }
 
@@ -312,9 +311,9 @@ func (c *Context) makeStandard() *stdContext {
 	case r != nil:
 		std.Context, std.cancel = context.WithCancelCause(context.Background())
 		std.cancel(r.contextCause())
-	case c.inputs != nil && c.inputs.expired != nil:
+	case c.inputs != nil && c.inputs.expired.kind != nil:
 		c.inputs.stop()
-		std.expireAt(c.parent, c.inputs.deadline, c.inputs.expired)
+		std.expireAt(c.parent, c.inputs.deadline, &c.inputs.expired)
 	default:
 		std.Context, std.cancel = context.WithCancelCause(c.parent)
 	}

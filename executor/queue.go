@@ -107,7 +107,7 @@ func (q *Queue) remove(t *Turn) {
 func (q *Queue) promote(t *Turn) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if t.node.Listed() && t.line != &q.urgent {
+	if t.node.Listed() && t.line != &q.urgent && t.urgent.Load() {
 		t.line.Remove(&t.node)
 		q.enqueue(t)
 	}

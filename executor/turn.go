@@ -18,6 +18,8 @@ type Turn struct {
 	start    func()        // read by the Grant that leaves state unstarted
 	granted  chan struct{} // written to by the Grant that leaves state blocked
 
+	watch *watch // the waiting goroutine's alone
+
 	// Set by Queue.Add and not by Init, so that a policy can wrap a Queue.
 	queue atomic.Pointer[Queue]
 	line  *list.List[Turn] // guarded by queue.mu, as is node
@@ -84,21 +86,74 @@ func (t *Turn) Granted() bool { return t.state.Load() == granted }
 
 // Wait blocks until the request is granted, which becomes urgent if ctx ends.
 func (t *Turn) Wait(ctx context.Context) {
-	if t.block(ctx) {
+	if !t.block() {
 		return
 	}
+	if done := ctx.Done(); done != nil && !t.watches(ctx, done) {
+		select {
+		case <-t.granted:
+			return
+		case <-done:
+		}
+	}
+	if ctx.Err() != nil {
+		t.expedite()
+	}
+	<-t.granted
+}
+
+// A watch saves a task that waits again and again under one context from a select
+// each time, which would be most of the cost of a yield.
+type watch struct {
+	done  <-chan struct{}
+	waits int
+	stop  func() bool // nil until it has proved worth it
+}
+
+// watches reports whether expedite will be called when ctx ends.
+func (t *Turn) watches(ctx context.Context, done <-chan struct{}) bool {
+	const worthIt = 4
+	if t.watch == nil {
+		t.watch = new(watch)
+	}
+	w := t.watch
+	if w.done != done {
+		t.Retire()
+		w.done = done
+	}
+	if w.waits++; w.waits == worthIt {
+		w.stop = context.AfterFunc(ctx, t.expedite)
+	}
+	return w.stop != nil
+}
+
+// Retire lets go of the contexts given to Wait. Call it when the task has ended.
+func (t *Turn) Retire() {
+	if w := t.watch; w != nil {
+		if w.stop != nil {
+			w.stop()
+		}
+		*w = watch{}
+	}
+}
+
+func (t *Turn) expedite() {
 	t.urgent.Store(true)
 	if q := t.queue.Load(); q != nil {
 		q.promote(t)
 	}
-	<-t.granted
 }
 
 // WaitOrWithdraw blocks until the request is granted, and returns true,
 // or until ctx ends and it is withdrawn.
 func (t *Turn) WaitOrWithdraw(ctx context.Context) bool {
-	if t.block(ctx) {
+	if !t.block() {
 		return true
+	}
+	select {
+	case <-t.granted:
+		return true
+	case <-ctx.Done():
 	}
 	if t.withdrawFrom(blocked) {
 		return false
@@ -107,24 +162,16 @@ func (t *Turn) WaitOrWithdraw(ctx context.Context) bool {
 	return true
 }
 
-// block waits for a grant and returns true, or for ctx. In that case the caller
-// must still withdraw, or receive from t.granted.
-func (t *Turn) block(ctx context.Context) bool {
+// block reports whether the request has yet to be granted. If so, the caller must
+// receive from t.granted, or withdraw.
+func (t *Turn) block() bool {
 	if t.Granted() {
-		return true
+		return false
 	}
 	if t.granted == nil {
 		t.granted = make(chan struct{}, 1)
 	}
-	if !t.state.CompareAndSwap(queued, blocked) {
-		return true
-	}
-	select {
-	case <-t.granted:
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return t.state.CompareAndSwap(queued, blocked)
 }
 
 // Withdraw takes back the request made by Start, unless it has been granted.

@@ -9,10 +9,10 @@ import (
 // A Site is where a wait happens: a context, and the task and hooks found in it.
 // It is low-level.
 type Site struct {
-	ctx    context.Context
-	frame  *Frame   // nil outside a task
-	hooks  *hookSet // nil if there are none
-	tracer *Tracer  // nil if tasks begun here get no span
+	// At four words it stays in registers. A fifth doubles the cost of an await.
+	ctx   context.Context
+	frame *Frame   // nil outside a task
+	hooks *hookSet // nil if there are none
 }
 
 // AwaitTransform is the way into every wait. It runs the Await hooks, then
@@ -22,7 +22,8 @@ type Site struct {
 func AwaitTransform(ctx context.Context, op Op) (Site, error) {
 	s := Locate(ctx)
 	if s.hooks != nil && s.hooks.await {
-		if err := s.awaitHooks(op); err != nil {
+		var err error
+		if s.ctx, err = s.awaitHooks(op); err != nil {
 			return s, err
 		}
 	}
@@ -32,6 +33,25 @@ func AwaitTransform(ctx context.Context, op Op) (Site, error) {
 		return s, cancel.Err(s.ctx)
 	}
 	return s, nil
+}
+
+// SafePoint is AwaitTransform for a caller that is not going to wait. It looks for
+// hooks only where there can be any. It is low-level.
+func SafePoint(ctx context.Context, op Op) error {
+	signal, mayHaveHooks := ctx, false
+	if f, ok := ctx.(*Frame); ok {
+		signal = f.base
+	} else {
+		mayHaveHooks = anyAwaitHook.Load()
+	}
+	if v, ok := signal.(*view); ok {
+		signal, mayHaveHooks = v.signal, v.hooks != nil && v.hooks.await
+	}
+	if !mayHaveHooks && signal.Err() == nil {
+		return nil
+	}
+	_, err := AwaitTransform(ctx, op)
+	return err
 }
 
 // siteKey finds the nearest *Frame or *view.
@@ -55,16 +75,16 @@ func Locate(ctx context.Context) Site {
 }
 
 // Context returns the context to wait under.
-func (s *Site) Context() context.Context { return s.ctx }
+func (s Site) Context() context.Context { return s.ctx }
 
 // Frame returns the innermost frame, or nil outside a task.
-func (s *Site) Frame() *Frame { return s.frame }
+func (s Site) Frame() *Frame { return s.frame }
 
-// TraceWith chooses the tracer for the tasks begun at s: the context's own, if
-// it has a setting, or else fallback, which may be nil.
-func (s *Site) TraceWith(fallback *Tracer) {
-	s.tracer = fallback
+// Tracer returns the tracer for the tasks begun at s: the context's own, if it has
+// a setting, or else fallback. Nil means none.
+func (s Site) Tracer(fallback *Tracer) *Tracer {
 	if s.hooks != nil && s.hooks.setsTracer {
-		s.tracer = s.hooks.tracer
+		return s.hooks.tracer
 	}
+	return fallback
 }

@@ -32,16 +32,21 @@ type FinalAwaiter[T any] struct {
 	overdue   *report.Overdue // not nil once there is a panic to watch over
 }
 
-// finish ends p, whose body ended with result or never began.
-func (p *Promise[T]) finish(ctx context.Context, result trycontainer.Try[T]) {
-	final := FinalAwaiter[T]{frame: &p.frame, ctx: ctx, result: result}
-	var finally []func(trycontainer.Try[T])
-	if m, ok := p.body.(*modified[T]); ok {
-		finally, final.onDiscard = m.finally, m.onDiscard
-	}
+// finish ends p, whose result so far is what the body did, or why it never began.
+func (p *Promise[T]) finish(ctx context.Context) {
+	final := FinalAwaiter[T]{frame: &p.frame, ctx: ctx, result: p.result}
 	defer final.publish(p)
-	defer final.finishHooks()
-	defer final.callFinally(finally)
+	if p.frame.seen != nil {
+		defer final.finishHooks()
+	}
+	if m, ok := p.body.(*modified[T]); ok {
+		if final.onDiscard = m.onDiscard; m.finally != nil {
+			defer final.callFinally(m.finally)
+		}
+	}
+	if p.frame.closeUnlessRare() {
+		return
+	}
 	final.cleanUp(true)
 }
 
@@ -72,9 +77,6 @@ func (fa *FinalAwaiter[T]) cleanUp(last bool) {
 }
 
 func (fa *FinalAwaiter[T]) callFinally(finally []func(trycontainer.Try[T])) {
-	if len(finally) == 0 {
-		return
-	}
 	defer fa.letGo()
 	always.Each(len(finally), func(i int) {
 		fa.guard(func() error { finally[i](fa.result); return nil })
@@ -83,9 +85,6 @@ func (fa *FinalAwaiter[T]) callFinally(finally []func(trycontainer.Try[T])) {
 
 func (fa *FinalAwaiter[T]) finishHooks() {
 	seen := fa.frame.seen
-	if seen == nil {
-		return
-	}
 	defer fa.letGo()
 	always.Each(seen.finishers(), func(i int) {
 		fa.guard(func() error { seen.finish(fa.frame, i, outcomeOf(fa.result)); return nil })
@@ -121,6 +120,7 @@ func (b *Binding) resume(holdsTurn bool) {
 	}
 	if holdsTurn {
 		defer b.ticket.End()
+		defer b.ticket.Retire()
 		defer held.Clear()
 	}
 	b.job.Settled()

@@ -108,18 +108,19 @@ func (f *Frame) AtExit(cleanup func() error) bool {
 	return true
 }
 
+// closeUnlessRare refuses clean-ups from now on, and reports true, if there cannot
+// be any yet. AtExit makes the rare part before it looks at closed.
+func (f *Frame) closeUnlessRare() bool {
+	if f.rare.Load() != nil {
+		return false
+	}
+	f.state.Or(closed)
+	return f.rare.Load() == nil
+}
+
 // popCleanup removes the newest clean-up. If there is none it returns nil and,
 // when last is set, refuses any more.
 func (f *Frame) popCleanup(last bool) func() error {
-	if f.rare.Load() == nil {
-		// AtExit makes the rare part before it looks at closed.
-		if !last {
-			return nil
-		}
-		if f.state.Or(closed); f.rare.Load() == nil {
-			return nil
-		}
-	}
 	r := f.lockRare()
 	defer r.mu.Unlock()
 	n := len(r.cleanups)

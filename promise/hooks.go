@@ -3,6 +3,7 @@ package promise
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 )
 
 // Hooks observe tasks. Any field may be nil. They are called on the task's own
@@ -62,9 +63,15 @@ type hookSet struct {
 	setsTracer bool // to tracer, which is nil for none
 }
 
+// anyAwaitHook is set for good by the first Await hook in the process.
+var anyAwaitHook atomic.Bool
+
 // WithHooks returns a context under which h is called, after the hooks already
 // in ctx. Tasks below it inherit them.
 func WithHooks(ctx context.Context, h Hooks) context.Context {
+	if h.Await != nil && !anyAwaitHook.Load() {
+		anyAwaitHook.Store(true)
+	}
 	return changeHooks(ctx, func(set *hookSet) {
 		set.list = append(slices.Clip(set.list), h)
 		set.await = set.await || h.Await != nil
@@ -83,18 +90,18 @@ func changeHooks(ctx context.Context, change func(*hookSet)) context.Context {
 	return &v
 }
 
-func (s *Site) awaitHooks(op Op) error {
+func (s Site) awaitHooks(op Op) (context.Context, error) {
 	info := s.frame.task().info(CurrentExecutor())
 	for i := range s.hooks.list {
 		if await := s.hooks.list[i].Await; await != nil {
 			ctx, err := await(s.ctx, info, op)
 			if err != nil {
-				return err
+				return s.ctx, err
 			}
 			s.ctx = mustDerive(ctx, "Await")
 		}
 	}
-	return nil
+	return s.ctx, nil
 }
 
 func (s *Site) suspendHooks(op Op) {

@@ -35,7 +35,7 @@ func WithTracer(ctx context.Context, t *Tracer) context.Context {
 }
 
 // Span returns the span of the innermost task at s, or nil if it has none.
-func (s *Site) Span() Span {
+func (s Site) Span() Span {
 	if f := s.frame.task(); f != nil && f.seen != nil {
 		return f.seen.span
 	}
@@ -46,40 +46,43 @@ func (s *Site) Span() Span {
 type observation struct {
 	info    Info
 	span    Span
-	hooks   []Hooks
-	started []context.Context  // what each of hooks' Start returned, so far
+	started []context.Context  // what each hook's Start returned, so far
 	first   [1]context.Context // backs started while there is only one
 }
 
 // observe starts f's span and calls the Start hooks. It returns the body's context.
-func (f *Frame) observe(s *Site) context.Context {
+func (f *Frame) observe(s *Site, tracer *Tracer) context.Context {
 	if _, ok := f.base.(*view); !ok && s.hooks != nil {
 		base := s.view()
 		f.base = &base
 	}
-	if s.tracer == nil && len(s.hooks.list) == 0 || f.task() != f {
+	if tracer == nil && len(s.hooks.list) == 0 || f.task() != f {
 		return f
 	}
-	seen := &observation{info: Info{
-		ID: newID(), ParentID: f.parent.task().id(), Name: f.name, Executor: CurrentExecutor(), Depth: int(f.depth),
-	}}
+	info := Info{ID: newID(), ParentID: f.parent.task().id(), Name: f.name, Executor: CurrentExecutor(), Depth: int(f.depth)}
 	if r := f.rare.Load(); r != nil && r.home != nil {
-		seen.info.Executor = r.home
+		info.Executor = r.home
 	}
-	f.seen = seen
 	f.state.Or(eventful)
-	if s.tracer != nil {
-		base := s.view()
-		base.values, seen.span = s.tracer.Start(s.ctx, seen.info)
-		f.base = &base
+	if tracer == nil {
+		f.seen = &observation{info: info}
+	} else {
+		traced := &struct {
+			observation
+			base view
+		}{observation{info: info}, s.view()}
+		f.seen = &traced.observation
+		traced.base.values, traced.span = tracer.Start(s.ctx, info)
+		f.base = &traced.base
 	}
+	seen := f.seen
 	var ctx context.Context = f
 	if s.hooks != nil {
-		seen.hooks, seen.started = s.hooks.list, seen.first[:0]
-		for i := range seen.hooks {
+		seen.started = seen.first[:0]
+		for i := range s.hooks.list {
 			seen.started = append(seen.started, ctx)
-			if start := seen.hooks[i].Start; start != nil {
-				ctx = mustDerive(start(ctx, seen.info), "Start")
+			if start := s.hooks.list[i].Start; start != nil {
+				ctx = mustDerive(start(ctx, info), "Start")
 				seen.started[i] = ctx
 			}
 		}
@@ -88,15 +91,19 @@ func (f *Frame) observe(s *Site) context.Context {
 }
 
 // finishers returns how many calls of finish the task is owed.
-func (o *observation) finishers() int { return len(o.started) + 1 }
+func (o *observation) finishers() int {
+	if o.span == nil {
+		return len(o.started)
+	}
+	return len(o.started) + 1
+}
 
 // finish makes the step'th call: the hooks newest first, and then the span.
 func (o *observation) finish(f *Frame, step int, ended Outcome) {
-	if i := len(o.started) - 1 - step; i >= 0 {
-		if finish := o.hooks[i].Finish; finish != nil {
-			finish(o.started[i], o.info, ended.Err())
-		}
-	} else if o.span != nil {
+	i := len(o.started) - 1 - step
+	if i < 0 {
 		o.span.End(f, o.info, ended)
+	} else if finish := f.hooks().list[i].Finish; finish != nil {
+		finish(o.started[i], o.info, ended.Err())
 	}
 }

@@ -30,7 +30,7 @@ func (r *Region) Open(s *Site) Site {
 	r.outer = r.view.region
 	r.signal.Init(r.view.signal)
 	r.view.signal, r.view.region = &r.signal, r
-	return Site{ctx: &r.view, frame: s.frame, hooks: s.hooks, tracer: s.tracer}
+	return Site{ctx: &r.view, frame: s.frame, hooks: s.hooks}
 }
 
 // OpenShielded derives r from s, without the deadline or cancellation of s.

@@ -14,7 +14,7 @@ import (
 // success, it ends with Deliver or Discard.
 type Runnable interface {
 	Frame() *Frame
-	Run(s *Site) Outcome
+	Run(s *Site, tracer *Tracer) Outcome
 	Skip(s *Site, why error) Outcome
 	Outcome() Outcome
 	Deliver()
@@ -39,22 +39,22 @@ func (p *Promise[T]) Call(ctx context.Context, tracer *Tracer) trycontainer.Try[
 		}
 	}()
 	site, err := AwaitTransform(ctx, OpAwait)
-	site.TraceWith(tracer)
+	tracer = site.Tracer(tracer)
 	switch {
 	case err != nil:
 		p.Skip(&site, err)
 	case p.frame.binding == nil:
-		p.Run(&site)
+		p.run(&site, tracer)
 	default:
-		p.hopAndRun(&site)
+		p.hopAndRun(&site, tracer)
 	}
 	returned = true
 	p.Deliver()
 	return p.result
 }
 
-func (p *Promise[T]) hopAndRun(s *Site) {
-	if err := s.hop(p.frame.binding, func() { p.Run(s) }); err != nil {
+func (p *Promise[T]) hopAndRun(s *Site, tracer *Tracer) {
+	if err := s.hop(p.frame.binding, func() { p.run(s, tracer) }); err != nil {
 		p.Skip(s, err)
 	}
 }
@@ -75,59 +75,82 @@ func (p *Promise[T]) interrupted(ctx context.Context) {
 
 // Run runs the body on this goroutine, and settles p. If the body calls
 // runtime.Goexit, p is settled and Run does not return. It is low-level.
-func (p *Promise[T]) Run(s *Site) Outcome {
-	if s.frame != nil && s.frame.depth >= maxDepth {
-		return p.Skip(s, ErrTooDeep)
-	}
-	p.run(s)
+func (p *Promise[T]) Run(s *Site, tracer *Tracer) Outcome {
+	p.run(s, tracer)
 	return outcomeOf(p.result)
 }
 
-func (p *Promise[T]) run(s *Site) {
+func (p *Promise[T]) run(s *Site, tracer *Tracer) {
+	f := &p.frame
+	if !f.link(s) {
+		p.Skip(s, ErrTooDeep)
+		return
+	}
 	returned := false
 	defer func() {
 		if !returned {
-			p.finish(&p.frame, trycontainer.Recovered[T](recover(), p.frame.taskNames))
+			p.unwind(recover())
 		}
 	}()
-	ctx := p.frame.enter(s)
-	if m, ok := p.body.(*modified[T]); ok {
-		result := Inner[T]{&p.frame, m, len(m.wrappers)}.Run(ctx)
+	var ctx context.Context = f
+	if s.hooks != nil || tracer != nil {
+		ctx = f.observe(s, tracer)
+	}
+	var v T
+	var err error
+	switch body := p.body.(type) {
+	case valueBody[T]:
+		v, err = body(ctx)
+	case voidBody:
+		err = body(ctx)
+	default:
+		p.runModified(ctx)
 		returned = true
-		p.finish(&p.frame, result)
+		p.finish(f)
 		return
 	}
-	v, err := call[T](ctx, p.body)
 	returned = true
 
 	// Most tasks have no clean-up, hook or waiter, and this is their whole end.
 	p.body, p.result = nil, trycontainer.Of(v, err)
-	if !p.frame.state.CompareAndSwap(owned, owned|closed|settled) {
-		p.finish(&p.frame, p.result)
+	if !f.state.CompareAndSwap(owned, owned|closed|settled) {
+		p.finish(f)
 	}
 }
 
-// enter links f under s and runs the start hooks. It returns the body's context.
-func (f *Frame) enter(s *Site) context.Context {
-	f.base, f.parent, f.depth = s.ctx, s.frame, 1
-	if above, ok := s.ctx.(*Frame); ok {
-		f.base = above.base
+func (p *Promise[T]) runModified(ctx context.Context) {
+	m := p.body.(*modified[T])
+	p.result = Inner[T]{&p.frame, m, len(m.wrappers)}.Run(ctx)
+}
+
+func (p *Promise[T]) unwind(recovered any) {
+	p.result = trycontainer.Recovered[T](recovered, p.frame.taskNames)
+	p.finish(&p.frame)
+}
+
+// link puts f under s, unless that is too deep.
+func (f *Frame) link(s *Site) bool {
+	base, depth := s.ctx, uint32(0)
+	if above, ok := base.(*Frame); ok {
+		base = above.base
 	}
 	if s.frame != nil {
-		f.depth += s.frame.depth
+		depth = s.frame.depth
 	}
-	if f.state.Load()&anonymous != 0 {
-		f.depth--
+	if f.state.Load()&anonymous == 0 {
+		depth++
 	}
-	if s.hooks == nil && s.tracer == nil {
-		return f
+	if depth > maxDepth {
+		return false
 	}
-	return f.observe(s)
+	f.base, f.parent, f.depth = base, s.frame, depth
+	return true
 }
 
 // Skip settles p without running its body. It is low-level.
 func (p *Promise[T]) Skip(s *Site, why error) Outcome {
-	p.finish(s.ctx, errorTry[T](NotStarted(why)))
+	p.result = errorTry[T](NotStarted(why))
+	p.finish(s.ctx)
 	return outcomeOf(p.result)
 }
 

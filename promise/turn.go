@@ -92,6 +92,7 @@ func (s *Site) hopBack(from, to *executor.Turn) {
 	}
 	if to != nil && to.Granted() {
 		held.Clear()
+		to.Retire()
 		to.End()
 	}
 	if from == nil {

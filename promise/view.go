@@ -71,23 +71,21 @@ func (f *Frame) hooks() *hookSet {
 	return nil
 }
 
-// HandOff returns the site for work that may outlive the task at s. It has the
+// HandOff returns the site and tracer for work that may outlive the task at s. It has the
 // values and hooks of s and no ancestors, and its cancellation is that of
 // region, or none if that is nil. Its span is a child of the one at s, or with
 // newTrace a root that links to it.
 //
 // It holds on to nothing that the library added to the context, so a job that
 // reschedules itself does not drag its past along.
-func (s *Site) HandOff(region *Region, newTrace bool) Site {
+func (s *Site) HandOff(region *Region, tracer *Tracer, newTrace bool) (Site, *Tracer) {
 	v := s.view()
 	v.signal, v.frame, v.region = context.Background(), nil, region
 	if region != nil {
 		v.signal = &region.signal
 	}
-	away := Site{ctx: &v, hooks: s.hooks}
-	if s.tracer != nil {
-		v.values = v.untraced
-		away.tracer = s.tracer.HandOff(s.ctx, newTrace)
+	if tracer != nil {
+		v.values, tracer = v.untraced, tracer.HandOff(s.ctx, newTrace)
 	}
-	return away
+	return Site{ctx: &v, hooks: s.hooks}, tracer
 }

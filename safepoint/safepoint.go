@@ -11,10 +11,7 @@ import (
 // Check returns an error if the task should stop: ctx is cancelled, or a hook
 // refuses. The error matches both ctx.Err() and the cause. Check keeps the
 // executor's turn and does not allocate.
-func Check(ctx context.Context) error {
-	_, err := promise.AwaitTransform(ctx, promise.OpCheck)
-	return err
-}
+func Check(ctx context.Context) error { return promise.SafePoint(ctx, promise.OpCheck) }
 
 // Yield sends the task to the back of its executor's queue. On the default
 // executor it is runtime.Gosched.

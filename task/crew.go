@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/list"
@@ -119,6 +120,9 @@ func (c *crew) delist(g *fanout) {
 
 func (c *crew) spare() {
 	g, extra, again := c.assign()
+	if g != nil && extra == 0 {
+		g.standBy()
+	}
 	if again {
 		go c.spare()
 	}
@@ -159,6 +163,27 @@ func (c *crew) assign() (g *fanout, extra int, again bool) {
 	}
 	c.pending = c.open.Len() > 0
 	return g, extra, c.pending
+}
+
+// standBy waits for as long as pieces are being taken faster than two cores could
+// share them out: each take would move a cache line, which costs more than such a
+// piece does. It reads no clock, since that stands still in a synctest bubble.
+func (g *fanout) standBy() {
+	const (
+		worthWatching = 256 // untaken pieces
+		spinsPerPiece = 200 // about 80 ns
+	)
+	var idle atomic.Bool
+	for pieces, before := 4, g.untaken(); before >= worthWatching; pieces = min(2*pieces, 64) {
+		for range pieces * spinsPerPiece {
+			idle.Load()
+		}
+		after := g.untaken()
+		if before-after < pieces {
+			return
+		}
+		before = after
+	}
 }
 
 func (g *fanout) flood(runners int) {

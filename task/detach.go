@@ -18,11 +18,12 @@ import (
 // or deadline, and starts even if ctx is cancelled. Its failure is logged. Its
 // panic ends the process, as one under a go statement would.
 func (t *Task[T]) Detach(ctx context.Context) *Future[T] {
-	site := locate(ctx)
+	site := promise.Locate(ctx)
 	claim("Detach", t.runnable())
 	t.promise.Frame().MakeFatal()
 	f := &Future[T]{task: t}
-	d := &detached{task: &t.promise, site: site.HandOff(nil, true), stopper: &f.stopper}
+	d := &detached{task: &t.promise, stopper: &f.stopper}
+	d.site, d.tracer = site.HandOff(nil, tracerAt(site), true)
 	d.stopper.open(&d.site)
 	d.Init(d, promise.CurrentExecutor())
 	d.Start(&d.stopper.lobby)
@@ -34,12 +35,13 @@ type detached struct {
 	promise.Binding
 	task    promise.Runnable
 	site    promise.Site
+	tracer  *promise.Tracer
 	stopper *stopper
 }
 
 func (d *detached) Context() context.Context { return d.site.Context() }
 func (d *detached) Frame() *promise.Frame    { return d.task.Frame() }
-func (d *detached) Run()                     { d.task.Run(&d.site) }
+func (d *detached) Run()                     { d.task.Run(&d.site, d.tracer) }
 func (d *detached) Skip(why error)           { d.task.Skip(&d.site, why) }
 func (d *detached) Released()                {}
 
@@ -113,7 +115,7 @@ func (a *abandonable[T]) Run() {
 	if a.begun.Swap(true) {
 		a.Skip(cancel.Err(a.Context()))
 	} else {
-		a.promise.Run(&a.site)
+		a.promise.Run(&a.site, nil)
 	}
 }
 

@@ -24,15 +24,15 @@ type fanout struct {
 	n      int
 	window int // how many pieces may be in flight
 
-	outer  promise.Site // the owner's
-	site   promise.Site // inside region
-	region promise.Region
-
-	next     atomic.Int64 // the first piece that nobody has taken
-	left     atomic.Int64 // the pieces that the owner still waits for
-	owner    promise.Waiter
+	site     promise.Site // inside region
+	region   promise.Region
 	failures atomic.Pointer[promise.Failures] // nil while every piece has succeeded
 
+	// Every runner writes next, so it sits between fields that none of them reads.
+	outer promise.Site // the owner's
+	owner promise.Waiter
+	next  atomic.Int64 // the first piece that nobody has taken
+	left  atomic.Int64 // the pieces that the owner still waits for
 	staffing
 }
 

@@ -12,6 +12,7 @@ import (
 type group struct {
 	fanout
 	tasks   taskList
+	tracer  *promise.Tracer
 	claimed int      // how many of tasks are this group's
 	bound   bool     // some task has an executor of its own
 	contest *contest // nil unless racing
@@ -58,8 +59,9 @@ func (g *group) await(ctx context.Context, call string, op promise.Op) error {
 		claim(call, t)
 		g.bound = g.bound || t.Frame().Executor() != nil
 	}
-	site, err := enter(ctx, op)
+	site, err := promise.AwaitTransform(ctx, op)
 	g.open(site)
+	g.tracer = tracerAt(site)
 	switch {
 	case err != nil:
 		g.refuse(err)
@@ -157,7 +159,7 @@ func (g *group) name(i int) string          { return g.frame(i).Name() }
 func (g *group) frame(i int) *promise.Frame { return g.tasks.at(i).Frame() }
 
 func (g *group) context(i int) context.Context { return g.siteOf(i).Context() }
-func (g *group) run(i int) promise.Outcome     { return g.tasks.at(i).Run(g.siteOf(i)) }
+func (g *group) run(i int) promise.Outcome     { return g.tasks.at(i).Run(g.siteOf(i), g.tracer) }
 
 func (g *group) unwound(i int, recovered any) promise.Outcome {
 	if recovered != nil {

@@ -93,7 +93,7 @@ func newMapping[A, B any](call, name string, limit int, in []A, fn func(context.
 
 func (m *mapping[A, B]) body(ctx context.Context) error {
 	m.began = true
-	m.open(locate(ctx))
+	m.open(promise.Locate(ctx))
 
 	// As the first clean-up this runs last, so the items' own get a live context.
 	m.outer.Frame().AtExit(m.close)
@@ -130,11 +130,9 @@ func (m *mapping[A, B]) context(int) context.Context { return m.site.Context() }
 func (m *mapping[A, B]) run(i int) promise.Outcome {
 	ctx := m.site.Context()
 	if i >= m.window {
-		site, err := promise.AwaitTransform(ctx, promise.OpItem)
-		if err != nil {
+		if err := promise.SafePoint(ctx, promise.OpItem); err != nil {
 			return m.skip(i, err)
 		}
-		ctx = site.Context()
 	}
 	v, err := m.fn(ctx, m.in[i])
 	if err == nil && m.tries == nil {

@@ -61,8 +61,8 @@ func (t *Task[T]) Retry(p RetryPolicy) *Task[T] {
 				return result
 			}
 			delay := p.delay(attempt, err)
-			if site := promise.Locate(ctx); site.Span() != nil {
-				site.Span().Attempt(attempt, err, delay)
+			if span := promise.Locate(ctx).Span(); span != nil {
+				span.Attempt(attempt, err, delay)
 			}
 			if stopped := Sleep(ctx, delay); stopped != nil {
 				return trycontainer.Of(v, errlist.Combine(err, stopped))

@@ -40,14 +40,13 @@ type Scope struct {
 	concluding sync.Mutex // makes conclude atomic
 	failures   promise.Failures
 
-	mu        sync.Mutex // guards the rest, and the places of the members
-	unsettled int        // members that may still run a user's code
-	members   int        // members that are not wholly over
-	cutOff    int        // members that a cancellation stopped, other than an orderly one
-	orderly   bool       // Cancel(nil) is what cancelled the scope
-	closing   bool       // Wait has begun
-	finished  bool       // and has seen no member unsettled
-	joiners   list.List[scopeWait]
+	census census
+
+	mu      sync.Mutex // guards the rest, and the places of the members
+	cutOff  int        // members that a cancellation stopped, other than an orderly one
+	orderly bool       // Cancel(nil) is what cancelled the scope
+	closing bool       // Wait has begun
+	joiners list.List[scopeWait]
 	places
 }
 
@@ -71,6 +70,7 @@ func Backlog(n int) ScopeOption {
 
 func openScope(ctx context.Context, opts []ScopeOption) *Scope {
 	s := &Scope{limit: NoLimit}
+	s.census.Store(unsettledMember + presentMember) // taken back by close
 	for _, opt := range opts {
 		opt(s)
 	}
@@ -167,7 +167,7 @@ func (s *Scope) Go(name string, body func(context.Context) error) {
 func (s *Scope) Cancel(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if ctx := s.region.Context(); cause != nil && (!s.finished || s.body != nil) {
+	if ctx := s.region.Context(); cause != nil && (s.census.unsettled() > 0 || s.body != nil) {
 		s.failures.Add(ctx, promise.Real(errorOutcome(cause), ctx))
 	}
 	if s.region.Signal().Cancel(cause) {
@@ -188,11 +188,15 @@ func (s *Scope) Wait(ctx context.Context) error {
 		panic(fmt.Sprintf("task: Scope.Wait in member %q, which would wait for itself", m.Frame().Name()))
 	}
 	w := s.close() // first, so that no member can slip in after the cut
-	cutOff := func() { s.region.Signal().Cancel(cancel.Err(ctx)) }
+	cutOff := func() {
+		if s.census.unsettled() > 0 { // else it would only reach contexts that were kept
+			s.region.Signal().Cancel(cancel.Err(ctx))
+		}
+	}
 	if ctx.Err() != nil {
-		s.ifBusy(cutOff)
+		cutOff()
 	} else {
-		defer context.AfterFunc(ctx, func() { s.ifBusy(cutOff) })()
+		defer context.AfterFunc(ctx, cutOff)()
 	}
 	if s.body == nil {
 		defer s.region.Close()
@@ -202,57 +206,17 @@ func (s *Scope) Wait(ctx context.Context) error {
 	return err
 }
 
-// ifBusy calls fn unless the members have all ended, so that a late cancellation
-// does not reach a context that one of them has kept.
-func (s *Scope) ifBusy(fn func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.unsettled > 0 {
-		fn()
-	}
-}
-
 // Stats returns how many members are in flight, and how many queue for the limit.
 func (s *Scope) Stats() executor.Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.limit < 0 {
-		return executor.Stats{Running: s.unsettled}
+	switch {
+	case s.limit >= 0:
+		return executor.Stats{Running: s.placed, Queued: s.queue.Len()}
+	case s.closing:
+		return executor.Stats{Running: s.census.unsettled()}
 	}
-	return executor.Stats{Running: s.placed, Queued: s.queue.Len()}
-}
-
-// close refuses outsiders from now on, and returns a wait for join.
-func (s *Scope) close() *scopeWait {
-	w := new(scopeWait)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closing = true
-	s.turnAway(func(w *scopeWait) bool { return !w.inside })
-	s.joiners.Push(&w.node, w)
-	s.releaseJoiners()
-	return w
-}
-
-// join waits until every member is wholly over.
-func (s *Scope) join(w *scopeWait, site *promise.Site) {
-	defer s.lobby.Close()
-	w.Join(site, promise.OpScope, func() { s.region.Signal().Cancel(errOwnerUnwound) })
-}
-
-// releaseJoiners moves Wait on as far as the counts allow. s.mu is held.
-func (s *Scope) releaseJoiners() {
-	if !s.closing || s.unsettled > 0 {
-		return
-	}
-	s.finished = true
-	s.stopWatching()
-	for w := range s.joiners.All {
-		w.Queue()
-	}
-	for s.members == 0 && s.joiners.Len() > 0 {
-		s.joiners.Pop().Wake()
-	}
+	return executor.Stats{Running: s.census.unsettled() - 1}
 }
 
 // conclude returns the result of a scope that has been joined.

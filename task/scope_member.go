@@ -6,7 +6,6 @@ import (
 
 	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/promise"
-	"github.com/cotask/cotask/task/tracing"
 )
 
 // A member is the promise.Job of a task in a scope.
@@ -15,6 +14,7 @@ type member struct {
 	scope   *Scope
 	task    promise.Runnable
 	site    promise.Site
+	tracer  *promise.Tracer
 	stopper *stopper // nil unless the member has a Future
 	place   *place   // nil unless the scope has a limit
 
@@ -40,22 +40,24 @@ func newVoidMember(call, name string, body func(context.Context) error) *member 
 
 // adopt is Go and Start.
 func (s *Scope) adopt(call string, m *member, stop *stopper) {
-	m.site = s.site
-	m.site.TraceWith(tracing.Global())
-	on := promise.CurrentExecutor()
 	s.mustBeUsable(call, m)
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.finished {
-		panic(fmt.Sprintf("task: %s of %q on a finished scope", call, m.Frame().Name()))
+	f := m.Frame()
+	if f.Claimed() {
+		claim(call, m.task) // panics, with nothing to undo
+	}
+	if !s.census.add() {
+		panic(fmt.Sprintf("task: %s of %q on a finished scope", call, f.Name()))
 	}
 	claim(call, m.task)
+	m.scope, m.site, m.tracer = s, s.site, tracerAt(s.site)
 	if m.stopper = stop; stop != nil {
 		stop.open(&m.site)
 	}
-	m.scope = s
-	m.Init(m, on)
+	m.Init(m, promise.CurrentExecutor())
+	if s.limit >= 0 {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+	}
 	s.accept(m)
 }
 
@@ -68,10 +70,9 @@ func (s *Scope) mustBeUsable(call string, m *member) {
 	}
 }
 
-// accept counts m in, and starts or queues it. s.mu is held.
+// accept starts or queues a member that has been counted in.
+// If there is a limit, s.mu is held.
 func (s *Scope) accept(m *member) {
-	s.unsettled++
-	s.members++
 	if s.limit < 0 {
 		m.start()
 	} else {
@@ -100,7 +101,7 @@ func (m *member) Run() {
 		running.Set(m)
 		defer running.Clear()
 	}
-	m.task.Run(&m.site)
+	m.task.Run(&m.site, m.tracer)
 }
 
 func (m *member) Settled() {
@@ -113,35 +114,27 @@ func (m *member) Settled() {
 		m.stopper.lobby.Close()
 		m.stopper.region.Close()
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if m.place != nil {
+		s.mu.Lock()
 		s.vacate(m)
+		s.mu.Unlock()
 	}
 	if !m.late {
-		s.unsettled--
-		s.releaseJoiners()
+		s.countDown(unsettledMember)
 	}
 }
 
 // Released calls onError, now that the member holds no turn or place that
 // onError might want.
 func (m *member) Released() {
-	s := m.scope
-	defer func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if m.late {
-			s.unsettled--
-		}
-		s.members--
-		s.releaseJoiners()
-	}()
-	if m.late {
-		running.Set(m)
-		defer running.Clear()
-		s.reporter.drain()
+	if !m.late {
+		m.scope.countDown(presentMember)
+		return
 	}
+	defer m.scope.countDown(unsettledMember + presentMember)
+	running.Set(m)
+	defer running.Clear()
+	m.scope.reporter.drain()
 }
 
 // judge deals with a member, or the body, that did not succeed. It returns true

@@ -103,6 +103,7 @@ func (s *Scope) admit() {
 	}
 	if s.hasRoom() && s.submitters.Len() > 0 {
 		w := s.submitters.Pop()
+		s.census.add() // cannot fail: a submitter waits only for members that are unsettled
 		s.accept(w.submitted)
 		w.submitted = nil
 		s.answer(w)

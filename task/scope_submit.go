@@ -18,7 +18,7 @@ import (
 func (s *Scope) Submit(ctx context.Context, name string, body func(context.Context) error) error {
 	m := newVoidMember("Scope.Submit", name, body)
 	s.mustBeUsable("Submit", m)
-	site, err := enter(ctx, promise.OpSubmit)
+	site, err := promise.AwaitTransform(ctx, promise.OpSubmit)
 	inside := s.memberAt(site.Frame()) != nil
 	if err == nil {
 		err = s.submit(&site, inside, m)
@@ -53,7 +53,7 @@ func (s *Scope) submit(site *promise.Site, inside bool, m *member) error {
 func (s *Scope) TrySubmit(ctx context.Context, name string, body func(context.Context) error) error {
 	m := newVoidMember("Scope.TrySubmit", name, body)
 	s.mustBeUsable("TrySubmit", m)
-	site := locate(ctx)
+	site := promise.Locate(ctx)
 	inside := s.memberAt(site.Frame()) != nil
 	s.prepare(&site, inside, m)
 	s.mu.Lock()
@@ -63,7 +63,8 @@ func (s *Scope) TrySubmit(ctx context.Context, name string, body func(context.Co
 }
 
 func (s *Scope) prepare(site *promise.Site, inside bool, m *member) {
-	m.scope, m.site = s, site.HandOff(&s.region, !inside)
+	m.scope = s
+	m.site, m.tracer = site.HandOff(&s.region, tracerAt(*site), !inside)
 	m.Frame().Claim()
 	m.Init(m, promise.CurrentExecutor())
 }
@@ -71,10 +72,12 @@ func (s *Scope) prepare(site *promise.Site, inside bool, m *member) {
 // offer accepts m if it can. s.mu is held.
 func (s *Scope) offer(inside bool, m *member) error {
 	switch {
-	case s.finished || s.closing && !inside || s.region.Signal().Err() != nil:
+	case s.closing && !inside || s.region.Signal().Err() != nil:
 		return ErrScopeClosed
 	case !s.hasRoom():
 		return ErrScopeFull
+	case !s.census.add():
+		return ErrScopeClosed
 	}
 	s.accept(m)
 	return nil

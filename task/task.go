@@ -101,18 +101,7 @@ func claim(call string, r promise.Runnable) {
 	}
 }
 
-// locate returns the site of ctx, ready to begin tasks at.
-func locate(ctx context.Context) promise.Site {
-	site := promise.Locate(ctx)
-	site.TraceWith(tracing.Global())
-	return site
-}
-
-// enter is locate by way of a safe point.
-func enter(ctx context.Context, op promise.Op) (promise.Site, error) {
-	site, err := promise.AwaitTransform(ctx, op)
-	site.TraceWith(tracing.Global())
-	return site, err
-}
+// tracerAt returns the tracer for the tasks begun at site, or nil.
+func tracerAt(site promise.Site) *promise.Tracer { return site.Tracer(tracing.Global()) }
 
 func errorOutcome(err error) promise.Outcome { return trycontainer.Of(struct{}{}, err) }
