@@ -32,7 +32,7 @@ func printLatency(ctx context.Context) {
 
 // latencies returns sorted samples of both sides, taken alternately.
 func latencies(ctx context.Context, hogs int, newJob func(int) job) (ours, theirs []float64) {
-	const samples = 2000
+	const samples = 1000
 	steps := stepsIn15µs()
 	var finished atomic.Bool
 	var background sync.WaitGroup

@@ -17,7 +17,7 @@ import (
 
 var (
 	only       = flag.String("run", "", "run only the workloads that match this regular expression")
-	rounds     = flag.Int("rounds", 9, "how many times each side is measured")
+	rounds     = flag.Int("rounds", 21, "how many times each side is measured")
 	cpuProfile = flag.String("cpuprofile", "", "profile cotask's side alone, into this file")
 	probeName  = flag.String("probe", "", "internal: run one memory probe, and print its figures")
 )

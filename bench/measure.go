@@ -39,7 +39,7 @@ func repeat(once func(ctx context.Context)) workload {
 }
 
 // sampleTime is long enough for a sample to pay for its own garbage.
-const sampleTime = 100 * time.Millisecond
+const sampleTime = 50 * time.Millisecond
 
 type sample struct{ ns, allocs float64 }
 
@@ -65,12 +65,12 @@ func calibrate(ctx context.Context, run workload) int {
 
 // compare measures the sides in turn, round after round, so that a change in the
 // machine's mood falls on all alike. It returns the median of each.
-func compare(ctx context.Context, sides ...workload) []sample {
+func compare(ctx context.Context, rounds int, sides ...workload) []sample {
 	times, samples := make([]int, len(sides)), make([][]sample, len(sides))
 	for i, side := range sides {
 		times[i] = calibrate(ctx, side)
 	}
-	for round := range *rounds {
+	for round := range rounds {
 		for turn := range sides {
 			i := (round + turn) % len(sides)
 			samples[i] = append(samples[i], take(ctx, sides[i], times[i]))
@@ -99,7 +99,7 @@ func printRows(ctx context.Context, title string, rows []row, chosen *regexp.Reg
 		for _, p := range r.peers {
 			sides = append(sides, p.run)
 		}
-		medians := compare(ctx, sides...)
+		medians := compare(ctx, *rounds, sides...)
 		ours := fmt.Sprintf("| %s | %s | %.0f", r.name, duration(medians[0].ns), medians[0].allocs)
 		for i, p := range r.peers {
 			theirs := medians[i+1]

@@ -18,7 +18,7 @@ func against(name string, ours fanOut, n int, newJob func(int) job, floor float6
 // speedRows are the workloads that have a floor.
 func speedRows() []row {
 	return []row{
-		{"await a trivial child", awaiting(plain), []peer{{"goroutine + channel", goAndReceive, 7}}},
+		{"await a trivial child", inATask(awaitingPlain), []peer{{"goroutine + channel", goAndReceive, 7}}},
 		against("`All` of 10,000 trivial tasks", withAll, 10_000, trivial, 3),
 		against("`All` of 3", withAll, 3, trivial, 1.5),
 		{"`Map` of 10,000, limit 2", fanning(withMap, 10_000, 2, trivial), []peer{
@@ -33,19 +33,20 @@ func speedRows() []row {
 		against("`All` of 1,000 that compute for 15 µs", withAll, 1000, computing, 0.95),
 		against("`Scoped`, 10,000 × `Go`", withScoped, 10_000, trivial, 0.75),
 		{"`Yield`, 100 tasks on a serial executor", yielding, []peer{{"x/sync semaphore", passingASemaphore, 1.5}}},
-		{"hop to an idle executor and back", hopping, []peer{{"worker goroutine", askingAWorker, 2}}},
+		{"hop to an idle executor and back", inATask(hopping), []peer{{"worker goroutine", askingAWorker, 2}}},
 		{"`safepoint.Check` in a task", inATask(checking), []peer{{"`ctx.Err`", askingErr, 0.4}}},
-		{"traced await", traced(awaiting(plain)), []peer{{"SDK span", spanning, 0.6}}},
+		{"traced await", traced(awaitingPlain), []peer{{"SDK span", spanning, 0.6}}},
 	}
 }
 
 // featureRows show what the modifiers and the other packages cost.
 func featureRows() []row {
 	return []row{
+		{"await, outside any task", awaitingPlain, []peer{{"goroutine + channel", goAndReceive, 0}}},
 		{"await with `Timeout`", awaiting(timed(one)), []peer{{"`context.WithTimeout`", withTimeout(one), 0}}},
 		{"the same, and the body calls `Done`", awaiting(timed(selecting)), []peer{{"`context.WithTimeout`", withTimeout(selecting), 0}}},
 		{"await with `Defer`", awaiting(deferring), []peer{{"`WithoutCancel` + `WithTimeout`", cleaningUp, 0}}},
-		{"await with one hook", hooked(awaiting(plain)), []peer{{"goroutine + channel", goAndReceive, 0}}},
+		{"await with one hook", hooked(awaitingPlain), []peer{{"goroutine + channel", goAndReceive, 0}}},
 		{"`Race` of 3", racing, []peer{{"errgroup", racingWithErrgroup, 0}}},
 		{"`safepoint.Check` outside a task", checking, []peer{{"`ctx.Err`", askingErr, 0}}},
 		{"`safepoint.Check` in a task in `All`", inAll(checking), []peer{{"`ctx.Err`", askingErr, 0}}},

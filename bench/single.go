@@ -52,6 +52,14 @@ func awaiting(newTask func() *task.Task[int]) workload {
 	}
 }
 
+// awaitingPlain is awaiting(plain) without the indirection, which its peer lacks too.
+func awaitingPlain(ctx context.Context, times int) {
+	for range times {
+		v, err := task.New("child", one).Await(ctx)
+		check(v, 1, err)
+	}
+}
+
 func inATask(run workload) workload {
 	return func(ctx context.Context, times int) {
 		_, err := task.NewVoid("bench", func(ctx context.Context) error { run(ctx, times); return nil }).Await(ctx)

@@ -126,9 +126,10 @@ func (c *Context) Parent() context.Context { return c.parent }
 func (c *Context) Cancel(cause error) bool {
 	r, ok := cause.(*reason)
 	switch {
+	case ok && r.kind == context.Canceled:
 	case cause == nil || cause == context.Canceled:
 		r = plainCancel
-	case !ok || r.kind != context.Canceled:
+	default:
 		r = &reason{kind: context.Canceled, cause: cause}
 	}
 	return c.settle(r)

@@ -28,7 +28,7 @@ func Is(ctx context.Context, err error) bool {
 		return false
 	}
 	kind := ctx.Err()
-	return kind != nil && echoes(err, kind, context.Cause(ctx))
+	return kind != nil && (err == kind || echoes(err, kind, context.Cause(ctx)))
 }
 
 func echoes(err, kind, cause error) bool {

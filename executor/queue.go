@@ -37,17 +37,20 @@ func NewSerial(name string) *Queue { return NewParallel(name, 1) }
 
 // Add implements Executor.
 func (q *Queue) Add(t *Turn) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.running < q.limit {
-		if t.Grant() {
-			q.running++
-		}
-		return
-	}
 	if q.limit == 0 {
 		panic("executor: Queue not made by NewParallel or NewSerial")
 	}
+	q.mu.Lock()
+	if q.running == q.limit {
+		q.admit(t)
+	} else if t.Grant() {
+		q.running++
+	}
+	q.mu.Unlock()
+}
+
+// admit queues t, unless it has been withdrawn.
+func (q *Queue) admit(t *Turn) {
 	// A Turn changes its state and then looks for its queue, and this does the
 	// reverse, so one of the two sees the other.
 	if t.queue.Load() != q {
@@ -61,20 +64,34 @@ func (q *Queue) Add(t *Turn) {
 // Done implements Executor.
 func (q *Queue) Done(*Turn) {
 	q.mu.Lock()
+	if !q.grantNext() {
+		q.running--
+	}
+	q.mu.Unlock()
+}
+
+// rotate is Add and then Done, under one lock.
+func (q *Queue) rotate(t *Turn) {
+	q.mu.Lock()
 	defer q.mu.Unlock()
-	for {
+	if !q.grantNext() {
+		return // t keeps the turn
+	}
+	t.ask(false)
+	q.admit(t)
+}
+
+func (q *Queue) grantNext() bool {
+	for q.urgent.Len()+q.waiting.Len() > 0 {
 		next := q.urgent.Pop()
 		if next == nil {
 			next = q.waiting.Pop()
 		}
-		if next == nil {
-			q.running--
-			return
-		}
 		if next.Grant() {
-			return
+			return true
 		}
 	}
+	return false
 }
 
 // Stats returns how many tasks hold a turn and how many wait for one.

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cotask/cotask/internal/list"
@@ -15,12 +16,13 @@ type Turn struct {
 	executor Executor
 	state    atomic.Uint32
 	urgent   atomic.Bool   // the task is cancelled, and goes to the front
+	shared   bool          // by Start, with whoever may withdraw it
 	start    func()        // read by the Grant that leaves state unstarted
 	granted  chan struct{} // written to by the Grant that leaves state blocked
 
 	watch *watch // the waiting goroutine's alone
 
-	// Set by Queue.Add and not by Init, so that a policy can wrap a Queue.
+	// Set by Queue.Add and not by NewTurn, so that a policy can wrap a Queue.
 	queue atomic.Pointer[Queue]
 	line  *list.List[Turn] // guarded by queue.mu, as is node
 	node  list.Node[Turn]
@@ -58,15 +60,23 @@ func (t *Turn) Grant() bool {
 	}
 }
 
-// Init ties a new Turn to e.
-func (t *Turn) Init(e Executor) { t.executor = e }
+// spareTurns holds Turns that were used once, for a hop to an idle Queue. Those
+// have no channel, which would tie them to a synctest bubble.
+var spareTurns = sync.Pool{New: func() any { return new(Turn) }}
 
-// Executor returns the executor given to Init.
+// NewTurn returns a Turn on e that has asked for nothing yet. It is low-level.
+func NewTurn(e Executor) *Turn {
+	t := spareTurns.Get().(*Turn)
+	t.executor = e
+	return t
+}
+
+// Executor returns the executor given to NewTurn.
 func (t *Turn) Executor() Executor { return t.executor }
 
 // Start asks for a first turn, on which run is called on a new goroutine.
 func (t *Turn) Start(run func()) {
-	t.start = run
+	t.start, t.shared = run, true
 	t.state.Store(unstarted)
 	t.executor.Add(t)
 }
@@ -74,11 +84,15 @@ func (t *Turn) Start(run func()) {
 // Request asks for a turn for a goroutine that will Wait for it.
 // An urgent request goes ahead of a Queue's others.
 func (t *Turn) Request(urgent bool) {
+	t.ask(urgent)
+	t.executor.Add(t)
+}
+
+func (t *Turn) ask(urgent bool) {
 	if t.urgent.Load() != urgent {
 		t.urgent.Store(urgent)
 	}
 	t.state.Store(queued)
-	t.executor.Add(t)
 }
 
 // Granted reports whether the latest request has been granted.
@@ -118,7 +132,7 @@ func (t *Turn) watches(ctx context.Context, done <-chan struct{}) bool {
 	}
 	w := t.watch
 	if w.done != done {
-		t.Retire()
+		w.reset()
 		w.done = done
 	}
 	if w.waits++; w.waits == worthIt {
@@ -127,14 +141,11 @@ func (t *Turn) watches(ctx context.Context, done <-chan struct{}) bool {
 	return w.stop != nil
 }
 
-// Retire lets go of the contexts given to Wait. Call it when the task has ended.
-func (t *Turn) Retire() {
-	if w := t.watch; w != nil {
-		if w.stop != nil {
-			w.stop()
-		}
-		*w = watch{}
+func (w *watch) reset() {
+	if w.stop != nil {
+		w.stop()
 	}
+	*w = watch{}
 }
 
 func (t *Turn) expedite() {
@@ -191,3 +202,28 @@ func (t *Turn) withdrawFrom(state uint32) bool {
 
 // End gives up a granted turn.
 func (t *Turn) End() { t.executor.Done(t) }
+
+// Requeue is Request and then End.
+func (t *Turn) Requeue() {
+	if q, ok := t.executor.(*Queue); ok {
+		q.rotate(t)
+		return
+	}
+	t.Request(false)
+	t.End()
+}
+
+// Retire is End for a task's last turn.
+func (t *Turn) Retire() {
+	if t.watch != nil {
+		t.watch.reset()
+	}
+	t.End()
+
+	// A policy of the user's might hold on to t, and so might a Grant that came
+	// from a queue and has yet to return.
+	if _, ours := t.executor.(*Queue); ours && !t.shared && t.queue.Load() == nil {
+		t.executor = nil
+		spareTurns.Put(t)
+	}
+}

@@ -20,16 +20,22 @@ type Site struct {
 // whatever is awaited. The executor is handed on too, by the goroutine: see
 // CurrentExecutor. The site is valid even with an error. It is low-level.
 func AwaitTransform(ctx context.Context, op Op) (Site, error) {
-	s := Locate(ctx)
+	s, signal := Site{ctx: ctx}, ctx
+	if f, ok := ctx.(*Frame); ok {
+		s.frame, s.hooks, signal = f, f.hooks(), f.base
+	} else {
+		s = Locate(ctx)
+	}
 	if s.hooks != nil && s.hooks.await {
 		var err error
 		if s.ctx, err = s.awaitHooks(op); err != nil {
 			return s, err
 		}
+		signal = s.ctx
 	}
-	// Ask the context that was passed, not the task found in it: the caller may
+	// Ask the context that was passed, not a task found further up: the caller may
 	// have added a deadline, or taken one away.
-	if s.ctx.Err() != nil {
+	if signal.Err() != nil {
 		return s, cancel.Err(s.ctx)
 	}
 	return s, nil
@@ -59,9 +65,6 @@ type siteKey struct{}
 
 // Locate returns the site of ctx without passing a safe point. It is low-level.
 func Locate(ctx context.Context) Site {
-	if f, ok := ctx.(*Frame); ok {
-		return Site{ctx: ctx, frame: f, hooks: f.hooks()}
-	}
 	if ctx == nil {
 		panic("cotask: nil context")
 	}

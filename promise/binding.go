@@ -11,11 +11,12 @@ import (
 	"github.com/cotask/cotask/internal/list"
 )
 
-// A Binding says where a task runs and, if it gets a goroutine of its own, who
-// goes on when it ends. It is low-level.
+// A Binding says where a task with a goroutine of its own runs, and who goes on
+// when it ends. It is low-level.
 type Binding struct {
-	job    Job     // the continuation; nil for a task that is called
-	ticket *ticket // nil on the default executor
+	spare extras
+	job   Job            // the continuation
+	turn  *executor.Turn // nil on the default executor
 }
 
 // A Job is work that gets a goroutine of its own. Its methods are called in
@@ -37,48 +38,12 @@ type Job interface {
 	Released()
 }
 
-// A ticket is a Turn, and its place in a Lobby.
-type ticket struct {
-	executor.Turn
-	lobby *Lobby
-	node  list.Node[Binding] // guarded by lobby.mu
-}
-
-func newBinding(e executor.Executor) *Binding {
-	if e == executor.Default() {
-		return new(Binding)
-	}
-	both := new(struct {
-		Binding
-		storage ticket
-	})
-	both.ticket = &both.storage
-	both.ticket.Init(e)
-	return &both.Binding
-}
-
-func (b *Binding) turn() *executor.Turn {
-	if b.ticket == nil {
-		return nil
-	}
-	return &b.ticket.Turn
-}
-
-// Executor returns the executor that f's owner must start it on, or nil if it
-// inherits the owner's.
-func (f *Frame) Executor() executor.Executor {
-	if f.binding == nil {
-		return nil
-	}
-	return executorOf(f.binding.turn())
-}
-
 // Job returns the job that runs f, or nil if f is called.
 func (f *Frame) Job() Job {
-	if f.binding == nil {
+	if f.binding() == nil {
 		return nil
 	}
-	return f.binding.job
+	return f.binding().job
 }
 
 // Launched returns the nearest frame, at or above f, that has a Job or no parent.
@@ -87,7 +52,7 @@ func (f *Frame) Launched() *Frame {
 	const worthRemembering = 16 // or asking at each level would be quadratic
 	found, steps := f, 0
 	for ; found != nil && found.parent != nil && found.Job() == nil; steps++ {
-		if r := found.rare.Load(); r != nil && r.launched.Load() != nil {
+		if r := found.rare(); r != nil && r.launched.Load() != nil {
 			found = r.launched.Load()
 		} else {
 			found = found.parent
@@ -103,50 +68,67 @@ func (f *Frame) Launched() *Frame {
 // on the inherited one.
 func (b *Binding) Init(job Job, inherited executor.Executor) {
 	b.job = job
-	f := job.Frame()
-	switch {
-	case f != nil && f.binding != nil:
-		b.ticket = f.binding.ticket
-	case inherited != executor.Default():
-		b.ticket = new(ticket)
-		b.ticket.Init(inherited)
+	on := inherited
+	if f := job.Frame(); f != nil {
+		if pinned := f.Executor(); pinned != nil {
+			on = pinned
+		}
+		f.attach(&b.spare).binding = b
 	}
-	if f != nil {
-		f.binding = b
+	if on != executor.Default() {
+		b.turn = executor.NewTurn(on)
 	}
 }
+
+// HasTurn reports whether the job runs off the default executor.
+func (b *Binding) HasTurn() bool { return b.turn != nil }
 
 // Start runs the job on a new goroutine. Off the default executor that is once
 // it has a turn, and until then it waits in lobby.
 func (b *Binding) Start(lobby *Lobby) {
-	if b.ticket == nil {
+	if b.turn == nil {
 		go b.run()
 		return
 	}
+	g := &guest{binding: b, lobby: lobby}
 	lobby.mu.Lock()
 	defer lobby.mu.Unlock()
-	b.ticket.lobby = lobby
-	b.ticket.Start(b.run)
-	if b.ticket.Granted() {
+	b.turn.Start(g.run)
+	if b.turn.Granted() {
 		return
 	}
-	lobby.queued.Push(&b.ticket.node, b)
+	lobby.queued.Push(&g.node, g)
 	if lobby.stop == nil {
 		lobby.stop = context.AfterFunc(lobby.ctx, lobby.withdrawAll)
 	}
 }
 
 func (b *Binding) run() {
+	pprof.SetGoroutineLabels(b.job.Context())
+	defer b.resume(false)
+	b.job.Run()
+}
+
+// A guest is a job that waits in a Lobby for its first turn.
+type guest struct {
+	binding *Binding
+	lobby   *Lobby
+	node    list.Node[guest] // guarded by lobby.mu
+}
+
+func (g *guest) run() {
+	g.lobby.mu.Lock()
+	g.lobby.queued.Remove(&g.node)
+	g.lobby.mu.Unlock()
+
+	b := g.binding
 	ctx := b.job.Context()
 	pprof.SetGoroutineLabels(ctx) // this goroutine was started by whoever granted the turn
-	defer b.resume(b.ticket != nil)
-	if b.ticket != nil {
-		held.Set(&b.ticket.Turn)
-		b.ticket.lobby.leave(b)
-		if err := cancel.Err(ctx); err != nil {
-			b.job.Skip(err) // the grant was quicker than the withdrawal
-			return
-		}
+	held.Set(b.turn)
+	defer b.resume(true)
+	if err := cancel.Err(ctx); err != nil {
+		b.job.Skip(err) // the grant was quicker than the withdrawal
+		return
 	}
 	b.job.Run()
 }
@@ -165,7 +147,7 @@ type Lobby struct {
 	ctx context.Context
 
 	mu     sync.Mutex
-	queued list.List[Binding]
+	queued list.List[guest]
 	stop   func() bool // not nil while watching
 }
 
@@ -182,18 +164,12 @@ func (l *Lobby) Close() {
 	}
 }
 
-func (l *Lobby) leave(b *Binding) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.queued.Remove(&b.ticket.node)
-}
-
 func (l *Lobby) withdrawAll() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.stop = nil // a latecomer starts a new watch, which fires at once
-	for b := l.queued.Pop(); b != nil; b = l.queued.Pop() {
-		if b.ticket.Withdraw() {
+	for g := l.queued.Pop(); g != nil; g = l.queued.Pop() {
+		if b := g.binding; b.turn.Withdraw() {
 			// The cancellation may have yet to reach the job's own context.
 			go b.Skip(cmp.Or(cancel.Err(b.job.Context()), cancel.Err(l.ctx)))
 		}

@@ -7,29 +7,24 @@ import (
 	"github.com/cotask/cotask/trycontainer"
 )
 
-// A body is what a Promise[T] runs: a valueBody[T], a voidBody, or either inside
-// a *modified[T]. After a success it is a discarders[T] until the value is
-// delivered. A func in an interface needs no allocation; a closure around it would.
-type body interface{ isBody() }
-
+// The bodies that a Promise[T] can run: a valueBody[T], a voidBody, or either inside
+// a *modified[T]. A func in an interface needs no allocation; a closure around it would.
 type (
-	valueBody[T any]  func(context.Context) (T, error)
-	voidBody          func(context.Context) error
-	discarders[T any] []func(T)
+	valueBody[T any] func(context.Context) (T, error)
+	voidBody         func(context.Context) error
 )
 
 type modified[T any] struct {
-	plain     body
+	plain     stage
 	wrappers  []Wrapper[T] // innermost first
 	finally   []func(trycontainer.Try[T])
-	onDiscard discarders[T]
+	onDiscard []func(T)
 	first     [1]Wrapper[T] // backs wrappers while there is only one
 }
 
-func (valueBody[T]) isBody()  {}
-func (voidBody) isBody()      {}
-func (discarders[T]) isBody() {}
-func (*modified[T]) isBody()  {}
+func (valueBody[T]) isStage() {}
+func (voidBody) isStage()     {}
+func (*modified[T]) isStage() {}
 
 // A Wrapper is a modifier: it runs in place of what it wraps, and runs that as
 // it sees fit. It is low-level.
@@ -61,7 +56,7 @@ func (in Inner[T]) Run(ctx context.Context) trycontainer.Try[T] {
 func (in Inner[T]) Split(p *Promise[T]) {
 	p.frame.name = in.frame.name
 	p.frame.state.Store(owned | anonymous | eventful)
-	p.body = &modified[T]{
+	p.stage = &modified[T]{
 		plain:     in.body.plain,
 		wrappers:  in.body.wrappers[:in.wrappers],
 		onDiscard: in.body.onDiscard,
@@ -71,8 +66,7 @@ func (in Inner[T]) Split(p *Promise[T]) {
 // Rejoin returns the result of a settled promise made by Split, as if Run had.
 func (in Inner[T]) Rejoin(p *Promise[T]) trycontainer.Try[T] {
 	in.frame.state.Or(p.frame.state.Load() & (discarded | withdrawn))
-	p.Deliver()
-	return p.result
+	return p.TakeTry()
 }
 
 // attempt ends the body inside the wrappers, so that each sees the errors of
@@ -93,7 +87,7 @@ func (in Inner[T]) attempt(ctx context.Context) trycontainer.Try[T] {
 	return final.result
 }
 
-func call[T any](ctx context.Context, b body) (v T, err error) {
+func call[T any](ctx context.Context, b stage) (v T, err error) {
 	if fn, ok := b.(valueBody[T]); ok {
 		return fn(ctx)
 	}
@@ -103,12 +97,12 @@ func call[T any](ctx context.Context, b body) (v T, err error) {
 // Init gives a new promise a name and a body. It is low-level, as are the
 // methods that follow, which must be called before the promise has an owner.
 func (p *Promise[T]) Init(name string, fn func(context.Context) (T, error)) {
-	p.frame.name, p.body = name, valueBody[T](fn)
+	p.frame.name, p.stage = name, valueBody[T](fn)
 }
 
 // InitVoid is Init for a body without a value. It is low-level.
 func (p *Promise[T]) InitVoid(name string, fn func(context.Context) error) {
-	p.frame.name, p.body = name, voidBody(fn)
+	p.frame.name, p.stage = name, voidBody(fn)
 }
 
 // Frame returns p's frame. It is low-level.
@@ -117,7 +111,7 @@ func (p *Promise[T]) Frame() *Frame { return &p.frame }
 // Bind makes e the executor of all that p runs so far. It is low-level.
 func (p *Promise[T]) Bind(e executor.Executor) {
 	p.wrapBinding()
-	p.frame.binding = newBinding(e)
+	p.frame.setPin(pinFor(e))
 }
 
 // Wrap puts w around all that p runs so far. It is low-level.
@@ -140,11 +134,11 @@ func (p *Promise[T]) OnDiscard(fn func(T)) {
 }
 
 func (p *Promise[T]) modify() *modified[T] {
-	m, ok := p.body.(*modified[T])
+	m, ok := p.stage.(*modified[T])
 	if !ok {
-		m = &modified[T]{plain: p.body}
+		m = &modified[T]{plain: p.stage}
 		m.wrappers = m.first[:0]
-		p.body = m
+		p.stage = m
 	}
 	return m
 }
@@ -156,13 +150,13 @@ func (p *Promise[T]) wrapBinding() {
 	if e == nil {
 		return
 	}
-	p.frame.binding = nil
+	p.frame.setPin(nil)
 	if r := p.frame.needRare(); r.home == nil {
 		r.home = e
 	}
 	p.Wrap(func(ctx context.Context, inner Inner[T]) (result trycontainer.Try[T]) {
 		site := Locate(ctx)
-		if err := site.hop(newBinding(e), func() { result = inner.Run(ctx) }); err != nil {
+		if err := site.hop(e, func() { result = inner.Run(ctx) }); err != nil {
 			inner.frame.state.Or(withdrawn)
 			return errorTry[T](NotStarted(err))
 		}

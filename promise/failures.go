@@ -35,15 +35,27 @@ func Real(o Outcome, contexts ...context.Context) Outcome {
 		return o
 	}
 	for _, ctx := range contexts {
-		if ctx.Err() == nil {
+		switch ctx.Err() {
+		case nil:
 			continue
+		case err:
+			return errorTry[struct{}](nil)
 		}
-		isEcho := func(err error) bool { return cancel.Is(ctx, err) }
-		if members := errlist.Flatten(err); slices.ContainsFunc(members, isEcho) {
-			err = errlist.Combine(slices.DeleteFunc(slices.Clone(members), isEcho)...)
-		}
+		err = withoutEchoes(ctx, err)
 	}
 	return errorTry[struct{}](err)
+}
+
+func withoutEchoes(ctx context.Context, err error) error {
+	isEcho := func(err error) bool { return cancel.Is(ctx, err) }
+	combined, ok := err.(*errlist.List)
+	switch {
+	case ok && slices.ContainsFunc(combined.Unwrap(), isEcho):
+		return errlist.Combine(slices.DeleteFunc(slices.Clone(combined.Unwrap()), isEcho)...)
+	case !ok && isEcho(err):
+		return nil
+	}
+	return err
 }
 
 // Add records o, and reports whether it is a failure. A panic is logged, under

@@ -27,19 +27,19 @@ type FinalAwaiter[T any] struct {
 	frame     *Frame
 	ctx       context.Context
 	result    trycontainer.Try[T]
-	onDiscard discarders[T]
+	onDiscard []func(T)
 	dropped   *T              // a value that a later failure has displaced
 	overdue   *report.Overdue // not nil once there is a panic to watch over
 }
 
-// finish ends p, whose result so far is what the body did, or why it never began.
-func (p *Promise[T]) finish(ctx context.Context) {
-	final := FinalAwaiter[T]{frame: &p.frame, ctx: ctx, result: p.result}
+// finish ends p, whose body ended with result or never began.
+func (p *Promise[T]) finish(ctx context.Context, result trycontainer.Try[T]) {
+	final := FinalAwaiter[T]{frame: &p.frame, ctx: ctx, result: result}
 	defer final.publish(p)
-	if p.frame.seen != nil {
-		defer final.finishHooks()
+	if p.frame.seen() != nil {
+		defer final.finishHooks(0)
 	}
-	if m, ok := p.body.(*modified[T]); ok {
+	if m, ok := p.stage.(*modified[T]); ok {
 		if final.onDiscard = m.onDiscard; m.finally != nil {
 			defer final.callFinally(m.finally)
 		}
@@ -51,13 +51,13 @@ func (p *Promise[T]) finish(ctx context.Context) {
 }
 
 // runAndCleanUp is step 1 alone, for a body that has modifiers around it.
-func (fa *FinalAwaiter[T]) runAndCleanUp(b body) {
+func (fa *FinalAwaiter[T]) runAndCleanUp(b stage) {
 	returned := false
 	defer func() {
 		if !returned {
 			fa.result = trycontainer.Recovered[T](recover(), fa.frame.taskNames)
 		}
-		if fa.frame.rare.Load() != nil {
+		if fa.frame.rare() != nil {
 			fa.cleanUp(false)
 		}
 	}()
@@ -83,12 +83,20 @@ func (fa *FinalAwaiter[T]) callFinally(finally []func(trycontainer.Try[T])) {
 	})
 }
 
-func (fa *FinalAwaiter[T]) finishHooks() {
-	seen := fa.frame.seen
-	defer fa.letGo()
-	always.Each(seen.finishers(), func(i int) {
-		fa.guard(func() error { seen.finish(fa.frame, i, outcomeOf(fa.result)); return nil })
-	})
+// finishHooks is always.Each written out, since every traced task comes this way.
+func (fa *FinalAwaiter[T]) finishHooks(step int) {
+	seen := fa.frame.seen()
+	steps := seen.finishers()
+	defer func() {
+		if step < steps {
+			fa.finishHooks(step + 1)
+		} else {
+			fa.letGo()
+		}
+	}()
+	for ; step < steps; step++ {
+		fa.guard(func() error { seen.finish(fa.frame, step, outcomeOf(fa.result)); return nil })
+	}
 }
 
 func (fa *FinalAwaiter[T]) publish(p *Promise[T]) {
@@ -97,13 +105,13 @@ func (fa *FinalAwaiter[T]) publish(p *Promise[T]) {
 	if fa.result.Unwound() && err != trycontainer.ErrGoexit && fa.frame.state.Load()&fatal != 0 {
 		report.Crash(err)
 	}
-	p.body, p.result = nil, fa.result
+	p.setResult(fa.result)
 	if err == nil {
 		if fa.frame.state.Load()&discarded != 0 {
 			fa.frame.state.And(^discarded) // that was an earlier attempt's value
 		}
 		if len(fa.onDiscard) > 0 {
-			p.body = fa.onDiscard
+			p.stage = &undelivered[T]{fa.onDiscard}
 		}
 	}
 	fa.frame.publish()
@@ -119,8 +127,7 @@ func (b *Binding) resume(holdsTurn bool) {
 		defer f.wakeWaiters()
 	}
 	if holdsTurn {
-		defer b.ticket.End()
-		defer b.ticket.Retire()
+		defer b.turn.Retire()
 		defer held.Clear()
 	}
 	b.job.Settled()

@@ -3,12 +3,8 @@ package promise
 import (
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/list"
 )
 
 // A Frame is the part of a promise that does not depend on the result's type.
@@ -18,14 +14,12 @@ import (
 type Frame struct {
 	// base is the nearest context above that is not a Frame. Pointing at the
 	// parent instead would make Err, Done and Value linear in the depth.
-	base    context.Context
-	parent  *Frame // nil where ancestry stops
-	name    string
-	state   atomic.Uint32
-	depth   uint32       // the number of tasks from the root to here
-	binding *Binding     // nil for a plain call on the owner's executor
-	seen    *observation // nil unless hooks or a tracer watch this task
-	rare    atomic.Pointer[rare]
+	base   context.Context
+	parent *Frame // nil where ancestry stops
+	name   string
+	state  atomic.Uint32
+	depth  uint32                 // the number of tasks from the root to here
+	extras atomic.Pointer[extras] // nil for a plain task
 }
 
 // The bits of Frame.state. Each is set once, except discarded.
@@ -42,34 +36,6 @@ const (
 
 const maxDepth = 100_000
 
-// rare holds what most tasks never need.
-type rare struct {
-	id       atomic.Uint64     // see Frame.id
-	home     executor.Executor // see Frame.executor; set before the task is owned
-	kept     atomic.Pointer[keeps]
-	launched atomic.Pointer[Frame] // see Frame.Launched
-
-	settling sync.Once // for Resolve and Reject
-
-	mu       sync.Mutex // guards the rest
-	cleanups []func() error
-	waiters  list.List[promiseWaiter]
-	done     chan struct{}
-}
-
-func (f *Frame) needRare() *rare {
-	if f.rare.Load() == nil {
-		f.rare.CompareAndSwap(nil, new(rare))
-	}
-	return f.rare.Load()
-}
-
-func (f *Frame) lockRare() *rare {
-	r := f.needRare()
-	r.mu.Lock()
-	return r
-}
-
 // Name returns the task's name.
 func (f *Frame) Name() string { return f.name }
 
@@ -83,8 +49,11 @@ func (f *Frame) Began() bool { return f.base != nil && f.state.Load()&withdrawn 
 func (f *Frame) Settled() bool { return f.state.Load()&settled != 0 }
 
 // Claim makes the caller the task's one owner, and reports whether it had none.
-func (f *Frame) Claim() bool {
-	return f.state.CompareAndSwap(0, owned) || f.state.Or(owned)&owned == 0
+func (f *Frame) Claim() bool { return f.state.Or(owned)&owned == 0 }
+
+// PanicOwned panics because call was given a task that has an owner.
+func (f *Frame) PanicOwned(call string) {
+	panic(fmt.Sprintf("task: %s of task %q, which already has an owner", call, f.name))
 }
 
 // Claimed reports whether the task has an owner.
@@ -111,11 +80,11 @@ func (f *Frame) AtExit(cleanup func() error) bool {
 // closeUnlessRare refuses clean-ups from now on, and reports true, if there cannot
 // be any yet. AtExit makes the rare part before it looks at closed.
 func (f *Frame) closeUnlessRare() bool {
-	if f.rare.Load() != nil {
+	if f.rare() != nil {
 		return false
 	}
 	f.state.Or(closed)
-	return f.rare.Load() == nil
+	return f.rare() == nil
 }
 
 // popCleanup removes the newest clean-up. If there is none it returns nil and,

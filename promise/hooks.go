@@ -81,13 +81,14 @@ func WithHooks(ctx context.Context, h Hooks) context.Context {
 
 func changeHooks(ctx context.Context, change func(*hookSet)) context.Context {
 	site := Locate(ctx)
-	v, set := site.view(), new(hookSet)
+	v, set := new(view), new(hookSet)
+	v.mirror(&site)
 	if v.hooks != nil {
 		*set = *v.hooks
 	}
 	change(set)
 	v.hooks = set
-	return &v
+	return v
 }
 
 func (s Site) awaitHooks(op Op) (context.Context, error) {

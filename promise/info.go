@@ -48,8 +48,11 @@ func Stack(ctx context.Context) []Info {
 
 // executor returns where f's body runs, or nil if that is where its parent's does.
 func (f *Frame) executor() executor.Executor {
-	if r := f.rare.Load(); r != nil && r.home != nil {
+	if r := f.rare(); r != nil && r.home != nil {
 		return r.home
+	}
+	if b := f.binding(); b != nil {
+		return executorOf(b.turn)
 	}
 	return f.Executor()
 }
@@ -67,8 +70,8 @@ func (f *Frame) id() uint64 {
 	switch {
 	case f == nil:
 		return 0
-	case f.seen != nil:
-		return f.seen.info.ID
+	case f.seen() != nil:
+		return f.seen().id
 	}
 	r := f.needRare()
 	if r.id.Load() == 0 {

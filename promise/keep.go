@@ -132,14 +132,14 @@ func (k *keeps) releaseAll() {
 }
 
 func (f *Frame) releaseKeeps() {
-	if r := f.rare.Load(); r != nil {
+	if r := f.rare(); r != nil {
 		r.kept.Load().releaseAll()
 	}
 }
 
 // leaveKeeps lets the node of a settled frame go, if nothing is inside it.
 func (f *Frame) leaveKeeps() {
-	if r := f.rare.Load(); r != nil && r.kept.Load() != nil {
+	if r := f.rare(); r != nil && r.kept.Load() != nil {
 		r.kept.Load().remove(nil)
 	}
 }

@@ -3,6 +3,8 @@ package promise
 import (
 	"context"
 	"time"
+
+	"github.com/cotask/cotask/executor"
 )
 
 // A Tracer gives each task a span. Unlike Hooks, which add up, a context has one
@@ -36,53 +38,61 @@ func WithTracer(ctx context.Context, t *Tracer) context.Context {
 
 // Span returns the span of the innermost task at s, or nil if it has none.
 func (s Site) Span() Span {
-	if f := s.frame.task(); f != nil && f.seen != nil {
-		return f.seen.span
+	if f := s.frame.task(); f != nil && f.seen() != nil {
+		return f.seen().span
 	}
 	return nil
 }
 
 // An observation is what a task carries when hooks or a tracer watch it.
 type observation struct {
-	info    Info
-	span    Span
-	started []context.Context  // what each hook's Start returned, so far
-	first   [1]context.Context // backs started while there is only one
+	spare    extras
+	id       uint64
+	executor executor.Executor
+	span     Span
+	started  []context.Context  // what each hook's Start returned, so far
+	first    [1]context.Context // backs started while there is only one
 }
 
 // observe starts f's span and calls the Start hooks. It returns the body's context.
 func (f *Frame) observe(s *Site, tracer *Tracer) context.Context {
 	if _, ok := f.base.(*view); !ok && s.hooks != nil {
-		base := s.view()
-		f.base = &base
+		base := new(view)
+		base.mirror(s)
+		f.base = base
 	}
 	if tracer == nil && len(s.hooks.list) == 0 || f.task() != f {
 		return f
 	}
-	info := Info{ID: newID(), ParentID: f.parent.task().id(), Name: f.name, Executor: CurrentExecutor(), Depth: int(f.depth)}
-	if r := f.rare.Load(); r != nil && r.home != nil {
-		info.Executor = r.home
-	}
-	f.state.Or(eventful)
+	var seen *observation
+	var base *view
 	if tracer == nil {
-		f.seen = &observation{info: info}
+		seen = new(observation)
 	} else {
-		traced := &struct {
+		both := new(struct {
 			observation
-			base view
-		}{observation{info: info}, s.view()}
-		f.seen = &traced.observation
-		traced.base.values, traced.span = tracer.Start(s.ctx, info)
-		f.base = &traced.base
+			view view
+		})
+		seen, base = &both.observation, &both.view
 	}
-	seen := f.seen
+	seen.id, seen.executor = newID(), CurrentExecutor()
+	if r := f.rare(); r != nil && r.home != nil {
+		seen.executor = r.home
+	}
+	f.attach(&seen.spare).seen = seen
+	f.state.Or(eventful)
+	if tracer != nil {
+		base.mirror(s)
+		base.values, seen.span = tracer.Start(s.ctx, f.info(seen.executor))
+		f.base = base
+	}
 	var ctx context.Context = f
 	if s.hooks != nil {
 		seen.started = seen.first[:0]
 		for i := range s.hooks.list {
 			seen.started = append(seen.started, ctx)
 			if start := s.hooks.list[i].Start; start != nil {
-				ctx = mustDerive(start(ctx, info), "Start")
+				ctx = mustDerive(start(ctx, f.info(seen.executor)), "Start")
 				seen.started[i] = ctx
 			}
 		}
@@ -102,8 +112,8 @@ func (o *observation) finishers() int {
 func (o *observation) finish(f *Frame, step int, ended Outcome) {
 	i := len(o.started) - 1 - step
 	if i < 0 {
-		o.span.End(f, o.info, ended)
+		o.span.End(f, f.info(o.executor), ended)
 	} else if finish := f.hooks().list[i].Finish; finish != nil {
-		finish(o.started[i], o.info, ended.Err())
+		finish(o.started[i], f.info(o.executor), ended.Err())
 	}
 }

@@ -29,7 +29,7 @@ const (
 // Park calls block without the executor's turn, and then regains the turn: at
 // the front of the queue if the site is cancelled by then. It is low-level.
 func (s *Site) Park(op Op, block func()) {
-	if s.Unobserved() {
+	if (s.hooks == nil || !s.hooks.parking) && held.Get() == nil {
 		block()
 		return
 	}
@@ -37,9 +37,11 @@ func (s *Site) Park(op Op, block func()) {
 	s.park(new(Waiter), block)
 }
 
-// Unobserved reports whether blocking here concerns no executor and no hook.
-func (s *Site) Unobserved() bool {
-	return (s.hooks == nil || !s.hooks.parking) && held.Get() == nil
+// Unobserved reports whether a wait under ctx concerns no hook and no executor. If
+// so, AwaitTransform comes down to ctx.Err, and Park to a call. It is low-level.
+func Unobserved(ctx context.Context) bool {
+	hooks := Locate(ctx).hooks
+	return (hooks == nil || !hooks.await && !hooks.parking) && held.Get() == nil
 }
 
 // park is the one parking primitive.

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/cotask/cotask/internal/errlist"
-	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -13,10 +12,46 @@ import (
 // One made by New is settled by Resolve or Reject; a task's is settled by its
 // body. It is safe for concurrent use, and must not be copied.
 type Promise[T any] struct {
-	frame  Frame
-	body   body                // nil if there is none, or once it has ended
-	result trycontainer.Try[T] // read only once frame.state has settled
+	frame Frame
+
+	// The result is a Try, kept in two halves so that one of them can hold the body
+	// until there is a result. Others may read them once frame.state has settled.
+	stage stage
+	value T
 }
+
+// A stage is what a Promise[T] holds besides its value: a body, and then a *failed,
+// an *undelivered[T], or nil for any other success.
+type stage interface{ isStage() }
+
+type failed struct{ Outcome }
+
+// undelivered is a success whose value may yet go to the OnDiscard functions.
+type undelivered[T any] struct{ onDiscard []func(T) } // the owner's alone
+
+func (*failed) isStage()         {}
+func (*undelivered[T]) isStage() {}
+
+func (p *Promise[T]) setResult(result trycontainer.Try[T]) {
+	var err error
+	if p.value, err = result.Get(); err == nil {
+		p.stage = nil
+	} else {
+		p.stage = &failed{outcomeOf(result)}
+	}
+}
+
+// Outcome returns how a settled p ended. It is low-level.
+func (p *Promise[T]) Outcome() Outcome {
+	if f, ok := p.stage.(*failed); ok {
+		return f.Outcome
+	}
+	return trycontainer.Of(struct{}{}, nil)
+}
+
+// Ended returns how a settled p ended: its Result, without ErrDiscarded.
+// It is low-level.
+func (p *Promise[T]) Ended() trycontainer.Try[T] { return trycontainer.WithValue(p.Outcome(), p.value) }
 
 // An Outcome is a result without its value. It is low-level.
 type Outcome = trycontainer.Try[struct{}]
@@ -52,7 +87,8 @@ func (p *Promise[T]) settle(result trycontainer.Try[T]) bool {
 	r := p.frame.needRare()
 	first := false
 	r.settling.Do(func() { // the others wait, so that they too can read the result
-		first, p.result = true, result
+		first = true
+		p.setResult(result)
 		p.frame.publish()
 		p.frame.wakeWaiters()
 	})
@@ -85,10 +121,10 @@ func (p *Promise[T]) Result() trycontainer.Try[T] {
 	switch {
 	case state&settled == 0:
 		return trycontainer.Try[T]{}
-	case state&discarded == 0 || p.result.Unwound():
-		return p.result
+	case state&discarded == 0 || p.Outcome().Unwound():
+		return p.Ended()
 	}
-	return errorTry[T](errlist.Combine(p.result.Err(), ErrDiscarded))
+	return errorTry[T](errlist.Combine(p.Outcome().Err(), ErrDiscarded))
 }
 
 // Done returns a channel that is closed once p is settled. Receiving from it
@@ -126,58 +162,3 @@ type notStarted struct{ why error }
 func (e notStarted) Error() string        { return ErrNotStarted.Error() + ": " + e.why.Error() }
 func (e notStarted) Is(target error) bool { return target == ErrNotStarted }
 func (e notStarted) Unwrap() error        { return e.why }
-
-// A promiseWaiter is one goroutine in Frame.Wait.
-type promiseWaiter struct {
-	Waiter
-	node list.Node[promiseWaiter]
-}
-
-// Wait parks until f's promise is settled, or returns the cancellation of s.
-// It is low-level.
-func (f *Frame) Wait(s *Site, op Op) error {
-	w := new(promiseWaiter)
-	r := f.lockRare()
-	if f.state.Or(eventful)&settled != 0 {
-		r.mu.Unlock()
-		return nil
-	}
-	r.waiters.Push(&w.node, w)
-	r.mu.Unlock()
-
-	return w.Wait(s, op, func() bool {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		return !f.Settled() && r.waiters.Remove(&w.node)
-	})
-}
-
-// publish makes the result visible, and queues the waiters on their executors.
-// They stay parked until wakeWaiters.
-func (f *Frame) publish() {
-	if f.state.Or(settled|closed)&eventful == 0 {
-		return
-	}
-	r := f.lockRare()
-	defer r.mu.Unlock()
-	if r.done != nil {
-		select {
-		case <-r.done: // Done made it in the meantime
-		default:
-			close(r.done)
-		}
-	}
-	for w := range r.waiters.All {
-		w.Queue()
-	}
-}
-
-func (f *Frame) wakeWaiters() {
-	if r := f.rare.Load(); r != nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		for w := r.waiters.Pop(); w != nil; w = r.waiters.Pop() {
-			w.Wake()
-		}
-	}
-}

@@ -26,7 +26,7 @@ var errReturned = cancel.Reason(context.Canceled, errors.New(
 
 // Open derives r from s, and returns the site inside it.
 func (r *Region) Open(s *Site) Site {
-	r.view = s.view()
+	r.view.mirror(s)
 	r.outer = r.view.region
 	r.signal.Init(r.view.signal)
 	r.view.signal, r.view.region = &r.signal, r
@@ -35,7 +35,7 @@ func (r *Region) Open(s *Site) Site {
 
 // OpenShielded derives r from s, without the deadline or cancellation of s.
 func (r *Region) OpenShielded(s *Site) {
-	r.view = s.view()
+	r.view.mirror(s)
 	r.signal.Init(context.Background())
 	r.view.signal, r.view.region = &r.signal, r
 }

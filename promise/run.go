@@ -3,7 +3,6 @@ package promise
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -14,7 +13,7 @@ import (
 // success, it ends with Deliver or Discard.
 type Runnable interface {
 	Frame() *Frame
-	Run(s *Site, tracer *Tracer) Outcome
+	Run(s *Site, tracer *Tracer)
 	Skip(s *Site, why error) Outcome
 	Outcome() Outcome
 	Deliver()
@@ -28,9 +27,9 @@ var ErrInterrupted = errors.New("its owner did not get to start it")
 // Call is the whole of awaiting a task: it claims p, passes the safe point and
 // runs p on this goroutine. The tracer is for a ctx that names none.
 // It is low-level.
-func (p *Promise[T]) Call(ctx context.Context, tracer *Tracer) trycontainer.Try[T] {
+func (p *Promise[T]) Call(ctx context.Context, tracer *Tracer) {
 	if !p.frame.Claim() {
-		panic(fmt.Sprintf("task: Await of task %q, which already has an owner", p.frame.name))
+		p.frame.PanicOwned("Await")
 	}
 	returned := false
 	defer func() {
@@ -39,22 +38,33 @@ func (p *Promise[T]) Call(ctx context.Context, tracer *Tracer) trycontainer.Try[
 		}
 	}()
 	site, err := AwaitTransform(ctx, OpAwait)
-	tracer = site.Tracer(tracer)
-	switch {
+	switch tracer = site.Tracer(tracer); {
 	case err != nil:
 		p.Skip(&site, err)
-	case p.frame.binding == nil:
-		p.run(&site, tracer)
+	case p.frame.Executor() == nil:
+		p.Run(&site, tracer)
 	default:
 		p.hopAndRun(&site, tracer)
 	}
 	returned = true
+}
+
+// Take delivers the result of a settled p, as Try.Raise would. It is low-level.
+func (p *Promise[T]) Take() (T, error) {
+	if p.stage == nil {
+		return p.value, nil
+	}
+	return p.TakeTry().Raise()
+}
+
+// TakeTry delivers the result of a settled p. It is low-level.
+func (p *Promise[T]) TakeTry() trycontainer.Try[T] {
 	p.Deliver()
-	return p.result
+	return p.Ended()
 }
 
 func (p *Promise[T]) hopAndRun(s *Site, tracer *Tracer) {
-	if err := s.hop(p.frame.binding, func() { p.run(s, tracer) }); err != nil {
+	if err := s.hop(p.frame.Executor(), func() { p.Run(s, tracer) }); err != nil {
 		p.Skip(s, err)
 	}
 }
@@ -67,7 +77,7 @@ func (p *Promise[T]) interrupted(ctx context.Context) {
 	}
 	var failures Failures
 	defer failures.Log(ctx)
-	if !errors.Is(p.result.Err(), ErrInterrupted) {
+	if !errors.Is(p.Outcome().Err(), ErrInterrupted) {
 		failures.Add(ctx, Real(p.Outcome(), ctx))
 	}
 	failures.Add(ctx, p.Discard())
@@ -75,15 +85,10 @@ func (p *Promise[T]) interrupted(ctx context.Context) {
 
 // Run runs the body on this goroutine, and settles p. If the body calls
 // runtime.Goexit, p is settled and Run does not return. It is low-level.
-func (p *Promise[T]) Run(s *Site, tracer *Tracer) Outcome {
-	p.run(s, tracer)
-	return outcomeOf(p.result)
-}
-
-func (p *Promise[T]) run(s *Site, tracer *Tracer) {
+func (p *Promise[T]) Run(s *Site, tracer *Tracer) {
 	f := &p.frame
 	if !f.link(s) {
-		p.Skip(s, ErrTooDeep)
+		p.tooDeep(s)
 		return
 	}
 	returned := false
@@ -98,34 +103,44 @@ func (p *Promise[T]) run(s *Site, tracer *Tracer) {
 	}
 	var v T
 	var err error
-	switch body := p.body.(type) {
+	switch body := p.stage.(type) {
 	case valueBody[T]:
 		v, err = body(ctx)
 	case voidBody:
 		err = body(ctx)
 	default:
-		p.runModified(ctx)
-		returned = true
-		p.finish(f)
+		p.runModified(ctx, &returned)
 		return
 	}
 	returned = true
 
 	// Most tasks have no clean-up, hook or waiter, and this is their whole end.
-	p.body, p.result = nil, trycontainer.Of(v, err)
+	if p.stage, p.value = nil, v; err != nil {
+		p.stage = &failed{trycontainer.Of(struct{}{}, err)}
+	}
 	if !f.state.CompareAndSwap(owned, owned|closed|settled) {
-		p.finish(f)
+		p.finishPlain()
 	}
 }
 
-func (p *Promise[T]) runModified(ctx context.Context) {
-	m := p.body.(*modified[T])
-	p.result = Inner[T]{&p.frame, m, len(m.wrappers)}.Run(ctx)
+// The rarer parts of Run are apart from it, because its frame is on the stack of
+// every task that is parked.
+
+//go:noinline
+func (p *Promise[T]) tooDeep(s *Site) { p.Skip(s, ErrTooDeep) }
+
+//go:noinline
+func (p *Promise[T]) finishPlain() { p.finish(&p.frame, p.Ended()) }
+
+func (p *Promise[T]) runModified(ctx context.Context, returned *bool) {
+	m := p.stage.(*modified[T])
+	result := Inner[T]{&p.frame, m, len(m.wrappers)}.Run(ctx)
+	*returned = true
+	p.finish(&p.frame, result)
 }
 
 func (p *Promise[T]) unwind(recovered any) {
-	p.result = trycontainer.Recovered[T](recovered, p.frame.taskNames)
-	p.finish(&p.frame)
+	p.finish(&p.frame, trycontainer.Recovered[T](recovered, p.frame.taskNames))
 }
 
 // link puts f under s, unless that is too deep.
@@ -149,32 +164,28 @@ func (f *Frame) link(s *Site) bool {
 
 // Skip settles p without running its body. It is low-level.
 func (p *Promise[T]) Skip(s *Site, why error) Outcome {
-	p.result = errorTry[T](NotStarted(why))
-	p.finish(s.ctx)
-	return outcomeOf(p.result)
+	p.finish(s.ctx, errorTry[T](NotStarted(why)))
+	return p.Outcome()
 }
-
-// Ended returns how a settled p ended: its Result, without ErrDiscarded.
-// It is low-level.
-func (p *Promise[T]) Ended() trycontainer.Try[T] { return p.result }
-
-// Outcome returns how a settled p ended. It is low-level.
-func (p *Promise[T]) Outcome() Outcome { return outcomeOf(p.result) }
 
 // Deliver records that the value has reached its owner, and lets go of the
 // OnDiscard functions. It is low-level.
-func (p *Promise[T]) Deliver() { p.body = nil }
+func (p *Promise[T]) Deliver() {
+	if u, ok := p.stage.(*undelivered[T]); ok {
+		u.onDiscard = nil
+	}
+}
 
 // Discard gives a settled p's value, if it has one, to the OnDiscard functions,
 // and returns how they ended. It may be repeated. It is low-level.
 func (p *Promise[T]) Discard() Outcome {
-	if p.result.Err() != nil || p.frame.state.Or(discarded)&discarded != 0 {
+	if p.Outcome().Err() != nil || p.frame.state.Or(discarded)&discarded != 0 {
 		return trycontainer.Of(struct{}{}, nil)
 	}
-	onDiscard, _ := p.body.(discarders[T])
-	p.body = nil
-	value, _ := p.result.Get()
-	final := FinalAwaiter[T]{frame: &p.frame, ctx: &p.frame, result: p.result, onDiscard: onDiscard, dropped: &value}
+	final := FinalAwaiter[T]{frame: &p.frame, ctx: &p.frame, result: p.Ended(), dropped: &p.value}
+	if u, ok := p.stage.(*undelivered[T]); ok {
+		final.onDiscard, u.onDiscard = u.onDiscard, nil
+	}
 	defer final.stopWatch()
 	return final.discard()
 }

@@ -30,8 +30,7 @@ func executorOf(turn *executor.Turn) executor.Executor {
 func (s *Site) Yield() {
 	s.suspendHooks(OpYield)
 	if turn := held.Get(); turn != nil {
-		turn.Request(false)
-		turn.End()
+		turn.Requeue()
 		turn.Wait(s.ctx)
 	} else {
 		runtime.Gosched()
@@ -39,18 +38,20 @@ func (s *Site) Yield() {
 	s.resumeHooks()
 }
 
-// hop calls fn on b's executor and comes back. If the site is cancelled while it
+// hop calls fn on e and comes back. If the site is cancelled while it
 // is queued there, hop returns that and does not call fn.
 //
 // Each way, it asks for the next turn before it ends the last, so that when a
 // Manual step ends the task is already queued where it is going.
-func (s *Site) hop(b *Binding, fn func()) error {
-	from, to := held.Get(), b.turn()
-	if from == nil && to == nil || from != nil && to != nil && sameExecutor(from.Executor(), to.Executor()) {
+func (s *Site) hop(e executor.Executor, fn func()) error {
+	from := held.Get()
+	if sameExecutor(e, executorOf(from)) {
 		fn()
 		return nil
 	}
-	if to != nil {
+	var to *executor.Turn
+	if e != executor.Default() {
+		to = executor.NewTurn(e)
 		to.Request(false)
 	}
 	if from != nil {
@@ -93,7 +94,6 @@ func (s *Site) hopBack(from, to *executor.Turn) {
 	if to != nil && to.Granted() {
 		held.Clear()
 		to.Retire()
-		to.End()
 	}
 	if from == nil {
 		return
@@ -110,8 +110,9 @@ func (s *Site) hopBack(from, to *executor.Turn) {
 
 // sameExecutor is a == b, without the panic if a policy is not comparable.
 func sameExecutor(a, b executor.Executor) bool {
-	if _, ok := a.(*executor.Queue); !ok && !reflect.ValueOf(a).Comparable() {
-		return false
+	if q, ok := a.(*executor.Queue); ok {
+		other, _ := b.(*executor.Queue)
+		return q == other
 	}
-	return a == b
+	return reflect.ValueOf(a).Comparable() && a == b
 }

@@ -20,25 +20,25 @@ type view struct {
 	region   *Region // the innermost, unless that is beyond signal
 }
 
-// view returns a view that behaves as s.ctx does.
-func (s *Site) view() view {
-	v := flatten(s.ctx)
+// mirror makes a new v behave as s.ctx does.
+func (v *view) mirror(s *Site) {
+	v.flatten(s.ctx)
 	v.frame, v.hooks = s.frame, s.hooks
-	return v
 }
 
-func flatten(ctx context.Context) view {
-	switch ctx := ctx.(type) {
-	case *Frame:
-		return flatten(ctx.base)
-	case *view:
-		return *ctx
-	case *cancel.Context:
-		v := flatten(ctx.Parent())
-		v.signal = ctx
-		return v
+func (v *view) flatten(ctx context.Context) {
+	if f, ok := ctx.(*Frame); ok {
+		ctx = f.base
 	}
-	return view{signal: ctx, values: ctx, untraced: ctx}
+	switch ctx := ctx.(type) {
+	case *view:
+		v.signal, v.values, v.untraced, v.region = ctx.signal, ctx.values, ctx.untraced, ctx.region
+	case *cancel.Context:
+		v.flatten(ctx.Parent())
+		v.signal = ctx
+	default:
+		v.signal, v.values, v.untraced = ctx, ctx, ctx
+	}
 }
 
 func (v *view) Deadline() (time.Time, bool) { return v.signal.Deadline() }
@@ -79,7 +79,8 @@ func (f *Frame) hooks() *hookSet {
 // It holds on to nothing that the library added to the context, so a job that
 // reschedules itself does not drag its past along.
 func (s *Site) HandOff(region *Region, tracer *Tracer, newTrace bool) (Site, *Tracer) {
-	v := s.view()
+	v := new(view)
+	v.mirror(s)
 	v.signal, v.frame, v.region = context.Background(), nil, region
 	if region != nil {
 		v.signal = &region.signal
@@ -87,5 +88,5 @@ func (s *Site) HandOff(region *Region, tracer *Tracer, newTrace bool) (Site, *Tr
 	if tracer != nil {
 		v.values, tracer = v.untraced, tracer.HandOff(s.ctx, newTrace)
 	}
-	return Site{ctx: &v, hooks: s.hooks}, tracer
+	return Site{ctx: v, hooks: s.hooks}, tracer
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/promise"
 )
 
 // A crew finds runners for the fanouts that one goroutine has open.
@@ -52,31 +53,48 @@ func (g *fanout) lead() {
 		c := g.enlist()
 		defer c.delist(g)
 	}
-	g.runner()
+	g.work.runner()
 }
 
-// runner runs pieces until none is left to take.
-func (g *fanout) runner() {
-	i, running, ended := 0, false, 0
-	defer func() {
-		if running {
-			g.replaceRunner(i, recover())
-			ended++
+// A shift is one runner's progress. Each kind of work has the loop itself:
+//
+//	s := shift{fanout: &g.fanout}
+//	defer s.end()
+//	for s.next() {
+//		s.finished(run piece s.i)
+//	}
+//
+// A shared loop would call the piece through an interface, and those frames make
+// the stack of a task that blocks in a select outgrow its first 2 KB.
+type shift struct {
+	*fanout
+	i       int
+	done    int  // pieces that this runner has ended
+	running bool // piece i
+}
+
+func (s *shift) next() bool {
+	s.i, s.running = s.take()
+	return s.running
+}
+
+func (s *shift) finished(o promise.Outcome) {
+	if s.racing || o.Err() != nil {
+		s.policy.settled(s.fanout, s.i, o)
+	}
+	s.done++
+}
+
+// end must be deferred directly. If a piece has taken the runner down with it,
+// end settles that piece and starts another runner.
+func (s *shift) end() {
+	if s.running {
+		s.finished(s.work.unwound(s.i, recover()))
+		if s.untaken() > 0 {
+			go s.work.runner()
 		}
-		g.ended(ended)
-	}()
-	for i, running = g.take(); running; i, running = g.take() {
-		g.policy.settled(g, i, g.work.run(i))
-		ended++
 	}
-}
-
-// replaceRunner ends a piece that took its runner down with it.
-func (g *fanout) replaceRunner(i int, recovered any) {
-	g.policy.settled(g, i, g.work.unwound(i, recovered))
-	if g.untaken() > 0 {
-		go g.runner()
-	}
+	s.ended(s.done)
 }
 
 func (g *fanout) enlist() *crew {
@@ -133,7 +151,7 @@ func (c *crew) spare() {
 	if extra > 0 {
 		g.flood(extra)
 	}
-	g.runner()
+	g.work.runner()
 }
 
 // assign gives a spare the outermost fanout that wants it, which is likely to
@@ -187,7 +205,7 @@ func (g *fanout) standBy() {
 }
 
 func (g *fanout) flood(runners int) {
-	runner := g.runner // one closure for all
+	runner := g.work.runner // one closure for all
 	for ; runners > 0 && g.untaken() > 0; runners-- {
 		go runner()
 	}

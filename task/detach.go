@@ -19,24 +19,23 @@ import (
 // panic ends the process, as one under a go statement would.
 func (t *Task[T]) Detach(ctx context.Context) *Future[T] {
 	site := promise.Locate(ctx)
-	claim("Detach", t.runnable())
+	if f := t.promise.Frame(); !f.Claim() {
+		f.PanicOwned("Detach")
+	}
 	t.promise.Frame().MakeFatal()
 	f := &Future[T]{task: t}
 	d := &detached{task: &t.promise, stopper: &f.stopper}
-	d.site, d.tracer = site.HandOff(nil, tracerAt(site), true)
-	d.stopper.open(&d.site)
+	d.open(site.HandOff(nil, tracerAt(site), true))
 	d.Init(d, promise.CurrentExecutor())
-	d.Start(&d.stopper.lobby)
+	d.Start(&d.lobby)
 	return f
 }
 
 // A detached is the promise.Job of a task with no owner.
 type detached struct {
 	promise.Binding
-	task    promise.Runnable
-	site    promise.Site
-	tracer  *promise.Tracer
-	stopper *stopper
+	task promise.Runnable
+	*stopper
 }
 
 func (d *detached) Context() context.Context { return d.site.Context() }
@@ -46,7 +45,7 @@ func (d *detached) Skip(why error)           { d.task.Skip(&d.site, why) }
 func (d *detached) Released()                {}
 
 func (d *detached) Settled() {
-	d.stopper.lobby.Close()
+	d.lobby.Close()
 	d.task.Deliver()
 	reportOwnerless(d.Context(), d.Frame().Name(), d.task.Outcome())
 }

@@ -22,7 +22,8 @@ type fanout struct {
 	work   work
 	policy policy
 	n      int
-	window int // how many pieces may be in flight
+	window int  // how many pieces may be in flight
+	racing bool // the policy has to hear of successes too
 
 	site     promise.Site // inside region
 	region   promise.Region
@@ -42,6 +43,7 @@ type work interface {
 	frame(i int) *promise.Frame // nil for an item
 	context(i int) context.Context
 
+	runner() // runs pieces until none is left to take: see shift
 	run(i int) promise.Outcome
 	unwound(i int, recovered any) promise.Outcome // follows a run that did not return
 	skip(i int, why error) promise.Outcome

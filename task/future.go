@@ -16,16 +16,22 @@ type Future[T any] struct {
 	stopper stopper
 }
 
+// An origin is where a task begins, when that is not simply its scope.
+type origin struct {
+	site   promise.Site
+	tracer *promise.Tracer
+}
+
 // A stopper is the cancellation of one started task.
 type stopper struct {
+	origin  // inside region
 	region  promise.Region
 	lobby   promise.Lobby
 	stopped atomic.Bool // by Future.Cancel
 }
 
-// open moves site inside the stopper's region.
-func (s *stopper) open(site *promise.Site) {
-	*site = s.region.Open(site)
+func (s *stopper) open(outer promise.Site, tracer *promise.Tracer) {
+	s.origin = origin{s.region.Open(&outer), tracer}
 	s.lobby.Init(s.region.Context())
 }
 

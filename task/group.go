@@ -18,32 +18,71 @@ type group struct {
 	contest *contest // nil unless racing
 }
 
+// A taskList is a group's work: a typedGroup or a mixedGroup. The first saves All
+// two calls through an interface for each task. A nil task has a nil frame.
 type taskList interface {
-	at(i int) promise.Runnable // nil for a nil task
+	work
+	at(i int) promise.Runnable
 	forget()
 }
 
-// A groupOf is a group with its tasks, in one allocation.
-type groupOf[J Joinable] struct {
+func (g *group) init(tasks taskList, n int, p policy) *group {
+	g.tasks, g.work, g.policy, g.n, g.window = tasks, tasks, p, n, n
+	return g
+}
+
+type typedGroup[T any] struct {
 	group
-	list []J
+	list []*Task[T]
 }
 
-func newGroup[J Joinable](tasks []J, p policy) *group {
-	g := &groupOf[J]{list: tasks}
-	g.tasks, g.work, g.policy = g, &g.group, p
-	g.n, g.window = len(tasks), len(tasks)
-	return &g.group
+func newGroup[T any](tasks []*Task[T], p policy) *group {
+	g := &typedGroup[T]{list: tasks}
+	return g.init(g, len(tasks), p)
 }
 
-func (g *groupOf[J]) at(i int) promise.Runnable {
-	if Joinable(g.list[i]) == nil {
+func (g *typedGroup[T]) at(i int) promise.Runnable { return g.list[i].runnable() }
+func (g *typedGroup[T]) forget()                   { g.list = nil }
+
+func (g *typedGroup[T]) runner() {
+	s := shift{fanout: &g.fanout}
+	defer s.end()
+	for s.next() {
+		g.list[s.i].promise.Run(g.siteOf(s.i), g.tracer)
+		s.finished(g.list[s.i].promise.Outcome())
+	}
+}
+
+func (g *typedGroup[T]) frame(i int) *promise.Frame {
+	if t := g.list[i]; t != nil {
+		return t.promise.Frame()
+	}
+	return nil
+}
+
+type mixedGroup struct {
+	group
+	list []Joinable
+}
+
+func (g *mixedGroup) at(i int) promise.Runnable { return g.list[i].runnable() }
+func (g *mixedGroup) forget()                   { g.list = nil }
+
+func (g *mixedGroup) runner() {
+	s := shift{fanout: &g.fanout}
+	defer s.end()
+	for s.next() {
+		g.at(s.i).Run(g.siteOf(s.i), g.tracer)
+		s.finished(g.at(s.i).Outcome())
+	}
+}
+
+func (g *mixedGroup) frame(i int) *promise.Frame {
+	if g.list[i] == nil || g.at(i) == nil {
 		return nil
 	}
-	return g.list[i].runnable()
+	return g.at(i).Frame()
 }
-
-func (g *groupOf[J]) forget() { g.list = nil }
 
 // await runs the tasks and returns the combinator's error, or raises its panic.
 // If it returns nil, the caller delivers the values that were not discarded.
@@ -55,9 +94,11 @@ func (g *group) await(ctx context.Context, call string, op promise.Op) error {
 		}
 	}()
 	for ; g.claimed < g.n; g.claimed++ {
-		t := g.tasks.at(g.claimed)
-		claim(call, t)
-		g.bound = g.bound || t.Frame().Executor() != nil
+		f := g.tasks.frame(g.claimed)
+		if f == nil || !f.Claim() {
+			panicUnclaimable(call, f)
+		}
+		g.bound = g.bound || f.Executor() != nil
 	}
 	site, err := promise.AwaitTransform(ctx, op)
 	g.open(site)
@@ -155,11 +196,13 @@ func (g *group) close() {
 	g.tasks.forget() // a context that was kept points into g
 }
 
-func (g *group) name(i int) string          { return g.frame(i).Name() }
-func (g *group) frame(i int) *promise.Frame { return g.tasks.at(i).Frame() }
-
+func (g *group) name(i int) string             { return g.tasks.frame(i).Name() }
 func (g *group) context(i int) context.Context { return g.siteOf(i).Context() }
-func (g *group) run(i int) promise.Outcome     { return g.tasks.at(i).Run(g.siteOf(i), g.tracer) }
+
+func (g *group) run(i int) promise.Outcome {
+	g.tasks.at(i).Run(g.siteOf(i), g.tracer)
+	return g.tasks.at(i).Outcome()
+}
 
 func (g *group) unwound(i int, recovered any) promise.Outcome {
 	if recovered != nil {

@@ -34,7 +34,8 @@ func Join(ctx context.Context, tasks ...Joinable) error {
 	if len(tasks) == 0 {
 		return nil
 	}
-	if err := newGroup(tasks, failFast{}).await(ctx, "Join", promise.OpJoin); err != nil {
+	g := &mixedGroup{list: tasks}
+	if err := g.init(g, len(tasks), failFast{}).await(ctx, "Join", promise.OpJoin); err != nil {
 		return err
 	}
 	for _, t := range tasks {
@@ -53,7 +54,7 @@ func All[T any](ctx context.Context, tasks ...*Task[T]) ([]T, error) {
 	}
 	values := make([]T, len(tasks))
 	for i, t := range tasks {
-		values[i], _ = t.deliver().Get()
+		values[i], _ = t.promise.Take()
 	}
 	return values, nil
 }
@@ -69,12 +70,7 @@ func AllTry[T any](ctx context.Context, tasks ...*Task[T]) []trycontainer.Try[T]
 	}
 	results := make([]trycontainer.Try[T], len(tasks))
 	for i, t := range tasks {
-		results[i] = t.deliver()
+		results[i] = t.promise.TakeTry()
 	}
 	return results
-}
-
-func (t *Task[T]) deliver() trycontainer.Try[T] {
-	t.promise.Deliver()
-	return t.promise.Ended()
 }

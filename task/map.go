@@ -127,6 +127,14 @@ func (m *mapping[A, B]) name(int) string             { return m.task }
 func (m *mapping[A, B]) frame(int) *promise.Frame    { return nil }
 func (m *mapping[A, B]) context(int) context.Context { return m.site.Context() }
 
+func (m *mapping[A, B]) runner() {
+	s := shift{fanout: &m.fanout}
+	defer s.end()
+	for s.next() {
+		s.finished(m.run(s.i))
+	}
+}
+
 func (m *mapping[A, B]) run(i int) promise.Outcome {
 	ctx := m.site.Context()
 	if i >= m.window {

@@ -53,13 +53,13 @@ func first[T any](values []T, err error) (v T, _ error) {
 
 func race[T any](ctx context.Context, call string, c *contest, tasks []*Task[T]) ([]T, error) {
 	g := newGroup(tasks, c)
-	g.contest = c
+	g.contest, g.racing = c, true
 	if err := g.await(ctx, call, promise.OpRace); err != nil {
 		return nil, err
 	}
 	values := make([]T, len(c.winners))
 	for place, i := range c.winners {
-		values[place], _ = tasks[i].deliver().Get()
+		values[place], _ = tasks[i].promise.Take()
 	}
 	return values, nil
 }

@@ -33,13 +33,14 @@ type Scope struct {
 
 	site     promise.Site // where Go and Start begin members
 	region   promise.Region
-	lobby    promise.Lobby
 	body     *member   // stands for the body of Scoped; nil in a NewScope
 	reporter *reporter // nil in Scoped
 
+	lobby      promise.Lobby
 	concluding sync.Mutex // makes conclude atomic
 	failures   promise.Failures
 
+	// Every member writes census, so it sits between fields that they do not read.
 	census census
 
 	mu      sync.Mutex // guards the rest, and the places of the members
@@ -106,7 +107,8 @@ func Scoped(ctx context.Context, body func(context.Context, *Scope) error, opts 
 	t.scope, t.task, s.body = s, &t.promise, &t.member
 	t.Init(s.body, promise.CurrentExecutor())
 
-	_, err := t.promise.Call(s.region.Context(), nil).Raise()
+	t.promise.Call(s.region.Context(), nil)
+	_, err := t.promise.Take()
 	succeeded = err == nil
 	return err
 }

@@ -13,13 +13,12 @@ type member struct {
 	promise.Binding
 	scope   *Scope
 	task    promise.Runnable
-	site    promise.Site
-	tracer  *promise.Tracer
+	origin  *origin  // nil if it begins at the scope's own site
 	stopper *stopper // nil unless the member has a Future
 	place   *place   // nil unless the scope has a limit
 
-	// late is set if onError has to hear of the member, which is unsettled until then.
-	late bool
+	reported bool // onError has to hear of it, and it is unsettled until then
+	counted  bool // as settled
 }
 
 // A voidMember is a member with its task, in one allocation.
@@ -42,16 +41,17 @@ func newVoidMember(call, name string, body func(context.Context) error) *member 
 func (s *Scope) adopt(call string, m *member, stop *stopper) {
 	s.mustBeUsable(call, m)
 	f := m.Frame()
-	if f.Claimed() {
-		claim(call, m.task) // panics, with nothing to undo
-	}
 	if !s.census.add() {
 		panic(fmt.Sprintf("task: %s of %q on a finished scope", call, f.Name()))
 	}
-	claim(call, m.task)
-	m.scope, m.site, m.tracer = s, s.site, tracerAt(s.site)
-	if m.stopper = stop; stop != nil {
-		stop.open(&m.site)
+	if !f.Claim() {
+		s.countDown(unsettledMember + presentMember)
+		f.PanicOwned(call)
+	}
+	m.scope = s
+	if stop != nil {
+		stop.open(s.site, tracerAt(s.site))
+		m.stopper, m.origin = stop, &stop.origin
 	}
 	m.Init(m, promise.CurrentExecutor())
 	if s.limit >= 0 {
@@ -88,9 +88,16 @@ func (m *member) start() {
 	}
 }
 
-func (m *member) Context() context.Context { return m.site.Context() }
+func (m *member) site() *promise.Site {
+	if m.origin == nil {
+		return &m.scope.site
+	}
+	return &m.origin.site
+}
+
+func (m *member) Context() context.Context { return m.site().Context() }
 func (m *member) Frame() *promise.Frame    { return m.task.Frame() }
-func (m *member) Skip(why error)           { m.task.Skip(&m.site, why) }
+func (m *member) Skip(why error)           { m.task.Skip(m.site(), why) }
 
 // running is the member that each goroutine runs, or reports for. A member may
 // use a captured outer context, as errgroup's functions must.
@@ -101,14 +108,18 @@ func (m *member) Run() {
 		running.Set(m)
 		defer running.Clear()
 	}
-	m.task.Run(&m.site, m.tracer)
+	if m.origin == nil {
+		m.task.Run(&m.scope.site, tracerAt(m.scope.site))
+	} else {
+		m.task.Run(&m.origin.site, m.origin.tracer)
+	}
 }
 
 func (m *member) Settled() {
 	s := m.scope
 	m.task.Deliver() // a Future's value is not discarded for going unread
 	if o := m.task.Outcome(); o.Err() != nil {
-		m.late = s.judge(m, o)
+		m.reported = s.judge(m, o)
 	}
 	if m.stopper != nil {
 		m.stopper.lobby.Close()
@@ -119,7 +130,9 @@ func (m *member) Settled() {
 		s.vacate(m)
 		s.mu.Unlock()
 	}
-	if !m.late {
+	// Counting down early only matters to an executor, which must have the owner
+	// queued before this turn ends. Otherwise once is cheaper.
+	if m.counted = !m.reported && m.HasTurn(); m.counted {
 		s.countDown(unsettledMember)
 	}
 }
@@ -127,14 +140,16 @@ func (m *member) Settled() {
 // Released calls onError, now that the member holds no turn or place that
 // onError might want.
 func (m *member) Released() {
-	if !m.late {
+	if m.counted {
 		m.scope.countDown(presentMember)
 		return
 	}
 	defer m.scope.countDown(unsettledMember + presentMember)
-	running.Set(m)
-	defer running.Clear()
-	m.scope.reporter.drain()
+	if m.reported {
+		running.Set(m)
+		defer running.Clear()
+		m.scope.reporter.drain()
+	}
 }
 
 // judge deals with a member, or the body, that did not succeed. It returns true

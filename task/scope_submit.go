@@ -63,8 +63,8 @@ func (s *Scope) TrySubmit(ctx context.Context, name string, body func(context.Co
 }
 
 func (s *Scope) prepare(site *promise.Site, inside bool, m *member) {
-	m.scope = s
-	m.site, m.tracer = site.HandOff(&s.region, tracerAt(*site), !inside)
+	m.scope, m.origin = s, new(origin)
+	m.origin.site, m.origin.tracer = site.HandOff(&s.region, tracerAt(*site), !inside)
 	m.Frame().Claim()
 	m.Init(m, promise.CurrentExecutor())
 }

@@ -66,13 +66,15 @@ func panicNil(call, name, what string) {
 // Cancellation: if ctx is cancelled already, the body does not begin. Later, it
 // is up to the body to notice, and Await still waits for it.
 func (t *Task[T]) Await(ctx context.Context) (T, error) {
-	return t.promise.Call(ctx, tracing.Global()).Raise()
+	t.promise.Call(ctx, tracing.Global())
+	return t.promise.Take()
 }
 
 // AwaitTry is Await, but returns a panic in the Try. It cannot stop
 // runtime.Goexit, since the body runs on this goroutine.
 func (t *Task[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
-	return t.promise.Call(ctx, tracing.Global())
+	t.promise.Call(ctx, tracing.Global())
+	return t.promise.TakeTry()
 }
 
 // Result returns the task's result, which is empty until the task is settled.
@@ -91,14 +93,11 @@ func (t *Task[T]) Value() T {
 
 func (t *Task[T]) name() string { return t.promise.Frame().Name() }
 
-// claim makes the caller the owner of r.
-func claim(call string, r promise.Runnable) {
-	if r == nil {
+func panicUnclaimable(call string, f *promise.Frame) {
+	if f == nil {
 		panic("task: " + call + " of a nil task")
 	}
-	if f := r.Frame(); !f.Claim() {
-		panic(fmt.Sprintf("task: %s of task %q, which already has an owner", call, f.Name()))
-	}
+	f.PanicOwned(call)
 }
 
 // tracerAt returns the tracer for the tasks begun at site, or nil.

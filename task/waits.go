@@ -12,25 +12,33 @@ import (
 //
 // Cancellation: it returns the error at once.
 func Sleep(ctx context.Context, d time.Duration) error {
-	site, err := promise.AwaitTransform(ctx, promise.OpSleep)
-	if err != nil || d <= 0 {
-		return err
+	// Without Park's frames, a sleeping task fits in a goroutine's first stack.
+	if !promise.Unobserved(ctx) {
+		return parkAndSleep(ctx, d)
 	}
-	site.Park(promise.OpSleep, func() {
-		done := site.Context().Done()
-		if done == nil {
-			time.Sleep(d)
-			return
-		}
-		timer := time.NewTimer(d)
-		select {
-		case <-timer.C:
-		case <-done:
-			timer.Stop()
-			err = cancel.Err(site.Context())
-		}
-	})
+	if d <= 0 || ctx.Err() != nil {
+		return cancel.Err(ctx)
+	}
+	return sleep(ctx, d)
+}
+
+func parkAndSleep(ctx context.Context, d time.Duration) error {
+	site, err := promise.AwaitTransform(ctx, promise.OpSleep)
+	if err == nil && d > 0 {
+		site.Park(promise.OpSleep, func() { err = sleep(site.Context(), d) })
+	}
 	return err
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		timer.Stop()
+		return cancel.Err(ctx)
+	}
 }
 
 // Recv receives from ch, without the executor's turn if it has to wait.
