@@ -12,8 +12,9 @@
 // # The executors
 //
 // [Default] is the Go scheduler. [NewParallel] lets n tasks run at once, and
-// [NewSerial] one. [NewManual] runs a task only when a test says so. Bind a task
-// with its On method; the tasks below it inherit the binding.
+// [NewSerial] one. [NewPriority] makes lanes that share a limit. [NewManual] runs a
+// task only when a test says so. Bind a task with its On method; the tasks below it
+// inherit the binding.
 //
 // # Your own policy
 //

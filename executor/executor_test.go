@@ -3,7 +3,10 @@ package executor_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -221,4 +224,57 @@ func TestMisusePanicsNameTheCall(t *testing.T) {
 		return nil
 	}).Detach(t.Context())
 	assert.Equal(t, 1, manual.Drain())
+}
+
+func TestLanesShareOneLimitAndTheLowestIsNotStarved(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		lanes := executor.NewPriority("cpu", 1, 3)
+		var order strings.Builder // the shared limit orders the writes
+		tasks := []*task.Task[struct{}]{void(lanes[2], func(context.Context) error {
+			time.Sleep(time.Second)
+			assert.Equal(t, executor.Stats{Queued: 20}, lanes[0].Stats())
+			assert.Equal(t, executor.Stats{Running: 1, Queued: 3}, lanes[2].Stats())
+			return nil
+		})}
+		for _, level := range slices.Concat([]int{2, 2, 2, 1, 1, 1}, make([]int, 20)) {
+			tasks = append(tasks, void(lanes[level], func(context.Context) error { fmt.Fprint(&order, level); return nil }))
+		}
+		_, err := task.All(ctx, tasks...)
+		require.NoError(t, err)
+		assert.Equal(t, "00000000120000000120000012", order.String())
+		assert.Equal(t, "cpu/2", lanes[2].String())
+	})
+}
+
+func TestAHighLaneThatOnlyYieldsLetsALowOneRun(t *testing.T) {
+	lanes, done := executor.NewPriority("cpu", 1, 2), false
+	require.NoError(t, task.Join(t.Context(),
+		void(lanes[0], func(ctx context.Context) (err error) {
+			for !done && err == nil {
+				err = safepoint.Yield(ctx)
+			}
+			return err
+		}),
+		void(lanes[1], func(context.Context) error { done = true; return nil })))
+}
+
+func TestACancelledTaskInALowLaneGoesAheadOfEveryLane(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		lanes, start := executor.NewPriority("cpu", 1, 2), time.Now()
+		tasks := []*task.Task[struct{}]{task.NewVoid("low", func(ctx context.Context) error {
+			defer func() { assert.Equal(t, 2*time.Second, time.Since(start)) }()
+			_ = task.Sleep(ctx, time.Hour)
+			return nil
+		}).Timeout(1500 * time.Millisecond).On(lanes[1])}
+		for range 20 {
+			tasks = append(tasks, void(lanes[0], func(context.Context) error { time.Sleep(time.Second); return nil }))
+		}
+		_, err := task.New("owner", func(ctx context.Context) ([]struct{}, error) {
+			low := tasks[0].Detach(ctx)
+			_ = safepoint.Yield(ctx)
+			defer low.AwaitTry(ctx)
+			return task.All(ctx, tasks[1:]...)
+		}).On(lanes[1]).Await(ctx)
+		require.NoError(t, err)
+	})
 }

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/cotask/cotask/internal/list"
@@ -13,22 +14,61 @@ import (
 // The exception is a task that has begun and is cancelled. It goes to the
 // front, so that a backlog cannot defeat a timeout.
 type Queue struct {
-	name  string
-	limit int
+	name string
+	pool *pool
 
-	mu      sync.Mutex
-	running int             // if below limit, both lines are empty
+	// Guarded by pool.mu.
+	held    int             // turns granted from this Queue
 	urgent  list.List[Turn] // served first
 	waiting list.List[Turn]
+	passed  int // grants to other lanes since this one's front began to wait
 }
+
+// A pool is the limit that one or more Queues share.
+type pool struct {
+	limit int
+	lanes []*Queue // highest priority first
+
+	mu      sync.Mutex
+	running int // if below limit, nothing is queued
+}
+
+// patience is how often a lane can be passed over before it is served.
+const patience = 8
 
 // NewParallel returns an executor on which n tasks run at once.
 // The name appears in traces. It panics if n is less than 1.
-func NewParallel(name string, n int) *Queue {
-	if n < 1 {
-		panic(fmt.Sprintf("executor: NewParallel(%q, %d): n must be at least 1", name, n))
+func NewParallel(name string, n int) *Queue { return newPool("NewParallel", name, n).addLane(name) }
+
+// NewPriority returns executors that share a limit of n, one for each level of
+// priority, the highest first. They are named name/0, name/1 and so on.
+//
+// A free turn goes to the highest lane that has a task waiting. So that none starves,
+// a lane that has been passed over 8 times gets the next turn. A running task is never
+// preempted, and a cancelled one goes ahead of every lane. It panics if n or levels is
+// less than 1.
+func NewPriority(name string, n, levels int) []*Queue {
+	if levels < 1 {
+		panic(fmt.Sprintf("executor: NewPriority(%q) with %d levels", name, levels))
 	}
-	return &Queue{name: name, limit: n}
+	p := newPool("NewPriority", name, n)
+	for level := range levels {
+		p.addLane(fmt.Sprint(name, "/", level))
+	}
+	return slices.Clone(p.lanes)
+}
+
+func newPool(call, name string, n int) *pool {
+	if n < 1 {
+		panic(fmt.Sprintf("executor: %s(%q, %d): n must be at least 1", call, name, n))
+	}
+	return &pool{limit: n}
+}
+
+func (p *pool) addLane(name string) *Queue {
+	q := &Queue{name: name, pool: p}
+	p.lanes = append(p.lanes, q)
+	return q
 }
 
 // NewSerial returns an executor on which one task runs at a time. What a task
@@ -37,16 +77,17 @@ func NewSerial(name string) *Queue { return NewParallel(name, 1) }
 
 // Add implements Executor.
 func (q *Queue) Add(t *Turn) {
-	if q.limit == 0 {
-		panic("executor: Queue not made by NewParallel or NewSerial")
+	if q.pool == nil {
+		panic("executor: Queue not made by NewParallel, NewSerial or NewPriority")
 	}
-	q.mu.Lock()
-	if q.running == q.limit {
+	q.pool.mu.Lock()
+	if q.pool.running == q.pool.limit {
 		q.admit(t)
 	} else if t.Grant() {
-		q.running++
+		q.pool.running++
+		q.held++
 	}
-	q.mu.Unlock()
+	q.pool.mu.Unlock()
 }
 
 // admit queues t, unless it has been withdrawn.
@@ -63,43 +104,69 @@ func (q *Queue) admit(t *Turn) {
 
 // Done implements Executor.
 func (q *Queue) Done(*Turn) {
-	q.mu.Lock()
-	if !q.grantNext() {
-		q.running--
-	}
-	q.mu.Unlock()
+	q.pool.mu.Lock()
+	q.passOn()
+	q.pool.mu.Unlock()
 }
 
 // rotate is Add and then Done, under one lock.
 func (q *Queue) rotate(t *Turn) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if !q.grantNext() {
-		return // t keeps the turn
-	}
 	t.ask(false)
+	q.pool.mu.Lock()
 	q.admit(t)
+	q.passOn()
+	q.pool.mu.Unlock()
 }
 
-func (q *Queue) grantNext() bool {
-	for q.urgent.Len()+q.waiting.Len() > 0 {
-		next := q.urgent.Pop()
+// passOn gives a turn that has ended to whoever is next.
+func (q *Queue) passOn() {
+	q.held--
+	for {
+		lane, next := q.pool.next()
 		if next == nil {
-			next = q.waiting.Pop()
+			q.pool.running--
+			return
 		}
 		if next.Grant() {
-			return true
+			lane.held++
+			return
 		}
 	}
-	return false
+}
+
+func (p *pool) next() (*Queue, *Turn) {
+	var chosen *Queue
+	for _, lane := range p.lanes {
+		if lane.urgent.Len() > 0 {
+			return lane, lane.urgent.Pop()
+		}
+	}
+	for _, lane := range p.lanes {
+		switch {
+		case lane.waiting.Len() == 0:
+			lane.passed = 0
+		case chosen == nil || lane.passed >= patience && lane.passed > chosen.passed:
+			chosen = lane
+		}
+	}
+	if chosen == nil {
+		return nil, nil
+	}
+	for _, lane := range p.lanes {
+		if lane.waiting.Len() > 0 {
+			lane.passed++
+		}
+	}
+	chosen.passed = 0
+	return chosen, chosen.waiting.Pop()
 }
 
 // Stats returns how many tasks hold a turn and how many wait for one.
 // A parked task does neither.
 func (q *Queue) Stats() Stats {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return Stats{Running: q.running, Queued: q.urgent.Len() + q.waiting.Len()}
+	q.pool.mu.Lock()
+	defer q.pool.mu.Unlock()
+	return Stats{Running: q.held, Queued: q.urgent.Len() + q.waiting.Len()}
 }
 
 // String returns the queue's name.
@@ -114,16 +181,16 @@ func (q *Queue) enqueue(t *Turn) {
 }
 
 func (q *Queue) remove(t *Turn) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.pool.mu.Lock()
+	defer q.pool.mu.Unlock()
 	if t.node.Listed() {
 		t.line.Remove(&t.node)
 	}
 }
 
 func (q *Queue) promote(t *Turn) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.pool.mu.Lock()
+	defer q.pool.mu.Unlock()
 	if t.node.Listed() && t.line != &q.urgent && t.urgent.Load() {
 		t.line.Remove(&t.node)
 		q.enqueue(t)

@@ -24,7 +24,7 @@ type Turn struct {
 
 	// Set by Queue.Add and not by NewTurn, so that a policy can wrap a Queue.
 	queue atomic.Pointer[Queue]
-	line  *list.List[Turn] // guarded by queue.mu, as is node
+	line  *list.List[Turn] // guarded by the queue's lock, as is node
 	node  list.Node[Turn]
 }
 
