@@ -48,7 +48,7 @@ func SafePoint(ctx context.Context, op Op) error {
 	if f, ok := ctx.(*Frame); ok {
 		signal = f.base
 	} else {
-		mayHaveHooks = anyAwaitHook.Load()
+		mayHaveHooks = anyWaitHook.Load()
 	}
 	if v, ok := signal.(*view); ok {
 		signal, mayHaveHooks = v.signal, v.hooks != nil && v.hooks.await

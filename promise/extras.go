@@ -12,9 +12,9 @@ import (
 // cost of a task, so they share one word of the Frame. Each part has room for an
 // extras inside it, and the first to be attached supplies it.
 type extras struct {
-	pin     *pin         // set before it has an owner; nil unless On is outermost
-	binding *Binding     // set before it runs; nil if it is called
-	seen    *observation // set before the body begins; nil if nothing watches
+	pin     *pin                        // set before it has an owner; nil unless On is outermost
+	binding *Binding                    // set before it runs; nil if it is called
+	seen    atomic.Pointer[observation] // set before the body begins; nil if nothing watches
 	rare    atomic.Pointer[rare]
 }
 
@@ -45,7 +45,7 @@ func (f *Frame) binding() *Binding {
 
 func (f *Frame) seen() *observation {
 	if e := f.extras.Load(); e != nil {
-		return e.seen
+		return e.seen.Load()
 	}
 	return nil
 }

@@ -63,14 +63,15 @@ type hookSet struct {
 	setsTracer bool // to tracer, which is nil for none
 }
 
-// anyAwaitHook is set for good by the first Await hook in the process.
-var anyAwaitHook atomic.Bool
+// anyWaitHook is set for good by the first Await, Suspend or Resume hook in the
+// process. Until then, a wait need not search a foreign context for one.
+var anyWaitHook atomic.Bool
 
 // WithHooks returns a context under which h is called, after the hooks already
 // in ctx. Tasks below it inherit them.
 func WithHooks(ctx context.Context, h Hooks) context.Context {
-	if h.Await != nil && !anyAwaitHook.Load() {
-		anyAwaitHook.Store(true)
+	if (h.Await != nil || h.Suspend != nil || h.Resume != nil) && !anyWaitHook.Load() {
+		anyWaitHook.Store(true)
 	}
 	return changeHooks(ctx, func(set *hookSet) {
 		set.list = append(slices.Clip(set.list), h)
@@ -105,26 +106,33 @@ func (s Site) awaitHooks(op Op) (context.Context, error) {
 	return s.ctx, nil
 }
 
-func (s *Site) suspendHooks(op Op) {
+func (s *Site) suspendHooks(op Op, blocker Blocker) {
 	if s.hooks != nil && s.hooks.parking {
-		s.eachParkingHook(op, true)
+		s.callSuspend(op, blocker)
 	}
 }
 
 func (s *Site) resumeHooks() {
 	if s.hooks != nil && s.hooks.parking {
-		s.eachParkingHook("", false)
+		s.callResume()
 	}
 }
 
-func (s *Site) eachParkingHook(op Op, suspending bool) {
+func (s *Site) callSuspend(op Op, blocker Blocker) {
+	info := s.frame.task().info(CurrentExecutor())
+	info.Blocker = blocker
+	for i := range s.hooks.list {
+		if suspend := s.hooks.list[i].Suspend; suspend != nil {
+			suspend(s.ctx, info, op)
+		}
+	}
+}
+
+func (s *Site) callResume() {
 	info := s.frame.task().info(CurrentExecutor())
 	for i := range s.hooks.list {
-		switch h := &s.hooks.list[i]; {
-		case suspending && h.Suspend != nil:
-			h.Suspend(s.ctx, info, op)
-		case !suspending && h.Resume != nil:
-			h.Resume(s.ctx, info)
+		if resume := s.hooks.list[i].Resume; resume != nil {
+			resume(s.ctx, info)
 		}
 	}
 }

@@ -20,6 +20,34 @@ type Info struct {
 
 	// Depth is 1 for a task with no ancestors.
 	Depth int
+
+	// Blocker is set only for Suspend, and only if the wait is for a known task:
+	// a Future's, or the holder of a lock.
+	Blocker Blocker
+}
+
+// A Blocker is something that a task waits for.
+type Blocker interface {
+	// Holder returns the ID of the task that has to act for the wait to end, or
+	// zero if that is unknown. It may be called at any time, from any goroutine.
+	Holder() uint64
+}
+
+// Holder returns the ID of f if hooks watch it and it has begun, or else zero.
+// f may be nil.
+func (f *Frame) Holder() uint64 {
+	if f == nil || f.seen() == nil {
+		return 0
+	}
+	return f.seen().id
+}
+
+// TaskID returns the ID of the innermost task at s if hooks watch it, or else zero.
+func (s Site) TaskID() uint64 {
+	if s.hooks == nil {
+		return 0
+	}
+	return s.frame.task().Holder()
 }
 
 // Stack is task.Stack. It is low-level.

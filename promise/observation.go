@@ -79,7 +79,7 @@ func (f *Frame) observe(s *Site, tracer *Tracer) context.Context {
 	if r := f.rare(); r != nil && r.home != nil {
 		seen.executor = r.home
 	}
-	f.attach(&seen.spare).seen = seen
+	f.attach(&seen.spare).seen.Store(seen)
 	f.state.Or(eventful)
 	if tracer != nil {
 		base.mirror(s)

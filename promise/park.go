@@ -11,6 +11,9 @@ import (
 // A Waiter is one wait by one goroutine. It settles the race between being
 // woken and being cancelled. The zero value is ready. It is low-level.
 type Waiter struct {
+	// Blocker, if set before the wait, tells the Suspend hooks what it is for.
+	Blocker Blocker
+
 	state atomic.Uint32
 
 	// Written before state becomes parked, and read by whoever ends that state.
@@ -33,21 +36,30 @@ func (s *Site) Park(op Op, block func()) {
 		block()
 		return
 	}
-	s.suspendHooks(op)
+	s.suspendHooks(op, nil)
 	s.park(new(Waiter), block)
 }
 
 // Unobserved reports whether a wait under ctx concerns no hook and no executor. If
 // so, AwaitTransform comes down to ctx.Err, and Park to a call. It is low-level.
 func Unobserved(ctx context.Context) bool {
+	return Unhooked(ctx) && held.Get() == nil
+}
+
+// Unhooked reports whether no hook watches the waits under ctx. It is low-level.
+func Unhooked(ctx context.Context) bool { return !anyWaitHook.Load() || unhooked(ctx) }
+
+func unhooked(ctx context.Context) bool {
 	hooks := Locate(ctx).hooks
-	return (hooks == nil || !hooks.await && !hooks.parking) && held.Get() == nil
+	return hooks == nil || !hooks.await && !hooks.parking
 }
 
 // park is the one parking primitive.
 func (s *Site) park(w *Waiter, block func()) {
 	turn := held.Get()
-	w.turn, w.ctx = turn, s.ctx
+	if turn != nil {
+		w.turn, w.ctx = turn, s.ctx
+	}
 
 	// Parked comes before the end of the turn. The other way round, a Manual
 	// step could end and a wake-up then find nobody to queue.
@@ -59,7 +71,9 @@ func (s *Site) park(w *Waiter, block func()) {
 		held.Clear()
 		turn.End()
 	}
-	defer s.unpark(w)
+	if turn != nil || s.hooks != nil {
+		defer s.unpark(w)
+	}
 	block()
 }
 
@@ -84,20 +98,36 @@ func (w *Waiter) Wait(s *Site, op Op, abort func() bool) (err error) {
 	if s.hooks != nil {
 		w.suspendOrAbort(s, op, abort)
 	}
-	w.wakeup = make(chan struct{})
+	w.needChannel()
 	s.park(w, func() {
-		select {
-		case <-w.wakeup:
-			return
-		case <-s.ctx.Done():
-		}
-		if abort() {
-			err = cancel.Err(s.ctx)
-			w.Wake() // and not a return, in case a stray Wake is half done
+		if done := s.ctx.Done(); done != nil {
+			select {
+			case <-w.wakeup:
+				return
+			case <-done:
+			}
+			if abort() {
+				err = cancel.Err(s.ctx)
+				w.Wake() // and not a return, in case a stray Wake is half done
+			}
 		}
 		<-w.wakeup
 	})
 	return err
+}
+
+// Reset readies w for another wait, which then needs no allocation. The last must be
+// over, and nothing may Wake it again. A Waiter that has waited belongs to its
+// synctest bubble.
+func (w *Waiter) Reset() {
+	w.turn = nil
+	w.state.Store(awake)
+}
+
+func (w *Waiter) needChannel() {
+	if w.wakeup == nil {
+		w.wakeup = make(chan struct{}, 1)
+	}
 }
 
 // suspendOrAbort keeps a hook that panics from leaving the wait registered.
@@ -108,7 +138,7 @@ func (w *Waiter) suspendOrAbort(s *Site, op Op, abort func() bool) {
 			abort()
 		}
 	}()
-	s.suspendHooks(op)
+	s.suspendHooks(op, w.Blocker)
 	returned = true
 }
 
@@ -118,11 +148,14 @@ func (w *Waiter) Join(s *Site, op Op, interrupt func()) {
 	if w.state.Load() == woken {
 		return
 	}
-	w.wakeup = make(chan struct{})
-	defer s.park(w, func() { <-w.wakeup })
-	if s.hooks != nil {
-		w.suspendOrAbort(s, op, func() bool { interrupt(); return false })
+	w.needChannel()
+	block := func() { <-w.wakeup }
+	if s.hooks == nil {
+		s.park(w, block)
+		return
 	}
+	defer s.park(w, block)
+	w.suspendOrAbort(s, op, func() bool { interrupt(); return false })
 }
 
 // Queue asks for the waiter's turn ahead of Wake, which must follow it.
@@ -144,6 +177,6 @@ func (w *Waiter) Wake() {
 		}
 		fallthrough
 	case queued:
-		close(w.wakeup)
+		w.wakeup <- struct{}{}
 	}
 }

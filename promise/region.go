@@ -34,10 +34,17 @@ func (r *Region) Open(s *Site) Site {
 }
 
 // OpenShielded derives r from s, without the deadline or cancellation of s.
-func (r *Region) OpenShielded(s *Site) {
+func (r *Region) OpenShielded(s *Site) Site {
 	r.view.mirror(s)
 	r.signal.Init(context.Background())
 	r.view.signal, r.view.region = &r.signal, r
+	return Site{ctx: &r.view, frame: s.frame, hooks: s.hooks}
+}
+
+// OpenDetached makes r a root of its own, and hands off to it from s, in a new trace.
+func (r *Region) OpenDetached(s *Site, tracer *Tracer) (Site, *Tracer) {
+	r.signal.Init(context.Background())
+	return r.view.handOff(s, r, tracer, true)
 }
 
 // Context returns the context inside r.

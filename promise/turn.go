@@ -28,7 +28,7 @@ func executorOf(turn *executor.Turn) executor.Executor {
 
 // Yield goes to the back of the current executor's queue. It is low-level.
 func (s *Site) Yield() {
-	s.suspendHooks(OpYield)
+	s.suspendHooks(OpYield, nil)
 	if turn := held.Get(); turn != nil {
 		turn.Requeue()
 		turn.Wait(s.ctx)
@@ -81,7 +81,7 @@ func (s *Site) awaitFirstTurn(to *executor.Turn) error {
 				held.Set(to)
 			}
 		}()
-		s.suspendHooks(OpTurn)
+		s.suspendHooks(OpTurn, nil)
 	}()
 	s.resumeHooks()
 	return cancel.Err(s.ctx)
@@ -105,7 +105,7 @@ func (s *Site) hopBack(from, to *executor.Turn) {
 	defer s.resumeHooks()
 	defer held.Set(from)
 	defer from.Wait(s.ctx)
-	s.suspendHooks(OpTurn)
+	s.suspendHooks(OpTurn, nil)
 }
 
 // sameExecutor is a == b, without the panic if a policy is not comparable.

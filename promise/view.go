@@ -71,20 +71,19 @@ func (f *Frame) hooks() *hookSet {
 	return nil
 }
 
-// HandOff returns the site and tracer for work that may outlive the task at s. It has the
-// values and hooks of s and no ancestors, and its cancellation is that of
-// region, or none if that is nil. Its span is a child of the one at s, or with
-// newTrace a root that links to it.
+// HandOff returns the site and tracer for work that may outlive the task at s. It has
+// the values and hooks of s, no ancestors, and the cancellation of region. Its span is
+// a child of the one at s, or with newTrace a root that links to it.
 //
 // It holds on to nothing that the library added to the context, so a job that
 // reschedules itself does not drag its past along.
 func (s *Site) HandOff(region *Region, tracer *Tracer, newTrace bool) (Site, *Tracer) {
-	v := new(view)
-	v.mirror(s)
-	v.signal, v.frame, v.region = context.Background(), nil, region
-	if region != nil {
-		v.signal = &region.signal
-	}
+	return new(view).handOff(s, region, tracer, newTrace)
+}
+
+func (v *view) handOff(s *Site, region *Region, tracer *Tracer, newTrace bool) (Site, *Tracer) {
+	v.flatten(s.ctx)
+	v.signal, v.region, v.hooks = &region.signal, region, s.hooks
 	if tracer != nil {
 		v.values, tracer = v.untraced, tracer.HandOff(s.ctx, newTrace)
 	}

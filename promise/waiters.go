@@ -12,6 +12,7 @@ type promiseWaiter struct {
 // It is low-level.
 func (f *Frame) Wait(s *Site, op Op) error {
 	w := new(promiseWaiter)
+	w.Blocker = f
 	r := f.lockRare()
 	if f.state.Or(eventful)&settled != 0 {
 		r.mu.Unlock()

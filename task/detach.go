@@ -25,7 +25,8 @@ func (t *Task[T]) Detach(ctx context.Context) *Future[T] {
 	t.promise.Frame().MakeFatal()
 	f := &Future[T]{task: t}
 	d := &detached{task: &t.promise, stopper: &f.stopper}
-	d.open(site.HandOff(nil, tracerAt(site), true))
+	d.site, d.tracer = d.region.OpenDetached(&site, tracerAt(site))
+	d.lobby.Init(d.region.Context())
 	d.Init(d, promise.CurrentExecutor())
 	d.Start(&d.lobby)
 	return f

@@ -30,11 +30,6 @@ type stopper struct {
 	stopped atomic.Bool // by Future.Cancel
 }
 
-func (s *stopper) open(outer promise.Site, tracer *promise.Tracer) {
-	s.origin = origin{s.region.Open(&outer), tracer}
-	s.lobby.Init(s.region.Context())
-}
-
 // Start makes the task a member of s, as Scope.Go does, and returns its Future.
 //
 // So that it can be cancelled alone, the task has a context of its own, which ends

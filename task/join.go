@@ -12,6 +12,10 @@ type Joinable interface {
 	runnable() promise.Runnable
 }
 
+// Runnable returns the promise under t, for an owner that decides only later whether
+// its value is delivered. It is low-level.
+func Runnable(t Joinable) promise.Runnable { return t.runnable() }
+
 func (t *Task[T]) runnable() promise.Runnable {
 	if t == nil {
 		return nil

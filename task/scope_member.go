@@ -50,7 +50,8 @@ func (s *Scope) adopt(call string, m *member, stop *stopper) {
 	}
 	m.scope = s
 	if stop != nil {
-		stop.open(s.site, tracerAt(s.site))
+		stop.origin = origin{stop.region.Open(&s.site), tracerAt(s.site)}
+		stop.lobby.Init(stop.region.Context())
 		m.stopper, m.origin = stop, &stop.origin
 	}
 	m.Init(m, promise.CurrentExecutor())

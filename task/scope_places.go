@@ -231,6 +231,7 @@ func (s *Scope) awaitMember(site *promise.Site, m *member) (waited bool, err err
 		s.mu.Unlock()
 		return true, nil
 	}
+	w.Blocker = m.Frame()
 	w.enter(&m.place.awaitedBy)
 	s.lend(w, m)
 	s.mu.Unlock()

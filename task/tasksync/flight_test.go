@@ -1,0 +1,170 @@
+package tasksync_test
+
+import (
+	"context"
+	"math"
+	"runtime"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/tasksync"
+	"github.com/cotask/cotask/task/tracing"
+	"github.com/cotask/cotask/trycontainer"
+)
+
+type work = func(context.Context) (int, error)
+
+// counting returns work that takes d, and whose value is the number of its run.
+func counting(d time.Duration) work {
+	var runs atomic.Int64
+	return func(ctx context.Context) (int, error) {
+		run := int(runs.Add(1))
+		return run, task.Sleep(ctx, d)
+	}
+}
+
+func TestCallersShareOneRunForEachKey(t *testing.T) {
+	testkit.OnEachExecutor(t, func(t *testing.T, ctx context.Context, e executor.Executor) {
+		var f tasksync.Flight[string, int]
+		fn := counting(time.Second)
+		got, err := task.New("callers", func(ctx context.Context) ([]int, error) {
+			return task.Map(ctx, "m", task.NoLimit, []string{"a", "a", "b", "a"}, func(ctx context.Context, key string) (int, error) {
+				return f.Do(ctx, "load", key, fn)
+			})
+		}).On(e).Await(ctx)
+		require.NoError(t, err)
+		assert.Equal(t, []int{got[0], got[0], 3 - got[0], got[0]}, got)
+		assert.Equal(t, trycontainer.Of(3, nil), trycontainer.Of(f.Do(ctx, "load", "a", fn)), "nothing is remembered")
+	})
+}
+
+func TestTheStarterCanLeaveWithoutHarmingTheOthers(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var f tasksync.Flight[string, int]
+		fn, start := counting(time.Minute), time.Now()
+		short, stop := context.WithTimeout(ctx, time.Second)
+		defer stop()
+		inOrder(func() {
+			_, err := f.Do(short, "load", "k", fn)
+			assert.ErrorIs(t, err, context.DeadlineExceeded)
+			assert.Equal(t, time.Second, time.Since(start))
+		}, func() {
+			assert.Equal(t, trycontainer.Of(1, nil), trycontainer.Of(f.Do(ctx, "load", "k", fn)))
+		}).Wait()
+	})
+}
+
+func TestANewcomerDoesNotInheritACancellationAndALateResultIsNotLost(t *testing.T) {
+	for _, late := range []error{nil, errBoom, context.Canceled} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			logs := testkit.Logs(t)
+			var discarded atomic.Int64
+			f := tasksync.Flight[string, int]{OnDiscard: func(v int) { discarded.Add(int64(v)) }}
+			short, stop := context.WithTimeout(ctx, time.Second)
+			defer stop()
+			_, err := f.Do(short, "slow to stop", "k", func(ctx context.Context) (int, error) {
+				<-ctx.Done()
+				time.Sleep(time.Minute)
+				return 7, late
+			})
+			require.Error(t, err)
+
+			// The second run spans the end of the first, which must not unlist it.
+			fn := counting(time.Hour)
+			get := func() { assert.Equal(t, trycontainer.Of(1, nil), trycontainer.Of(f.Do(ctx, "load", "k", fn))) }
+			inOrder(get, func() { time.Sleep(2 * time.Minute); get() }).Wait()
+			assert.Equal(t, late == nil, discarded.Load() == 7)
+			assert.Equal(t, late == errBoom, len(logs.Entries()) == 1)
+		})
+	}
+}
+
+func TestEveryCallerLearnsOfAFailureAndTheNextRunsAfresh(t *testing.T) {
+	for want, end := range map[string]func() error{
+		"boom":           func() error { return errBoom },
+		"panic: boom":    func() error { panic("boom") },
+		"runtime.Goexit": func() error { runtime.Goexit(); return nil },
+	} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			var l tasksync.Lazy[int]
+			get := func() {
+				ending := testkit.Ending(func() error {
+					_, err := l.Get(ctx, "load", func(context.Context) (int, error) { time.Sleep(time.Second); return 0, end() })
+					return err
+				})
+				assert.ErrorContains(t, ending.Err(), want)
+				assert.Equal(t, want != "boom", ending.Unwound())
+			}
+			inOrder(get, get, get).Wait()
+
+			fn := counting(time.Second)
+			assert.Equal(t, trycontainer.Of(1, nil), trycontainer.Of(l.Get(ctx, "load", fn)))
+			cancelled, stop := context.WithCancel(ctx)
+			stop()
+			assert.Equal(t, trycontainer.Of(1, nil), trycontainer.Of(l.Get(cancelled, "load", fn)), "a success is kept")
+		})
+	}
+}
+
+func TestALazyHasOnlyEverOneValue(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var discarded atomic.Int64
+		l := tasksync.Lazy[int]{OnDiscard: func(v int) { discarded.Add(int64(v)) }}
+		stubborn := func(v int) work { return func(context.Context) (int, error) { time.Sleep(time.Minute); return v, nil } }
+		short, stop := context.WithTimeout(ctx, time.Second)
+		defer stop()
+		_, err := l.Get(short, "load", stubborn(1))
+		require.Error(t, err)
+		assert.Equal(t, trycontainer.Of(1, nil), trycontainer.Of(l.Get(ctx, "load", stubborn(2))))
+		synctest.Wait()
+		assert.EqualValues(t, 2, discarded.Load())
+	})
+}
+
+func TestForgetStartsANewRunAndLeavesTheOldToItsCallers(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var f tasksync.Flight[string, int]
+		fn := counting(time.Second)
+		expect := func(want int) func() {
+			return func() { assert.Equal(t, trycontainer.Of(want, nil), trycontainer.Of(f.Do(ctx, "load", "k", fn))) }
+		}
+		inOrder(expect(1), func() { f.Forget("k") }, expect(2), expect(2)).Wait()
+	})
+}
+
+func TestAKeyThatCannotBeHashedPanicsAndLeavesTheFlightUsable(t *testing.T) {
+	var f tasksync.Flight[any, int]
+	assert.Panics(t, func() { _, _ = f.Do(t.Context(), "load", []int{1}, counting(0)) })
+	assert.Equal(t, trycontainer.Of(1, nil), trycontainer.Of(f.Do(t.Context(), "load", math.NaN(), counting(0))))
+}
+
+func TestEachCallersSpanLinksToTheRun(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		spans := tracetest.NewSpanRecorder()
+		ctx = tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))
+		var f tasksync.Flight[string, int]
+		fn := counting(time.Second)
+		caller := func() *task.Task[int] {
+			return task.New("caller", func(ctx context.Context) (int, error) { return f.Do(ctx, "shared", "k", fn) })
+		}
+		require.NoError(t, task.Join(ctx, caller(), caller()))
+
+		require.Len(t, spans.Ended(), 3)
+		run := spans.Ended()[0]
+		assert.Equal(t, "shared", run.Name())
+		assert.False(t, run.Parent().IsValid())
+		for _, s := range spans.Ended()[1:] {
+			assert.Equal(t, []sdktrace.Link{{SpanContext: run.SpanContext()}}, s.Links())
+		}
+	})
+}

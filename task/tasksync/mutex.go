@@ -1,0 +1,77 @@
+package tasksync
+
+import "context"
+
+// A Mutex is a fair lock that may be held across waits. It is not re-entrant, and any
+// goroutine may unlock it. The zero value is unlocked.
+type Mutex struct{ permits permits }
+
+// Lock locks m, waiting without the executor's turn, and on fake time.
+//
+// Cancellation: it is a safe point, and with an error m was not locked.
+func (m *Mutex) Lock(ctx context.Context) error { return m.permits.lock(ctx, 1) }
+
+// TryLock locks m if it is free and nobody is waiting, and reports whether it did.
+func (m *Mutex) TryLock() bool { return m.permits.tryAcquire(1, 1) }
+
+// Unlock hands m to the oldest waiter. It panics if m is not locked.
+func (m *Mutex) Unlock() { m.permits.unlock("Mutex.Unlock", 1) }
+
+// An RWMutex is a Mutex that readers can share. It is fair to both: a reader that
+// arrives behind a waiting writer waits too, so it must not already hold the lock.
+// The zero value is unlocked.
+type RWMutex struct{ permits permits }
+
+// A reader takes one of an RWMutex's permits, and a writer all of them.
+const allReaders = 1 << 62
+
+// Lock locks m for writing, waiting without the executor's turn, and on fake time.
+//
+// Cancellation: it is a safe point, and with an error m was not locked.
+func (m *RWMutex) Lock(ctx context.Context) error { return m.permits.lock(ctx, allReaders) }
+
+// TryLock locks m for writing if it is free and nobody is waiting, and reports
+// whether it did.
+func (m *RWMutex) TryLock() bool { return m.permits.tryAcquire(allReaders, allReaders) }
+
+// Unlock panics if m is not locked for writing.
+func (m *RWMutex) Unlock() { m.permits.unlock("RWMutex.Unlock", allReaders) }
+
+// RLock locks m for reading, waiting without the executor's turn, and on fake time.
+//
+// Cancellation: it is a safe point, and with an error m was not locked.
+func (m *RWMutex) RLock(ctx context.Context) error {
+	_, err := m.permits.acquire(ctx, OpRLock, 1, allReaders)
+	return err
+}
+
+// TryRLock locks m for reading if no writer holds it or waits, and reports whether it did.
+func (m *RWMutex) TryRLock() bool { return m.permits.tryAcquire(1, allReaders) }
+
+// RUnlock panics if m is not locked for reading.
+func (m *RWMutex) RUnlock() {
+	if !m.permits.release(1, 1, allReaders-1, allReaders) {
+		panic("tasksync: RWMutex.RUnlock of a mutex that is not locked for reading")
+	}
+}
+
+// lock takes all the permits.
+func (p *permits) lock(ctx context.Context, size uint64) error {
+	id, err := p.acquire(ctx, OpLock, size, size)
+	if err == nil && id != 0 {
+		p.holder.Store(id)
+	}
+	return err
+}
+
+func (p *permits) unlock(call string, size uint64) {
+	if p.holder.Load() != 0 {
+		p.holder.Store(0)
+	}
+	if !p.release(size, size, size, size) {
+		panic("tasksync: " + call + " of a mutex that is not locked")
+	}
+}
+
+// Holder implements promise.Blocker.
+func (p *permits) Holder() uint64 { return p.holder.Load() }

@@ -1,0 +1,149 @@
+package tasksync
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cotask/cotask/internal/waitlist"
+	"github.com/cotask/cotask/promise"
+)
+
+// ErrTooMany matches the error of asking a Semaphore for more permits than it has in all.
+var ErrTooMany = errors.New("tasksync: more permits than the semaphore has")
+
+// A Semaphore has a number of permits to lend. It is fair: a large request at the
+// front holds up smaller ones behind it, and so cannot starve.
+type Semaphore struct {
+	size    uint64
+	permits permits
+}
+
+// NewSemaphore returns a Semaphore with n permits. It panics if n is negative.
+func NewSemaphore(n int64) *Semaphore { return &Semaphore{size: count("NewSemaphore", n)} }
+
+// Acquire takes n permits, waiting without the executor's turn, and on fake time.
+//
+// Cancellation: it is a safe point, and with an error no permit was taken.
+func (s *Semaphore) Acquire(ctx context.Context, n int64) error {
+	want := count("Semaphore.Acquire", n)
+	if want > s.size {
+		return fmt.Errorf("%w: %d of %d", ErrTooMany, n, s.size)
+	}
+	_, err := s.permits.acquire(ctx, OpAcquire, want, s.size)
+	return err
+}
+
+// TryAcquire takes n permits if they are free and nobody is waiting, and reports
+// whether it did.
+func (s *Semaphore) TryAcquire(n int64) bool {
+	return s.permits.tryAcquire(count("Semaphore.TryAcquire", n), s.size)
+}
+
+// Release gives back n permits. It panics, and changes nothing, if fewer are out.
+func (s *Semaphore) Release(n int64) {
+	if give := count("Semaphore.Release", n); !s.permits.release(give, give, s.size, s.size) {
+		panic(fmt.Sprintf("tasksync: Semaphore.Release of %d, which is more than are held", n))
+	}
+}
+
+func count(call string, n int64) uint64 {
+	if n < 0 {
+		panicNegative(call, n)
+	}
+	return uint64(n) //nolint:gosec // checked above
+}
+
+func panicNegative(call string, n int64) { panic(fmt.Sprintf("tasksync: %s of %d", call, n)) }
+
+// permits is a fair semaphore, and the whole of each lock. The methods take the
+// size, so that the locks' zero values work.
+type permits struct {
+	// state is the permits held, shifted left, with the contended bit. While that is
+	// set nobody takes permits except under mu, so nobody overtakes a waiter.
+	state atomic.Uint64
+
+	holder atomic.Uint64 // the task that has locked them all, if hooks watch it
+
+	mu      sync.Mutex
+	waiters waitlist.List[uint64] // how many each wants
+}
+
+const contended = 1
+
+func (p *permits) tryAcquire(n, size uint64) bool {
+	for {
+		state := p.state.Load()
+		if state&contended != 0 || state>>1+n > size {
+			return false
+		}
+		if p.state.CompareAndSwap(state, state+n<<1) {
+			return true
+		}
+	}
+}
+
+// acquire also returns the ID of the task, if hooks watch it.
+func (p *permits) acquire(ctx context.Context, op promise.Op, n, size uint64) (uint64, error) {
+	if promise.Unhooked(ctx) && ctx.Err() == nil && p.tryAcquire(n, size) {
+		return 0, nil
+	}
+	site, err := promise.AwaitTransform(ctx, op)
+	if err == nil && !p.tryAcquire(n, size) {
+		err = p.wait(site, op, n, size)
+	}
+	return site.TaskID(), err
+}
+
+func (p *permits) wait(site promise.Site, op promise.Op, n, size uint64) error {
+	p.mu.Lock()
+	if p.waiters.Len() == 0 {
+		// A release either comes before this, and shows in the state, or sees the bit.
+		if held := p.state.Or(contended) >> 1; held+n <= size {
+			p.state.Add(n<<1 - contended)
+			p.mu.Unlock()
+			return nil
+		}
+	}
+	p.waiters.Blocker = p
+
+	// One that gives up may have been holding up those behind it.
+	_, err := p.waiters.Wait(&site, op, &p.mu, n, func() { p.grant(size) })
+	return err
+}
+
+// release gives back n permits, and returns true, if between least and most are held.
+func (p *permits) release(n, least, most, size uint64) bool {
+	for {
+		state := p.state.Load()
+		if held := state >> 1; held < least || held > most {
+			return false
+		}
+		if !p.state.CompareAndSwap(state, state-n<<1) {
+			continue
+		}
+		if state&contended != 0 {
+			p.mu.Lock()
+			p.grant(size)
+			p.mu.Unlock()
+		}
+		return true
+	}
+}
+
+// grant serves waiters from the front. p.mu is held.
+func (p *permits) grant(size uint64) {
+	for want := p.waiters.Front(); want != nil; want = p.waiters.Front() {
+		if p.state.Load()>>1+*want > size {
+			return
+		}
+		p.state.Add(*want << 1)
+		if p.waiters.Len() == 1 {
+			p.state.And(^uint64(contended)) // first, or the waiter's own Try could fail
+		}
+		p.waiters.WakeFront()
+	}
+	p.state.And(^uint64(contended))
+}
