@@ -24,6 +24,7 @@ test:
 
 # make test has short forms of these.
 soak:
+	go test ./task/stream -run TestMapRunsInFlatMemory -v -items 10000000
 	go -C examples/gateway test -run TestSoak -v -timeout 10m . -soak 100000
 
 lint:

@@ -12,7 +12,7 @@ import (
 // Each side checks its own answer, so this shows that every one gets it right.
 func TestEverySideOfEveryWorkloadRuns(t *testing.T) {
 	defer releaseAnts()
-	for _, r := range slices.Concat(speedRows(), featureRows()) {
+	for _, r := range slices.Concat(speedRows(), featureRows(), toolboxRows()) {
 		if strings.HasPrefix(r.name, "skynet") {
 			r = row{r.name, skynetting(withAll, 1000), []peer{{"errgroup", skynetting(withErrgroup, 1000), 0}}}
 		}

@@ -4,6 +4,7 @@ go 1.26.0
 
 require (
 	github.com/alitto/pond/v2 v2.7.1
+	github.com/destel/rill v0.9.0
 	github.com/panjf2000/ants/v2 v2.12.1
 	github.com/cotask/cotask v0.0.0
 	github.com/sourcegraph/conc v0.3.0

@@ -33,12 +33,13 @@ func main() {
 	chosen, err := regexp.Compile(*only)
 	must(err)
 	if *cpuProfile != "" {
-		profile(ctx, slices.Concat(speedRows(), featureRows()), chosen)
+		profile(ctx, slices.Concat(speedRows(), featureRows(), toolboxRows()), chosen)
 		return
 	}
 	fmt.Printf("%s %s/%s, %d CPUs, median of %d rounds\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), *rounds)
 	printRows(ctx, "Speed", speedRows(), chosen)
 	printRows(ctx, "Features", featureRows(), chosen)
+	printRows(ctx, "Toolbox", toolboxRows(), chosen)
 	for _, section := range []struct {
 		name  string
 		print func(context.Context)

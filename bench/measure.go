@@ -136,7 +136,7 @@ func profile(ctx context.Context, rows []row, chosen *regexp.Regexp) {
 	must(pprof.StartCPUProfile(file))
 	for _, r := range rows {
 		if chosen.MatchString(r.name) {
-			r.ours(ctx, 30*calibrate(ctx, r.ours))
+			r.ours(ctx, 100*calibrate(ctx, r.ours))
 		}
 	}
 	pprof.StopCPUProfile()

@@ -113,10 +113,10 @@ func TestOutcomes(t *testing.T) {
 			task.Defer(ctx, 0, func(ctx context.Context) error { return task.Sleep(ctx, time.Hour) })
 			return nil
 		}).CancelOn(fired.Token()), "timeout", "timeout"},
-		"error and echo":    {sleeper("t", 0, errors.Join(context.Canceled, &fs.PathError{Err: errBoom})), "error", "*errors.joinError"},
-		"wrapped error":     {sleeper("t", 0, fmt.Errorf("open: %w", &fs.PathError{Err: errBoom})), "error", "*fs.PathError"},
-		"panic":             {task.NewVoid("t", func(context.Context) error { panic(context.Canceled) }), "panic", "panic"},
-		"Goexit":            {task.NewVoid("t", func(context.Context) error { runtime.Goexit(); return nil }), "panic", "panic"},
+		"error and echo": {sleeper("t", 0, errors.Join(context.Canceled, &fs.PathError{Err: errBoom})), "error", "*errors.joinError"},
+		"wrapped error":  {sleeper("t", 0, fmt.Errorf("open: %w", &fs.PathError{Err: errBoom})), "error", "*fs.PathError"},
+		"panic":          {task.NewVoid("t", func(context.Context) error { panic(context.Canceled) }), "panic", "panic"},
+		"Goexit":         {task.NewVoid("t", func(context.Context) error { runtime.Goexit(); return nil }), "panic", "panic"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			testkit.Bubble(t, func(t *testing.T, ctx context.Context) {

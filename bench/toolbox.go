@@ -1,0 +1,154 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"sync"
+
+	"github.com/destel/rill"
+	concstream "github.com/sourcegraph/conc/stream"
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/cotask/cotask/task/stream"
+	"github.com/cotask/cotask/task/tasksync"
+)
+
+func toolboxRows() []row {
+	var rows []row
+	for _, limit := range []int{2, 8, 64} {
+		rows = append(rows, row{fmt.Sprintf("an item of ordered `stream.Map`, limit %d", limit), streaming(limit), []peer{
+			{"rill", streamingWithRill(limit), 2},
+			{"conc `stream`", streamingWithConc(limit), 2},
+		}})
+	}
+	ours := func() permits { return tasksync.NewSemaphore(1) }
+	theirs := func() permits { return semaphore.NewWeighted(1) }
+	return append(rows,
+		row{"`Semaphore`, uncontended", acquiring(ours, 1), []peer{{"x/sync", acquiring(theirs, 1), 1}}},
+		row{"`Semaphore`, 16 goroutines", acquiring(ours, 16), []peer{{"x/sync", acquiring(theirs, 16), 1}}},
+		row{"`Flight`, uncontended", sharingWork(withFlight, 1), []peer{
+			{"x/sync `DoChan`", sharingWork(withDoChan, 1), 1},
+			{"x/sync `Do`, which cannot be cancelled", sharingWork(withDo, 1), 0},
+		}},
+		row{"`Flight`, 16 goroutines on one key", sharingWork(withFlight, 16), []peer{
+			{"x/sync `DoChan`", sharingWork(withDoChan, 16), 1},
+			{"x/sync `Do`, which cannot be cancelled", sharingWork(withDo, 16), 0},
+		}},
+	)
+}
+
+func naturals(n int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for i := 0; i < n && yield(i); {
+			i++
+		}
+	}
+}
+
+// inOrder returns a consumer that checks that it gets 0, 1, 2 and so on, and their count.
+func inOrder() (consume func(int, error), count *int) {
+	count = new(int)
+	return func(v int, err error) { check(v, *count, err); *count++ }, count
+}
+
+func streaming(limit int) workload {
+	return func(ctx context.Context, items int) {
+		consume, count := inOrder()
+		for v, err := range stream.Map(ctx, "items", limit, stream.FromSeq(ctx, naturals(items)), trivial(0)) {
+			consume(v, err)
+		}
+		check(*count, items, nil)
+	}
+}
+
+func streamingWithRill(limit int) workload {
+	return func(ctx context.Context, items int) {
+		consume, count := inOrder()
+		fn := trivial(0)
+		for try := range rill.OrderedMap(rill.FromSeq(naturals(items), nil), limit, func(i int) (int, error) { return fn(ctx, i) }) {
+			consume(try.Value, try.Error)
+		}
+		check(*count, items, nil)
+	}
+}
+
+func streamingWithConc(limit int) workload {
+	return func(ctx context.Context, items int) {
+		consume, count := inOrder()
+		fn, s := trivial(0), concstream.New().WithMaxGoroutines(limit)
+		for i := range naturals(items) {
+			s.Go(func() concstream.Callback {
+				v, err := fn(ctx, i)
+				return func() { consume(v, err) }
+			})
+		}
+		s.Wait()
+		check(*count, items, nil)
+	}
+}
+
+// contending shares the given number of calls to step among goroutines.
+func contending(goroutines, times int, step func()) {
+	var all sync.WaitGroup
+	for g := range goroutines {
+		all.Go(func() {
+			for i := g; i < times; i += goroutines {
+				step()
+			}
+		})
+	}
+	all.Wait()
+}
+
+type permits interface {
+	Acquire(ctx context.Context, n int64) error
+	Release(n int64)
+}
+
+func acquiring(newSemaphore func() permits, goroutines int) workload {
+	return func(ctx context.Context, times int) {
+		s, count := newSemaphore(), 0
+		contending(goroutines, times, func() {
+			must(s.Acquire(ctx, 1))
+			count++
+			s.Release(1)
+		})
+		check(count, times, nil)
+	}
+}
+
+// sharingWork calls a body that returns 1 through a new group of some library's.
+func sharingWork(newGroup func() body, goroutines int) workload {
+	return func(ctx context.Context, times int) {
+		do := newGroup()
+		contending(goroutines, times, func() { v, err := do(ctx); check(v, 1, err) })
+	}
+}
+
+func withFlight() body {
+	var f tasksync.Flight[string, int]
+	return func(ctx context.Context) (int, error) { return f.Do(ctx, "load", "key", one) }
+}
+
+// withDoChan is how x/sync lets a caller leave early, as Flight does.
+func withDoChan() body {
+	var g singleflight.Group
+	return func(ctx context.Context) (int, error) {
+		select {
+		case r := <-g.DoChan("key", func() (any, error) { return one(context.WithoutCancel(ctx)) }):
+			return r.Val.(int), r.Err
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+}
+
+func withDo() body {
+	var g singleflight.Group
+	return func(ctx context.Context) (int, error) {
+		v, err, _ := g.Do("key", func() (any, error) { return one(ctx) })
+		return v.(int), err
+	}
+}

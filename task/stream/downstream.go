@@ -1,0 +1,98 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"iter"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/gls"
+	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/trycontainer"
+)
+
+// A downstream is a stage that is reading other streams. It is how they hear that it
+// has stopped, and where they leave errors that they can no longer yield.
+//
+// An iter.Seq2 takes no context, and a stage that is blocked never calls yield to
+// learn that it should stop. But reading a stream is a call, so the stage that reads
+// and the stream that is read share a goroutine, and can meet there.
+type downstream struct {
+	stopped *cancel.Source
+	errs    []error
+}
+
+var downstreams gls.Table[downstream]
+
+// reading calls read as a stage under ctx. If that is cancelled, so are the streams
+// that read ranges over, and the result is not nil.
+func reading(ctx context.Context, read func() error) (err error) {
+	ctx, release := linked(ctx)
+	defer release()
+	d := &downstream{stopped: cancel.NewSource()}
+	defer context.AfterFunc(ctx, func() { d.stopped.Cancel(cancel.Err(ctx)) })()
+
+	outer := downstreams.Get()
+	if outer != nil {
+		downstreams.Clear()
+	}
+	downstreams.Set(d)
+	returned := false
+	defer func() {
+		if downstreams.Clear(); outer != nil {
+			downstreams.Set(outer)
+		}
+		if !returned {
+			report.Displaced(ctx, d.errs...)
+		}
+	}()
+	err = read()
+	returned = true
+
+	// Upstream says that d stopped it. Say why instead.
+	told, forget := cancel.Merge(context.Background(), d.stopped.Token())
+	defer forget()
+	failure := promise.Real(trycontainer.Of(struct{}{}, errlist.Combine(append([]error{err}, d.errs...)...)), ctx, told)
+	return cmp.Or(failure.Err(), cancel.Err(ctx))
+}
+
+// pull calls each with the items of in, as a stage under ctx.
+func pull[T any](ctx context.Context, in iter.Seq2[T, error], each func(T) error) error {
+	return reading(ctx, func() error {
+		for item, err := range in {
+			if err == nil {
+				err = each(item)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// linked returns ctx, cancelled also when the stage that reads this stream stops.
+func linked(ctx context.Context) (context.Context, context.CancelFunc) {
+	if d := downstreams.Get(); d != nil {
+		return cancel.Merge(ctx, d.stopped.Token())
+	}
+	return ctx, func() {}
+}
+
+// bequeath hands on an error that came up after the loop was left.
+func bequeath(ctx context.Context, name string, err error) {
+	if d := downstreams.Get(); d != nil {
+		d.errs = append(d.errs, err)
+	} else {
+		report.Failure(ctx, name, err)
+	}
+}
+
+func fail[T any](yield func(T, error) bool, err error) {
+	if err != nil {
+		var zero T
+		yield(zero, err)
+	}
+}

@@ -1,0 +1,161 @@
+package stream_test
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"iter"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/multierr"
+
+	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/stream"
+	"github.com/cotask/cotask/task/tasksync"
+)
+
+func TestMapKeepsItsLimitAndOrderOrYieldsAsReady(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		var running testkit.Gauge
+		slowerFirst := func(ctx context.Context, i int) (int, error) {
+			running.Enter()
+			defer running.Leave()
+			return i, task.Sleep(ctx, time.Duration(100-10*i))
+		}
+		got, err := drain(t, stream.Map(ctx, "m", 4, count(9, nil), slowerFirst, stream.ReadAhead[int](100)))
+		require.NoError(t, err)
+		assert.Equal(t, upTo(9), got)
+
+		got, err = drain(t, stream.MapUnordered(ctx, "m", 4, count(4, nil), slowerFirst))
+		require.NoError(t, err)
+		assert.Equal(t, []int{3, 2, 1, 0}, got)
+		assert.Equal(t, 4, running.Peak())
+	})
+}
+
+func TestAFailureComesAfterTheEarlierResultsAndCancelsTheLaterCalls(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		var read atomic.Int64
+		var got []int
+		var cancelledAt atomic.Int64
+		start := time.Now()
+		err := stream.ForEach(ctx, stream.Map(ctx, "m", 3, count(10, &read), func(ctx context.Context, i int) (int, error) {
+			switch i {
+			case 3:
+				return i, task.Sleep(ctx, time.Minute)
+			case 4:
+				return 0, cmp.Or(task.Sleep(ctx, time.Second), errBoom)
+			case 5:
+				defer func() { cancelledAt.Store(int64(time.Since(start))) }()
+				return 0, task.Sleep(ctx, time.Hour)
+			}
+			return i, nil
+		}), func(_ context.Context, i int) error {
+			got = append(got, i)
+			assert.LessOrEqual(t, int(read.Load()), len(got)+3)
+			return nil
+		})
+		assert.Equal(t, upTo(4), got)
+		assert.Same(t, errBoom, err)
+		assert.EqualValues(t, time.Second, cancelledAt.Load())
+		assert.EqualValues(t, 6, read.Load())
+	})
+}
+
+func TestWhenEveryWorkerFailsAnEndlessInputStops(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		fail := func(ctx context.Context, i int) (int, error) {
+			_ = task.Sleep(context.WithoutCancel(ctx), time.Duration(1+i))
+			return 0, []error{errBoom, errOther}[i]
+		}
+		for _, s := range []ints{stream.Map(ctx, "m", 2, count(-1, nil), fail), stream.MapUnordered(ctx, "m", 2, count(-1, nil), fail)} {
+			_, err := drain(t, s)
+			assert.Equal(t, []error{errBoom, errOther}, multierr.Errors(err))
+		}
+	})
+}
+
+func TestACallsPanicIsRaisedInOrder(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		var got []int
+		result := task.NewVoid("loop", func(ctx context.Context) error {
+			for i := range stream.Map(ctx, "m", 3, count(-1, nil), func(ctx context.Context, i int) (int, error) {
+				if i == 1 {
+					panic("boom")
+				}
+				return i, task.Sleep(ctx, time.Millisecond)
+			}) {
+				got = append(got, i)
+			}
+			return nil
+		}).AwaitTry(ctx)
+		assert.Equal(t, []int{0}, got)
+		assert.Equal(t, "boom", testkit.PanicValue(result))
+	})
+}
+
+func TestStartedWorkAdvancesWhileTheLoopWaitsForIt(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		only := tasksync.NewSemaphore(1)
+		use := func(ctx context.Context, i int) (int, error) {
+			if err := only.Acquire(ctx, 1); err != nil {
+				return 0, err
+			}
+			defer only.Release(1)
+			return i, task.Sleep(ctx, time.Second)
+		}
+		assert.NoError(t, stream.ForEach(ctx, stream.Map(ctx, "m", 4, count(10, nil), use), func(ctx context.Context, i int) error {
+			_, err := use(ctx, i)
+			return err
+		}))
+	})
+}
+
+func TestAResultsContextLivesUntilTheLoopEndsOrItsKeepIsReleased(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		for _, keep := range []bool{false, true} {
+			var last context.Context
+			release := func() {}
+			inner := stream.Map(ctx, "m", 1, count(1, nil), func(ctx context.Context, _ int) (context.Context, error) {
+				if keep {
+					release = task.Keep(ctx)
+				}
+				return ctx, nil
+			})
+			if keep { // an earlier stage's loop is over by the time that the last sees its values
+				inner = stream.Merge(ctx, []iter.Seq2[context.Context, error]{inner})
+			}
+			for last = range inner {
+				require.NoError(t, task.Sleep(ctx, time.Hour))
+				assert.NoError(t, last.Err())
+			}
+			assert.Equal(t, keep, last.Err() == nil)
+			release()
+			assert.Error(t, last.Err())
+		}
+	})
+}
+
+var items = flag.Int("items", 200_000, "how many items TestMapRunsInFlatMemory sends")
+
+func TestMapRunsInFlatMemory(t *testing.T) {
+	var heaps []int64
+	next := 0
+	for i, err := range stream.Map(t.Context(), "m", 16, count(*items, nil), same) {
+		if err != nil || i != next {
+			t.Fatalf("got %d, %v in place of %d", i, err, next)
+		}
+		if next++; next%(*items/10) == 0 {
+			heaps = append(heaps, testkit.LiveHeap())
+		}
+	}
+	t.Logf("live heap after each tenth of %d items: %v", *items, heaps)
+	assert.Equal(t, *items, next)
+	assert.Less(t, slices.Max(heaps)-heaps[0], int64(100_000))
+}

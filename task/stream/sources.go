@@ -1,0 +1,123 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/tracing"
+)
+
+// Generate returns the stream of what body yields; folly calls it an AsyncGenerator.
+// body runs as a task, and only while the loop waits for it: yield returns when the
+// loop asks for the next item. With ReadAhead(n), it runs up to n items ahead.
+//
+// yield may be called from any goroutine, until body returns. It always takes the
+// value, which is delivered or discarded. When it returns an error, body should stop.
+func Generate[T any](ctx context.Context, name string, body func(ctx context.Context, yield func(T) error) error, opts ...Option[T]) iter.Seq2[T, error] {
+	if body == nil {
+		panic(fmt.Sprintf("stream: Generate for %q with a nil body", name))
+	}
+	return produce(ctx, name, 0, opts, func(ctx context.Context, out *buffer[T]) error {
+		site, stop := out.watch(ctx)
+		defer stop()
+		return reading(ctx, func() error {
+			return body(ctx, func(value T) error {
+				out.push(value)
+				return out.awaitRoom(site, nil)
+			})
+		})
+	})
+}
+
+// FromSlice returns the stream of the elements of items.
+func FromSlice[T any](ctx context.Context, items []T) iter.Seq2[T, error] {
+	return FromSeq(ctx, slices.Values(items))
+}
+
+// FromSeq returns the stream of the elements of seq, with a safe point before each.
+// It cannot interrupt seq while that blocks.
+func FromSeq[T any](ctx context.Context, seq iter.Seq[T]) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		err := promise.SafePoint(ctx, OpNext)
+		if err == nil {
+			for item := range seq {
+				if !yield(item, nil) {
+					return
+				}
+				if err = promise.SafePoint(ctx, OpNext); err != nil {
+					break
+				}
+			}
+		}
+		fail(yield, cmp.Or(err, cancel.Err(ctx))) // seq may have ended because of ctx
+	}
+}
+
+// FromChan returns the stream of what is received from ch until it is closed.
+// It receives only what it delivers.
+func FromChan[T any](ctx context.Context, ch <-chan T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		ctx, release := linked(ctx)
+		defer release()
+		for {
+			item, ok, err := task.Recv(ctx, ch)
+			if !ok {
+				fail(yield, cmp.Or(err, cancel.Err(ctx))) // the sender may have closed it because of ctx
+				return
+			}
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}
+}
+
+// Completed runs tasks concurrently, as their owner, and yields their values in
+// finishing order. The first failure cancels the rest, as in task.All. A value that is
+// not delivered goes to its task's OnDiscard. The stream can be ranged over once.
+func Completed[T any](ctx context.Context, tasks ...*task.Task[T]) iter.Seq2[T, error] {
+	if slices.Contains(tasks, nil) {
+		panic("stream: Completed of a nil task")
+	}
+	await := func(ctx context.Context, t *task.Task[T]) promise.Outcome {
+		task.Runnable(t).Call(ctx, tracing.Global())
+		return task.Runnable(t).Outcome()
+	}
+	discard := OnDiscard(func(t *task.Task[T]) { _, _ = task.Runnable(t).Discard().Raise() })
+
+	return func(yield func(T, error) bool) {
+		began := false
+		defer func() {
+			if !began { // an owner settles its tasks, come what may
+				over, stop := context.WithCancelCause(ctx)
+				stop(errLoopLeft)
+				always.Each(len(tasks), func(i int) { await(over, tasks[i]).ValueOr(struct{}{}) })
+			}
+		}()
+		for t, err := range produce(ctx, "stream.Completed", 1, []Option[*task.Task[T]]{discard}, func(ctx context.Context, out *buffer[*task.Task[T]]) error {
+			began = true
+			return together(ctx, "stream task", len(tasks), func(ctx context.Context, i int) error {
+				_, err := await(ctx, tasks[i]).Raise()
+				if err == nil {
+					out.push(tasks[i])
+				}
+				return err
+			})
+		}) {
+			if err != nil {
+				fail(yield, err)
+				return
+			}
+			if task.Runnable(t).Deliver(); !yield(t.Value(), nil) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,360 @@
+package stream_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/codes"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.uber.org/multierr"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/stream"
+	"github.com/cotask/cotask/task/tasksync"
+	"github.com/cotask/cotask/task/tracing"
+)
+
+func TestAStreamIsLazyAndCanBeRangedOverAgain(t *testing.T) {
+	forEveryStage(t, func(t *testing.T, ctx context.Context, through stage) {
+		var read atomic.Int64
+		s := through(ctx, count(50, &read), ignore)
+		require.NoError(t, task.Sleep(ctx, time.Hour))
+		assert.Zero(t, read.Load())
+		for range 2 {
+			got, err := drain(t, s)
+			require.NoError(t, err)
+			assert.Equal(t, upTo(50), got)
+		}
+	})
+}
+
+func TestAnErrorPanicOrGoexitComesAfterTheItemsBeforeIt(t *testing.T) {
+	for want, end := range map[string]func() error{
+		"boom":           func() error { return errBoom },
+		"panic: boom":    func() error { panic("boom") },
+		"runtime.Goexit": func() error { runtime.Goexit(); return nil },
+	} {
+		forEveryStage(t, func(t *testing.T, ctx context.Context, through stage) {
+			var got []int
+			loop := task.NewVoid("loop", func(ctx context.Context) error {
+				source := stream.Generate(ctx, "source", func(_ context.Context, yield func(int) error) error { return cmp.Or(yield(1), end()) })
+				for i, err := range through(ctx, source, ignore) {
+					if err != nil {
+						return err
+					}
+					got = append(got, i)
+				}
+				return nil
+			})
+			result := task.AllTry(ctx, loop)[0]
+			assert.Equal(t, []int{1}, got)
+			assert.ErrorContains(t, result.Err(), want)
+			assert.Equal(t, want != "boom", result.Unwound())
+		})
+	}
+}
+
+func TestLeavingTheLoopCancelsAndJoinsEveryStageUpstream(t *testing.T) {
+	for how, leave := range map[string]func(){"break": func() {}, "panic": func() { panic("mine") }, "Goexit": runtime.Goexit} {
+		t.Run(how, func(t *testing.T) {
+			forEveryStage(t, func(t *testing.T, ctx context.Context, through stage) {
+				var unwound atomic.Bool
+				start := time.Now()
+				result := task.AllTry(ctx, task.NewVoid("loop", func(ctx context.Context) error {
+					defer func() { assert.True(t, unwound.Load()) }()
+					source := stalling(ctx, 1, func() error { unwound.Store(true); return nil })
+					for range through(ctx, through(ctx, source, ignore), ignore) {
+						require.NoError(t, task.Sleep(ctx, time.Second))
+						leave()
+						break
+					}
+					return nil
+				}))[0]
+				assert.Equal(t, 2*time.Second, time.Since(start))
+				assert.Equal(t, how == "panic", testkit.PanicValue(result) == "mine")
+			})
+		})
+	}
+}
+
+func TestLeavingTheLoopReachesAnIdleChannelOrPipe(t *testing.T) {
+	forEveryStage(t, func(t *testing.T, ctx context.Context, through stage) {
+		ch := make(chan int, 1)
+		ch <- 1
+		w, piped := stream.Pipe[int](ctx, 1)
+		require.NoError(t, w.Send(ctx, 1))
+		for _, source := range []ints{stream.FromChan(ctx, ch), piped} {
+			for range through(ctx, source, ignore) {
+				require.NoError(t, task.Sleep(ctx, time.Second))
+				break
+			}
+		}
+		assert.Same(t, stream.ErrClosed, w.Send(ctx, 2))
+	})
+}
+
+func TestAnErrorWhileUnwindingIsNotLost(t *testing.T) {
+	forEveryStage(t, func(t *testing.T, ctx context.Context, through stage) {
+		logs := testkit.Logs(t)
+		s := through(ctx, stalling(ctx, 1, func() error { return errOther }), ignore)
+		err := stream.ForEach(ctx, s, func(context.Context, int) error { return errBoom })
+		assert.Equal(t, []error{errBoom, errOther}, multierr.Errors(err))
+		assert.Empty(t, logs.Entries())
+
+		for range s {
+			break
+		}
+		require.Len(t, logs.Entries(), 1)
+		assert.Contains(t, logs.String(), "error=other")
+
+		s = through(ctx, stalling(ctx, 1, func() error { panic("boom") }), ignore)
+		assert.Panics(t, func() {
+			for range s {
+				break
+			}
+		})
+	})
+}
+
+func TestEveryValueIsDeliveredOrDiscarded(t *testing.T) {
+	forEveryStage(t, func(t *testing.T, ctx context.Context, through stage) {
+		for stopAfter := range 6 {
+			var read, accounted atomic.Int64
+			discard := func(int) { accounted.Add(1) }
+			for i := range through(ctx, through(ctx, count(-1, &read), discard), discard) {
+				accounted.Add(1)
+				if require.NoError(t, task.Sleep(ctx, time.Duration(stopAfter%2))); i == stopAfter {
+					break
+				}
+			}
+			assert.Equal(t, read.Load(), accounted.Load())
+			assert.Less(t, read.Load(), int64(stopAfter+10), "read-ahead is bounded")
+		}
+	})
+}
+
+func TestACancelledStreamNeverLooksComplete(t *testing.T) {
+	sources := map[string]func(context.Context) ints{
+		"FromSlice": func(ctx context.Context) ints { return stream.FromSlice(ctx, upTo(100)) },
+		"FromChan": func(ctx context.Context) ints {
+			ch := make(chan int)
+			context.AfterFunc(ctx, func() { close(ch) })
+			return stream.FromChan(ctx, ch)
+		},
+		"Generate that returns nil": func(ctx context.Context) ints {
+			return stream.Generate(ctx, "g", func(ctx context.Context, _ func(int) error) error { _ = task.Sleep(ctx, time.Hour); return nil })
+		},
+		"Pipe": func(ctx context.Context) ints {
+			w, s := stream.Pipe[int](ctx, 0)
+			context.AfterFunc(ctx, func() { w.Close(nil) })
+			return s
+		},
+		"Completed": func(ctx context.Context) ints { return stream.Completed(ctx, task.New("t", promise.New[int]().Await)) },
+	}
+	for name, through := range stages {
+		sources[name] = func(ctx context.Context) ints {
+			return through(ctx, func(func(int, error) bool) { _ = task.Sleep(ctx, time.Hour) }, ignore)
+		}
+	}
+	for name, source := range sources {
+		t.Run(name, func(t *testing.T) {
+			everywhere(t, func(t *testing.T, ctx context.Context) {
+				for _, delay := range []time.Duration{0, 1500 * time.Millisecond} {
+					ctx, stop := context.WithTimeoutCause(ctx, delay, errCause)
+					var last error
+					for _, last = range source(ctx) {
+						_ = task.Sleep(ctx, time.Second)
+					}
+					assert.ErrorIs(t, last, errCause)
+					assert.True(t, cancel.Is(ctx, last), "%v", last)
+					stop()
+				}
+			})
+		})
+	}
+}
+
+func TestCollectsContextCancelsAStreamThatHasAnother(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		short, stop := context.WithTimeout(ctx, time.Minute)
+		defer stop()
+		got, err := stream.Collect(short, stalling(ctx, 2, func() error { return nil }))
+		assert.Equal(t, []int{0, 1}, got)
+		assert.Equal(t, context.DeadlineExceeded, err)
+	})
+}
+
+func TestAStreamIsOneSpan(t *testing.T) {
+	forEveryStage(t, func(t *testing.T, ctx context.Context, through stage) {
+		spans := tracetest.NewSpanRecorder()
+		ctx = tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))
+		_, err := drain(t, through(ctx, stream.Concat(count(100, nil), func(yield func(int, error) bool) { yield(0, errBoom) }), ignore))
+		assert.Same(t, errBoom, err)
+		require.Len(t, spans.Started(), 1)
+		assert.Equal(t, codes.Error, spans.Ended()[0].Status().Code)
+	})
+}
+
+func TestGenerateRunsOnlyWhileTheLoopWaits(t *testing.T) {
+	for readAhead, want := range []string{"make0 use0 make1 use1 make2 use2", "make0 make1 use0 make2 use1 use2", "make0 make1 make2 use0 use1 use2"} {
+		everywhere(t, func(t *testing.T, ctx context.Context) {
+			var events testkit.Journal
+			for i := range stream.Generate(ctx, "g", func(_ context.Context, yield func(int) error) (err error) {
+				for i := 0; i < 3 && err == nil; i++ {
+					events.Add(fmt.Sprint("make", i))
+					err = yield(i)
+				}
+				return err
+			}, stream.ReadAhead[int](readAhead)) {
+				require.NoError(t, task.Sleep(ctx, time.Second))
+				events.Add(fmt.Sprint("use", i))
+			}
+			assert.Equal(t, want, events.String())
+		})
+	}
+}
+
+func TestAPipeDeliversItsItemsAndThenItsError(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		for _, closeWith := range []error{nil, errBoom, tasksync.ErrClosed} {
+			w, s := stream.Pipe[int](ctx, task.NoLimit)
+			require.NoError(t, errors.Join(w.Send(ctx, 0), w.Send(ctx, 1)))
+			w.Close(closeWith)
+			got, err := drain(t, s)
+			assert.Equal(t, upTo(2), got)
+			assert.Equal(t, closeWith, err)
+			assert.PanicsWithValue(t, "stream: a Pipe can be ranged over only once", func() { _, _ = drain(t, s) })
+		}
+	})
+}
+
+func TestAPipeWhoseLoopIsLeftLosesNothing(t *testing.T) {
+	logs := testkit.Logs(t)
+	for _, closeFirst := range []bool{true, false} {
+		var discarded []int
+		w, s := stream.Pipe(t.Context(), 2, stream.OnDiscard(func(i int) { discarded = append(discarded, i) }))
+		require.NoError(t, errors.Join(w.Send(t.Context(), 0), w.Send(t.Context(), 1)))
+		if closeFirst {
+			w.Close(errBoom)
+		}
+		for range s {
+			break
+		}
+		w.Close(map[bool]error{true: stream.ErrClosed, false: errBoom}[closeFirst])
+		assert.Equal(t, []int{1}, discarded)
+	}
+	assert.Len(t, logs.Entries(), 2)
+}
+
+func TestCompletedYieldsInFinishingOrderAndDiscardsTheRest(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		var discarded []int
+		after := func(seconds int, err error) *task.Task[int] {
+			return task.New("t", func(ctx context.Context) (int, error) {
+				return seconds, cmp.Or(task.Sleep(ctx, time.Duration(seconds)*time.Second), err)
+			}).OnDiscard(func(i int) { discarded = append(discarded, i) })
+		}
+		got, err := drain(t, stream.Completed(ctx, after(9, nil), after(2, nil), after(3, errBoom), after(1, nil)))
+		assert.Equal(t, []int{1, 2}, got)
+		assert.Same(t, errBoom, err)
+
+		first, second, third := after(1, nil), after(2, nil), after(9, nil)
+		for range stream.Completed(ctx, first, second, third) {
+			require.NoError(t, task.Sleep(ctx, 2*time.Second))
+			break
+		}
+		assert.Equal(t, []int{2}, discarded)
+		assert.Equal(t, 1, first.Value())
+		assert.ErrorIs(t, second.Result().Err(), task.ErrDiscarded)
+		assert.ErrorIs(t, third.Result().Err(), context.Canceled)
+
+		cancelled, stop := context.WithCancel(ctx)
+		stop()
+		unstarted := after(1, nil)
+		_, err = drain(t, stream.Completed(cancelled, unstarted))
+		assert.ErrorIs(t, err, context.Canceled)
+		assert.ErrorIs(t, unstarted.Result().Err(), task.ErrNotStarted)
+	})
+}
+
+func TestMergeInterleavesAndAFailureCancelsTheOthers(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		timed := func(err error, seconds ...int) ints {
+			return stream.Generate(ctx, "timed", func(ctx context.Context, yield func(int) error) error {
+				start := time.Now()
+				for _, s := range seconds {
+					if err := task.Sleep(ctx, time.Until(start.Add(time.Duration(s)*time.Second))); err != nil {
+						return err
+					}
+					_ = yield(s)
+				}
+				return err
+			})
+		}
+		got, err := drain(t, stream.Merge(ctx, []ints{timed(nil, 1, 4, 99), timed(errBoom, 2, 3, 5)}))
+		assert.Equal(t, []int{1, 2, 3, 4, 5}, got)
+		assert.Same(t, errBoom, err)
+
+		got, err = drain(t, stream.Merge[int](ctx, nil))
+		assert.Empty(t, got)
+		assert.NoError(t, err)
+	})
+}
+
+func TestBatchBySizeOrTime(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		bursts := stream.Generate(ctx, "bursts", func(ctx context.Context, yield func(int) error) error {
+			for i := range 8 {
+				if i == 4 || i == 6 {
+					_ = task.Sleep(ctx, time.Minute)
+				}
+				_ = yield(i)
+			}
+			return errBoom
+		})
+		for _, c := range []struct {
+			size    int
+			maxWait time.Duration
+			want    string
+		}{
+			{3, time.Second, "[0 1 2]@0s [3]@1s [4 5]@1m1s [6 7]@2m0s"},
+			{3, 0, "[0 1 2]@0s [3 4 5]@1m0s [6 7]@2m0s"},
+			{task.NoLimit, 90 * time.Second, "[0 1 2 3 4 5]@1m30s [6 7]@2m0s"},
+		} {
+			var got testkit.Journal
+			start := time.Now()
+			assert.Same(t, errBoom, stream.ForEach(ctx, stream.Batch(ctx, c.size, c.maxWait, bursts), func(_ context.Context, batch []int) error {
+				got.Add(fmt.Sprint(batch, "@", time.Since(start)))
+				return nil
+			}))
+			assert.Equal(t, c.want, got.String())
+		}
+	})
+}
+
+func TestFilterAndConcatStopAtAnError(t *testing.T) {
+	failing := func(yield func(int, error) bool) { _ = yield(0, errBoom) && yield(8, nil) }
+	got, err := drain(t, stream.Filter(stream.Concat(count(5, nil), failing, count(5, nil)), func(i int) bool { return i%2 == 1 }))
+	assert.Equal(t, []int{1, 3}, got)
+	assert.Same(t, errBoom, err)
+}
+
+func TestMisusePanicsNameTheCall(t *testing.T) {
+	ctx, in := t.Context(), count(1, nil)
+	assert.PanicsWithValue(t, `stream: Map for "m" with limit -1`, func() { stream.Map(ctx, "m", task.NoLimit, in, same) })
+	assert.PanicsWithValue(t, `stream: MapUnordered for "m" with a nil stream or function`, func() { stream.MapUnordered(ctx, "m", 1, nil, same) })
+	assert.PanicsWithValue(t, `stream: Batch with size -1 and maxWait 0s`, func() { stream.Batch(ctx, task.NoLimit, 0, in) })
+	assert.PanicsWithValue(t, `stream: Generate for "g" with a nil body`, func() { stream.Generate[int](ctx, "g", nil) })
+}
