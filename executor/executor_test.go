@@ -278,3 +278,34 @@ func TestACancelledTaskInALowLaneGoesAheadOfEveryLane(t *testing.T) {
 		require.NoError(t, err)
 	})
 }
+
+func TestAnEarlierCancellationMakesNoLaterRequestUrgent(t *testing.T) {
+	for range 20 {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			lanes := executor.NewPriority("cpu", 1, 2)
+			sleep := func(ctx context.Context) error { return task.Sleep(ctx, time.Hour) }
+			task.NewVoid("leaves a spare turn", sleep).On(lanes[0]).Timeout(time.Second).AwaitTry(ctx)
+
+			var order testkit.Journal
+			note := func(name string) func(context.Context) error {
+				return func(context.Context) error { order.Add(name); time.Sleep(time.Second); return nil }
+			}
+			_, err := void(lanes[1], func(ctx context.Context) error {
+				// Enough waits under one context for it to be watched, and then it ends.
+				task.NewVoid("t", func(ctx context.Context) error {
+					for range 5 {
+						void(lanes[0], func(context.Context) error { time.Sleep(time.Second); return nil }).Detach(ctx)
+						_ = safepoint.Yield(ctx)
+					}
+					return nil
+				}).Timeout(time.Hour).AwaitTry(ctx)
+				void(lanes[1], note("low")).Detach(ctx)
+				void(lanes[0], note("high")).Detach(ctx)
+				defer order.Add("yielder")
+				return safepoint.Yield(ctx)
+			}).Await(ctx)
+			require.NoError(t, err)
+			assert.Equal(t, "high low yielder", order.String())
+		})
+	}
+}

@@ -111,7 +111,7 @@ func (q *Queue) Done(*Turn) {
 
 // rotate is Add and then Done, under one lock.
 func (q *Queue) rotate(t *Turn) {
-	t.ask(false)
+	t.ask(queued, false)
 	q.pool.mu.Lock()
 	q.admit(t)
 	q.passOn()

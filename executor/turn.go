@@ -20,7 +20,7 @@ type Turn struct {
 	start    func()        // read by the Grant that leaves state unstarted
 	granted  chan struct{} // written to by the Grant that leaves state blocked
 
-	watch *watch // the waiting goroutine's alone
+	watch atomic.Pointer[watch] // of the context of the latest Wait
 
 	// Set by Queue.Add and not by NewTurn, so that a policy can wrap a Queue.
 	queue atomic.Pointer[Queue]
@@ -77,43 +77,60 @@ func (t *Turn) Executor() Executor { return t.executor }
 // Start asks for a first turn, on which run is called on a new goroutine.
 func (t *Turn) Start(run func()) {
 	t.start, t.shared = run, true
-	t.state.Store(unstarted)
+	t.ask(unstarted, false)
 	t.executor.Add(t)
 }
 
 // Request asks for a turn for a goroutine that will Wait for it.
 // An urgent request goes ahead of a Queue's others.
 func (t *Turn) Request(urgent bool) {
-	t.ask(urgent)
+	t.ask(queued, urgent)
 	t.executor.Add(t)
 }
 
-func (t *Turn) ask(urgent bool) {
+func (t *Turn) ask(state uint32, urgent bool) {
 	if t.urgent.Load() != urgent {
 		t.urgent.Store(urgent)
 	}
-	t.state.Store(queued)
+	t.state.Store(state)
 }
 
 // Granted reports whether the latest request has been granted.
 func (t *Turn) Granted() bool { return t.state.Load() == granted }
 
 // Wait blocks until the request is granted, which becomes urgent if ctx ends.
-func (t *Turn) Wait(ctx context.Context) {
+// Unless it is nil, pause is called after each wake-up, for a test scheduler.
+func (t *Turn) Wait(ctx context.Context, pause func()) {
+	if t.Granted() {
+		return
+	}
+	done := ctx.Done()
+	watched := pause == nil && t.watches(ctx, done)
 	if !t.block() {
 		return
 	}
-	if done := ctx.Done(); done != nil && !t.watches(ctx, done) {
-		select {
-		case <-t.granted:
-			return
-		case <-done:
-		}
+	if pause != nil {
+		defer pause()
+	}
+	if done != nil && !watched && t.grantedBefore(done, pause) {
+		return
 	}
 	if ctx.Err() != nil {
 		t.expedite()
 	}
 	<-t.granted
+}
+
+func (t *Turn) grantedBefore(done <-chan struct{}, pause func()) bool {
+	select {
+	case <-t.granted:
+		return true
+	case <-done:
+	}
+	if pause != nil {
+		pause()
+	}
+	return false
 }
 
 // A watch saves a task that waits again and again under one context from a select
@@ -127,25 +144,26 @@ type watch struct {
 // watches reports whether expedite will be called when ctx ends.
 func (t *Turn) watches(ctx context.Context, done <-chan struct{}) bool {
 	const worthIt = 4
-	if t.watch == nil {
-		t.watch = new(watch)
+	w := t.watch.Load()
+	if w == nil || w.done != done {
+		t.unwatch()
+		w = &watch{done: done}
+		t.watch.Store(w)
 	}
-	w := t.watch
-	if w.done != done {
-		w.reset()
-		w.done = done
-	}
-	if w.waits++; w.waits == worthIt {
-		w.stop = context.AfterFunc(ctx, t.expedite)
+	if w.waits++; w.waits == worthIt && done != nil {
+		w.stop = context.AfterFunc(ctx, func() {
+			if t.state.Load() == blocked && t.watch.Load() == w { // else the task has moved on
+				t.expedite()
+			}
+		})
 	}
 	return w.stop != nil
 }
 
-func (w *watch) reset() {
-	if w.stop != nil {
+func (t *Turn) unwatch() {
+	if w := t.watch.Load(); w != nil && w.stop != nil {
 		w.stop()
 	}
-	*w = watch{}
 }
 
 func (t *Turn) expedite() {
@@ -156,15 +174,16 @@ func (t *Turn) expedite() {
 }
 
 // WaitOrWithdraw blocks until the request is granted, and returns true,
-// or until ctx ends and it is withdrawn.
-func (t *Turn) WaitOrWithdraw(ctx context.Context) bool {
+// or until ctx ends and it is withdrawn. For pause, see Wait.
+func (t *Turn) WaitOrWithdraw(ctx context.Context, pause func()) bool {
 	if !t.block() {
 		return true
 	}
-	select {
-	case <-t.granted:
+	if pause != nil {
+		defer pause()
+	}
+	if t.grantedBefore(ctx.Done(), pause) {
 		return true
-	case <-ctx.Done():
 	}
 	if t.withdrawFrom(blocked) {
 		return false
@@ -215,9 +234,7 @@ func (t *Turn) Requeue() {
 
 // Retire is End for a task's last turn.
 func (t *Turn) Retire() {
-	if t.watch != nil {
-		t.watch.reset()
-	}
+	t.unwatch()
 	t.End()
 
 	// A policy of the user's might hold on to t, and so might a Grant that came

@@ -1,14 +1,10 @@
 package promise
 
 import (
-	"cmp"
 	"context"
 	"runtime/pprof"
-	"sync"
 
-	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/list"
 )
 
 // A Binding says where a task with a goroutine of its own runs, and who goes on
@@ -86,11 +82,16 @@ func (b *Binding) HasTurn() bool { return b.turn != nil }
 // Start runs the job on a new goroutine. Off the default executor that is once
 // it has a turn, and until then it waits in lobby.
 func (b *Binding) Start(lobby *Lobby) {
-	if b.turn == nil {
+	gate := b.gate()
+	switch {
+	case b.turn == nil && gate == nil:
 		go b.run()
 		return
+	case b.turn == nil:
+		go func() { gate(); b.run() }()
+		return
 	}
-	g := &guest{binding: b, lobby: lobby}
+	g := &guest{binding: b, lobby: lobby, gate: gate}
 	lobby.mu.Lock()
 	defer lobby.mu.Unlock()
 	b.turn.Start(g.run)
@@ -99,8 +100,15 @@ func (b *Binding) Start(lobby *Lobby) {
 	}
 	lobby.queued.Push(&g.node, g)
 	if lobby.stop == nil {
-		lobby.stop = context.AfterFunc(lobby.ctx, lobby.withdrawAll)
+		lobby.stop = AfterFunc(lobby.ctx, lobby.withdrawAll)
 	}
+}
+
+func (b *Binding) gate() Gate {
+	if !anyWaitHook.Load() {
+		return nil
+	}
+	return Locate(b.job.Context()).StartGate(b.job.Frame())
 }
 
 func (b *Binding) run() {
@@ -109,69 +117,17 @@ func (b *Binding) run() {
 	b.job.Run()
 }
 
-// A guest is a job that waits in a Lobby for its first turn.
-type guest struct {
-	binding *Binding
-	lobby   *Lobby
-	node    list.Node[guest] // guarded by lobby.mu
-}
-
-func (g *guest) run() {
-	g.lobby.mu.Lock()
-	g.lobby.queued.Remove(&g.node)
-	g.lobby.mu.Unlock()
-
-	b := g.binding
-	ctx := b.job.Context()
-	pprof.SetGoroutineLabels(ctx) // this goroutine was started by whoever granted the turn
-	held.Set(b.turn)
-	defer b.resume(true)
-	if err := cancel.Err(ctx); err != nil {
-		b.job.Skip(err) // the grant was quicker than the withdrawal
-		return
-	}
-	b.job.Run()
-}
-
 // Skip ends, on this goroutine, a job that will not be started.
-// That runs users' code, which must not hold up the other jobs.
 func (b *Binding) Skip(why error) {
 	defer b.resume(false)
 	b.job.Skip(why)
 }
 
-// A Lobby withdraws the jobs that are queued on executors when its context is
-// cancelled. It watches once for them all, and only if one has to queue.
-// It is low-level.
-type Lobby struct {
-	ctx context.Context
-
-	mu     sync.Mutex
-	queued list.List[guest]
-	stop   func() bool // not nil while watching
-}
-
-// Init sets the context to watch.
-func (l *Lobby) Init(ctx context.Context) { l.ctx = ctx }
-
-// Close stops watching. Every job must have begun or been skipped.
-func (l *Lobby) Close() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.stop != nil {
-		l.stop()
-		l.stop = nil
-	}
-}
-
-func (l *Lobby) withdrawAll() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.stop = nil // a latecomer starts a new watch, which fires at once
-	for g := l.queued.Pop(); g != nil; g = l.queued.Pop() {
-		if b := g.binding; b.turn.Withdraw() {
-			// The cancellation may have yet to reach the job's own context.
-			go b.Skip(cmp.Or(cancel.Err(b.job.Context()), cancel.Err(l.ctx)))
-		}
-	}
+// Dismiss is Skip on a new goroutine, where users' code holds up no other job.
+func (b *Binding) Dismiss(why error) {
+	gate := b.gate()
+	go func() {
+		gate.Pass()
+		b.Skip(why)
+	}()
 }

@@ -31,6 +31,7 @@ const (
 	discarded                    // a value was not delivered
 	withdrawn                    // from the queue of an executor bound inside a modifier
 	anonymous                    // holds clean-ups, but is not a task
+	piecemeal // its values are delivered as they come, so a failure releases no Keep
 	fatal                        // a panic ends the process
 )
 
@@ -62,6 +63,10 @@ func (f *Frame) Claimed() bool { return f.state.Load()&owned != 0 }
 // MakeAnonymous makes f a holder of clean-ups that is not a task: it has no
 // span, no hooks and no place in a stack.
 func (f *Frame) MakeAnonymous() { f.state.Or(anonymous) }
+
+// MakePiecemeal says that f hands over values as it goes, which a later failure must not
+// take back: it releases no Keep.
+func (f *Frame) MakePiecemeal() { f.state.Or(piecemeal) }
 
 // MakeFatal makes a panic in f end the process, before any waiter sees it.
 func (f *Frame) MakeFatal() { f.state.Or(fatal) }

@@ -28,6 +28,20 @@ type Hooks struct {
 	// Finish is called after the clean-ups, with the context that Start returned.
 	// It is called exactly when Start was, or would have been, in reverse order.
 	Finish func(ctx context.Context, t Info, err error)
+
+	// Keep is called by task.Keep. The returned function, unless it is nil, is called
+	// once that Keep is released, from any goroutine, and must not block.
+	Keep func(ctx context.Context, t Info) (released func())
+
+	// Schedule is for test schedulers. It is called, and must not block, wherever the
+	// library is about to let some code run concurrently: a new task or item, a callback
+	// of its own, or the caller after a wait. That code calls proceed, perhaps more than
+	// once, before it does anything that another task could notice.
+	//
+	// Under this hook, nothing else in the library is left to chance: an owner does not
+	// run its combinator's tasks itself, and Retry has no jitter. Only the newest
+	// Schedule hook in a context is called.
+	Schedule func(ctx context.Context, t Info, op Op) (proceed func())
 }
 
 // An Op names a kind of wait.
@@ -51,32 +65,41 @@ const (
 	OpRecv     Op = "recv"     // Recv
 	OpSend     Op = "send"     // Send
 	OpBlocking Op = "blocking" // Blocking
+
+	OpStart    Op = "start"    // for Schedule alone: a task or item is about to begin, or be withdrawn
+	OpCallback Op = "callback" // for Schedule alone: the library acts on a cancellation or a timer
 )
 
 // A hookSet is what a context carries of hooks and tracing. It is immutable.
 type hookSet struct {
 	list    []Hooks // oldest first
 	await   bool    // some hook has Await
-	parking bool    // some hook has Suspend or Resume
+	parking bool    // some hook has Suspend, Resume or Schedule
+
+	schedule func(context.Context, Info, Op) func()
 
 	tracer     *Tracer
 	setsTracer bool // to tracer, which is nil for none
 }
 
-// anyWaitHook is set for good by the first Await, Suspend or Resume hook in the
-// process. Until then, a wait need not search a foreign context for one.
+// anyWaitHook is set for good by the first hook in the process that watches
+// waits. Until then, a wait need not search a foreign context for one.
 var anyWaitHook atomic.Bool
 
 // WithHooks returns a context under which h is called, after the hooks already
 // in ctx. Tasks below it inherit them.
 func WithHooks(ctx context.Context, h Hooks) context.Context {
-	if (h.Await != nil || h.Suspend != nil || h.Resume != nil) && !anyWaitHook.Load() {
+	parking := h.Suspend != nil || h.Resume != nil || h.Schedule != nil
+	if (h.Await != nil || parking) && !anyWaitHook.Load() {
 		anyWaitHook.Store(true)
 	}
 	return changeHooks(ctx, func(set *hookSet) {
 		set.list = append(slices.Clip(set.list), h)
 		set.await = set.await || h.Await != nil
-		set.parking = set.parking || h.Suspend != nil || h.Resume != nil
+		set.parking = set.parking || parking
+		if h.Schedule != nil {
+			set.schedule = h.Schedule
+		}
 	})
 }
 
@@ -135,6 +158,20 @@ func (s *Site) callResume() {
 			resume(s.ctx, info)
 		}
 	}
+}
+
+func (s *Site) keepHooks() (released []func()) {
+	if s.hooks == nil {
+		return nil
+	}
+	for i := range s.hooks.list {
+		if keep := s.hooks.list[i].Keep; keep != nil {
+			if fn := keep(s.ctx, s.frame.task().info(CurrentExecutor())); fn != nil {
+				released = append(released, fn)
+			}
+		}
+	}
+	return released
 }
 
 func mustDerive(ctx context.Context, hook string) context.Context {

@@ -16,9 +16,10 @@ type keeps struct {
 	frame  *Frame    // nil unless this is a frame's
 	isCall bool
 
-	mu     sync.Mutex
-	inside map[*keeps]struct{}
-	closed bool // the region's owner has returned
+	mu       sync.Mutex
+	inside   map[*keeps]struct{}
+	closed   bool     // the region's owner has returned
+	released []func() // what the Keep hooks returned, until they have been called
 }
 
 // unkept stands for the keeps of a region that was closed with none.
@@ -26,7 +27,8 @@ var unkept = &keeps{closed: true}
 
 // Keep is task.Keep. It is low-level.
 func Keep(ctx context.Context) (release func()) {
-	k := &keeps{above: [2]*keeps{Locate(ctx).frame.keeps(), regionOf(ctx).keeps()}, isCall: true}
+	site := Locate(ctx)
+	k := &keeps{above: [2]*keeps{site.frame.keeps(), regionOf(ctx).keeps()}, isCall: true, released: site.keepHooks()}
 	k.mu.Lock() // a failure above may release k as soon as it is in one node
 	defer k.mu.Unlock()
 	k.enterAbove()
@@ -125,14 +127,19 @@ func (k *keeps) releaseAll() {
 		k.leaveAbove()
 	}
 	inside := slices.Collect(maps.Keys(k.inside))
+	released := k.released
+	k.released = nil
 	k.mu.Unlock()
+	for _, fn := range released {
+		fn()
+	}
 	for _, in := range inside {
 		in.releaseAll()
 	}
 }
 
 func (f *Frame) releaseKeeps() {
-	if r := f.rare(); r != nil {
+	if r := f.rare(); r != nil && f.state.Load()&piecemeal == 0 {
 		r.kept.Load().releaseAll()
 	}
 }

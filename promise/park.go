@@ -37,7 +37,7 @@ func (s *Site) Park(op Op, block func()) {
 		return
 	}
 	s.suspendHooks(op, nil)
-	s.park(new(Waiter), block)
+	s.park(new(Waiter), s.Gate(op), block)
 }
 
 // Unobserved reports whether a wait under ctx concerns no hook and no executor. If
@@ -55,7 +55,7 @@ func unhooked(ctx context.Context) bool {
 }
 
 // park is the one parking primitive.
-func (s *Site) park(w *Waiter, block func()) {
+func (s *Site) park(w *Waiter, gate Gate, block func()) {
 	turn := held.Get()
 	if turn != nil {
 		w.turn, w.ctx = turn, s.ctx
@@ -72,17 +72,18 @@ func (s *Site) park(w *Waiter, block func()) {
 		turn.End()
 	}
 	if turn != nil || s.hooks != nil {
-		defer s.unpark(w)
+		defer s.unpark(w, gate)
 	}
 	block()
 }
 
-func (s *Site) unpark(w *Waiter) {
+func (s *Site) unpark(w *Waiter, gate Gate) {
+	gate.Pass()
 	if w.turn != nil {
 		if w.state.Swap(woken) == parked {
 			w.turn.Request(s.ctx.Err() != nil)
 		}
-		w.turn.Wait(s.ctx)
+		w.turn.Wait(s.ctx, gate)
 		held.Set(w.turn)
 	}
 	s.resumeHooks()
@@ -99,14 +100,15 @@ func (w *Waiter) Wait(s *Site, op Op, abort func() bool) (err error) {
 		w.suspendOrAbort(s, op, abort)
 	}
 	w.needChannel()
-	s.park(w, func() {
+	gate := s.Gate(op)
+	s.park(w, gate, func() {
 		if done := s.ctx.Done(); done != nil {
 			select {
 			case <-w.wakeup:
 				return
 			case <-done:
 			}
-			if abort() {
+			if gate.Pass(); abort() {
 				err = cancel.Err(s.ctx)
 				w.Wake() // and not a return, in case a stray Wake is half done
 			}
@@ -151,10 +153,10 @@ func (w *Waiter) Join(s *Site, op Op, interrupt func()) {
 	w.needChannel()
 	block := func() { <-w.wakeup }
 	if s.hooks == nil {
-		s.park(w, block)
+		s.park(w, nil, block)
 		return
 	}
-	defer s.park(w, block)
+	defer s.park(w, s.Gate(op), block)
 	w.suspendOrAbort(s, op, func() bool { interrupt(); return false })
 }
 

@@ -33,12 +33,24 @@ func (r *Region) Open(s *Site) Site {
 	return Site{ctx: &r.view, frame: s.frame, hooks: s.hooks}
 }
 
-// OpenShielded derives r from s, without the deadline or cancellation of s.
-func (r *Region) OpenShielded(s *Site) Site {
+// OpenBeside derives r from s, but with the cancellation of outer, which is above s.
+func (r *Region) OpenBeside(s, outer *Site) Site {
+	r.view.flatten(outer.ctx)
+	r.outer = r.view.region
+	r.signal.Init(r.view.signal)
+	return r.enter(s)
+}
+
+func (r *Region) enter(s *Site) Site {
 	r.view.mirror(s)
-	r.signal.Init(context.Background())
 	r.view.signal, r.view.region = &r.signal, r
 	return Site{ctx: &r.view, frame: s.frame, hooks: s.hooks}
+}
+
+// OpenShielded derives r from s, without the deadline or cancellation of s.
+func (r *Region) OpenShielded(s *Site) {
+	r.signal.Init(context.Background())
+	r.enter(s)
 }
 
 // OpenDetached makes r a root of its own, and hands off to it from s, in a new trace.

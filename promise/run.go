@@ -9,11 +9,10 @@ import (
 
 // Runnable is what an owner needs of a Promise of any type. It is low-level.
 //
-// The owner calls Call, or claims the frame and then calls Run or Skip. If the
-// result is a success, it ends with Deliver or Discard.
+// The owner claims the frame, and then calls Run or Skip. If the result is a
+// success, it ends with Deliver or Discard.
 type Runnable interface {
 	Frame() *Frame
-	Call(ctx context.Context, tracer *Tracer)
 	Run(s *Site, tracer *Tracer)
 	Skip(s *Site, why error) Outcome
 	Outcome() Outcome

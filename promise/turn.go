@@ -30,8 +30,9 @@ func executorOf(turn *executor.Turn) executor.Executor {
 func (s *Site) Yield() {
 	s.suspendHooks(OpYield, nil)
 	if turn := held.Get(); turn != nil {
+		gate := s.Gate(OpTurn)
 		turn.Requeue()
-		turn.Wait(s.ctx)
+		turn.Wait(s.ctx, gate)
 	} else {
 		runtime.Gosched()
 	}
@@ -77,7 +78,7 @@ func (s *Site) hop(e executor.Executor, fn func()) error {
 func (s *Site) awaitFirstTurn(to *executor.Turn) error {
 	func() {
 		defer func() {
-			if to.WaitOrWithdraw(s.ctx) {
+			if to.WaitOrWithdraw(s.ctx, s.Gate(OpTurn)) {
 				held.Set(to)
 			}
 		}()
@@ -104,7 +105,7 @@ func (s *Site) hopBack(from, to *executor.Turn) {
 	}
 	defer s.resumeHooks()
 	defer held.Set(from)
-	defer from.Wait(s.ctx)
+	defer from.Wait(s.ctx, s.Gate(OpTurn))
 	s.suspendHooks(OpTurn, nil)
 }
 

@@ -16,8 +16,8 @@ import (
 // A fanout runs n pieces of work concurrently and waits for them all. It is the
 // engine of every combinator, each of which supplies the work and a policy.
 //
-// On the default executor, runners take the pieces in order (see crew).
-// Otherwise each piece is handed to its executor (see dispatcher).
+// On the default executor, runners take the pieces in order (see crew). Otherwise,
+// and under a test scheduler, each piece is handed to its executor (see dispatcher).
 type fanout struct {
 	work   work
 	policy policy
@@ -89,7 +89,7 @@ func (g *fanout) open(outer promise.Site) {
 // execute returns, or exits the goroutine, only when every piece has ended.
 // Set bound if any piece has an executor of its own.
 func (g *fanout) execute(op promise.Op, bound bool) {
-	if on := promise.CurrentExecutor(); bound || on != executor.Default() {
+	if on := promise.CurrentExecutor(); bound || on != executor.Default() || g.outer.Scheduled() {
 		g.dispatch(on).join(op)
 		return
 	}

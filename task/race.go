@@ -173,8 +173,9 @@ type hedge struct {
 func (h *hedge) run(g *fanout) {
 	h.mu.Lock()
 	d := g.dispatch(promise.CurrentExecutor())
+	gate := g.outer.Gate(promise.OpCallback)
 	h.timer = time.AfterFunc(h.delay, func() {
-		if g.untaken() > 0 {
+		if gate.Pass(); g.untaken() > 0 {
 			defer h.restart()
 			d.advance()
 		}

@@ -60,8 +60,9 @@ func (t *Task[T]) Retry(p RetryPolicy) *Task[T] {
 			case attempt == p.MaxAttempts || !p.retries(err):
 				return result
 			}
-			delay := p.delay(attempt, err)
-			if span := promise.Locate(ctx).Span(); span != nil {
+			site := promise.Locate(ctx)
+			delay := p.delay(attempt, err, !site.Scheduled())
+			if span := site.Span(); span != nil {
 				span.Attempt(attempt, err, delay)
 			}
 			if stopped := Sleep(ctx, delay); stopped != nil {
@@ -83,7 +84,7 @@ type retryAfterError interface {
 }
 
 // delay returns how long to wait after the given attempt failed with err.
-func (p RetryPolicy) delay(attempt int, err error) time.Duration {
+func (p RetryPolicy) delay(attempt int, err error, jitter bool) time.Duration {
 	if hint, ok := errors.AsType[retryAfterError](err); ok {
 		return hint.RetryAfter()
 	}
@@ -91,6 +92,9 @@ func (p RetryPolicy) delay(attempt int, err error) time.Duration {
 	full := limit
 	if doublings := attempt - 1; initial <= limit>>doublings { // cannot overflow, as initial<<doublings could
 		full = initial << doublings
+	}
+	if !jitter {
+		return full
 	}
 	// Drawing after the cap keeps clients spread out once they all reach it.
 	return full - rand.N(full/2+1)

@@ -198,7 +198,7 @@ func (s *Scope) Wait(ctx context.Context) error {
 	if ctx.Err() != nil {
 		cutOff()
 	} else {
-		defer context.AfterFunc(ctx, cutOff)()
+		defer promise.AfterFunc(ctx, cutOff)()
 	}
 	if s.body == nil {
 		defer s.region.Close()

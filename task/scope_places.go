@@ -1,8 +1,6 @@
 package task
 
 import (
-	"context"
-
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/promise"
@@ -182,7 +180,7 @@ func (s *Scope) turnAway(chosen func(*scopeWait) bool) {
 // watch arranges for withdrawAll once the scope is cancelled.
 func (s *Scope) watch() {
 	if s.stopWatch == nil {
-		s.stopWatch = context.AfterFunc(s.region.Context(), s.withdrawAll)
+		s.stopWatch = promise.AfterFunc(s.region.Context(), s.withdrawAll)
 	}
 }
 
@@ -201,7 +199,7 @@ func (s *Scope) withdrawAll() {
 	s.stopWatch = nil // a latecomer starts a new watch, which fires at once
 	s.turnAway(func(*scopeWait) bool { return true })
 	for m := s.queue.Pop(); m != nil; m = s.queue.Pop() {
-		go m.Binding.Skip(why)
+		m.Dismiss(why)
 	}
 }
 
@@ -211,7 +209,7 @@ func (s *Scope) withdraw(m *member) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if m.place != nil && s.queue.Remove(&m.place.node) {
-		go m.Binding.Skip(cancel.Err(m.Context()))
+		m.Dismiss(cancel.Err(m.Context()))
 		s.admit()
 	}
 }

@@ -24,9 +24,15 @@ func Sleep(ctx context.Context, d time.Duration) error {
 
 func parkAndSleep(ctx context.Context, d time.Duration) error {
 	site, err := promise.AwaitTransform(ctx, promise.OpSleep)
-	if err == nil && d > 0 {
-		site.Park(promise.OpSleep, func() { err = sleep(site.Context(), d) })
+	if err != nil || d <= 0 {
+		return err
 	}
+	site.Park(promise.OpSleep, func() {
+		// On fake time a deadline can fall on the same instant, and chance must not decide.
+		if start := time.Now(); sleep(site.Context(), d) != nil && time.Since(start) < d {
+			err = cancel.Err(site.Context())
+		}
+	})
 	return err
 }
 

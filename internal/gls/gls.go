@@ -9,6 +9,9 @@ import (
 	"sync/atomic"
 )
 
+// ID returns a number that no other live goroutine has.
+func ID() uintptr { return self() }
+
 const slotBits = 9
 
 // A Table maps goroutines to values. The zero value is empty.
