@@ -66,8 +66,9 @@ func (l *List[T]) WakeAll() {
 // waker left it, with mu unlocked.
 //
 // If the site is cancelled before it is woken, Wait leaves the list, calls withdrawn
-// with mu held unless it is nil, and returns the cancellation.
-func (l *List[T]) Wait(site *promise.Site, op promise.Op, mu *sync.Mutex, value T, withdrawn func()) (T, error) {
+// with mu held unless it is nil, and returns the cancellation. If it is woken but a hook
+// keeps it from returning, it calls undo unless that is nil, to give back what it got.
+func (l *List[T]) Wait(site *promise.Site, op promise.Op, mu *sync.Mutex, value T, withdrawn func(), undo func(T)) (T, error) {
 	if l.Len() == 0 {
 		l.spell++
 	}
@@ -81,15 +82,21 @@ func (l *List[T]) Wait(site *promise.Site, op promise.Op, mu *sync.Mutex, value 
 	crowded := l.Len() > 0
 	l.waiters.Push(&w.node, w)
 	mu.Unlock()
+	accounted := false
+	defer func() {
+		if !accounted && undo != nil {
+			undo(w.value)
+		}
+	}()
 	err := w.Wait(site, op, func() bool {
 		mu.Lock()
 		defer mu.Unlock()
-		listed := l.waiters.Remove(&w.node)
-		if listed && withdrawn != nil {
+		if accounted = l.waiters.Remove(&w.node); accounted && withdrawn != nil {
 			withdrawn()
 		}
-		return listed
+		return accounted
 	})
+	accounted = true
 	var zero T
 	if value, w.value = w.value, zero; crowded {
 		l.used.Store(w)

@@ -18,8 +18,8 @@ func Batch[T any](ctx context.Context, size int, maxWait time.Duration, in iter.
 	if size == 0 || size < 0 && maxWait <= 0 {
 		panic(fmt.Sprintf("stream: Batch with size %d and maxWait %v", size, maxWait))
 	}
-	return produce(ctx, "stream.Batch", 1, opts, func(ctx context.Context, out *buffer[[]T]) error {
-		b := &batcher[T]{size: size, maxWait: maxWait, out: out}
+	return produce(ctx, "stream.Batch", 1, opts, func(ctx context.Context, out *producer[[]T]) error {
+		b := &batcher[T]{size: size, maxWait: maxWait, out: &out.buffer}
 		defer func() { b.flush(b.current()) }()
 		site, stop := out.watch(ctx)
 		defer stop()
@@ -69,7 +69,7 @@ func (b *batcher[T]) flush(batch int) {
 	if b.timer != nil {
 		b.timer.Stop()
 	}
-	b.out.push(b.items)
+	b.out.push(b.items, nil)
 	b.items = nil
 	b.flushed++
 }

@@ -2,7 +2,6 @@ package stream
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/cotask/cotask/cancel"
@@ -24,21 +23,39 @@ type buffer[T any] struct {
 	finished  bool
 	consumer  waitlist.Cond
 	producers waitlist.Cond
+	idle      waitlist.Cond // a Map's workers
 }
 
 type slot[T any] struct {
 	value  T
 	filled bool
+	call   *promise.Region // the context that made the value, if it has one to itself
+}
+
+// delivered ends the value's context, unless it is kept.
+func (s slot[T]) delivered() {
+	if s.call != nil {
+		s.call.Close()
+	}
+}
+
+// abandon ends the context of a call whose value will never be delivered.
+func abandon(call *promise.Region) {
+	if call != nil {
+		call.Signal().Cancel(errStageFailed)
+		call.Release()
+	}
 }
 
 // watch returns the site of ctx, at which waits on b end when ctx does, until stop
 // is called.
 func (b *buffer[T]) watch(ctx context.Context) (site *promise.Site, stop func() bool) {
-	return new(promise.Locate(ctx)), context.AfterFunc(ctx, func() {
+	return new(promise.Locate(ctx)), promise.AfterFunc(ctx, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.consumer.WakeAll()
 		b.producers.WakeAll()
+		b.idle.WakeAll()
 	})
 }
 
@@ -49,19 +66,19 @@ func (b *buffer[T]) claim() int {
 }
 
 // fill puts a value in a place that was claimed. b.mu is held.
-func (b *buffer[T]) fill(number int, value T) {
-	*b.slots.at(number - b.taken) = slot[T]{value, true}
+func (b *buffer[T]) fill(number int, value T, call *promise.Region) {
+	*b.slots.at(number - b.taken) = slot[T]{value, true, call}
 	if number == b.taken {
 		b.consumer.WakeFront()
 	}
 }
 
 // push adds a value. It never refuses one, so that it is delivered or discarded.
-func (b *buffer[T]) push(value T) {
+func (b *buffer[T]) push(value T, call *promise.Region) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.pending++
-	b.fill(b.claim(), value)
+	b.fill(b.claim(), value, call)
 }
 
 // awaitRoom waits until the window has room, and until also returns true unless it is
@@ -83,29 +100,30 @@ func (b *buffer[T]) awaitRoom(site *promise.Site, also func() bool) error {
 	return err
 }
 
-// next returns the next value, or false at the end or at a place that was never filled.
-func (b *buffer[T]) next(site *promise.Site) (value T, ok bool, err error) {
+// next returns the next value. It is not filled at the end, which is also where a place
+// was claimed in vain.
+func (b *buffer[T]) next(site *promise.Site) (item slot[T], err error) {
 	err = promise.SafePoint(site.Context(), OpNext)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if err == nil && b.lockstep && b.taken > 0 {
-		b.delivered()
+		b.makeRoom()
 	}
 	for ; err == nil; err = b.consumer.Await(site, OpNext, &b.mu) {
 		if b.slots.len > 0 && b.slots.at(0).filled {
 			if b.taken++; !b.lockstep {
-				b.delivered()
+				b.makeRoom()
 			}
-			return b.slots.pop().value, true, nil
+			return b.slots.pop(), nil
 		}
 		if b.finished {
 			break
 		}
 	}
-	return value, false, err
+	return item, err
 }
 
-func (b *buffer[T]) delivered() {
+func (b *buffer[T]) makeRoom() {
 	b.pending--
 	b.producers.WakeFront()
 }
@@ -117,34 +135,13 @@ func (b *buffer[T]) finish() {
 	b.consumer.WakeFront()
 }
 
-// discard gives fn the values that are left, once the producers have stopped.
-func (b *buffer[T]) discard(fn func(T)) {
+// discardAll gives fn the values that are left, once the producers have stopped.
+func (b *buffer[T]) discardAll(fn func(T)) {
 	always.Each(b.slots.len, func(int) {
-		if s := b.slots.pop(); s.filled && fn != nil {
+		s := b.slots.pop()
+		defer abandon(s.call)
+		if s.filled && fn != nil {
 			fn(s.value)
 		}
 	})
-}
-
-// A fifo is a queue on a ring, which allocates only to grow.
-type fifo[T any] struct {
-	ring      []T // its length is zero or a power of two
-	head, len int
-}
-
-func (f *fifo[T]) at(i int) *T { return &f.ring[(f.head+i)&(len(f.ring)-1)] }
-
-func (f *fifo[T]) push(v T) {
-	if f.len == len(f.ring) {
-		f.ring = slices.Concat(f.ring[f.head:], f.ring[:f.head], make([]T, max(f.len, 1)))
-		f.head = 0
-	}
-	f.len++
-	*f.at(f.len - 1) = v
-}
-
-func (f *fifo[T]) pop() (v T) {
-	v, *f.at(0) = *f.at(0), v
-	f.head, f.len = (f.head+1)&(len(f.ring)-1), f.len-1
-	return v
 }

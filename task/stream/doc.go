@@ -26,7 +26,8 @@
 // Cancellation travels upstream, whatever context each stage was given: when a stage
 // stops, so does every stream of this package that it is reading. An iterator of your
 // own that blocks cannot be reached that way, and is waited for. Write it with
-// [Generate].
+// [Generate]. Nor can a stream that is read through iter.Pull, or inside Map's function:
+// give that one the function's context.
 //
 // An error that comes up while producers unwind is returned by [ForEach], [Collect] or
 // the next stage. After a plain break there is nobody to tell, so it is logged.
@@ -35,7 +36,8 @@ package stream
 
 import "github.com/cotask/cotask/promise"
 
-// The waits of this package, as hooks see them.
+// The waits of this package, as hooks see them. An Await hook can refuse the first two,
+// but they go on under the stream's context, whichever it returns.
 const (
 	OpNext  promise.Op = "next"  // a loop, for the next item
 	OpOffer promise.Op = "offer" // a producer, for room

@@ -22,17 +22,36 @@ import (
 type downstream struct {
 	stopped *cancel.Source
 	errs    []error
+
+	ctx    context.Context
+	isBody bool // the stage is a body of the user's, which may read any number of streams
+	busy   bool // with an item: the streams that it reads meanwhile are its own affair
+}
+
+// inBody returns the context for the body that is the stage. A stream that is given it,
+// or a shield around it, needs no link.
+func (d *downstream) inBody(ctx context.Context) context.Context {
+	d.isBody = true
+	return context.WithValue(ctx, d, d)
+}
+
+// current returns the stage that is reading, on this goroutine, or nil.
+func current() *downstream {
+	if d := downstreams.Get(); d != nil && !d.busy {
+		return d
+	}
+	return nil
 }
 
 var downstreams gls.Table[downstream]
 
 // reading calls read as a stage under ctx. If that is cancelled, so are the streams
 // that read ranges over, and the result is not nil.
-func reading(ctx context.Context, read func() error) (err error) {
+func reading(ctx context.Context, read func(*downstream) error) (err error) {
 	ctx, release := linked(ctx)
 	defer release()
-	d := &downstream{stopped: cancel.NewSource()}
-	defer context.AfterFunc(ctx, func() { d.stopped.Cancel(cancel.Err(ctx)) })()
+	d := &downstream{stopped: cancel.NewSource(), ctx: ctx}
+	defer promise.AfterFunc(ctx, func() { d.stopped.Cancel(cancel.Err(ctx)) })()
 
 	outer := downstreams.Get()
 	if outer != nil {
@@ -48,7 +67,7 @@ func reading(ctx context.Context, read func() error) (err error) {
 			report.Displaced(ctx, d.errs...)
 		}
 	}()
-	err = read()
+	err = read(d)
 	returned = true
 
 	// Upstream says that d stopped it. Say why instead.
@@ -60,10 +79,12 @@ func reading(ctx context.Context, read func() error) (err error) {
 
 // pull calls each with the items of in, as a stage under ctx.
 func pull[T any](ctx context.Context, in iter.Seq2[T, error], each func(T) error) error {
-	return reading(ctx, func() error {
+	return reading(ctx, func(d *downstream) error {
 		for item, err := range in {
 			if err == nil {
+				d.busy = true
 				err = each(item)
+				d.busy = false
 			}
 			if err != nil {
 				return err
@@ -75,7 +96,7 @@ func pull[T any](ctx context.Context, in iter.Seq2[T, error], each func(T) error
 
 // linked returns ctx, cancelled also when the stage that reads this stream stops.
 func linked(ctx context.Context) (context.Context, context.CancelFunc) {
-	if d := downstreams.Get(); d != nil {
+	if d := current(); d != nil && (!d.isBody || ctx.Value(d) == nil) {
 		return cancel.Merge(ctx, d.stopped.Token())
 	}
 	return ctx, func() {}
@@ -83,7 +104,7 @@ func linked(ctx context.Context) (context.Context, context.CancelFunc) {
 
 // bequeath hands on an error that came up after the loop was left.
 func bequeath(ctx context.Context, name string, err error) {
-	if d := downstreams.Get(); d != nil {
+	if d := current(); d != nil && (!d.isBody || d.ctx.Err() != nil) {
 		d.errs = append(d.errs, err)
 	} else {
 		report.Failure(ctx, name, err)

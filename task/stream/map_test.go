@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"flag"
-	"iter"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -117,28 +117,46 @@ func TestStartedWorkAdvancesWhileTheLoopWaitsForIt(t *testing.T) {
 	})
 }
 
-func TestAResultsContextLivesUntilTheLoopEndsOrItsKeepIsReleased(t *testing.T) {
+func TestAResultsContextLivesUntilTheLoopIsDoneWithItOrItsKeepIsReleased(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		for _, keep := range []bool{false, true} {
-			var last context.Context
-			release := func() {}
-			inner := stream.Map(ctx, "m", 1, count(1, nil), func(ctx context.Context, _ int) (context.Context, error) {
-				if keep {
-					release = task.Keep(ctx)
+			for _, ending := range []string{"end", "failure", "break"} {
+				var first context.Context
+				release := func() {}
+				for made := range stream.Map(ctx, "m", 2, count(2, nil), func(ctx context.Context, i int) (context.Context, error) {
+					if i == 0 && keep {
+						release = task.Keep(ctx)
+					}
+					return ctx, map[string]error{"failure1": errBoom}[fmt.Sprint(ending, i)]
+				}) {
+					if first == nil {
+						first = made
+						require.NoError(t, task.Sleep(ctx, time.Hour))
+						assert.NoError(t, first.Err(), ending)
+					}
+					if ending == "break" {
+						break
+					}
 				}
-				return ctx, nil
-			})
-			if keep { // an earlier stage's loop is over by the time that the last sees its values
-				inner = stream.Merge(ctx, []iter.Seq2[context.Context, error]{inner})
+				assert.Equal(t, keep, first.Err() == nil, ending)
+				release()
+				assert.Error(t, first.Err())
 			}
-			for last = range inner {
-				require.NoError(t, task.Sleep(ctx, time.Hour))
-				assert.NoError(t, last.Err())
-			}
-			assert.Equal(t, keep, last.Err() == nil)
-			release()
-			assert.Error(t, last.Err())
 		}
+	})
+}
+
+func TestCallsStayOnTheExecutorWhereverTheInputYieldsFrom(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		home := task.CurrentExecutor(ctx)
+		blocking := func(yield func(int, error) bool) {
+			_ = task.Blocking(ctx, func() error { count(5, nil)(yield); return nil })
+		}
+		_, err := drain(t, stream.Map(ctx, "m", 4, blocking, func(ctx context.Context, i int) (int, error) {
+			assert.Equal(t, home, task.CurrentExecutor(ctx))
+			return i, task.Sleep(ctx, time.Second)
+		}))
+		assert.NoError(t, err)
 	})
 }
 

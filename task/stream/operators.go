@@ -10,15 +10,25 @@ import (
 // Merge returns the items of all the streams as they come. Each is read on a goroutine
 // of its own, and keeps its order. The first failure cancels the others.
 func Merge[T any](ctx context.Context, streams []iter.Seq2[T, error], opts ...Option[T]) iter.Seq2[T, error] {
-	return produce(ctx, "stream.Merge", max(len(streams), 1), opts, func(ctx context.Context, out *buffer[T]) error {
-		return together(ctx, "stream input", len(streams), func(ctx context.Context, i int) error {
-			site, stop := out.watch(ctx)
-			defer stop()
-			return pull(ctx, streams[i], func(item T) error {
-				out.push(item)
-				return out.awaitRoom(site, nil)
+	return produce(ctx, "stream.Merge", max(len(streams), 1), opts, func(ctx context.Context, out *producer[T]) error {
+		shared, cancelAll := cancellable(promise.Locate(ctx))
+		site, stop := out.watch(shared.Context())
+		defer stop()
+		t := newTeam(shared)
+		for _, in := range streams {
+			t.help(shared, func(ctx context.Context) error {
+				return pull(ctx, in, func(item T) error {
+					out.push(item, nil)
+					return out.awaitRoom(site, nil)
+				})
+			}, func(ok bool) {
+				if !ok {
+					cancelAll()
+				}
 			})
-		})
+		}
+		t.join(cancelAll)
+		return t.result()
 	})
 }
 

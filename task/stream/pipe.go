@@ -80,7 +80,11 @@ func (w *Writer[T]) abandon(discard func(T), told bool) {
 }
 
 func (w *Writer[T]) lose(err error, to func(context.Context, string, error)) {
-	if err != nil && !errors.Is(err, ErrClosed) && !cancel.Is(w.ctx, err) {
+	cause := err
+	for cause != nil && cause != ErrClosed { // errors.Is would be true of a failure joined to it
+		cause = errors.Unwrap(cause)
+	}
+	if err != nil && cause == nil && !cancel.Is(w.ctx, err) {
 		to(w.ctx, "stream.Pipe", err)
 	}
 }

@@ -8,92 +8,92 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/promise"
-	"github.com/cotask/cotask/task"
 )
+
+// A producer is the task behind one loop.
+type producer[T any] struct {
+	buffer[T]
+	name    string
+	discard func(T)
+	outer   promise.Site   // of the context that the stream was given
+	region  promise.Region // the task's, which lasts as long as the loop
+	team    *team          // the task alone
+	joined  bool
+}
 
 // produce returns a stream that runs body as a task, on a goroutine of its own, and
 // yields what that puts in a buffer with the given window.
-func produce[T any](ctx context.Context, name string, window int, opts []Option[T], body func(context.Context, *buffer[T]) error) iter.Seq2[T, error] {
+func produce[T any](ctx context.Context, name string, window int, opts []Option[T], body func(context.Context, *producer[T]) error) iter.Seq2[T, error] {
 	o := apply(opts)
 	return func(yield func(T, error) bool) {
-		p := &producer[T]{ctx: ctx, name: name, out: &buffer[T]{window: max(window+o.readAhead, 1)}, discard: o.discard}
-		p.out.lockstep = window+o.readAhead == 0
 		waiting, release := linked(ctx)
 		defer release()
 		if err := promise.SafePoint(waiting, OpNext); err != nil {
 			fail(yield, err)
 			return
 		}
-		site, stop := p.out.watch(waiting)
+		p := &producer[T]{name: name, discard: o.discard, outer: promise.Locate(ctx)}
+		p.window, p.lockstep = max(window+o.readAhead, 1), window+o.readAhead == 0
+		site, stop := p.watch(waiting)
 		defer stop()
-		p.start(body)
+
+		p.team = newTeam(p.region.Open(&p.outer))
+		p.team.start(claimed(name, func(ctx context.Context) error { return body(ctx, p) }), p.team.site, func(bool) { p.finish() })
 		p.deliver(site, yield)
 	}
 }
 
-// A producer is the task behind one loop.
-type producer[T any] struct {
-	ctx     context.Context
-	name    string
-	out     *buffer[T]
-	discard func(T)
-
-	scope    *task.Scope
-	release  func() // the Keep of the task's context
-	failures promise.Failures
+// openCall returns the context in which the task at s makes one value. It is not
+// cancelled with the task, so that a value which has been delivered is out of reach of
+// whatever happens to the stream afterwards.
+func (p *producer[T]) openCall(s *promise.Site) (*promise.Region, promise.Site) {
+	call := new(promise.Region)
+	return call, call.OpenBeside(s, &p.outer)
 }
 
 var errLoopLeft = errors.New("the loop over the stream has been left")
 
-func (p *producer[T]) start(body func(context.Context, *buffer[T]) error) {
-	p.scope, p.release = task.NewScope(p.ctx, func(string, error) {}), func() {}
-	own, began := p.ctx, false
-	task.NewVoid(p.name, func(ctx context.Context) error {
-		// Values in the buffer may need this context after the body has returned.
-		own, began, p.release = ctx, true, task.Keep(ctx)
-		return body(ctx, p.out)
-	}).Finally(func(o promise.Outcome) {
-		defer p.out.finish()
-		if began || o.Unwound() || !errors.Is(o.Err(), errLoopLeft) {
-			p.failures.Add(own, promise.Real(o, p.ctx, own))
-		}
-	}).Start(p.scope)
-}
-
 func (p *producer[T]) deliver(waiting *promise.Site, yield func(T, error) bool) {
-	joined := false
+	var item slot[T]
+	concluded := false
 	defer func() {
-		if !joined { // the loop's body panicked, or called Goexit
-			defer p.failures.Log(p.ctx)
+		if !concluded { // the loop's body panicked, or called Goexit
+			defer p.team.failures.Log(p.outer.Context())
+			item.delivered()
 			p.join(true)
 		}
 	}()
 	var stopped error
-	more, left := true, false
-	for more && !left {
-		var value T
-		if value, more, stopped = p.out.next(waiting); more {
-			left = !yield(value, nil)
+	for left := false; ; {
+		if item, stopped = p.next(waiting); item.filled {
+			left = !yield(item.value, nil)
+			item.delivered()
 		}
-	}
-	p.join(left || stopped != nil)
-	joined = true
-
-	_, err := p.failures.Outcome(p.ctx).Raise()
-	switch {
-	case !left:
-		fail(yield, cmp.Or(err, stopped, cancel.Err(waiting.Context())))
-	case err != nil:
-		bequeath(p.ctx, p.name, err)
+		if item.filled && !left {
+			continue
+		}
+		p.join(left || stopped != nil)
+		concluded = true
+		_, err := p.team.failures.Outcome(p.outer.Context()).Raise()
+		if !left {
+			fail(yield, cmp.Or(err, stopped, cancel.Err(waiting.Context())))
+		} else if err != nil {
+			bequeath(p.outer.Context(), p.name, err)
+		}
+		return
 	}
 }
 
 // join waits for the task, and discards what is left. It may be repeated.
 func (p *producer[T]) join(early bool) {
+	defer p.region.Close()
+	defer p.discardAll(p.discard)
+	stop := func() { p.region.Signal().Cancel(errLoopLeft) }
 	if early {
-		p.scope.Cancel(errLoopLeft)
+		stop()
 	}
-	_ = p.scope.Wait(context.WithoutCancel(p.ctx)) // Finally has the task's result
-	defer p.release()
-	p.out.discard(p.discard)
+	if !p.joined {
+		p.joined = true
+		p.team.join(stop)
+	}
 }

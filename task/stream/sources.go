@@ -8,10 +8,8 @@ import (
 	"slices"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
-	"github.com/cotask/cotask/task/tracing"
 )
 
 // Generate returns the stream of what body yields; folly calls it an AsyncGenerator.
@@ -24,12 +22,12 @@ func Generate[T any](ctx context.Context, name string, body func(ctx context.Con
 	if body == nil {
 		panic(fmt.Sprintf("stream: Generate for %q with a nil body", name))
 	}
-	return produce(ctx, name, 0, opts, func(ctx context.Context, out *buffer[T]) error {
+	return produce(ctx, name, 0, opts, func(ctx context.Context, out *producer[T]) error {
 		site, stop := out.watch(ctx)
 		defer stop()
-		return reading(ctx, func() error {
-			return body(ctx, func(value T) error {
-				out.push(value)
+		return reading(ctx, func(d *downstream) error {
+			return body(d.inBody(ctx), func(value T) error {
+				out.push(value, nil)
 				return out.awaitRoom(site, nil)
 			})
 		})
@@ -45,6 +43,8 @@ func FromSlice[T any](ctx context.Context, items []T) iter.Seq2[T, error] {
 // It cannot interrupt seq while that blocks.
 func FromSeq[T any](ctx context.Context, seq iter.Seq[T]) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
+		ctx, release := linked(ctx)
+		defer release()
 		err := promise.SafePoint(ctx, OpNext)
 		if err == nil {
 			for item := range seq {
@@ -73,49 +73,6 @@ func FromChan[T any](ctx context.Context, ch <-chan T) iter.Seq2[T, error] {
 				return
 			}
 			if !yield(item, nil) {
-				return
-			}
-		}
-	}
-}
-
-// Completed runs tasks concurrently, as their owner, and yields their values in
-// finishing order. The first failure cancels the rest, as in task.All. A value that is
-// not delivered goes to its task's OnDiscard. The stream can be ranged over once.
-func Completed[T any](ctx context.Context, tasks ...*task.Task[T]) iter.Seq2[T, error] {
-	if slices.Contains(tasks, nil) {
-		panic("stream: Completed of a nil task")
-	}
-	await := func(ctx context.Context, t *task.Task[T]) promise.Outcome {
-		task.Runnable(t).Call(ctx, tracing.Global())
-		return task.Runnable(t).Outcome()
-	}
-	discard := OnDiscard(func(t *task.Task[T]) { _, _ = task.Runnable(t).Discard().Raise() })
-
-	return func(yield func(T, error) bool) {
-		began := false
-		defer func() {
-			if !began { // an owner settles its tasks, come what may
-				over, stop := context.WithCancelCause(ctx)
-				stop(errLoopLeft)
-				always.Each(len(tasks), func(i int) { await(over, tasks[i]).ValueOr(struct{}{}) })
-			}
-		}()
-		for t, err := range produce(ctx, "stream.Completed", 1, []Option[*task.Task[T]]{discard}, func(ctx context.Context, out *buffer[*task.Task[T]]) error {
-			began = true
-			return together(ctx, "stream task", len(tasks), func(ctx context.Context, i int) error {
-				_, err := await(ctx, tasks[i]).Raise()
-				if err == nil {
-					out.push(tasks[i])
-				}
-				return err
-			})
-		}) {
-			if err != nil {
-				fail(yield, err)
-				return
-			}
-			if task.Runnable(t).Deliver(); !yield(t.Value(), nil) {
 				return
 			}
 		}

@@ -18,8 +18,10 @@ import (
 	"go.uber.org/multierr"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/stream"
 	"github.com/cotask/cotask/task/tasksync"
@@ -95,7 +97,12 @@ func TestLeavingTheLoopReachesAnIdleChannelOrPipe(t *testing.T) {
 		ch <- 1
 		w, piped := stream.Pipe[int](ctx, 1)
 		require.NoError(t, w.Send(ctx, 1))
-		for _, source := range []ints{stream.FromChan(ctx, ch), piped} {
+		rare := stream.Filter(stream.FromSeq(ctx, func(yield func(int) bool) {
+			for i := 0; yield(i); i++ {
+				_ = task.Sleep(ctx, time.Second)
+			}
+		}), func(i int) bool { return i == 0 })
+		for _, source := range []ints{stream.FromChan(ctx, ch), piped, rare} {
 			for range through(ctx, source, ignore) {
 				require.NoError(t, task.Sleep(ctx, time.Second))
 				break
@@ -252,7 +259,7 @@ func TestAPipeWhoseLoopIsLeftLosesNothing(t *testing.T) {
 		for range s {
 			break
 		}
-		w.Close(map[bool]error{true: stream.ErrClosed, false: errBoom}[closeFirst])
+		w.Close(map[bool]error{true: stream.ErrClosed, false: errors.Join(stream.ErrClosed, errBoom)}[closeFirst])
 		assert.Equal(t, []int{1}, discarded)
 	}
 	assert.Len(t, logs.Entries(), 2)
@@ -357,4 +364,67 @@ func TestMisusePanicsNameTheCall(t *testing.T) {
 	assert.PanicsWithValue(t, `stream: MapUnordered for "m" with a nil stream or function`, func() { stream.MapUnordered(ctx, "m", 1, nil, same) })
 	assert.PanicsWithValue(t, `stream: Batch with size -1 and maxWait 0s`, func() { stream.Batch(ctx, task.NoLimit, 0, in) })
 	assert.PanicsWithValue(t, `stream: Generate for "g" with a nil body`, func() { stream.Generate[int](ctx, "g", nil) })
+}
+
+func TestABacklogCannotDefeatAStreamsTimeout(t *testing.T) {
+	for name, through := range stages {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			serial, start := executor.NewSerial("serial"), time.Now()
+			backlog := task.NewScope(ctx, func(string, error) {})
+			task.NewVoid("loop", func(ctx context.Context) error {
+				for range through(ctx, stream.Concat(count(1, nil), stream.FromChan[int](ctx, nil)), ignore) {
+					for range 4000 {
+						backlog.Go("t", func(context.Context) error { time.Sleep(time.Millisecond); return nil })
+					}
+				}
+				return nil
+			}).Timeout(50 * time.Millisecond).On(serial).AwaitTry(ctx)
+			assert.Less(t, time.Since(start), 60*time.Millisecond, name)
+			require.NoError(t, backlog.Wait(ctx))
+		})
+	}
+}
+
+func TestAStreamThatIsReadForOneItemIsNoPartOfThePipeline(t *testing.T) {
+	within := map[string]func(ctx context.Context, fn func(context.Context)) error{
+		"ForEach": func(ctx context.Context, fn func(context.Context)) error {
+			return stream.ForEach(ctx, count(1, nil), func(ctx context.Context, _ int) error { fn(ctx); return nil })
+		},
+		"Generate": func(ctx context.Context, fn func(context.Context)) error {
+			_, err := stream.Collect(ctx, stream.Generate(ctx, "g", func(ctx context.Context, _ func(int) error) error { fn(ctx); return nil }))
+			return err
+		},
+	}
+	for name, run := range within {
+		everywhere(t, func(t *testing.T, ctx context.Context) {
+			logs := testkit.Logs(t)
+			assert.NoError(t, run(ctx, func(ctx context.Context) {
+				for range stalling(ctx, 1, func() error { return errOther }) {
+					break
+				}
+			}), name)
+			assert.Len(t, logs.Entries(), 1, name)
+
+			short, stop := context.WithTimeout(ctx, time.Second)
+			defer stop()
+			assert.Error(t, run(short, func(ctx context.Context) {
+				shielded, lower := safepoint.Shield(ctx, time.Hour)
+				defer lower()
+				require.NoError(t, task.Sleep(shielded, time.Minute))
+				_, err := stream.Collect(shielded, stream.Map(shielded, "m", 1, count(3, nil), same))
+				assert.NoError(t, err, name)
+			}))
+		})
+	}
+}
+
+func TestCompletedRunsWhatItHasAccepted(t *testing.T) {
+	var ran atomic.Int64
+	tasks := make([]*task.Task[int], 100)
+	for i := range tasks {
+		tasks[i] = task.New("t", func(context.Context) (int, error) { ran.Add(1); return 0, errBoom })
+	}
+	_, err := drain(t, stream.Completed(t.Context(), tasks...))
+	assert.Same(t, errBoom, err)
+	assert.EqualValues(t, 100, ran.Load())
 }

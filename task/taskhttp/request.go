@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/propagation"
@@ -85,12 +86,22 @@ func (s *sender) attempt(ctx context.Context) (*http.Response, error) {
 		if failed, ok := err.(*url.Error); ok {
 			failed.Err = explain(ctx, failed.Err)
 		}
-		s.previous.Store(&err)
+		if s.req.Context().Err() != nil {
+			err = hopelessError{err}
+		}
+		s.previous.Store(new(err))
 		return nil, err
 	}
 	resp.Body = keepUntilClosed(ctx, resp.Body)
 	return resp, nil
 }
+
+// A hopelessError is that of a request whose own context has ended. Retry uses up its
+// attempts at once. Permanent would also end a Hedge, whose other requests may be fine.
+type hopelessError struct{ error }
+
+func (e hopelessError) Unwrap() error           { return e.error }
+func (hopelessError) RetryAfter() time.Duration { return 0 }
 
 func (s *sender) prepare(ctx context.Context) (*http.Request, error) {
 	req := s.req.Clone(ctx)

@@ -27,6 +27,7 @@ import (
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/stream"
 	"github.com/cotask/cotask/task/taskhttp"
 	"github.com/cotask/cotask/task/tracing"
 	"github.com/cotask/cotask/trycontainer"
@@ -306,4 +307,39 @@ func TestWhichStatusesAreRetriedAndWhen(t *testing.T) {
 			assert.Equal(t, c.want, got, "%+v", c)
 		})
 	}
+}
+
+func TestRetryDoesNotWaitForARequestWhoseOwnContextHasEnded(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		own, stop := context.WithCancelCause(ctx)
+		stop(errCause)
+		req, err := http.NewRequestWithContext(own, http.MethodGet, "http://127.0.0.1", nil)
+		require.NoError(t, err)
+		start := time.Now()
+		assert.ErrorIs(t, taskhttp.Request("get", nil, req).Retry(task.RetryPolicy{MaxAttempts: 5}).AwaitTry(ctx).Err(), errCause)
+		assert.Zero(t, time.Since(start))
+	})
+}
+
+func TestAStreamedResponseOutlivesALaterFailureAndTheLoop(t *testing.T) {
+	onBothProtocols(t, func(t *testing.T, serve func(http.HandlerFunc) *site) {
+		s := serve(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/bad" {
+				w.WriteHeader(http.StatusNotFound)
+			}
+			_, _ = w.Write(big)
+		})
+		ctx := t.Context()
+		responses, err := stream.Collect(ctx, stream.Map(ctx, "get", 2, stream.FromSlice(ctx, []string{"/", "/bad"}),
+			func(ctx context.Context, path string) (*http.Response, error) { return s.get(t, path).Await(ctx) }))
+		require.Error(t, err)
+		for resp := range stream.Completed(ctx, s.get(t, "/"), s.get(t, "/")) {
+			responses = append(responses, resp)
+			break
+		}
+		require.Len(t, responses, 2)
+		for _, resp := range responses {
+			assert.Len(t, readAll(t)(resp, nil), len(big))
+		}
+	})
 }

@@ -36,16 +36,21 @@ func (c *Cond) Wait(ctx context.Context) error {
 	c.mu.Lock() // before L is free, so that no Signal can fall in between
 	c.L.Unlock()
 	defer c.relock(site)
-	_, err = c.waiters.Wait(&site, OpCond, &c.mu, struct{}{}, nil)
+	_, err = c.waiters.Wait(&site, OpCond, &c.mu, struct{}{}, nil, func(struct{}) { c.Signal() })
 	return err
 }
 
 // relock is Lock with no safe point and no cancellation.
 func (c *Cond) relock(site promise.Site) {
-	if p := &c.L.permits; !p.tryAcquire(1, 1) {
-		_ = p.wait(promise.Locate(context.WithoutCancel(site.Context())), OpLock, 1, 1)
-	}
-	c.L.permits.holder.Store(site.TaskID())
+	p := &c.L.permits
+	locked := p.tryAcquire(1, 1)
+	defer func() {
+		if !locked { // a hook has panicked, and the caller is going to unlock
+			_ = p.wait(promise.Locate(context.Background()), OpLock, 1, 1)
+		}
+		p.holder.Store(site.TaskID())
+	}()
+	locked = locked || p.wait(promise.Locate(context.WithoutCancel(site.Context())), OpLock, 1, 1) == nil
 }
 
 // Signal wakes the oldest waiter, if there is one.

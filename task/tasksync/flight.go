@@ -49,7 +49,7 @@ func (f *Flight[K, V]) Do(ctx context.Context, name string, key K, fn func(conte
 	if r == nil {
 		return *f.kept.Load(), nil
 	}
-	_, err = r.waiters.Wait(&site, OpFlight, &f.mu, struct{}{}, r.withdrawn)
+	_, err = r.waiters.Wait(&site, OpFlight, &f.mu, struct{}{}, r.withdrawn, nil)
 	if span := r.span.Load(); span != nil {
 		trace.SpanFromContext(ctx).AddLink(trace.Link{SpanContext: *span})
 	}

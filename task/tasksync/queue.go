@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/cotask/cotask/internal/waitlist"
@@ -62,7 +63,7 @@ func (q *Queue[T]) Put(ctx context.Context, item T) error {
 		q.mu.Unlock()
 		return err
 	}
-	h, err := q.putters.Wait(&site, OpPut, &q.mu, handover[T]{item: item}, nil)
+	h, err := q.putters.Wait(&site, OpPut, &q.mu, handover[T]{item: item}, nil, nil)
 	return cmp.Or(err, h.err)
 }
 
@@ -80,7 +81,7 @@ func (q *Queue[T]) put(item T) error {
 	case q.getters.Len() > 0:
 		q.getters.Front().item = item
 		q.getters.WakeFront()
-	case q.bounded && len(q.items) == q.capacity:
+	case q.bounded && len(q.items) >= q.capacity:
 		return ErrFull
 	default:
 		q.items = append(q.items, item)
@@ -101,10 +102,24 @@ func (q *Queue[T]) Get(ctx context.Context) (item T, err error) {
 	h, ok := q.get()
 	if ok {
 		q.mu.Unlock()
-	} else if h, err = q.getters.Wait(&site, OpGet, &q.mu, h, nil); err != nil {
+	} else if h, err = q.getters.Wait(&site, OpGet, &q.mu, h, nil, q.putBack); err != nil {
 		return item, err
 	}
 	return h.item, h.err
+}
+
+// putBack returns an item to the front, even if that overfills the queue.
+func (q *Queue[T]) putBack(h handover[T]) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch {
+	case h.err != nil:
+	case q.getters.Len() > 0:
+		q.getters.Front().item = h.item
+		q.getters.WakeFront()
+	default:
+		q.items = slices.Insert(q.items, 0, h.item)
+	}
 }
 
 // TryGet is Get, but returns ErrEmpty instead of waiting.
@@ -120,7 +135,7 @@ func (q *Queue[T]) TryGet() (T, error) {
 
 // get returns false if it would have to wait.
 func (q *Queue[T]) get() (h handover[T], ok bool) {
-	if waiting := q.putters.Front(); waiting != nil {
+	if waiting := q.putters.Front(); waiting != nil && len(q.items) <= q.capacity {
 		q.items = append(q.items, waiting.item)
 		q.putters.WakeFront()
 	}

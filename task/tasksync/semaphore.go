@@ -110,7 +110,7 @@ func (p *permits) wait(site promise.Site, op promise.Op, n, size uint64) error {
 	p.waiters.Blocker = p
 
 	// One that gives up may have been holding up those behind it.
-	_, err := p.waiters.Wait(&site, op, &p.mu, n, func() { p.grant(size) })
+	_, err := p.waiters.Wait(&site, op, &p.mu, n, func() { p.grant(size) }, func(n uint64) { p.release(n, n, size, size) })
 	return err
 }
 

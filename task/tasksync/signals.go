@@ -105,6 +105,6 @@ func (g *gate) wait(ctx context.Context, op promise.Op, open int) error {
 		g.mu.Unlock()
 		return nil
 	}
-	_, err = g.waiters.Wait(&site, op, &g.mu, struct{}{}, nil)
+	_, err = g.waiters.Wait(&site, op, &g.mu, struct{}{}, nil, nil)
 	return err
 }

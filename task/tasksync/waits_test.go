@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -189,4 +190,24 @@ func TestMisusePanicsNameTheCallAndChangeNothing(t *testing.T) {
 	}
 	assert.NotPanics(t, func() { read.RUnlock(); written.Unlock(); s.Release(1) })
 	assert.ErrorIs(t, s.Acquire(t.Context(), 3), tasksync.ErrTooMany)
+}
+
+func TestAWaitThatAHookUnwindsGivesBackWhatItGot(t *testing.T) {
+	for name, setUp := range everyWait() {
+		if name == "Queue.Put" { // its item was accepted
+			continue
+		}
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			b := setUp()
+			time.AfterFunc(time.Second, b.unblock)
+			waiter := task.NewVoid("waiter", b.wait).AwaitTry(promise.WithHooks(ctx, promise.Hooks{Resume: func(_ context.Context, t promise.Info) {
+				if t.Name == "waiter" {
+					panic("boom")
+				}
+			}}))
+			synctest.Wait()
+			assert.Equal(t, "boom", testkit.PanicValue(waiter), name)
+			assert.True(t, b.intact(), name)
+		})
+	}
 }

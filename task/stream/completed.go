@@ -1,0 +1,99 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/task"
+)
+
+// Completed runs tasks concurrently, as their owner, and yields their values in
+// finishing order. The first failure cancels those still running, as in task.All. A value
+// that is not delivered goes to its task's OnDiscard. The stream can be ranged over once.
+//
+// Each task has a context of its own, which ends when the loop has finished with its
+// value, unless it calls task.Keep.
+func Completed[T any](ctx context.Context, tasks ...*task.Task[T]) iter.Seq2[T, error] {
+	if slices.Contains(tasks, nil) {
+		panic("stream: Completed of a nil task")
+	}
+	discard := OnDiscard(func(t *task.Task[T]) { _, _ = task.Runnable(t).Discard().Raise() })
+	return func(yield func(T, error) bool) {
+		c := new(completion[T])
+		defer c.skipUnstarted(ctx)
+		for _, t := range tasks {
+			if f := task.Runnable(t).Frame(); !f.Claim() {
+				f.PanicOwned("stream.Completed")
+			}
+			c.unstarted = append(c.unstarted, t)
+		}
+		for t, err := range produce(ctx, "stream.Completed", 1, []Option[*task.Task[T]]{discard}, c.run) {
+			if err != nil {
+				fail(yield, err)
+				return
+			}
+			if task.Runnable(t).Deliver(); !yield(t.Value(), nil) {
+				return
+			}
+		}
+	}
+}
+
+type completion[T any] struct {
+	unstarted []*task.Task[T]
+
+	mu      sync.Mutex
+	running map[*promise.Region]struct{} // nil once they have been cancelled
+}
+
+func (c *completion[T]) run(ctx context.Context, out *producer[*task.Task[T]]) error {
+	own := promise.Locate(ctx)
+	site, stop := cancellable(own)
+	t := newTeam(site)
+	cancelAll := func() { stop(); c.cancel(cancel.Err(site.Context())) }
+
+	calls, sites := make([]*promise.Region, len(c.unstarted)), make([]promise.Site, len(c.unstarted))
+	c.running = make(map[*promise.Region]struct{})
+	for i := range calls {
+		calls[i], sites[i] = out.openCall(&own)
+		c.running[calls[i]] = struct{}{}
+	}
+	defer promise.AfterFunc(ctx, cancelAll)()
+	tasks := c.unstarted
+	c.unstarted = nil
+	for i, started := range tasks {
+		t.start(task.Runnable(started), sites[i], func(ok bool) {
+			if !ok {
+				cancelAll()
+				return
+			}
+			c.mu.Lock()
+			delete(c.running, calls[i])
+			c.mu.Unlock()
+			out.push(started, calls[i])
+		})
+	}
+	t.join(cancelAll)
+	return t.result()
+}
+
+func (c *completion[T]) cancel(why error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for call := range c.running {
+		call.Signal().Cancel(why)
+	}
+	c.running = nil
+}
+
+// skipUnstarted settles the tasks of a stream that ended before it began.
+func (c *completion[T]) skipUnstarted(ctx context.Context) {
+	site, why := promise.Locate(ctx), cmp.Or(cancel.Err(ctx), errLoopLeft)
+	always.Each(len(c.unstarted), func(i int) { task.Runnable(c.unstarted[i]).Skip(&site, why).ValueOr(struct{}{}) })
+}
