@@ -8,7 +8,7 @@ PLATFORMS     := linux/arm64 linux/386 darwin/arm64 windows/amd64 wasip1/wasm
 # each runs a command in every module.
 each = @set -e; for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)); done
 
-.PHONY: demo gateway test soak lint vet bench
+.PHONY: demo gateway test soak gallery lint vet bench
 
 demo:
 	go run ./examples/treehash $(ARGS)
@@ -24,8 +24,12 @@ test:
 
 # make test has short forms of these.
 soak:
+	go test -race ./task -run TestRandomTrees -v -timeout 60m -rapid.checks 1000000
 	go test ./task/stream -run TestMapRunsInFlatMemory -v -items 10000000
 	go -C examples/gateway test -run TestSoak -v -timeout 10m . -soak 100000
+
+gallery:
+	go test -race ./examples/gallery -run TestTable -v -timeout 30m -table
 
 lint:
 	$(call each,go mod tidy -diff)

@@ -10,6 +10,7 @@ require (
 	go.opentelemetry.io/otel/trace v1.48.0
 	go.uber.org/goleak v1.3.0
 	go.uber.org/multierr v1.11.0
+	pgregory.net/rapid v1.3.0
 )
 
 require (

@@ -39,9 +39,13 @@ func Quorum[T any](ctx context.Context, n int, tasks ...*Task[T]) ([]T, error) {
 }
 
 // Hedge is Any with the tasks started one at a time: the next begins when one
-// fails, or delay after the last began. None begins after a win.
+// fails, or delay after the last began. None begins after a win. With no delay it is Any.
 func Hedge[T any](ctx context.Context, delay time.Duration, tasks ...*Task[T]) (T, error) {
-	return first(race(ctx, "Hedge", &contest{need: 1, spare: len(tasks) - 1, hedge: &hedge{delay: delay}}, tasks))
+	c := &contest{need: 1, spare: len(tasks) - 1}
+	if delay > 0 {
+		c.hedge = &hedge{delay: delay}
+	}
+	return first(race(ctx, "Hedge", c, tasks))
 }
 
 func first[T any](values []T, err error) (v T, _ error) {
@@ -159,43 +163,4 @@ func (c *contest) close() {
 	for i := range c.entrants {
 		c.entrants[i].region.Close()
 	}
-}
-
-// A hedge starts one more task whenever its delay passes without a start.
-// The dispatcher itself starts one for each that ends.
-type hedge struct {
-	delay time.Duration
-
-	mu    sync.Mutex
-	timer *time.Timer // nil when not running
-}
-
-func (h *hedge) run(g *fanout) {
-	h.mu.Lock()
-	d := g.dispatch(promise.CurrentExecutor())
-	gate := g.outer.Gate(promise.OpCallback)
-	h.timer = time.AfterFunc(h.delay, func() {
-		if gate.Pass(); g.untaken() > 0 {
-			defer h.restart()
-			d.advance()
-		}
-	})
-	h.mu.Unlock()
-	defer h.stop()
-	d.join(promise.OpRace)
-}
-
-func (h *hedge) restart() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.timer != nil {
-		h.timer.Reset(h.delay)
-	}
-}
-
-func (h *hedge) stop() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.timer.Stop()
-	h.timer = nil
 }

@@ -74,11 +74,12 @@ func (p *producer[T]) deliver(waiting *promise.Site, yield func(T, error) bool) 
 		}
 		p.join(left || stopped != nil)
 		concluded = true
-		_, err := p.team.failures.Outcome(p.outer.Context()).Raise()
+		ctx := p.outer.Context() // which may have ended after the task's own
+		_, err := promise.Real(p.team.failures.Outcome(ctx), ctx).Raise()
 		if !left {
 			fail(yield, cmp.Or(err, stopped, cancel.Err(waiting.Context())))
 		} else if err != nil {
-			bequeath(p.outer.Context(), p.name, err)
+			bequeath(ctx, p.name, err)
 		}
 		return
 	}

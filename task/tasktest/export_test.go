@@ -1,0 +1,5 @@
+package tasktest
+
+import "time"
+
+func SetPatience(d time.Duration) { patience = d }
