@@ -8,7 +8,7 @@ PLATFORMS     := linux/arm64 linux/386 darwin/arm64 windows/amd64 wasip1/wasm
 # each runs a command in every module.
 each = @set -e; for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)); done
 
-.PHONY: demo gateway test soak gallery lint vet bench
+.PHONY: demo gateway test browser integration soak gallery lint vet bench
 
 demo:
 	go run ./examples/treehash $(ARGS)
@@ -22,9 +22,20 @@ test:
 	go -C bench test -race ./...
 	go -C examples/gateway test -race ./...
 
-# make test has short forms of these.
+# Needs chromium on the PATH.
+browser:
+	go -C internal/browser test ./...
+
+# Builds Jaeger, which takes some minutes the first time.
+integration:
+	go -C internal/integration test -count 1 -timeout 30m ./...
+
+# make test has short forms of these. The trees go in batches, since under the race
+# detector the process grows with each one.
 soak:
-	go test -race ./task -run TestRandomTrees -v -timeout 60m -rapid.checks 1000000
+	for batch in $$(seq 40); do \
+		go test -race ./task -run TestRandomTrees -v -rapid.checks 25000 -rapid.seed $${batch}000000000 || exit; \
+	done
 	go test ./task/stream -run TestMapRunsInFlatMemory -v -items 10000000
 	go -C examples/gateway test -run TestSoak -v -timeout 10m . -soak 100000
 

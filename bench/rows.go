@@ -47,6 +47,8 @@ func featureRows() []row {
 		{"the same, and the body calls `Done`", awaiting(timed(selecting)), []peer{{"`context.WithTimeout`", withTimeout(selecting), 0}}},
 		{"await with `Defer`", awaiting(deferring), []peer{{"`WithoutCancel` + `WithTimeout`", cleaningUp, 0}}},
 		{"await with one hook", hooked(awaitingPlain), []peer{{"goroutine + channel", goAndReceive, 0}}},
+		{"await under `taskdebug.Watch`", watched(inATask(awaitingPlain)), []peer{{"unwatched", inATask(awaitingPlain), 0}}},
+		{"`All` of 10,000 under `Watch`", watched(fanning(withAll, 10_000, none, trivial)), []peer{{"unwatched", fanning(withAll, 10_000, none, trivial), 0}}},
 		{"`Race` of 3", racing, []peer{{"errgroup", racingWithErrgroup, 0}}},
 		{"`safepoint.Check` outside a task", checking, []peer{{"`ctx.Err`", askingErr, 0}}},
 		{"`safepoint.Check` in a task in `All`", inAll(checking), []peer{{"`ctx.Err`", askingErr, 0}}},

@@ -12,6 +12,7 @@ import (
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/taskdebug"
 	"github.com/cotask/cotask/task/tracing"
 )
 
@@ -78,6 +79,13 @@ func hooked(run workload) workload {
 		finished := 0
 		run(promise.WithHooks(ctx, promise.Hooks{Finish: func(context.Context, promise.Info, error) { finished++ }}), times)
 		check(finished, times, nil)
+	}
+}
+
+func watched(run workload) workload {
+	return func(ctx context.Context, times int) {
+		ctx, _ = taskdebug.Watch(ctx)
+		run(ctx, times)
 	}
 }
 

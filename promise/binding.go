@@ -73,7 +73,34 @@ func (b *Binding) Init(job Job, inherited executor.Executor) {
 	}
 	if on != executor.Default() {
 		b.turn = executor.NewTurn(on)
+		b.Announce()
 	}
+}
+
+// Announce tells the Queue hooks that the job may have to wait. Init does so for one
+// that needs a turn.
+func (b *Binding) Announce() {
+	if f := b.job.Frame(); f != nil && anyWaitHook.Load() {
+		f.announce(Locate(b.job.Context()), executorOf(b.turn))
+	}
+}
+
+func (f *Frame) announce(s Site, on executor.Executor) {
+	if s.hooks != nil && s.hooks.parking && f.Task() == f {
+		s.queueHooks(f.preview(s, on))
+	}
+}
+
+// work runs the job. Unless that is a task, it is a branch of one.
+func (b *Binding) work() {
+	if anyWaitHook.Load() {
+		if f := b.job.Frame(); f == nil || f.Task() != f {
+			if ended := Locate(b.job.Context()).Branch(); ended != nil {
+				defer ended()
+			}
+		}
+	}
+	b.job.Run()
 }
 
 // HasTurn reports whether the job runs off the default executor.
@@ -114,7 +141,7 @@ func (b *Binding) gate() Gate {
 func (b *Binding) run() {
 	pprof.SetGoroutineLabels(b.job.Context())
 	defer b.resume(false)
-	b.job.Run()
+	b.work()
 }
 
 // Skip ends, on this goroutine, a job that will not be started.

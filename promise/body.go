@@ -2,6 +2,7 @@ package promise
 
 import (
 	"context"
+	"reflect"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/trycontainer"
@@ -22,9 +23,9 @@ type modified[T any] struct {
 	first     [1]Wrapper[T] // backs wrappers while there is only one
 }
 
-func (valueBody[T]) isStage() {}
-func (voidBody) isStage()     {}
-func (*modified[T]) isStage() {}
+func (b valueBody[T]) code() uintptr { return reflect.ValueOf(b).Pointer() }
+func (b voidBody) code() uintptr     { return reflect.ValueOf(b).Pointer() }
+func (m *modified[T]) code() uintptr { return m.plain.code() }
 
 // A Wrapper is a modifier: it runs in place of what it wraps, and runs that as
 // it sees fit. It is low-level.
@@ -56,7 +57,7 @@ func (in Inner[T]) Run(ctx context.Context) trycontainer.Try[T] {
 func (in Inner[T]) Split(p *Promise[T]) {
 	p.frame.name = in.frame.name
 	p.frame.state.Store(owned | anonymous | eventful)
-	p.stage = &modified[T]{
+	p.frame.stage = &modified[T]{
 		plain:     in.body.plain,
 		wrappers:  in.body.wrappers[:in.wrappers],
 		onDiscard: in.body.onDiscard,
@@ -72,6 +73,9 @@ func (in Inner[T]) Rejoin(p *Promise[T]) trycontainer.Try[T] {
 // attempt ends the body inside the wrappers, so that each sees the errors of
 // the clean-ups, and a retry begins after them.
 func (in Inner[T]) attempt(ctx context.Context) trycontainer.Try[T] {
+	if seen := in.frame.seen(); seen != nil {
+		seen.inner.Store(new(ctx))
+	}
 	final := FinalAwaiter[T]{frame: in.frame, ctx: ctx, onDiscard: in.body.onDiscard}
 	returned := false
 	defer func() {
@@ -97,12 +101,12 @@ func call[T any](ctx context.Context, b stage) (v T, err error) {
 // Init gives a new promise a name and a body. It is low-level, as are the
 // methods that follow, which must be called before the promise has an owner.
 func (p *Promise[T]) Init(name string, fn func(context.Context) (T, error)) {
-	p.frame.name, p.stage = name, valueBody[T](fn)
+	p.frame.name, p.frame.stage = name, valueBody[T](fn)
 }
 
 // InitVoid is Init for a body without a value. It is low-level.
 func (p *Promise[T]) InitVoid(name string, fn func(context.Context) error) {
-	p.frame.name, p.stage = name, voidBody(fn)
+	p.frame.name, p.frame.stage = name, voidBody(fn)
 }
 
 // Frame returns p's frame. It is low-level.
@@ -134,11 +138,11 @@ func (p *Promise[T]) OnDiscard(fn func(T)) {
 }
 
 func (p *Promise[T]) modify() *modified[T] {
-	m, ok := p.stage.(*modified[T])
+	m, ok := p.frame.stage.(*modified[T])
 	if !ok {
-		m = &modified[T]{plain: p.stage}
+		m = &modified[T]{plain: p.frame.stage}
 		m.wrappers = m.first[:0]
-		p.stage = m
+		p.frame.stage = m
 	}
 	return m
 }

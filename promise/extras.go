@@ -62,6 +62,7 @@ type rare struct {
 	spare extras
 
 	id       atomic.Uint64     // see Frame.id
+	body     uintptr           // see Frame.SetBody; set before the task is owned
 	home     executor.Executor // see Frame.executor; set before the task is owned
 	kept     atomic.Pointer[keeps]
 	launched atomic.Pointer[Frame] // see Frame.Launched

@@ -124,3 +124,12 @@ func (f *Failures) take() (worst Outcome, panics []error, err error) {
 	f.worst, f.panics, f.errs = Outcome{}, nil, nil
 	return worst, panics, err
 }
+
+// Explain returns err, unless that is the bare ctx.Err(): then it adds the
+// cause. It is low-level.
+func Explain(ctx context.Context, err error) error {
+	if (err == context.Canceled || err == context.DeadlineExceeded) && err == ctx.Err() {
+		return cancel.Err(ctx)
+	}
+	return err
+}

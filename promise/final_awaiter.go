@@ -3,7 +3,6 @@ package promise
 import (
 	"context"
 
-	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/report"
@@ -39,7 +38,7 @@ func (p *Promise[T]) finish(ctx context.Context, result trycontainer.Try[T]) {
 	if p.frame.seen() != nil {
 		defer final.finishHooks(0)
 	}
-	if m, ok := p.stage.(*modified[T]); ok {
+	if m, ok := p.frame.stage.(*modified[T]); ok {
 		if final.onDiscard = m.onDiscard; m.finally != nil {
 			defer final.callFinally(m.finally)
 		}
@@ -48,6 +47,25 @@ func (p *Promise[T]) finish(ctx context.Context, result trycontainer.Try[T]) {
 		return
 	}
 	final.cleanUp(true)
+}
+
+// finishSkipped ends p, which will never begin.
+func (p *Promise[T]) finishSkipped(s *Site, result trycontainer.Try[T]) {
+	final := FinalAwaiter[T]{frame: &p.frame, ctx: s.ctx, result: result}
+	defer func() { p.finish(s.ctx, final.result) }()
+	defer final.stopWatch()
+	if s.hooks == nil || p.frame.Task() != &p.frame {
+		return
+	}
+	on := p.frame.executor()
+	if on == nil {
+		on = CurrentExecutor()
+	}
+	always.Each(len(s.hooks.list), func(i int) {
+		if skip := s.hooks.list[i].Skip; skip != nil {
+			final.guard(func() error { skip(s.ctx, p.frame.preview(*s, on), result.Err()); return nil })
+		}
+	})
 }
 
 // runAndCleanUp is step 1 alone, for a body that has modifiers around it.
@@ -111,7 +129,7 @@ func (fa *FinalAwaiter[T]) publish(p *Promise[T]) {
 			fa.frame.state.And(^discarded) // that was an earlier attempt's value
 		}
 		if len(fa.onDiscard) > 0 {
-			p.stage = &undelivered[T]{fa.onDiscard}
+			p.frame.stage = &undelivered[T]{fa.onDiscard}
 		}
 	}
 	fa.frame.publish()
@@ -193,13 +211,4 @@ func (fa *FinalAwaiter[T]) discard() Outcome {
 		})
 	}
 	return outcomeOf(fa.result)
-}
-
-// Explain returns err, unless that is the bare ctx.Err(): then it adds the
-// cause. It is low-level.
-func Explain(ctx context.Context, err error) error {
-	if (err == context.Canceled || err == context.DeadlineExceeded) && err == ctx.Err() {
-		return cancel.Err(ctx)
-	}
-	return err
 }

@@ -20,6 +20,7 @@ type Frame struct {
 	state  atomic.Uint32
 	depth  uint32                 // the number of tasks from the root to here
 	extras atomic.Pointer[extras] // nil for a plain task
+	stage  stage
 }
 
 // The bits of Frame.state. Each is set once, except discarded.
@@ -31,7 +32,7 @@ const (
 	discarded                    // a value was not delivered
 	withdrawn                    // from the queue of an executor bound inside a modifier
 	anonymous                    // holds clean-ups, but is not a task
-	piecemeal // its values are delivered as they come, so a failure releases no Keep
+	piecemeal                    // its values are delivered as they come, so a failure releases no Keep
 	fatal                        // a panic ends the process
 )
 
@@ -59,6 +60,9 @@ func (f *Frame) PanicOwned(call string) {
 
 // Claimed reports whether the task has an owner.
 func (f *Frame) Claimed() bool { return f.state.Load()&owned != 0 }
+
+// SetBody names the user's function, for a task whose body is the library's own.
+func (f *Frame) SetBody(code uintptr) { f.needRare().body = code }
 
 // MakeAnonymous makes f a holder of clean-ups that is not a task: it has no
 // span, no hooks and no place in a stack.
@@ -110,8 +114,8 @@ func (f *Frame) popCleanup(last bool) func() error {
 	return cleanup
 }
 
-// task returns the innermost task at or above f, or nil. f may be nil.
-func (f *Frame) task() *Frame {
+// Task returns the innermost task at or above f, or nil. f may be nil.
+func (f *Frame) Task() *Frame {
 	for f != nil && f.state.Load()&anonymous != 0 {
 		f = f.parent
 	}

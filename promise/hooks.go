@@ -7,7 +7,7 @@ import (
 )
 
 // Hooks observe tasks. Any field may be nil. They are called on the task's own
-// goroutine, so concurrently for different tasks, and a panic in one is a panic
+// goroutine unless they say otherwise, so concurrently for different tasks, and a panic in one is a panic
 // in the task. A returned context must derive from the one given.
 //
 // Outside any task, Await, Suspend and Resume get an Info with only Executor set.
@@ -28,6 +28,20 @@ type Hooks struct {
 	// Finish is called after the clean-ups, with the context that Start returned.
 	// It is called exactly when Start was, or would have been, in reverse order.
 	Finish func(ctx context.Context, t Info, err error)
+
+	// Queue is called when a task may have to wait for an executor or a scope's limit.
+	// For one that has yet to begin, that is on its owner's goroutine, and Start or Skip
+	// follows. For one that has been woken, Resume follows. It must return, and a panic in
+	// it is logged.
+	Queue func(ctx context.Context, t Info)
+
+	// Skip is called in place of Start and Finish for a task that never begins.
+	Skip func(ctx context.Context, t Info, err error)
+
+	// Branch is called on a goroutine that sets out to do part of a task's work: items of
+	// a Map, a stream's calls, or a body that may be abandoned. The returned function,
+	// unless it is nil, is called there when that is done. As for Queue, both must return.
+	Branch func(ctx context.Context, t Info) (ended func())
 
 	// Keep is called by task.Keep. The returned function, unless it is nil, is called
 	// once that Keep is released, from any goroutine, and must not block.
@@ -74,7 +88,7 @@ const (
 type hookSet struct {
 	list    []Hooks // oldest first
 	await   bool    // some hook has Await
-	parking bool    // some hook has Suspend, Resume or Schedule
+	parking bool    // some hook has Suspend, Resume, Queue, Branch or Schedule
 
 	schedule func(context.Context, Info, Op) func()
 
@@ -89,7 +103,7 @@ var anyWaitHook atomic.Bool
 // WithHooks returns a context under which h is called, after the hooks already
 // in ctx. Tasks below it inherit them.
 func WithHooks(ctx context.Context, h Hooks) context.Context {
-	parking := h.Suspend != nil || h.Resume != nil || h.Schedule != nil
+	parking := h.Suspend != nil || h.Resume != nil || h.Schedule != nil || h.Queue != nil || h.Branch != nil
 	if (h.Await != nil || parking) && !anyWaitHook.Load() {
 		anyWaitHook.Store(true)
 	}
@@ -113,70 +127,4 @@ func changeHooks(ctx context.Context, change func(*hookSet)) context.Context {
 	change(set)
 	v.hooks = set
 	return v
-}
-
-func (s Site) awaitHooks(op Op) (context.Context, error) {
-	info := s.frame.task().info(CurrentExecutor())
-	for i := range s.hooks.list {
-		if await := s.hooks.list[i].Await; await != nil {
-			ctx, err := await(s.ctx, info, op)
-			if err != nil {
-				return s.ctx, err
-			}
-			s.ctx = mustDerive(ctx, "Await")
-		}
-	}
-	return s.ctx, nil
-}
-
-func (s *Site) suspendHooks(op Op, blocker Blocker) {
-	if s.hooks != nil && s.hooks.parking {
-		s.callSuspend(op, blocker)
-	}
-}
-
-func (s *Site) resumeHooks() {
-	if s.hooks != nil && s.hooks.parking {
-		s.callResume()
-	}
-}
-
-func (s *Site) callSuspend(op Op, blocker Blocker) {
-	info := s.frame.task().info(CurrentExecutor())
-	info.Blocker = blocker
-	for i := range s.hooks.list {
-		if suspend := s.hooks.list[i].Suspend; suspend != nil {
-			suspend(s.ctx, info, op)
-		}
-	}
-}
-
-func (s *Site) callResume() {
-	info := s.frame.task().info(CurrentExecutor())
-	for i := range s.hooks.list {
-		if resume := s.hooks.list[i].Resume; resume != nil {
-			resume(s.ctx, info)
-		}
-	}
-}
-
-func (s *Site) keepHooks() (released []func()) {
-	if s.hooks == nil {
-		return nil
-	}
-	for i := range s.hooks.list {
-		if keep := s.hooks.list[i].Keep; keep != nil {
-			if fn := keep(s.ctx, s.frame.task().info(CurrentExecutor())); fn != nil {
-				released = append(released, fn)
-			}
-		}
-	}
-	return released
-}
-
-func mustDerive(ctx context.Context, hook string) context.Context {
-	if ctx == nil {
-		panic("promise: the " + hook + " hook returned a nil context")
-	}
-	return ctx
 }

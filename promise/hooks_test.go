@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -123,4 +126,40 @@ func TestInfoNamesTheTaskAndItsParent(t *testing.T) {
 	assert.NotZero(t, infos["child"].ParentID)
 	assert.Zero(t, infos["stack 1"].ParentID)
 	assert.Same(t, serial, infos["child"].Executor)
+}
+
+func TestQueueIsFollowedByStartOrSkipOrResume(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var mu sync.Mutex
+		events, names := map[uint64]string{}, map[uint64]string{}
+		note := func(event string, t promise.Info) {
+			mu.Lock()
+			defer mu.Unlock()
+			events[t.ID] += " " + event
+			names[t.ID] = t.Name
+		}
+		ctx = promise.WithHooks(ctx, promise.Hooks{
+			Queue:  func(_ context.Context, t promise.Info) { note("queue", t) },
+			Start:  func(ctx context.Context, t promise.Info) context.Context { note("start", t); return ctx },
+			Skip:   func(_ context.Context, t promise.Info, _ error) { note("skip", t) },
+			Resume: func(_ context.Context, t promise.Info) { note("resume", t) },
+			Branch: func(_ context.Context, t promise.Info) func() { note("(", t); return func() { note(")", t) } },
+		})
+		serial := executor.NewSerial("serial")
+		s := task.NewScope(ctx, func(string, error) {}, task.Limit(2))
+		task.NewVoid("woken", func(ctx context.Context) error { return task.Sleep(ctx, time.Second) }).On(serial).Start(s)
+		task.NewVoid("hog", func(context.Context) error { time.Sleep(time.Minute); return nil }).On(serial).Start(s)
+		task.NewVoid("withdrawn", safepoint.Check).Start(s).Cancel(nil)
+		assert.Error(t, s.TrySubmit(ctx, "refused", safepoint.Check))
+		require.NoError(t, s.Wait(context.Background()))
+		task.MapTry(ctx, "map", 1, []int{1}, func(context.Context, int) (int, error) { return 0, nil })
+		synctest.Wait()
+
+		byName := map[string]string{}
+		for id, name := range names {
+			byName[name] = strings.TrimSuffix(events[id], " resume")
+		}
+		assert.Subset(t, byName, map[string]string{"woken": " queue start queue", "hog": " queue start", "withdrawn": " queue skip", "refused": " queue skip"})
+		assert.Contains(t, byName["map"], "(")
+	})
 }

@@ -21,6 +21,10 @@ type Info struct {
 	// Depth is 1 for a task with no ancestors.
 	Depth int
 
+	// Body is the address of the body's code, for runtime.FuncForPC.
+	// It is zero unless hooks watch the task.
+	Body uintptr
+
 	// Blocker is set only for Suspend, and only if the wait is for a known task:
 	// a Future's, or the holder of a lock.
 	Blocker Blocker
@@ -47,7 +51,7 @@ func (s Site) TaskID() uint64 {
 	if s.hooks == nil {
 		return 0
 	}
-	return s.frame.task().Holder()
+	return s.frame.Task().Holder()
 }
 
 // Stack is task.Stack. It is low-level.
@@ -57,7 +61,7 @@ func Stack(ctx context.Context) []Info {
 	for f := site.frame; f != nil; f = f.parent {
 		frames = append(frames, f)
 	}
-	innermost := site.frame.task()
+	innermost := site.frame.Task()
 	if innermost == nil {
 		return nil
 	}
@@ -67,7 +71,7 @@ func Stack(ctx context.Context) []Info {
 		if e := f.executor(); e != nil {
 			on = e
 		}
-		if f.task() == f {
+		if f.Task() == f {
 			stack[innermost.depth-f.depth] = f.info(on)
 		}
 	}
@@ -90,7 +94,40 @@ func (f *Frame) info(on executor.Executor) Info {
 	if f == nil {
 		return Info{Executor: on}
 	}
-	return Info{ID: f.id(), ParentID: f.parent.task().id(), Name: f.name, Executor: on, Depth: int(f.depth)}
+	info := Info{ID: f.id(), ParentID: f.parent.Task().id(), Name: f.name, Executor: on, Depth: int(f.depth)}
+	if seen := f.seen(); seen != nil {
+		info.Body = seen.body
+	}
+	return info
+}
+
+// preview describes f, which has yet to begin, as a child of the task at s.
+func (f *Frame) preview(s Site, on executor.Executor) Info {
+	parent := s.frame.Task().info(on)
+	if r := f.rare(); r != nil && r.home != nil {
+		on = r.home
+	}
+	return Info{ID: f.id(), ParentID: parent.ID, Name: f.name, Executor: on, Depth: parent.Depth + 1, Body: f.code()}
+}
+
+// code must be called before the body has ended.
+func (f *Frame) code() uintptr {
+	if r := f.rare(); r != nil && r.body != 0 {
+		return r.body
+	}
+	return f.stage.code()
+}
+
+// Info describes the task f, as running on the caller's executor. f may be nil.
+func (f *Frame) Info() Info { return f.info(CurrentExecutor()) }
+
+// BodyContext returns the context that the body of f was given last, with what its
+// modifiers added. That is known only if hooks watch f; otherwise it returns f.
+func (f *Frame) BodyContext() context.Context {
+	if seen := f.seen(); seen != nil && seen.inner.Load() != nil {
+		return *seen.inner.Load()
+	}
+	return f
 }
 
 // id returns the ID of f, which an unobserved task gets when first asked.
@@ -113,7 +150,7 @@ func newID() uint64 { return max(rand.Uint64(), 1) }
 // taskNames returns PanicError.Tasks for a panic in f, which may be nil.
 func (f *Frame) taskNames() []string {
 	var names []string
-	for f = f.task(); f != nil; f = f.parent.task() {
+	for f = f.Task(); f != nil; f = f.parent.Task() {
 		names = append(names, f.name)
 	}
 	return names

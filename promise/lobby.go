@@ -69,5 +69,5 @@ func (g *guest) run() {
 		b.job.Skip(err) // the grant was quicker than the withdrawal
 		return
 	}
-	b.job.Run()
+	b.work()
 }

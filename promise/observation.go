@@ -1,7 +1,9 @@
 package promise
 
 import (
+	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/cotask/cotask/executor"
@@ -38,7 +40,7 @@ func WithTracer(ctx context.Context, t *Tracer) context.Context {
 
 // Span returns the span of the innermost task at s, or nil if it has none.
 func (s Site) Span() Span {
-	if f := s.frame.task(); f != nil && f.seen() != nil {
+	if f := s.frame.Task(); f != nil && f.seen() != nil {
 		return f.seen().span
 	}
 	return nil
@@ -49,6 +51,8 @@ type observation struct {
 	spare    extras
 	id       uint64
 	executor executor.Executor
+	body     uintptr
+	inner    atomic.Pointer[context.Context] // see Frame.BodyContext
 	span     Span
 	started  []context.Context  // what each hook's Start returned, so far
 	first    [1]context.Context // backs started while there is only one
@@ -61,7 +65,7 @@ func (f *Frame) observe(s *Site, tracer *Tracer) context.Context {
 		base.mirror(s)
 		f.base = base
 	}
-	if tracer == nil && len(s.hooks.list) == 0 || f.task() != f {
+	if tracer == nil && len(s.hooks.list) == 0 || f.Task() != f {
 		return f
 	}
 	var seen *observation
@@ -75,9 +79,12 @@ func (f *Frame) observe(s *Site, tracer *Tracer) context.Context {
 		})
 		seen, base = &both.observation, &both.view
 	}
-	seen.id, seen.executor = newID(), CurrentExecutor()
-	if r := f.rare(); r != nil && r.home != nil {
-		seen.executor = r.home
+	seen.id, seen.executor, seen.body = newID(), CurrentExecutor(), f.code()
+	if r := f.rare(); r != nil {
+		seen.id = cmp.Or(r.id.Load(), seen.id) // the Queue hook may know it already
+		if r.home != nil {
+			seen.executor = r.home
+		}
 	}
 	f.attach(&seen.spare).seen.Store(seen)
 	f.state.Or(eventful)

@@ -83,6 +83,9 @@ func (s *Site) unpark(w *Waiter, gate Gate) {
 		if w.state.Swap(woken) == parked {
 			w.turn.Request(s.ctx.Err() != nil)
 		}
+		if s.hooks != nil && !w.turn.Granted() {
+			s.queueHooks(s.frame.Task().info(w.turn.Executor()))
+		}
 		w.turn.Wait(s.ctx, gate)
 		held.Set(w.turn)
 	}

@@ -14,36 +14,37 @@ import (
 type Promise[T any] struct {
 	frame Frame
 
-	// The result is a Try, kept in two halves so that one of them can hold the body
-	// until there is a result. Others may read them once frame.state has settled.
-	stage stage
+	// The result is a Try, kept in two halves: this, and frame.stage, which holds the
+	// body until there is a result. Others may read them once the frame has settled.
 	value T
 }
 
 // A stage is what a Promise[T] holds besides its value: a body, and then a *failed,
 // an *undelivered[T], or nil for any other success.
-type stage interface{ isStage() }
+type stage interface {
+	code() uintptr // Info.Body
+}
 
 type failed struct{ Outcome }
 
 // undelivered is a success whose value may yet go to the OnDiscard functions.
 type undelivered[T any] struct{ onDiscard []func(T) } // the owner's alone
 
-func (*failed) isStage()         {}
-func (*undelivered[T]) isStage() {}
+func (*failed) code() uintptr         { return 0 }
+func (*undelivered[T]) code() uintptr { return 0 }
 
 func (p *Promise[T]) setResult(result trycontainer.Try[T]) {
 	var err error
 	if p.value, err = result.Get(); err == nil {
-		p.stage = nil
+		p.frame.stage = nil
 	} else {
-		p.stage = &failed{outcomeOf(result)}
+		p.frame.stage = &failed{outcomeOf(result)}
 	}
 }
 
 // Outcome returns how a settled p ended. It is low-level.
 func (p *Promise[T]) Outcome() Outcome {
-	if f, ok := p.stage.(*failed); ok {
+	if f, ok := p.frame.stage.(*failed); ok {
 		return f.Outcome
 	}
 	return trycontainer.Of(struct{}{}, nil)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -51,7 +52,7 @@ func (p *Promise[T]) Call(ctx context.Context, tracer *Tracer) {
 
 // Take delivers the result of a settled p, as Try.Raise would. It is low-level.
 func (p *Promise[T]) Take() (T, error) {
-	if p.stage == nil {
+	if p.frame.stage == nil {
 		return p.value, nil
 	}
 	return p.TakeTry().Raise()
@@ -64,6 +65,9 @@ func (p *Promise[T]) TakeTry() trycontainer.Try[T] {
 }
 
 func (p *Promise[T]) hopAndRun(s *Site, tracer *Tracer) {
+	if on := p.frame.Executor(); s.hooks != nil && on != executor.Default() {
+		p.frame.announce(*s, on)
+	}
 	if err := s.hop(p.frame.Executor(), func() { p.Run(s, tracer) }); err != nil {
 		p.Skip(s, err)
 	}
@@ -73,7 +77,7 @@ func (p *Promise[T]) hopAndRun(s *Site, tracer *Tracer) {
 // a panic in a hook.
 func (p *Promise[T]) interrupted(ctx context.Context) {
 	if !p.frame.Settled() {
-		p.Skip(&Site{ctx: ctx}, ErrInterrupted)
+		p.Skip(new(Locate(orBackground(ctx))), ErrInterrupted)
 	}
 	var failures Failures
 	defer failures.Log(ctx)
@@ -81,6 +85,14 @@ func (p *Promise[T]) interrupted(ctx context.Context) {
 		failures.Add(ctx, Real(p.Outcome(), ctx))
 	}
 	failures.Add(ctx, p.Discard())
+}
+
+// orBackground is for tidying up after the panic that a nil context causes.
+func orBackground(ctx context.Context) context.Context {
+	if ctx == nil {
+		return context.Background()
+	}
+	return ctx
 }
 
 // Run runs the body on this goroutine, and settles p. If the body calls
@@ -103,7 +115,7 @@ func (p *Promise[T]) Run(s *Site, tracer *Tracer) {
 	}
 	var v T
 	var err error
-	switch body := p.stage.(type) {
+	switch body := p.frame.stage.(type) {
 	case valueBody[T]:
 		v, err = body(ctx)
 	case voidBody:
@@ -115,8 +127,8 @@ func (p *Promise[T]) Run(s *Site, tracer *Tracer) {
 	returned = true
 
 	// Most tasks have no clean-up, hook or waiter, and this is their whole end.
-	if p.stage, p.value = nil, v; err != nil {
-		p.stage = &failed{trycontainer.Of(struct{}{}, err)}
+	if p.frame.stage, p.value = nil, v; err != nil {
+		p.frame.stage = &failed{trycontainer.Of(struct{}{}, err)}
 	}
 	if !f.state.CompareAndSwap(owned, owned|closed|settled) {
 		p.finishPlain()
@@ -133,7 +145,7 @@ func (p *Promise[T]) tooDeep(s *Site) { p.Skip(s, ErrTooDeep) }
 func (p *Promise[T]) finishPlain() { p.finish(&p.frame, p.Ended()) }
 
 func (p *Promise[T]) runModified(ctx context.Context, returned *bool) {
-	m := p.stage.(*modified[T])
+	m := p.frame.stage.(*modified[T])
 	result := Inner[T]{&p.frame, m, len(m.wrappers)}.Run(ctx)
 	*returned = true
 	p.finish(&p.frame, result)
@@ -164,14 +176,14 @@ func (f *Frame) link(s *Site) bool {
 
 // Skip settles p without running its body. It is low-level.
 func (p *Promise[T]) Skip(s *Site, why error) Outcome {
-	p.finish(s.ctx, errorTry[T](NotStarted(why)))
+	p.finishSkipped(s, errorTry[T](NotStarted(why)))
 	return p.Outcome()
 }
 
 // Deliver records that the value has reached its owner, and lets go of the
 // OnDiscard functions. It is low-level.
 func (p *Promise[T]) Deliver() {
-	if u, ok := p.stage.(*undelivered[T]); ok {
+	if u, ok := p.frame.stage.(*undelivered[T]); ok {
 		u.onDiscard = nil
 	}
 }
@@ -183,7 +195,7 @@ func (p *Promise[T]) Discard() Outcome {
 		return trycontainer.Of(struct{}{}, nil)
 	}
 	final := FinalAwaiter[T]{frame: &p.frame, ctx: &p.frame, result: p.Ended(), dropped: &p.value}
-	if u, ok := p.stage.(*undelivered[T]); ok {
+	if u, ok := p.frame.stage.(*undelivered[T]); ok {
 		final.onDiscard, u.onDiscard = u.onDiscard, nil
 	}
 	defer final.stopWatch()

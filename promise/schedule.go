@@ -34,9 +34,9 @@ func (s Site) StartGate(f *Frame) Gate {
 }
 
 func (s Site) gate(op Op, starting *Frame) Gate {
-	info := s.frame.task().info(CurrentExecutor())
+	info := s.frame.Task().Info()
 	if starting != nil {
-		info = Info{ParentID: info.ID, Name: starting.name, Executor: info.Executor, Depth: info.Depth + 1}
+		info = starting.preview(s, info.Executor)
 	}
 	return s.hooks.schedule(s.ctx, info, op)
 }

@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"sync/atomic"
 
 	"github.com/cotask/cotask/cancel"
@@ -26,7 +27,7 @@ func Map[A, B any](ctx context.Context, name string, limit int, in []A, fn func(
 	m.values = make([]B, len(in))
 	values := m.values
 	if len(in) > 0 {
-		if _, err := NewVoid(name, m.body).Await(ctx); err != nil {
+		if _, err := m.newTask().Await(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -44,7 +45,7 @@ func MapTry[A, B any](ctx context.Context, name string, limit int, in []A, fn fu
 	if len(in) == 0 {
 		return tries
 	}
-	whole := NewVoid(name, m.body).AwaitTry(ctx)
+	whole := m.newTask().AwaitTry(ctx)
 	if whole.Err() == nil {
 		return tries
 	}
@@ -91,6 +92,12 @@ func newMapping[A, B any](call, name string, limit int, in []A, fn func(context.
 	return m
 }
 
+func (m *mapping[A, B]) newTask() *Task[struct{}] {
+	t := NewVoid(m.task, m.body)
+	t.promise.Frame().SetBody(reflect.ValueOf(m.fn).Pointer())
+	return t
+}
+
 func (m *mapping[A, B]) body(ctx context.Context) error {
 	m.began = true
 	m.open(promise.Locate(ctx))
@@ -130,6 +137,9 @@ func (m *mapping[A, B]) context(int) context.Context { return m.site.Context() }
 func (m *mapping[A, B]) runner() {
 	s := shift{fanout: &m.fanout}
 	defer s.end()
+	if ended := m.site.Branch(); ended != nil {
+		defer ended()
+	}
 	for s.next() {
 		s.finished(m.run(s.i))
 	}

@@ -54,12 +54,18 @@ func (s *Scope) adopt(call string, m *member, stop *stopper) {
 		stop.lobby.Init(stop.region.Context())
 		m.stopper, m.origin = stop, &stop.origin
 	}
-	m.Init(m, promise.CurrentExecutor())
+	m.bind()
 	if s.limit >= 0 {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 	}
 	s.accept(m)
+}
+
+func (m *member) bind() {
+	if m.Init(m, promise.CurrentExecutor()); m.scope.limit >= 0 && !m.HasTurn() {
+		m.Announce()
+	}
 }
 
 func (s *Scope) mustBeUsable(call string, m *member) {

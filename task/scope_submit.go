@@ -26,8 +26,9 @@ func (s *Scope) Submit(ctx context.Context, name string, body func(context.Conte
 	return s.explainRefusal(site.Context(), inside, err)
 }
 
-func (s *Scope) submit(site *promise.Site, inside bool, m *member) error {
+func (s *Scope) submit(site *promise.Site, inside bool, m *member) (err error) {
 	s.prepare(site, inside, m)
+	defer func() { m.refuse(err) }()
 	s.mu.Lock()
 	if err := s.offer(inside, m); err != ErrScopeFull {
 		s.mu.Unlock()
@@ -59,6 +60,7 @@ func (s *Scope) TrySubmit(ctx context.Context, name string, body func(context.Co
 	s.mu.Lock()
 	err := s.offer(inside, m)
 	s.mu.Unlock()
+	m.refuse(err)
 	return s.explainRefusal(context.Background(), inside, err)
 }
 
@@ -66,7 +68,15 @@ func (s *Scope) prepare(site *promise.Site, inside bool, m *member) {
 	m.scope, m.origin = s, new(origin)
 	m.origin.site, m.origin.tracer = site.HandOff(&s.region, tracerAt(*site), !inside)
 	m.Frame().Claim()
-	m.Init(m, promise.CurrentExecutor())
+	m.bind()
+}
+
+// refuse settles a member that was prepared in vain, unless why is nil, so that hooks
+// which have heard of it hear of its end.
+func (m *member) refuse(why error) {
+	if why != nil {
+		m.task.Skip(m.site(), why).ValueOr(struct{}{})
+	}
 }
 
 // offer accepts m if it can. s.mu is held.

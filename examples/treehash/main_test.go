@@ -101,5 +101,5 @@ func TestTracePrintsTheSpanTree(t *testing.T) {
 	writeTree(t, map[string]string{"a": "", "b": "", "c": "", "d": "", "e": "", "f": "", "g": ""})
 	_, stderr, ok := treehash(options{trace: true})
 	assert.True(t, ok)
-	assert.Regexp(t, `^treehash \S+s .*\n  hash tree .*\n    list files .*\n    hash files .*total="7".*\n(      hash file \S+s file.path=.*\n){5}      and 2 quicker\n$`, stderr)
+	assert.Regexp(t, `^treehash \S+s .*\n  hash tree .*\n    list files .*\n    hash files .*item_count="7".*\n(      hash file \S+s file.path=.*\n){5}      and 2 quicker\n$`, stderr)
 }

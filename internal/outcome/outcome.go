@@ -15,8 +15,11 @@ import (
 	"github.com/cotask/cotask/trycontainer"
 )
 
-// Key is the attribute that holds a Kind.
-const Key = attribute.Key("task.outcome")
+// The attributes that spans and metrics share.
+const (
+	Key         = attribute.Key("task.outcome")
+	ExecutorKey = attribute.Key("task.executor.name")
+)
 
 // A Kind is one of the ways in which a task ends.
 type Kind string

@@ -18,10 +18,9 @@ import (
 )
 
 const (
-	executorKey      = attribute.Key("task.executor")
-	itemsKey         = attribute.Key("task.items.total")
-	itemsFailedKey   = attribute.Key("task.items.failed")
-	itemsCanceledKey = attribute.Key("task.items.canceled")
+	itemsKey         = attribute.Key("task.map.item_count")
+	itemsFailedKey   = attribute.Key("task.map.failed_count")
+	itemsCanceledKey = attribute.Key("task.map.canceled_count")
 	attemptKey       = attribute.Key("task.attempt.number")
 	delayKey         = attribute.Key("task.attempt.delay")
 
@@ -38,7 +37,7 @@ type span struct{ otel trace.Span }
 func start(ctx context.Context, tracer trace.Tracer, t promise.Info, opts ...trace.SpanStartOption) (context.Context, promise.Span) {
 	ctx, s := tracer.Start(ctx, t.Name, opts...)
 	if t.Executor != executor.Default() && s.IsRecording() {
-		s.SetAttributes(executorKey.String(outcome.ExecutorName(t.Executor)))
+		s.SetAttributes(outcome.ExecutorKey.String(outcome.ExecutorName(t.Executor)))
 	}
 	return ctx, &span{s}
 }

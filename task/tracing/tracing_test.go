@@ -74,7 +74,7 @@ func TestASpanIsAChildOfTheSpanInItsOwnersContext(t *testing.T) {
 	parent, own, child := spans.named(t, "parent"), spans.named(t, "user's"), spans.named(t, "child")
 	assert.Equal(t, parent.SpanContext(), own.Parent())
 	assert.Equal(t, own.SpanContext(), child.Parent())
-	assert.Equal(t, map[string]string{"task.outcome": "ok", "task.executor": "db"}, attributes(child.Attributes()))
+	assert.Equal(t, map[string]string{"task.outcome": "ok", "task.executor.name": "db"}, attributes(child.Attributes()))
 	assert.Equal(t, codes.Unset, child.Status().Code)
 }
 
@@ -154,7 +154,7 @@ func TestAMapIsOneSpanWithCounts(t *testing.T) {
 	require.Error(t, err)
 	require.Len(t, spans.Ended(), 1)
 	assert.Subset(t, attributes(spans.named(t, "resize").Attributes()),
-		map[string]string{"task.items.total": "6", "task.items.failed": "1", "task.items.canceled": "3"})
+		map[string]string{"task.map.item_count": "6", "task.map.failed_count": "1", "task.map.canceled_count": "3"})
 }
 
 func TestFailedAttemptsAreEvents(t *testing.T) {

@@ -1,0 +1,149 @@
+package taskdebug_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/taskdebug"
+	"github.com/cotask/cotask/task/tasksync"
+)
+
+func only(t *testing.T, s *taskdebug.Snapshot, kind taskdebug.Kind) taskdebug.Finding {
+	t.Helper()
+	require.Len(t, s.Findings, 1, "%s", s)
+	require.Equal(t, kind, s.Findings[0].Kind)
+	return s.Findings[0]
+}
+
+func lockBoth(first, second *tasksync.Mutex) func(context.Context) error {
+	return func(ctx context.Context) error {
+		for _, mu := range []*tasksync.Mutex{first, second} {
+			if err := mu.Lock(ctx); err != nil {
+				return err
+			}
+			defer mu.Unlock()
+			if err := task.Sleep(ctx, time.Millisecond); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func TestCycleOfLocks(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		var a, b tasksync.Mutex
+		r.scope.Go("debit", lockBoth(&a, &b))
+		r.scope.Go("credit", lockBoth(&b, &a))
+		assert.Equal(t, `task "credit" waits in lock for "debit", which waits in lock for "credit"`,
+			only(t, r.after(time.Second), taskdebug.Cycle).Message)
+	})
+}
+
+func TestCycleThroughAChild(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		var a, b tasksync.Mutex
+		r.scope.Go("parent", func(ctx context.Context) error {
+			require.NoError(t, a.Lock(ctx))
+			defer a.Unlock()
+			return task.Join(ctx, task.NewVoid("innocent", sleep), task.NewVoid("child", lockBoth(&b, &a)))
+		})
+		message := only(t, r.after(time.Second), taskdebug.Cycle).Message
+		assert.Contains(t, message, `for "child"`)
+		assert.Contains(t, message, `for "parent"`)
+		assert.NotContains(t, message, "innocent")
+	})
+}
+
+func TestLongWaitsAreNoFinding(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		var mu tasksync.Mutex
+		for range 3 {
+			task.NewVoid("locker", func(ctx context.Context) error {
+				if err := mu.Lock(ctx); err != nil {
+					return err
+				}
+				defer mu.Unlock()
+				return sleep(ctx)
+			}).On(executor.NewSerial("ui")).Start(r.scope)
+		}
+		r.scope.Go("in I/O", r.ignoreContext)
+		assert.Empty(t, r.after(time.Hour).Findings)
+	})
+}
+
+func TestTaskThatBlocksASerialExecutorIsNamed(t *testing.T) {
+	for name, hog := range map[string]func(*rig) func(context.Context) error{
+		"in its body": func(r *rig) func(context.Context) error { return r.ignoreContext },
+		"in an item of a Map": func(r *rig) func(context.Context) error {
+			return func(ctx context.Context) error {
+				_, err := task.Map(ctx, "hog", 3, []int{0, 1, 2}, func(ctx context.Context, i int) (int, error) {
+					if i == 1 {
+						return 0, r.ignoreContext(ctx)
+					}
+					return 0, sleep(ctx)
+				})
+				return err
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			watch(t, func(t *testing.T, r *rig) {
+				serial := executor.NewSerial("ui")
+				task.NewVoid("hog", hog(r)).On(serial).Start(r.scope)
+				assert.Empty(t, r.after(time.Millisecond).Findings)
+				task.NewVoid("victim", sleep).On(serial).Start(r.scope)
+
+				f := only(t, r.after(2*time.Second), taskdebug.HeldTurn)
+				assert.Equal(t, "hog", f.Task)
+				assert.Contains(t, f.Message, `executor "ui" for 2s`)
+				assert.Contains(t, f.Stack, "ignoreContext")
+			})
+		})
+	}
+}
+
+func TestIgnoredCancellationNamesTheOwner(t *testing.T) {
+	for name, owner := range map[string]func(deaf *task.Task[struct{}]) *task.Task[struct{}]{
+		"the owner's timeout": func(deaf *task.Task[struct{}]) *task.Task[struct{}] {
+			return task.NewVoid("owner", await(deaf)).Timeout(time.Second)
+		},
+		"its own": func(deaf *task.Task[struct{}]) *task.Task[struct{}] {
+			return task.NewVoid("owner", await(deaf.Timeout(time.Second)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			watch(t, func(t *testing.T, r *rig) {
+				owner(task.NewVoid("deaf", r.ignoreContext)).Start(r.scope)
+				assert.Empty(t, r.after(5*time.Second).Findings)
+				f := only(t, r.after(2*time.Second), taskdebug.IgnoredCancellation)
+				assert.Equal(t, "deaf", f.Task)
+				assert.Contains(t, f.Message, "6s after it was cancelled")
+				assert.Contains(t, f.Message, `holds up "owner"`)
+			})
+		})
+	}
+}
+
+func TestUnreleasedKeep(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		releases, err := task.Map(r.ctx, "open", 2, make([]int, 2), func(ctx context.Context, _ int) (func(), error) {
+			return task.New("open", func(ctx context.Context) (func(), error) { return task.Keep(ctx), nil }).Await(ctx)
+		})
+		require.NoError(t, err)
+		f := only(t, r.after(2*time.Minute), taskdebug.UnreleasedKeep)
+		assert.Equal(t, 2, f.Count)
+		assert.Contains(t, f.Message, "findings_test.go:")
+		for _, release := range releases {
+			release()
+			release()
+		}
+		assert.Empty(t, r.after(0).Findings)
+	})
+}

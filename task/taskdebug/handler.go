@@ -1,0 +1,81 @@
+package taskdebug
+
+import (
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"encoding/json"
+	"html/template"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+)
+
+var (
+	//go:embed page.html
+	pageHTML string
+	//go:embed page.css
+	pageCSS string
+	//go:embed page.js
+	pageJS string
+)
+
+var page = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("page").Funcs(template.FuncMap{
+		"css": func() template.CSS { return template.CSS(pageCSS) }, //nolint:gosec // our own
+		"js":  func() template.JS { return template.JS(pageJS) },    //nolint:gosec // our own
+		"at":  func(g group, now time.Time) groupAt { return groupAt{g, now} },
+	}).Parse(pageHTML))
+})
+
+type groupAt struct {
+	group
+	Now time.Time
+}
+
+// policy lets the page run its own style and script, and nothing else.
+var policy = sync.OnceValue(func() string {
+	hash := func(source string) string {
+		sum := sha256.Sum256([]byte(source))
+		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+	}
+	return "default-src 'none'; connect-src 'self'; form-action 'self'; img-src data:; style-src " + hash(pageCSS) + "; script-src " + hash(pageJS)
+})
+
+// ServeHTTP serves a snapshot, at whatever path the Monitor is mounted on, and changes
+// nothing. The query's format may be html, which is the default, text or json. Its filter
+// narrows the tree of the first two to the tasks that mention it.
+func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		w.Header().Set("Allow", "GET, HEAD")
+		http.Error(w, "taskdebug is read-only", http.StatusMethodNotAllowed)
+		return
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	filter := r.URL.Query().Get("filter")
+
+	// A write fails only if the client has gone.
+	switch r.URL.Query().Get("format") {
+	case "json":
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(m.Snapshot())
+	case "text":
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		_, _ = io.WriteString(w, m.Snapshot().text(filter)) //nolint:gosec // plain text
+	case "html", "":
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		w.Header().Set("Content-Security-Policy", policy())
+		s := m.Snapshot()
+		root, matches := s.fold(filter)
+		_ = page().Execute(w, struct {
+			*Snapshot
+			Root    group
+			Filter  string
+			Matches int
+		}{s, root, filter, matches})
+	default:
+		http.Error(w, "format must be html, text or json", http.StatusBadRequest)
+	}
+}

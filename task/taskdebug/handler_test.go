@@ -1,0 +1,79 @@
+package taskdebug_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/taskdebug"
+)
+
+func (r *rig) request(method, query string) *httptest.ResponseRecorder {
+	w := httptest.NewRecorder()
+	r.ServeHTTP(w, httptest.NewRequestWithContext(r.ctx, method, "/anywhere?"+query, nil))
+	return w
+}
+
+func (r *rig) get(query string) string { return r.request(http.MethodGet, query).Body.String() }
+
+func TestHandlerRefusesWritesAndUnknownFormats(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		assert.Equal(t, http.StatusMethodNotAllowed, r.request(http.MethodPost, "").Code)
+		assert.Equal(t, http.StatusBadRequest, r.request(http.MethodGet, "format=xml").Code)
+	})
+}
+
+func TestNamesStayText(t *testing.T) {
+	const name = "<img src=x>\nCYCLE: forged"
+	watch(t, func(t *testing.T, r *rig) {
+		task.NewVoid(name, r.ignoreContext).On(executor.NewSerial(name)).Start(r.scope)
+		want := r.after(time.Minute)
+
+		page := r.get(`filter=<img`)
+		assert.NotContains(t, page, "<img")
+		assert.Contains(t, page, "&lt;img src=x&gt;")
+		assert.Contains(t, page, "</html>")
+		assert.NotContains(t, r.get("format=text"), "\nCYCLE")
+
+		var got taskdebug.Snapshot
+		require.NoError(t, json.Unmarshal([]byte(r.get("format=json")), &got))
+		assert.Equal(t, want.Tasks, got.Tasks)
+	})
+}
+
+func TestFilterKeepsAncestors(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		r.scope.Go("parent", await(task.NewVoid("Needle", sleep)))
+		r.scope.Go("hay", sleep)
+		r.after(0)
+		text := r.get("format=text&filter=needle")
+		assert.Contains(t, text, `3 live tasks, of which 1 match "needle"`)
+		assert.Contains(t, text, "\n\"parent\" parked on ")
+		assert.Contains(t, text, "\n  \"Needle\" parked on sleep")
+		assert.NotContains(t, text, "hay")
+	})
+}
+
+func TestPageStaysSmall(t *testing.T) {
+	const each = 1000
+	watch(t, func(t *testing.T, r *rig) {
+		serial := executor.NewSerial("ui")
+		task.NewVoid("hog", r.ignoreContext).On(serial).Start(r.scope)
+		for i := range 2 * each {
+			task.NewVoid(fmt.Sprint("job ", max(i, each-1)), sleep).On(serial).Start(r.scope)
+		}
+		assert.Len(t, r.after(0).Tasks, 2*each+1)
+		page := r.get("")
+		assert.Contains(t, page, "1000 ×")
+		assert.Contains(t, page, "more; use the filter")
+		assert.Less(t, len(page), 100_000)
+	})
+}

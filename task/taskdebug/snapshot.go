@@ -1,0 +1,208 @@
+package taskdebug
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/outcome"
+	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/promise"
+)
+
+// A Snapshot is the live tasks at about one moment. The program runs on while it is
+// taken, so two tasks may be seen a little apart. In JSON, durations are in nanoseconds
+// and IDs are strings.
+type Snapshot struct {
+	Time      time.Time  `json:"time"`
+	Findings  []Finding  `json:"findings"`
+	Tasks     []Task     `json:"tasks"` // oldest first; ParentID makes the tree
+	Executors []Executor `json:"executors"`
+}
+
+// A State is what a task is doing.
+type State string
+
+// The states. A task that is blocked outside the library, as in I/O, counts as running.
+const (
+	Queued  State = "queued" // for an executor's turn, or a scope's limit
+	Running State = "running"
+	Parked  State = "parked"
+)
+
+// A Task is one live task.
+type Task struct {
+	ID       uint64 `json:"id,string"`
+	ParentID uint64 `json:"parent_id,string"` // the parent may have ended; zero if there never was one
+	Name     string `json:"name"`
+	Defined  string `json:"defined"` // the body's file:line
+
+	// Branch marks a goroutine that works for its parent, as for the items of a Map.
+	Branch bool `json:"branch,omitempty"`
+
+	State    State      `json:"state"`
+	Op       promise.Op `json:"op,omitempty"`               // what it is parked on
+	WaitsFor uint64     `json:"waits_for,string,omitempty"` // the task that holds that, if known
+	Executor string     `json:"executor"`
+
+	Age         time.Duration `json:"age"`
+	InState     time.Duration `json:"in_state"`
+	TimeRunning time.Duration `json:"time_running"`
+	TimeQueued  time.Duration `json:"time_queued"`
+	TimeParked  time.Duration `json:"time_parked"`
+	TurnHeld    time.Duration `json:"turn_held,omitempty"` // without a break, off the default executor
+
+	Deadline     time.Time     `json:"deadline,omitzero"`
+	Cause        string        `json:"cause,omitempty"`         // of its cancellation
+	CancelledFor time.Duration `json:"cancelled_for,omitempty"` // at least
+	TraceID      string        `json:"trace_id,omitempty"`
+}
+
+// An Executor is one that some live task is on, other than the default.
+type Executor struct {
+	Name    string `json:"name"`
+	Running int    `json:"running"`
+	Queued  int    `json:"queued"`
+}
+
+// Snapshot returns the live tasks and what is wrong with them. It holds up no task for
+// longer than it takes to copy the records of that task's goroutine.
+func (m *Monitor) Snapshot() *Snapshot {
+	s := &Snapshot{Time: time.Now(), Findings: []Finding{}, Tasks: []Task{}, Executors: []Executor{}}
+	seen := m.observe()
+	defined := map[uintptr]string{}
+	for _, o := range seen {
+		if _, known := defined[o.body]; !known {
+			defined[o.body] = definition(o.body)
+		}
+		s.Tasks = append(s.Tasks, o.task(defined[o.body]))
+	}
+	s.Executors = append(s.Executors, executors(seen)...)
+	s.Findings = append(s.Findings, m.findings(newTree(s.Tasks))...)
+	return s
+}
+
+// An observed is a copy of a record, with its times brought up to date.
+type observed struct {
+	record
+	now, inState, turnHeld time.Duration
+}
+
+func (m *Monitor) observe() []*observed {
+	var seen []*observed
+	note := func(r *record) *observed {
+		o := &observed{record: *r, now: m.now()}
+		o.inState = o.now - o.since
+		seen = append(seen, o)
+		return o
+	}
+	m.eachStrand(func(s *strand) {
+		for r := s.top; r != nil; r = r.below {
+			m.watch(r)
+			if o := note(r); r.state == Running && r.executor != executor.Default() {
+				o.turnHeld = o.now - s.turnSince
+			}
+		}
+	})
+	var queued []*record
+	for i := range m.shards {
+		sh := &m.shards[i]
+		sh.mu.Lock()
+		queued = slices.AppendSeq(queued, maps.Values(sh.queued)) // they never change
+		sh.mu.Unlock()
+	}
+	for _, r := range queued {
+		note(r)
+	}
+	end := m.now() // one moment for all, so that no child is older than its parent
+	for _, o := range seen {
+		o.become(o.activity, end)
+	}
+	slices.SortFunc(seen, func(a, b *observed) int { return cmp.Or(cmp.Compare(a.born, b.born), strings.Compare(a.name, b.name)) })
+	return seen
+}
+
+func (o *observed) task(defined string) Task {
+	t := Task{
+		ID: o.id, ParentID: o.parent, Name: o.name, Defined: defined, Branch: o.isBranch,
+		State: o.state, Op: o.op, Executor: outcome.ExecutorName(o.executor),
+		Age: o.since - o.born, InState: o.inState, TimeRunning: o.running, TimeQueued: o.queued, TurnHeld: o.turnHeld,
+	}
+	t.TimeParked = t.Age - t.TimeRunning - t.TimeQueued
+	if o.blocker != nil {
+		t.WaitsFor = o.blocker.Holder()
+	}
+	ctx := o.ctx
+	if c := o.cancellation; c != nil {
+		if ctx = c.ctx; c.at.Load() != nil {
+			t.CancelledFor = max(o.now-*c.at.Load(), 0)
+		}
+	}
+	t.Deadline, _ = ctx.Deadline()
+	if err := cancel.Err(ctx); err != nil {
+		t.Cause = report.Quote(err)
+	}
+	if span := trace.SpanContextFromContext(ctx); span.HasTraceID() {
+		t.TraceID = span.TraceID().String()
+	}
+	return t
+}
+
+// definition returns the file and line of a function, or its name if it is a method value.
+func definition(code uintptr) string {
+	fn := runtime.FuncForPC(code)
+	if fn == nil {
+		return ""
+	}
+	file, line := fn.FileLine(fn.Entry())
+	if file == "<autogenerated>" {
+		return strings.TrimSuffix(path.Base(fn.Name()), "-fm")
+	}
+	return fmt.Sprintf("%s/%s:%d", path.Base(path.Dir(file)), path.Base(file), line)
+}
+
+// executors asks each executor for its Stats, and counts the tasks on one that has none.
+func executors(seen []*observed) []Executor {
+	found := map[any]*Executor{}
+	for _, o := range seen {
+		if o.executor == executor.Default() {
+			continue
+		}
+		var key any = o.executor
+		if !reflect.ValueOf(key).Comparable() {
+			key = reflect.TypeOf(key)
+		}
+		counted, hasStats := o.executor.(interface{ Stats() executor.Stats })
+		e := found[key]
+		if e == nil {
+			e = &Executor{Name: outcome.ExecutorName(o.executor)}
+			if found[key] = e; hasStats {
+				stats := counted.Stats()
+				e.Running, e.Queued = stats.Running, stats.Queued
+			}
+		}
+		switch {
+		case hasStats:
+		case o.state == Running:
+			e.Running++
+		case o.state == Queued:
+			e.Queued++
+		}
+	}
+	var all []Executor
+	for _, e := range found {
+		all = append(all, *e)
+	}
+	slices.SortFunc(all, func(a, b Executor) int { return strings.Compare(a.Name, b.Name) })
+	return all
+}

@@ -1,0 +1,67 @@
+package taskdebug
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/cotask/cotask/promise"
+)
+
+// A context does not say when it was cancelled, and watching each task's would double
+// what a short task costs. So a sweep starts watching those that are still there a
+// little later. There is no timer while no task is starting.
+const sweepAfter = 500 * time.Millisecond
+
+// A cancellation is a watch on the context of one task's body.
+type cancellation struct {
+	ctx     context.Context
+	at      atomic.Pointer[time.Duration] // nil until it ends
+	unwatch func() bool
+}
+
+func (m *Monitor) sweep() {
+	m.sweeping.Store(false)
+	m.eachStrand(func(s *strand) {
+		for r := s.top; r != nil; r = r.below {
+			m.watch(r)
+		}
+	})
+}
+
+// watch makes sure that r's cancellation is watched. A retried body has a new context
+// each time. The strand's lock is held.
+func (m *Monitor) watch(r *record) {
+	ctx := r.bodyContext()
+	if r.cancellation != nil && r.cancellation.ctx.Done() == ctx.Done() {
+		return
+	}
+	r.cancellation.stop()
+	c := &cancellation{ctx: ctx}
+	note := func() {
+		at := m.now()
+		if deadline, ok := ctx.Deadline(); ok {
+			at = min(at, deadline.Sub(m.epoch))
+		}
+		c.at.CompareAndSwap(nil, &at)
+	}
+	if r.cancellation = c; ctx.Err() != nil {
+		note()
+	} else if ctx.Done() != nil {
+		c.unwatch = context.AfterFunc(ctx, note)
+	}
+}
+
+func (c *cancellation) stop() {
+	if c != nil && c.unwatch != nil {
+		c.unwatch()
+	}
+}
+
+// bodyContext returns the context with the task's own Timeout or CancelOn in it.
+func (r *record) bodyContext() context.Context {
+	if frame := promise.Locate(r.ctx).Frame(); !r.isBranch && frame.Holder() == r.id {
+		return frame.BodyContext()
+	}
+	return r.ctx
+}

@@ -1,0 +1,134 @@
+// Package taskmetrics measures tasks through the OpenTelemetry metric API.
+//
+//	ctx, err := taskmetrics.WithProvider(ctx, otel.GetMeterProvider())
+//
+// The tasks below that context are counted and timed, by name and outcome. Task names
+// become attribute values, so they must hold no ids. [ObserveExecutor] and [ObserveScope]
+// report how deep a queue is. The instruments are listed in docs/tracing.md.
+package taskmetrics
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/outcome"
+	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/task"
+)
+
+const (
+	scopeName = "github.com/cotask/cotask/task/taskmetrics"
+
+	nameKey  = attribute.Key("task.name")
+	scopeKey = attribute.Key("task.scope.name")
+	stateKey = attribute.Key("task.state")
+)
+
+// buckets suit seconds. The SDK's default ones are for milliseconds.
+var buckets = metric.WithExplicitBucketBoundaries(0.0001, 0.0005, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 60)
+
+func meter(mp metric.MeterProvider) metric.Meter {
+	return mp.Meter(scopeName, metric.WithSchemaURL(semconv.SchemaURL))
+}
+
+// WithProvider returns a context whose tasks are measured by mp.
+// With an error it returns ctx itself.
+func WithProvider(ctx context.Context, mp metric.MeterProvider) (context.Context, error) {
+	m, errs := meter(mp), make([]error, 3)
+	r := new(recorder)
+	r.ended, errs[0] = m.Int64Counter("task.ended", metric.WithUnit("{task}"),
+		metric.WithDescription("The number of tasks that have ended, those that never began included."))
+	r.duration, errs[1] = m.Float64Histogram("task.duration", metric.WithUnit("s"), buckets,
+		metric.WithDescription("The time from a task's beginning to its end."))
+	r.queueDuration, errs[2] = m.Float64Histogram("task.queue.duration", metric.WithUnit("s"), buckets,
+		metric.WithDescription("The time that a task waited for an executor or a scope's limit, until it began or was withdrawn."))
+	if err := errors.Join(errs...); err != nil {
+		return ctx, err
+	}
+	return promise.WithHooks(ctx, promise.Hooks{Queue: r.queued, Start: r.started, Skip: r.skipped, Finish: r.finished}), nil
+}
+
+type recorder struct {
+	ended                   metric.Int64Counter
+	duration, queueDuration metric.Float64Histogram
+
+	// since is when each live task was queued, or else began, by ID. Keeping that in the
+	// context would add a layer for each task.
+	since sync.Map
+}
+
+func (r *recorder) queued(ctx context.Context, t promise.Info) {
+	if promise.Locate(ctx).TaskID() != t.ID { // else it has begun, and has been woken
+		r.since.Store(t.ID, time.Now())
+	}
+}
+
+func (r *recorder) started(ctx context.Context, t promise.Info) context.Context {
+	if queued, waited := r.since.Swap(t.ID, time.Now()); waited {
+		r.recordWait(ctx, t, queued.(time.Time))
+	}
+	return ctx
+}
+
+func (r *recorder) recordWait(ctx context.Context, t promise.Info, queued time.Time) {
+	r.queueDuration.Record(ctx, time.Since(queued).Seconds(), metric.WithAttributes(
+		nameKey.String(t.Name), outcome.ExecutorKey.String(outcome.ExecutorName(t.Executor))))
+}
+
+func (r *recorder) skipped(ctx context.Context, t promise.Info, err error) {
+	if queued, waited := r.since.LoadAndDelete(t.ID); waited {
+		r.recordWait(ctx, t, queued.(time.Time))
+	}
+	r.ended.Add(ctx, 1, ending(ctx, t, err))
+}
+
+func (r *recorder) finished(ctx context.Context, t promise.Info, err error) {
+	attributes := ending(ctx, t, err)
+	r.ended.Add(ctx, 1, attributes)
+	if began, ok := r.since.LoadAndDelete(t.ID); ok {
+		r.duration.Record(ctx, time.Since(began.(time.Time)).Seconds(), attributes)
+	}
+}
+
+func ending(ctx context.Context, t promise.Info, err error) metric.MeasurementOption {
+	kind := outcome.Of(ctx, err)
+	attributes := append(make([]attribute.KeyValue, 0, 3), nameKey.String(t.Name), outcome.Key.String(string(kind)))
+	if kind != outcome.OK && kind != outcome.Canceled {
+		attributes = append(attributes, semconv.ErrorTypeKey.String(outcome.ErrorType(err)))
+	}
+	return metric.WithAttributeSet(attribute.NewSet(attributes...))
+}
+
+// ObserveExecutor has mp report how many tasks hold a turn of q, and how many wait for
+// one, until the registration is undone.
+func ObserveExecutor(mp metric.MeterProvider, q *executor.Queue) (metric.Registration, error) {
+	return observe(mp, "task.executor.depth", "The number of tasks that hold or wait for a turn of an executor.",
+		outcome.ExecutorKey.String(q.String()), q.Stats)
+}
+
+// ObserveScope has mp report how many members of s are in flight, and how many are
+// queued, until the registration is undone.
+func ObserveScope(mp metric.MeterProvider, name string, s *task.Scope) (metric.Registration, error) {
+	return observe(mp, "task.scope.depth", "The number of a scope's members that are in flight or queued.", scopeKey.String(name), s.Stats)
+}
+
+func observe(mp metric.MeterProvider, instrument, description string, which attribute.KeyValue, stats func() executor.Stats) (metric.Registration, error) {
+	m := meter(mp)
+	depth, err := m.Int64ObservableUpDownCounter(instrument, metric.WithUnit("{task}"), metric.WithDescription(description))
+	if err != nil {
+		return nil, err
+	}
+	return m.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		now := stats()
+		o.ObserveInt64(depth, int64(now.Running), metric.WithAttributes(which, stateKey.String("running")))
+		o.ObserveInt64(depth, int64(now.Queued), metric.WithAttributes(which, stateKey.String("queued")))
+		return nil
+	}, depth)
+}

@@ -1,0 +1,119 @@
+package taskmetrics_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/attribute"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"go.uber.org/goleak"
+
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/taskmetrics"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// collect returns the sum of each series, by instrument and attributes.
+func collect(reader sdkmetric.Reader) map[string]float64 {
+	var data metricdata.ResourceMetrics
+	if err := reader.Collect(context.Background(), &data); err != nil {
+		panic(err)
+	}
+	sums := map[string]float64{}
+	for _, scope := range data.ScopeMetrics {
+		for _, m := range scope.Metrics {
+			key := func(set attribute.Set) string { return m.Name + " " + set.Encoded(attribute.DefaultEncoder()) }
+			switch series := m.Data.(type) {
+			case metricdata.Sum[int64]:
+				for _, p := range series.DataPoints {
+					sums[key(p.Attributes)] = float64(p.Value)
+				}
+			case metricdata.Histogram[float64]:
+				for _, p := range series.DataPoints {
+					sums[key(p.Attributes)] = p.Sum
+				}
+			}
+		}
+	}
+	return sums
+}
+
+func measure(t *testing.T, test func(*testing.T, context.Context, *sdkmetric.MeterProvider, sdkmetric.Reader)) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		reader := sdkmetric.NewManualReader()
+		provider := sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))
+		ctx, err := taskmetrics.WithProvider(ctx, provider)
+		require.NoError(t, err)
+		test(t, ctx, provider, reader)
+	})
+}
+
+func sleep(ctx context.Context) error { return task.Sleep(ctx, 2*time.Second) }
+
+func TestOutcomesAndDurations(t *testing.T) {
+	measure(t, func(t *testing.T, ctx context.Context, _ *sdkmetric.MeterProvider, reader sdkmetric.Reader) {
+		task.AllTry(ctx,
+			task.NewVoid("a", sleep), task.NewVoid("a", sleep), task.NewVoid("a", sleep).Timeout(time.Second),
+			task.NewVoid("b", func(context.Context) error { return errors.New("no") }))
+		task.NewVoid("c", func(context.Context) error { panic("bug") }).AwaitTry(ctx)
+		over, stop := context.WithCancel(ctx)
+		stop()
+		task.NewVoid("d", sleep).AwaitTry(over)
+
+		assert.Subset(t, collect(reader), map[string]float64{
+			"task.ended task.name=a,task.outcome=ok":                                   2,
+			"task.duration task.name=a,task.outcome=ok":                                4,
+			"task.duration error.type=timeout,task.name=a,task.outcome=timeout":        1,
+			"task.ended error.type=*errors.errorString,task.name=b,task.outcome=error": 1,
+			"task.ended error.type=panic,task.name=c,task.outcome=panic":               1,
+			"task.ended task.name=d,task.outcome=canceled":                             1,
+		})
+	})
+}
+
+func TestQueues(t *testing.T) {
+	measure(t, func(t *testing.T, ctx context.Context, provider *sdkmetric.MeterProvider, reader sdkmetric.Reader) {
+		serial, s := executor.NewSerial("ui"), task.NewScope(ctx, func(string, error) {}, task.Limit(2), task.Backlog(9))
+		_, err := taskmetrics.ObserveExecutor(provider, serial)
+		require.NoError(t, err)
+		registration, err := taskmetrics.ObserveScope(provider, "jobs", s)
+		require.NoError(t, err)
+		for range 5 {
+			task.NewVoid("job", func(context.Context) error { time.Sleep(time.Second); return nil }).On(serial).Start(s)
+		}
+		synctest.Wait()
+		assert.Subset(t, collect(reader), map[string]float64{
+			"task.executor.depth task.executor.name=ui,task.state=running": 1,
+			"task.executor.depth task.executor.name=ui,task.state=queued":  1,
+			"task.scope.depth task.scope.name=jobs,task.state=running":     2,
+			"task.scope.depth task.scope.name=jobs,task.state=queued":      3,
+		})
+		require.NoError(t, s.Wait(ctx))
+		require.NoError(t, registration.Unregister())
+		sums := collect(reader)
+		assert.InDelta(t, 0+1+2+3+4, sums["task.queue.duration task.executor.name=ui,task.name=job"], 0)
+		assert.NotContains(t, sums, "task.scope.depth task.scope.name=jobs,task.state=queued")
+	})
+}
+
+func ExampleWithProvider() {
+	reader := sdkmetric.NewManualReader()
+	ctx, err := taskmetrics.WithProvider(context.Background(), sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)))
+	if err != nil {
+		panic(err)
+	}
+	_, _ = task.NewVoid("load", func(context.Context) error { return nil }).Await(ctx)
+
+	fmt.Println(collect(reader)["task.ended task.name=load,task.outcome=ok"])
+	// Output: 1
+}
