@@ -31,6 +31,11 @@ linters:
       - path: _test\.go|testkit
         linters: [revive]
         text: context-as-argument
+      # bodyclose takes a Task[*http.Response] for a response.
+      - path: task/taskhttp/
+        linters: [bodyclose]
+      - source: taskhttp\.Request
+        linters: [bodyclose]
 
 formatters:
   enable:

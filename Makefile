@@ -21,10 +21,12 @@ test:
 	go test -tags purego ./...
 	go -C bench test -race ./...
 	go -C examples/gateway test -race ./...
+	go -C cmd/taskvet test -race ./...
+	go -C internal/release test -count 1 ./...
 
 # Needs chromium on the PATH.
 browser:
-	go -C internal/browser test ./...
+	go -C internal/browser test . $(ARGS)
 
 # Builds Jaeger, which takes some minutes the first time.
 integration:
@@ -46,6 +48,8 @@ lint:
 	$(call each,go mod tidy -diff)
 	$(call each,$(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...)
 	$(GOLANGCI_LINT) run --build-tags purego ./internal/gls
+	go -C cmd/taskvet build -o $(CURDIR)/bin/taskvet .
+	$(call each,$(CURDIR)/bin/taskvet -test=false ./...) # the tests misuse the library on purpose
 
 vet:
 	$(call each,go vet ./...)

@@ -42,7 +42,7 @@ type Context struct {
 // which of two came first.
 type inputs struct {
 	deadline time.Time // zero if none
-	expired  reason   // zero unless the deadline is before the parent's
+	expired  reason    // zero unless the deadline is before the parent's
 	tokens   []Token
 
 	timer *time.Timer   // guarded by Context.mu, as is stops

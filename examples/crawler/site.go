@@ -23,7 +23,7 @@ func newSite(size int) http.Handler {
 			http.Error(w, "warming up", http.StatusServiceUnavailable)
 			return
 		}
-		fmt.Fprintf(w, `<a href="%d">left</a> <a href="/page/%d#top">right</a> <a href="0">home</a> <a href="missing">old</a>`, //nolint:gosec // numbers
+		fmt.Fprintf(w, `<a href="%d">left</a> <a href="/page/%d#top">right</a> <a href="0">home</a> <a href="missing">old</a>`,
 			(2*n+1)%size, (2*n+2)%size)
 	})
 	return mux

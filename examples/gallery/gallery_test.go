@@ -79,7 +79,7 @@ func lock(ctx context.Context, l locker) (unlock func()) {
 func concurrently(ctx context.Context, bodies ...func(context.Context) error) error {
 	tasks := make([]task.Joinable, len(bodies))
 	for i, body := range bodies {
-		tasks[i] = task.NewVoid(string(rune('A'+i)), body) //nolint:gosec // a few
+		tasks[i] = task.NewVoid(string(rune('A'+i)), body)
 	}
 	return task.Join(ctx, tasks...)
 }

@@ -254,8 +254,12 @@ func TestSIGTERMSaysHowManyJobsWereCutOff(t *testing.T) {
 		"accepted=3 written=3 failed=0 cut_off=0": {"-grace=1m"},
 		"accepted=3 written=0 failed=0 cut_off=3": {"-grace=1ms", "-backends=" + stalled.URL},
 	} {
-		child, lines := spawn(t, "gateway", append(args, "-addr=127.0.0.1:0", "-timeout=1h")...)
+		child, lines := spawn(t, "gateway", append(args, "-addr=127.0.0.1:0", "-debug=127.0.0.1:0", "-timeout=1h")...)
+		_, debug, _ := strings.Cut(nextLine(t, lines), "see=")
 		_, page, _ := strings.Cut(nextLine(t, lines), "try=")
+		_, tasks, err := fetch(t.Context(), stalled.Client(), debug)
+		require.NoError(t, err)
+		assert.Contains(t, tasks, "live tasks")
 		for range 3 {
 			status, _, err := fetch(t.Context(), stalled.Client(), page)
 			require.NoError(t, err)

@@ -6,6 +6,9 @@
 //
 // Both hand an audit record to a scope that lives as long as the server. On SIGTERM
 // or Ctrl-C it finishes what it can, and says how many records it cut off.
+//
+// Its live tasks are at /debug/tasks, on an address of their own. If
+// OTEL_EXPORTER_OTLP_ENDPOINT is set, it sends spans and metrics there, over HTTP.
 package main
 
 import (
@@ -28,6 +31,7 @@ import (
 
 type config struct {
 	addr, backendsURL   string
+	debugAddr           string
 	timeout, hedgeDelay time.Duration
 	grace               time.Duration
 	backends            *backends
@@ -36,6 +40,7 @@ type config struct {
 func main() {
 	c := config{backends: &backends{latency: 2 * time.Millisecond, slowMirror: 100 * time.Millisecond, blobSize: 4 << 20}}
 	flag.StringVar(&c.addr, "addr", "127.0.0.1:8080", "listen on this address")
+	flag.StringVar(&c.debugAddr, "debug", "127.0.0.1:8081", "serve the page of live tasks on this address")
 	flag.StringVar(&c.backendsURL, "backends", "", "use the backends at this `URL`, and start none")
 	flag.DurationVar(&c.timeout, "timeout", 200*time.Millisecond, "limit each attempt at a call")
 	flag.DurationVar(&c.hedgeDelay, "hedge", 10*time.Millisecond, "ask another mirror after this long")
@@ -45,7 +50,7 @@ func main() {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := run(ctx, c); err != nil {
+	if err := runObserved(ctx, c); err != nil {
 		slog.Error("gateway stopped", "error", err)
 		os.Exit(1)
 	}

@@ -48,7 +48,7 @@ func count(n int, read *atomic.Int64) ints {
 }
 
 func upTo(n int) (numbers []int) {
-	for i := range count(n, nil) {
+	for i := range count(n, nil) { //nolint:errcheck // only the items matter here
 		numbers = append(numbers, i)
 	}
 	return numbers

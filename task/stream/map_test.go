@@ -85,7 +85,7 @@ func TestACallsPanicIsRaisedInOrder(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		var got []int
 		result := task.NewVoid("loop", func(ctx context.Context) error {
-			for i := range stream.Map(ctx, "m", 3, count(-1, nil), func(ctx context.Context, i int) (int, error) {
+			for i := range stream.Map(ctx, "m", 3, count(-1, nil), func(ctx context.Context, i int) (int, error) { //nolint:errcheck // only the items matter here
 				if i == 1 {
 					panic("boom")
 				}
@@ -123,7 +123,7 @@ func TestAResultsContextLivesUntilTheLoopIsDoneWithItOrItsKeepIsReleased(t *test
 			for _, ending := range []string{"end", "failure", "break"} {
 				var first context.Context
 				release := func() {}
-				for made := range stream.Map(ctx, "m", 2, count(2, nil), func(ctx context.Context, i int) (context.Context, error) {
+				for made := range stream.Map(ctx, "m", 2, count(2, nil), func(ctx context.Context, i int) (context.Context, error) { //nolint:errcheck // only the items matter here
 					if i == 0 && keep {
 						release = task.Keep(ctx)
 					}

@@ -77,7 +77,7 @@ func TestLeavingTheLoopCancelsAndJoinsEveryStageUpstream(t *testing.T) {
 				result := task.AllTry(ctx, task.NewVoid("loop", func(ctx context.Context) error {
 					defer func() { assert.True(t, unwound.Load()) }()
 					source := stalling(ctx, 1, func() error { unwound.Store(true); return nil })
-					for range through(ctx, through(ctx, source, ignore), ignore) {
+					for range through(ctx, through(ctx, source, ignore), ignore) { //nolint:errcheck // only the items matter here
 						require.NoError(t, task.Sleep(ctx, time.Second))
 						leave()
 						break
@@ -103,7 +103,7 @@ func TestLeavingTheLoopReachesAnIdleChannelOrPipe(t *testing.T) {
 			}
 		}), func(i int) bool { return i == 0 })
 		for _, source := range []ints{stream.FromChan(ctx, ch), piped, rare} {
-			for range through(ctx, source, ignore) {
+			for range through(ctx, source, ignore) { //nolint:errcheck // only the items matter here
 				require.NoError(t, task.Sleep(ctx, time.Second))
 				break
 			}
@@ -120,7 +120,7 @@ func TestAnErrorWhileUnwindingIsNotLost(t *testing.T) {
 		assert.Equal(t, []error{errBoom, errOther}, multierr.Errors(err))
 		assert.Empty(t, logs.Entries())
 
-		for range s {
+		for range s { //nolint:errcheck // only the items matter here
 			break
 		}
 		require.Len(t, logs.Entries(), 1)
@@ -128,7 +128,7 @@ func TestAnErrorWhileUnwindingIsNotLost(t *testing.T) {
 
 		s = through(ctx, stalling(ctx, 1, func() error { panic("boom") }), ignore)
 		assert.Panics(t, func() {
-			for range s {
+			for range s { //nolint:errcheck // only the items matter here
 				break
 			}
 		})
@@ -140,7 +140,7 @@ func TestEveryValueIsDeliveredOrDiscarded(t *testing.T) {
 		for stopAfter := range 6 {
 			var read, accounted atomic.Int64
 			discard := func(int) { accounted.Add(1) }
-			for i := range through(ctx, through(ctx, count(-1, &read), discard), discard) {
+			for i := range through(ctx, through(ctx, count(-1, &read), discard), discard) { //nolint:errcheck // only the items matter here
 				accounted.Add(1)
 				if require.NoError(t, task.Sleep(ctx, time.Duration(stopAfter%2))); i == stopAfter {
 					break
@@ -218,7 +218,7 @@ func TestGenerateRunsOnlyWhileTheLoopWaits(t *testing.T) {
 	for readAhead, want := range []string{"make0 use0 make1 use1 make2 use2", "make0 make1 use0 make2 use1 use2", "make0 make1 make2 use0 use1 use2"} {
 		everywhere(t, func(t *testing.T, ctx context.Context) {
 			var events testkit.Journal
-			for i := range stream.Generate(ctx, "g", func(_ context.Context, yield func(int) error) (err error) {
+			for i := range stream.Generate(ctx, "g", func(_ context.Context, yield func(int) error) (err error) { //nolint:errcheck // only the items matter here
 				for i := 0; i < 3 && err == nil; i++ {
 					events.Add(fmt.Sprint("make", i))
 					err = yield(i)
@@ -256,7 +256,7 @@ func TestAPipeWhoseLoopIsLeftLosesNothing(t *testing.T) {
 		if closeFirst {
 			w.Close(errBoom)
 		}
-		for range s {
+		for range s { //nolint:errcheck // only the items matter here
 			break
 		}
 		w.Close(map[bool]error{true: stream.ErrClosed, false: errors.Join(stream.ErrClosed, errBoom)}[closeFirst])
@@ -278,7 +278,7 @@ func TestCompletedYieldsInFinishingOrderAndDiscardsTheRest(t *testing.T) {
 		assert.Same(t, errBoom, err)
 
 		first, second, third := after(1, nil), after(2, nil), after(9, nil)
-		for range stream.Completed(ctx, first, second, third) {
+		for range stream.Completed(ctx, first, second, third) { //nolint:errcheck // only the items matter here
 			require.NoError(t, task.Sleep(ctx, 2*time.Second))
 			break
 		}
@@ -372,7 +372,7 @@ func TestABacklogCannotDefeatAStreamsTimeout(t *testing.T) {
 			serial, start := executor.NewSerial("serial"), time.Now()
 			backlog := task.NewScope(ctx, func(string, error) {})
 			task.NewVoid("loop", func(ctx context.Context) error {
-				for range through(ctx, stream.Concat(count(1, nil), stream.FromChan[int](ctx, nil)), ignore) {
+				for range through(ctx, stream.Concat(count(1, nil), stream.FromChan[int](ctx, nil)), ignore) { //nolint:errcheck // only the items matter here
 					for range 4000 {
 						backlog.Go("t", func(context.Context) error { time.Sleep(time.Millisecond); return nil })
 					}
@@ -399,7 +399,7 @@ func TestAStreamThatIsReadForOneItemIsNoPartOfThePipeline(t *testing.T) {
 		everywhere(t, func(t *testing.T, ctx context.Context) {
 			logs := testkit.Logs(t)
 			assert.NoError(t, run(ctx, func(ctx context.Context) {
-				for range stalling(ctx, 1, func() error { return errOther }) {
+				for range stalling(ctx, 1, func() error { return errOther }) { //nolint:errcheck // only the items matter here
 					break
 				}
 			}), name)

@@ -63,7 +63,7 @@ func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewEncoder(w).Encode(m.Snapshot())
 	case "text":
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		_, _ = io.WriteString(w, m.Snapshot().text(filter)) //nolint:gosec // plain text
+		_, _ = io.WriteString(w, m.Snapshot().text(filter))
 	case "html", "":
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		w.Header().Set("Content-Security-Policy", policy())

@@ -74,7 +74,7 @@ func (s *sender) attempt(ctx context.Context) (*http.Response, error) {
 	sent := false
 	err = task.Blocking(ctx, func() (err error) {
 		sent = true
-		if resp, err = s.client.Do(req); err != nil { //nolint:bodyclose,gosec // the caller's body, and the caller's URL
+		if resp, err = s.client.Do(req); err != nil {
 			return err
 		}
 		return s.check(resp)

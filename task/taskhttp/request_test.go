@@ -333,7 +333,7 @@ func TestAStreamedResponseOutlivesALaterFailureAndTheLoop(t *testing.T) {
 		responses, err := stream.Collect(ctx, stream.Map(ctx, "get", 2, stream.FromSlice(ctx, []string{"/", "/bad"}),
 			func(ctx context.Context, path string) (*http.Response, error) { return s.get(t, path).Await(ctx) }))
 		require.Error(t, err)
-		for resp := range stream.Completed(ctx, s.get(t, "/"), s.get(t, "/")) {
+		for resp := range stream.Completed(ctx, s.get(t, "/"), s.get(t, "/")) { //nolint:errcheck // only the items matter here
 			responses = append(responses, resp)
 			break
 		}

@@ -73,7 +73,7 @@ func retryAfter(header http.Header) (time.Duration, bool) {
 
 	// Too large a number gives the largest of 32 bits, which a Duration can hold.
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
-		return time.Duration(seconds) * time.Second, true //nolint:gosec // see above
+		return time.Duration(seconds) * time.Second, true
 	}
 	then, err := http.ParseTime(value)
 	if err != nil {

@@ -88,7 +88,7 @@ func (f *Flight[K, V]) join(site *promise.Site, name string, key K, fn func(cont
 		f.runs = make(map[K]*run[K, V])
 	}
 	r = &run[K, V]{flight: f, key: key}
-	if key == key { //nolint:gocritic,staticcheck // a NaN could never be found or deleted again
+	if key == key { //nolint:gocritic // a NaN could never be found or deleted again
 		f.runs[key] = r
 	}
 	r.start(site, name, fn)

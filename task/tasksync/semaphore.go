@@ -53,7 +53,7 @@ func count(call string, n int64) uint64 {
 	if n < 0 {
 		panicNegative(call, n)
 	}
-	return uint64(n) //nolint:gosec // checked above
+	return uint64(n)
 }
 
 func panicNegative(call string, n int64) { panic(fmt.Sprintf("tasksync: %s of %d", call, n)) }

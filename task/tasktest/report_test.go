@@ -121,7 +121,7 @@ var brokenTests = map[string]struct {
 	},
 	"drift and fail":    {explored(drifting(true)), []string{`not deterministic.*the replay may pass`}},
 	"drift and exhaust": {explored(drifting(false), tasktest.Exhaustive(1)), []string{`not deterministic`, `cannot be exhausted`}},
-	"too many": {explored(func(t *testing.T, ctx context.Context) {
+	"too many": {explored(func(_ *testing.T, ctx context.Context) {
 		_ = task.Join(ctx, void("a", safepoint.Check), void("b", safepoint.Check))
 	}, tasktest.Exhaustive(2), tasktest.Runs(3)), []string{`more than 3 schedules`}},
 	"nothing to inject": {

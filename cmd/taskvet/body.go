@@ -1,0 +1,77 @@
+package main
+
+import (
+	"go/ast"
+	"go/types"
+	"slices"
+)
+
+var (
+	maps       = []string{"task.Map", "task.MapTry", "task/stream.Map", "task/stream.MapUnordered"}
+	bodyTakers = slices.Concat(maps, []string{
+		"task.New", "task.NewVoid", "task.Scoped", "task.Defer", "task.Scope.Go", "task.Scope.Submit", "task.Scope.TrySubmit",
+		"task/stream.Generate", "task/tasksync.Flight.Do", "task/tasksync.Lazy.Get",
+	})
+)
+
+// A body is a function that cotask runs, with what can be seen of how it is run.
+type body struct {
+	fn, block cursor
+	signature *ast.FuncType
+	ctx       types.Object // its own; nil if it has no name
+	modifiers []*ast.CallExpr
+	owner     *ast.CallExpr // what runs it; nil if that is out of sight
+}
+
+// bodyOf returns the body that call is given, if it is a literal or is declared in this package.
+func (c *checker) bodyOf(cur cursor, call *ast.CallExpr) (b body, found bool) {
+	if !c.calls(call, bodyTakers...) {
+		return b, false
+	}
+	for _, arg := range call.Args {
+		fn, ok := c.declaration(c.object(arg))
+		if _, literal := arg.(*ast.FuncLit); literal {
+			fn, ok = cur.Child(arg), true
+		}
+		if !ok {
+			continue
+		}
+		signature, block := partsOf(fn)
+		if params := signature.Params.List; len(params) > 0 && c.isContext(params[0].Type) {
+			b = body{fn: fn, block: fn.Child(block), signature: signature, owner: call}
+			if len(params[0].Names) > 0 {
+				b.ctx = c.object(params[0].Names[0])
+			}
+			if c.calls(call, constructors...) {
+				b.modifiers, b.owner = c.follow(cur)
+			}
+			return b, true
+		}
+	}
+	return b, false
+}
+
+func (c *checker) isContext(e ast.Expr) bool { return typeName(c.info.TypeOf(e)) == "context.Context" }
+
+// follow finds a new task's modifiers and owner, through a variable or a slice.
+func (c *checker) follow(made cursor) ([]*ast.CallExpr, *ast.CallExpr) {
+	end, modifiers := c.modified(made)
+	owner, v := c.ownerOf(end), c.declaredBy(end)
+	if c.calls(end.Parent().Node(), "append") {
+		v = c.object(assignedTo(end.Parent()))
+	} else if slices.ContainsFunc(c.uses[v], isAssigned) {
+		return modifiers, nil
+	}
+	for _, use := range c.uses[v] {
+		end, more := c.modified(use)
+		if modifiers = append(modifiers, more...); owner == nil {
+			owner = c.ownerOf(end)
+		}
+	}
+	return modifiers, owner
+}
+
+// ownedBy reports whether b's owner is in sight, and is one of the names.
+func (c *checker) ownedBy(b body, names ...string) bool {
+	return b.owner != nil && c.calls(b.owner, names...)
+}

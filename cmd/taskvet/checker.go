@@ -1,0 +1,211 @@
+package main
+
+import (
+	"fmt"
+	"go/ast"
+	"go/token"
+	"go/types"
+	"iter"
+	"slices"
+	"strings"
+
+	"golang.org/x/tools/go/analysis"
+	"golang.org/x/tools/go/analysis/passes/inspect"
+	"golang.org/x/tools/go/ast/inspector"
+	"golang.org/x/tools/go/types/typeutil"
+)
+
+const module = "github.com/cotask/cotask/"
+
+type cursor = inspector.Cursor
+
+// A checker has what the checks need to know of one package.
+type checker struct {
+	pass      *analysis.Pass
+	info      *types.Info
+	root      cursor
+	defs      map[types.Object]cursor
+	uses      map[types.Object][]cursor // in source order
+	reported  map[token.Pos]bool
+	ignoredAt map[token.Position]bool // by file and line
+}
+
+func newChecker(pass *analysis.Pass) *checker {
+	c := &checker{
+		pass: pass, info: pass.TypesInfo, root: pass.ResultOf[inspect.Analyzer].(*inspector.Inspector).Root(),
+		defs: map[types.Object]cursor{}, uses: map[types.Object][]cursor{},
+		reported: map[token.Pos]bool{}, ignoredAt: map[token.Position]bool{},
+	}
+	for cur, id := range nodes[*ast.Ident](c.root, true) {
+		if obj := c.info.Defs[id]; obj != nil {
+			c.defs[obj] = cur
+		} else if obj := c.info.Uses[id]; obj != nil {
+			c.uses[obj] = append(c.uses[obj], cur)
+		}
+	}
+	for _, file := range pass.Files {
+		for _, group := range file.Comments {
+			for _, comment := range group.List {
+				if strings.HasPrefix(comment.Text, "//taskvet:ignore") {
+					c.ignoredAt[c.line(comment)] = true
+				}
+			}
+		}
+	}
+	return c
+}
+
+func (c *checker) line(n ast.Node) token.Position {
+	at := c.pass.Fset.Position(n.Pos())
+	return token.Position{Filename: at.Filename, Line: at.Line}
+}
+
+func (c *checker) report(n ast.Node, fixes []analysis.SuggestedFix, format string, args ...any) {
+	if !c.reported[n.Pos()] && !c.ignoredAt[c.line(n)] {
+		c.reported[n.Pos()] = true // a named function may be the body of several tasks
+		c.pass.Report(analysis.Diagnostic{Pos: n.Pos(), End: n.End(), Message: fmt.Sprintf(format, args...), SuggestedFixes: fixes})
+	}
+}
+
+// nodes yields those of type N from root down. Unless deep, it keeps out of function
+// literals, which may run anywhere.
+func nodes[N ast.Node](root cursor, deep bool) iter.Seq2[cursor, N] {
+	return func(yield func(cursor, N) bool) {
+		more := true
+		root.Inspect(nil, func(cur cursor) bool {
+			if n, ok := cur.Node().(N); ok && more {
+				more = yield(cur, n)
+			}
+			return more && (deep || !is[*ast.FuncLit](cur))
+		})
+	}
+}
+
+func is[N ast.Node](cur cursor) bool {
+	_, ok := cur.Node().(N)
+	return ok
+}
+
+// callee names what n calls, as in "time.Sleep" or "task.Task.Await", or is empty.
+// cotask's own packages are named from the module's root.
+func (c *checker) callee(n ast.Node) string {
+	call, ok := n.(*ast.CallExpr)
+	if !ok {
+		return ""
+	}
+	switch fn := typeutil.Callee(c.info, call).(type) {
+	case *types.Builtin:
+		return fn.Name()
+	case *types.Func:
+		if recv := fn.Signature().Recv(); recv != nil {
+			return typeName(recv.Type()) + "." + fn.Name()
+		}
+		return qualified(fn)
+	}
+	return ""
+}
+
+func (c *checker) calls(n ast.Node, names ...string) bool { return slices.Contains(names, c.callee(n)) }
+
+// callsWithin reports whether anything from root down calls one of the names.
+func (c *checker) callsWithin(root cursor, names ...string) bool {
+	for _, call := range nodes[*ast.CallExpr](root, true) {
+		if c.calls(call, names...) {
+			return true
+		}
+	}
+	return false
+}
+
+// typeName names t, or what it points to.
+func typeName(t types.Type) string {
+	if pointer, ok := types.Unalias(t).(*types.Pointer); ok {
+		t = pointer.Elem()
+	}
+	if named, ok := types.Unalias(t).(*types.Named); ok {
+		return qualified(named.Obj())
+	}
+	return ""
+}
+
+func qualified(obj types.Object) string {
+	if obj.Pkg() == nil {
+		return obj.Name()
+	}
+	return strings.TrimPrefix(obj.Pkg().Path(), module) + "." + obj.Name()
+}
+
+// object returns what n names, if it is an identifier.
+func (c *checker) object(n ast.Node) types.Object {
+	if id, ok := n.(*ast.Ident); ok {
+		return c.info.ObjectOf(id)
+	}
+	return nil
+}
+
+// receiverOf returns the call of which cur is the receiver.
+func receiverOf(cur cursor) (cursor, bool) {
+	if selector, ok := cur.Parent().Node().(*ast.SelectorExpr); ok {
+		call, ok := cur.Parent().Parent().Node().(*ast.CallExpr)
+		return cur.Parent().Parent(), ok && call.Fun == selector
+	}
+	return cur, false
+}
+
+// assignedTo returns the expression on the left of cur, in an assignment or declaration.
+func assignedTo(cur cursor) ast.Node {
+	_, i := cur.ParentEdge()
+	switch parent := cur.Parent().Node().(type) {
+	case *ast.AssignStmt:
+		if i < len(parent.Rhs) && parent.Rhs[i] == cur.Node() {
+			return parent.Lhs[i]
+		}
+	case *ast.ValueSpec:
+		return parent.Names[i]
+	}
+	return nil
+}
+
+// declaredBy returns the local variable that is declared with cur as its value.
+func (c *checker) declaredBy(cur cursor) types.Object {
+	id, _ := assignedTo(cur).(*ast.Ident)
+	if v, ok := c.info.Defs[id].(*types.Var); ok && v.Kind() == types.LocalVar && v.Name() != "_" {
+		return v
+	}
+	return nil
+}
+
+// dropped reports whether cur is a statement of its own, or is assigned to the blank identifier.
+func dropped(cur cursor) bool {
+	id, _ := assignedTo(cur).(*ast.Ident)
+	return is[*ast.ExprStmt](cur.Parent()) || id != nil && id.Name == "_"
+}
+
+// enclosingFunc returns the innermost function around cur.
+func enclosingFunc(cur cursor) cursor {
+	for fn := range cur.Enclosing((*ast.FuncLit)(nil), (*ast.FuncDecl)(nil)) {
+		return fn
+	}
+	return cur
+}
+
+// partsOf returns the signature and the block of a function literal or declaration.
+func partsOf(fn cursor) (*ast.FuncType, *ast.BlockStmt) {
+	switch fn := fn.Node().(type) {
+	case *ast.FuncLit:
+		return fn.Type, fn.Body
+	case *ast.FuncDecl:
+		return fn.Type, fn.Body
+	}
+	return nil, nil
+}
+
+// declaration returns that of a function in this package, if it has a block.
+func (c *checker) declaration(obj types.Object) (cursor, bool) {
+	name, ok := c.defs[obj]
+	if !ok || !is[*ast.FuncDecl](name.Parent()) {
+		return name, false
+	}
+	_, block := partsOf(name.Parent())
+	return name.Parent(), block != nil
+}

@@ -1,0 +1,112 @@
+// Package release_test checks what a newcomer meets first: the manual, and installing.
+package release_test
+
+import (
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	_ "golang.org/x/sync/errgroup" // for the snippets, as are the next
+
+	_ "github.com/cotask/cotask/task/taskmetrics"
+)
+
+const (
+	module = "github.com/cotask/cotask"
+	root   = "../.."
+)
+
+// run returns the output of a command that must succeed.
+func run(t *testing.T, dir string, env []string, command ...string) string {
+	t.Helper()
+	out, err := try(t, dir, env, command...)
+	require.NoError(t, err, "%s\n%s", command, out)
+	return out
+}
+
+func try(t *testing.T, dir string, env []string, command ...string) (string, error) {
+	cmd := exec.CommandContext(t.Context(), command[0], command[1:]...) //nolint:gosec // the tests' own
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Environ(), env...)
+	out, err := cmd.CombinedOutput()
+	return strings.TrimSpace(string(out)), err
+}
+
+func read(t *testing.T, name string) string {
+	text, err := os.ReadFile(name) //nolint:gosec // in the checkout
+	require.NoError(t, err)
+	return string(text)
+}
+
+func write(t *testing.T, name, text string) string {
+	require.NoError(t, os.MkdirAll(filepath.Dir(name), 0o700))
+	require.NoError(t, os.WriteFile(name, []byte(text), 0o600))
+	return name
+}
+
+func pages(t *testing.T) []string {
+	top, _ := filepath.Glob(root + "/*.md")
+	docs, _ := filepath.Glob(root + "/docs/*.md")
+	require.NotEmpty(t, docs)
+	return append(top, docs...)
+}
+
+var goBlock = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
+
+// withImports makes a file of declarations, which may use any of the packages.
+func withImports(t *testing.T, declarations string, packages []string) string {
+	file, err := parser.ParseFile(token.NewFileSet(), "", "package snippet\n"+declarations, 0)
+	require.NoError(t, err)
+	var source strings.Builder
+	source.WriteString("package snippet\n")
+	for _, pkg := range packages {
+		if slices.ContainsFunc(file.Unresolved, func(id *ast.Ident) bool { return id.Name == path.Base(pkg) }) {
+			fmt.Fprintf(&source, "import %q\n", pkg)
+		}
+	}
+	return source.String() + declarations
+}
+
+// A snippet is a whole program, or declarations that share a package with the rest of their page.
+func TestSnippetsCompile(t *testing.T) {
+	packages := append(strings.Fields(run(t, root, nil, "go", "list", "./task/...", "./promise", "./cancel", "./executor", "./safepoint", "./trycontainer")),
+		"context", "database/sql", "errors", "fmt", "io", "iter", "log/slog", "net", "net/http", "os", "os/exec", "os/signal", "runtime", "sync", "syscall", "testing", "time",
+		"github.com/stretchr/testify/assert", "go.opentelemetry.io/otel", "golang.org/x/sync/errgroup")
+	for _, page := range pages(t) {
+		t.Run(filepath.Base(page), func(t *testing.T) {
+			dir, declarations := t.TempDir(), ""
+			for _, block := range goBlock.FindAllStringSubmatch(read(t, page), -1) {
+				if strings.HasPrefix(block[1], "package ") {
+					run(t, ".", nil, "go", "vet", write(t, dir+"/main.go", block[1]))
+				} else {
+					declarations += block[1]
+				}
+			}
+			if declarations != "" {
+				run(t, ".", nil, "go", "vet", write(t, dir+"/page.go", withImports(t, declarations, packages)),
+					write(t, dir+"/assumed.go", read(t, "testdata/assumed.go")))
+			}
+		})
+	}
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	link := regexp.MustCompile(`\]\(([^)#:]+)[)#]`)
+	for _, page := range pages(t) {
+		for _, target := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(read(t, page), ""), -1) {
+			_, err := os.Stat(filepath.Join(filepath.Dir(page), target[1]))
+			assert.NoError(t, err, "in %s", page)
+		}
+	}
+}
