@@ -102,9 +102,9 @@ func TestSnippetsCompile(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([^)#:]+)[)#]`)
+	link, code := regexp.MustCompile(`\]\(([^)#:]+)[)#]`), regexp.MustCompile("`+[^`]*`+")
 	for _, page := range pages(t) {
-		for _, target := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(read(t, page), ""), -1) {
+		for _, target := range link.FindAllStringSubmatch(code.ReplaceAllString(read(t, page), ""), -1) {
 			_, err := os.Stat(filepath.Join(filepath.Dir(page), target[1]))
 			assert.NoError(t, err, "in %s", page)
 		}
