@@ -39,12 +39,8 @@ func ExampleAll() {
 }
 
 func ExampleAllTry() {
-	for _, result := range task.AllTry(context.Background(), mirror("up", 0), mirrorThatIsDown()) {
-		fmt.Println(result.Err())
-	}
-	// Output:
-	// <nil>
-	// connection refused
+	fmt.Println(task.AllTry(context.Background(), mirror("up", 0), mirrorThatIsDown()))
+	// Output: [up error: connection refused]
 }
 
 func ExampleMap() {

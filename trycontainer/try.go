@@ -2,6 +2,7 @@ package trycontainer
 
 import (
 	"errors"
+	"fmt"
 	"runtime"
 )
 
@@ -65,6 +66,14 @@ func (t Try[T]) Err() error {
 		return state.error
 	}
 	return t.state
+}
+
+// String returns the value as fmt prints it, or else the error.
+func (t Try[T]) String() string {
+	if err := t.Err(); err != nil {
+		return fmt.Sprint("error: ", err)
+	}
+	return fmt.Sprint(t.value)
 }
 
 // ValueOr returns the value, or fallback if t is empty or holds an error.

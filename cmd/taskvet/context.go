@@ -53,10 +53,10 @@ func shadow(b body, name string) []analysis.SuggestedFix {
 
 // checkKeep reports a body whose result will be cut off when its context ends.
 func (c *checker) checkKeep(b body) {
-	result := typeName(c.info.TypeOf(b.signature.Results.List[0].Type))
+	result := openResult(c.info.TypeOf(b.signature.Results.List[0].Type))
 	derived := c.ownedBy(b, slices.Concat(combinators, maps, []string{"task.Task.Start"})...) ||
 		slices.ContainsFunc(b.modifiers, func(m *ast.CallExpr) bool { return c.calls(m, "task.Task.Timeout", "task.Task.CancelOn") })
-	if !derived || !slices.Contains([]string{"net/http.Response", "database/sql.Rows", "database/sql.Tx"}, result) {
+	if !derived || result == "" {
 		return
 	}
 	for _, selector := range nodes[*ast.SelectorExpr](b.block, true) {
@@ -68,7 +68,7 @@ func (c *checker) checkKeep(b body) {
 	for _, use := range c.uses[b.ctx] {
 		switch name := c.callee(use.Parent().Node()); {
 		case name == "net/http.NewRequestWithContext" || name == "net/http.Request.WithContext" ||
-			strings.HasPrefix(name, "database/sql.") && (strings.HasSuffix(name, ".QueryContext") || strings.HasSuffix(name, ".BeginTx")):
+			strings.HasPrefix(name, "database/sql.") && (strings.HasSuffix(name, ".QueryContext") || strings.HasSuffix(name, ".QueryRowContext") || strings.HasSuffix(name, ".BeginTx")):
 			tied = use.Parent().Node()
 		case !strings.HasPrefix(name, "database/sql."):
 			return // whatever has the context may call Keep
@@ -77,6 +77,25 @@ func (c *checker) checkKeep(b body) {
 	if tied != nil && !c.mentionsHead(b) {
 		c.report(tied, nil, "the %s that this body returns is cut off when its context ends: call task.Keep", result[strings.Index(result, "/")+1:])
 	}
+}
+
+// openResult names the type that needs its context, if t is one or embeds one.
+func openResult(t types.Type) string {
+	candidates := []types.Type{t}
+	if wrapper, ok := t.Underlying().(*types.Struct); ok {
+		for field := range wrapper.Fields() {
+			if field.Embedded() {
+				candidates = append(candidates, field.Type())
+			}
+		}
+	}
+	for _, candidate := range candidates {
+		switch name := typeName(candidate); name {
+		case "net/http.Response", "database/sql.Rows", "database/sql.Row", "database/sql.Tx":
+			return name
+		}
+	}
+	return ""
 }
 
 // mentionsHead reports whether b may make a HEAD request, which has no body to lose.

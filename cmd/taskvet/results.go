@@ -14,6 +14,10 @@ func (c *checker) checkResult(cur cursor, call *ast.CallExpr) {
 		if is[*ast.ExprStmt](cur.Parent()) {
 			c.report(call, c.returnTheError(cur), "the error of %s is ignored, so a cancelled task goes on", name)
 		}
+	case "task/stream.Map", "task/stream.MapUnordered", "task/stream.Generate", "task/stream.Completed", "task/stream.Batch", "task/stream.Merge":
+		if dropped(cur) {
+			c.report(call, nil, "this stream never runs: range over it")
+		}
 	case "task.Keep":
 		if dropped(cur) || is[*ast.DeferStmt](cur.Parent()) {
 			c.report(call, nil, "the result of task.Keep is ignored, so it is never released")

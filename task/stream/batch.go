@@ -18,7 +18,7 @@ func Batch[T any](ctx context.Context, size int, maxWait time.Duration, in iter.
 	if size == 0 || size < 0 && maxWait <= 0 {
 		panic(fmt.Sprintf("stream: Batch with size %d and maxWait %v", size, maxWait))
 	}
-	return produce(ctx, "stream.Batch", 1, opts, func(ctx context.Context, out *producer[[]T]) error {
+	return stage(produce(ctx, "stream.Batch", 1, opts, func(ctx context.Context, out *producer[[]T]) error {
 		b := &batcher[T]{size: size, maxWait: maxWait, out: &out.buffer}
 		defer func() { b.flush(b.current()) }()
 		site, stop := out.watch(ctx)
@@ -27,7 +27,7 @@ func Batch[T any](ctx context.Context, size int, maxWait time.Duration, in iter.
 			b.add(item)
 			return out.awaitRoom(site, nil)
 		})
-	})
+	}), in)
 }
 
 type batcher[T any] struct {

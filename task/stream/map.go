@@ -49,10 +49,10 @@ func mapping[A, B any](ctx context.Context, call, name string, spec mapSpec[A, B
 	if spec.in == nil || spec.fn == nil {
 		panic(fmt.Sprintf("stream: %s for %q with a nil stream or function", call, name))
 	}
-	return produce(ctx, name, spec.limit, opts, func(ctx context.Context, out *producer[B]) error {
+	return stage(produce(ctx, name, spec.limit, opts, func(ctx context.Context, out *producer[B]) error {
 		m := &mapper[A, B]{mapSpec: spec, out: out, team: newTeam(promise.Locate(ctx)), failedAt: math.MaxInt}
 		return m.run()
-	})
+	}), spec.in)
 }
 
 // A mapper is one goroutine that reads the input, and workers that are started as

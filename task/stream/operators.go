@@ -10,7 +10,7 @@ import (
 // Merge returns the items of all the streams as they come. Each is read on a goroutine
 // of its own, and keeps its order. The first failure cancels the others.
 func Merge[T any](ctx context.Context, streams []iter.Seq2[T, error], opts ...Option[T]) iter.Seq2[T, error] {
-	return produce(ctx, "stream.Merge", max(len(streams), 1), opts, func(ctx context.Context, out *producer[T]) error {
+	return stage(produce(ctx, "stream.Merge", max(len(streams), 1), opts, func(ctx context.Context, out *producer[T]) error {
 		shared, cancelAll := cancellable(promise.Locate(ctx))
 		site, stop := out.watch(shared.Context())
 		defer stop()
@@ -29,12 +29,12 @@ func Merge[T any](ctx context.Context, streams []iter.Seq2[T, error], opts ...Op
 		}
 		t.join(cancelAll)
 		return t.result()
-	})
+	}), streams...)
 }
 
 // Concat returns the items of each stream in turn. An error ends it there.
 func Concat[T any](streams ...iter.Seq2[T, error]) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
+	return stage(func(yield func(T, error) bool) {
 		for _, in := range streams {
 			for item, err := range in {
 				if !yield(item, err) || err != nil {
@@ -42,13 +42,13 @@ func Concat[T any](streams ...iter.Seq2[T, error]) iter.Seq2[T, error] {
 				}
 			}
 		}
-	}
+	}, streams...)
 }
 
 // Filter returns the items of in for which keep returns true, and its error.
 // keep should release an item that it drops.
 func Filter[T any](in iter.Seq2[T, error], keep func(T) bool) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
+	return stage(func(yield func(T, error) bool) {
 		for item, err := range in {
 			if err == nil && !keep(item) {
 				continue
@@ -57,7 +57,7 @@ func Filter[T any](in iter.Seq2[T, error], keep func(T) bool) iter.Seq2[T, error
 				return
 			}
 		}
-	}
+	}, in)
 }
 
 // ForEach calls fn on each item of in, in turn, until one fails. It returns that
@@ -65,6 +65,7 @@ func Filter[T any](in iter.Seq2[T, error], keep func(T) bool) iter.Seq2[T, error
 // Cancelling ctx cancels the stream.
 func ForEach[T any](ctx context.Context, in iter.Seq2[T, error], fn func(context.Context, T) error) error {
 	if err := promise.SafePoint(ctx, OpNext); err != nil {
+		closeAll(in)
 		return err
 	}
 	return pull(ctx, in, func(item T) error {

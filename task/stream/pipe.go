@@ -27,7 +27,7 @@ type Writer[T any] struct {
 //
 // The stream can be ranged over once. It ends only when the Writer is closed or ctx is
 // cancelled. Whoever writes is not waited for when the loop is left, and learns of it
-// from Send.
+// from Send. The same holds if a stage of this package ends without having read it.
 func Pipe[T any](ctx context.Context, capacity int, opts ...Option[T]) (*Writer[T], iter.Seq2[T, error]) {
 	o := apply(opts)
 	if capacity >= 0 {
@@ -35,7 +35,7 @@ func Pipe[T any](ctx context.Context, capacity int, opts ...Option[T]) (*Writer[
 	}
 	w := &Writer[T]{ctx, tasksync.NewQueue[T](capacity)}
 	var used atomic.Bool
-	return w, func(yield func(T, error) bool) {
+	items := func(yield func(T, error) bool) {
 		if used.Swap(true) {
 			panic("stream: a Pipe can be ranged over only once")
 		}
@@ -55,6 +55,11 @@ func Pipe[T any](ctx context.Context, capacity int, opts ...Option[T]) (*Writer[
 			}
 		}
 	}
+	return w, closable(items, func() {
+		if !used.Swap(true) {
+			w.abandon(o.discard, false)
+		}
+	})
 }
 
 // An ending is what the queue of a pipe is closed with.

@@ -147,3 +147,14 @@ func TestUnreleasedKeep(t *testing.T) {
 		assert.Empty(t, r.after(0).Findings)
 	})
 }
+
+func TestLimitsCanBeChanged(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		ctx, strict := taskdebug.Limits{Keep: time.Second}.Watch(r.ctx)
+		release, err := task.New("open", func(ctx context.Context) (func(), error) { return task.Keep(ctx), nil }).Await(ctx)
+		require.NoError(t, err)
+		defer release()
+		assert.Empty(t, r.after(2*time.Second).Findings)
+		only(t, strict.Snapshot(), taskdebug.UnreleasedKeep)
+	})
+}

@@ -59,10 +59,13 @@ func (m *Monitor) branched(ctx context.Context, t promise.Info) (ended func()) {
 func (m *Monitor) push(ctx context.Context, t promise.Info, isBranch bool) {
 	now, s := m.now(), m.mine.Get()
 	var r *record
-	if s == nil {
+	switch {
+	case s == nil:
 		s = new(strand)
 		r = &s.first
-	} else {
+	case s.spare != nil:
+		r, s.spare = s.spare, nil
+	default:
 		r = new(record)
 	}
 	r.describe(ctx, t)
@@ -132,18 +135,21 @@ func (m *Monitor) finished(context.Context, promise.Info, error) {
 	s.mu.Unlock()
 
 	watch.stop()
-	switch {
-	case r.below == nil:
-		m.mine.Clear()
-		sh := m.shard(r.id)
-		sh.mu.Lock()
-		sh.strands.Remove(&s.node)
-		sh.mu.Unlock()
-		if r.executor != executor.Default() {
-			pprof.SetGoroutineLabels(r.ctx)
+	bound := r.executor != executor.Default()
+	if r.below != nil {
+		if bound {
+			labelGoroutine(r.below.ctx, r.below.name, r.below.labelID())
 		}
-	case r.executor != executor.Default():
-		labelGoroutine(r.below.ctx, r.below.name, r.below.labelID())
+		*r, s.spare = record{}, r
+		return
+	}
+	m.mine.Clear()
+	sh := m.shard(r.id)
+	sh.mu.Lock()
+	sh.strands.Remove(&s.node)
+	sh.mu.Unlock()
+	if bound {
+		pprof.SetGoroutineLabels(r.ctx)
 	}
 }
 

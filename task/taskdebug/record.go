@@ -14,6 +14,7 @@ import (
 type strand struct {
 	node  list.Node[strand] // guarded by its shard
 	first record
+	spare *record // a cleared one, which only the strand's goroutine knows of
 
 	mu        sync.Mutex // guards the rest, and the records
 	top       *record

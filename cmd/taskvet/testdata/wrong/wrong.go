@@ -11,6 +11,7 @@ import (
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/stream"
 )
 
 func load(context.Context) (int, error) { return 1, nil }
@@ -46,6 +47,7 @@ func ignored(ctx context.Context) {
 	s := task.NewScope(ctx, nil) // want "never waited for"
 	loader().Start(s)
 	s.Cancel(nil)
+	stream.Completed(ctx, loader()) // want "stream never runs"
 }
 
 func cutOff(ctx context.Context, db *sql.DB, req *http.Request) {
@@ -58,6 +60,11 @@ func cutOff(ctx context.Context, db *sql.DB, req *http.Request) {
 		return db.QueryContext(ctx, "select 1") // want "the sql.Rows .* is cut off"
 	}))
 	task.Race(ctx, queries...)
+
+	type wrapped struct{ *sql.Row }
+	task.Join(ctx, task.New("row", func(ctx context.Context) (wrapped, error) {
+		return wrapped{db.QueryRowContext(ctx, "select 1")}, nil // want "the sql.Row .* is cut off"
+	}))
 
 	task.Map(ctx, "begin", 2, []*sql.DB{db}, func(ctx context.Context, db *sql.DB) (*sql.Tx, error) {
 		return db.BeginTx(ctx, nil) // want "the sql.Tx .* is cut off"
