@@ -135,7 +135,7 @@ func (b *Binding) gate() Gate {
 	if !anyWaitHook.Load() {
 		return nil
 	}
-	return Locate(b.job.Context()).StartGate(b.job.Frame())
+	return Locate(b.job.Context()).startGate(b.job.Frame())
 }
 
 func (b *Binding) run() {

@@ -24,9 +24,9 @@ func (s Site) Gate(op Op) Gate {
 	return s.gate(op, nil)
 }
 
-// StartGate returns the gate for f, which is about to be started from s.
+// startGate returns the gate for f, which is about to be started from s.
 // For an item, f is nil.
-func (s Site) StartGate(f *Frame) Gate {
+func (s Site) startGate(f *Frame) Gate {
 	if !s.Scheduled() {
 		return nil
 	}
