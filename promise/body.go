@@ -75,6 +75,7 @@ func (in Inner[T]) Rejoin(p *Promise[T]) trycontainer.Try[T] {
 func (in Inner[T]) attempt(ctx context.Context) trycontainer.Try[T] {
 	if seen := in.frame.seen(); seen != nil {
 		seen.inner.Store(new(ctx))
+		defer seen.inner.Store(nil)
 	}
 	final := FinalAwaiter[T]{frame: in.frame, ctx: ctx, onDiscard: in.body.onDiscard}
 	returned := false

@@ -88,6 +88,9 @@ func (s Site) Branch() (ended func()) {
 		return nil
 	}
 	info := s.frame.Task().Info()
+	if t := s.frame.Task(); t != nil && t.rare() != nil && t.rare().home != nil {
+		info.Executor = t.rare().home // an abandonable body has yet to hop there
+	}
 	var ends []func()
 	for i := range s.hooks.list {
 		if branch := s.hooks.list[i].Branch; branch != nil {

@@ -25,8 +25,8 @@ type Info struct {
 	// It is zero unless hooks watch the task.
 	Body uintptr
 
-	// Blocker is set only for Suspend, and only if the wait is for a known task:
-	// a Future's, or the holder of a lock.
+	// Blocker is set only for Suspend, and only if the wait is for known tasks:
+	// a Future's, the holder of a lock, or those in a *Region.
 	Blocker Blocker
 }
 
@@ -121,11 +121,13 @@ func (f *Frame) code() uintptr {
 // Info describes the task f, as running on the caller's executor. f may be nil.
 func (f *Frame) Info() Info { return f.info(CurrentExecutor()) }
 
-// BodyContext returns the context that the body of f was given last, with what its
-// modifiers added. That is known only if hooks watch f; otherwise it returns f.
+// BodyContext returns the context that the body of f has, with what its modifiers added.
+// Between attempts, or unless hooks watch f, it returns f.
 func (f *Frame) BodyContext() context.Context {
-	if seen := f.seen(); seen != nil && seen.inner.Load() != nil {
-		return *seen.inner.Load()
+	if seen := f.seen(); seen != nil {
+		if ctx := seen.inner.Load(); ctx != nil {
+			return *ctx
+		}
 	}
 	return f
 }

@@ -117,10 +117,22 @@ func (o *observation) finishers() int {
 
 // finish makes the step'th call: the hooks newest first, and then the span.
 func (o *observation) finish(f *Frame, step int, ended Outcome) {
+	if hooks := f.hooks(); step == 0 && hooks != nil && len(o.started) < len(hooks.list) {
+		o.skipUnreached(f, ended)
+	}
 	i := len(o.started) - 1 - step
 	if i < 0 {
 		o.span.End(f, f.info(o.executor), ended)
 	} else if finish := f.hooks().list[i].Finish; finish != nil {
 		finish(o.started[i], f.info(o.executor), ended.Err())
+	}
+}
+
+// skipUnreached ends the task for the hooks that come after one whose Start panicked.
+func (o *observation) skipUnreached(f *Frame, ended Outcome) {
+	for _, h := range f.hooks().list[len(o.started):] {
+		if info := f.info(o.executor); h.Skip != nil {
+			Locate(f).logPanic(info, func() { h.Skip(f, info, ended.Err()) })
+		}
 	}
 }

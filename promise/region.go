@@ -65,6 +65,16 @@ func (r *Region) Context() context.Context { return &r.view }
 // Signal returns r's cancellation.
 func (r *Region) Signal() *cancel.Context { return &r.signal }
 
+// Holder makes r the Blocker of a wait for the tasks in it, none of which holds it alone.
+func (r *Region) Holder() uint64 { return 0 }
+
+// Has reports whether the task with that context was started in r, or in a Region of its
+// own just inside.
+func (r *Region) Has(ctx context.Context) bool {
+	own := regionOf(ctx)
+	return own == r || own != nil && own.outer == r
+}
+
 // Close cancels r now or, if it is kept, once it no longer is.
 func (r *Region) Close() {
 	if r.kept.CompareAndSwap(nil, unkept) || r.kept.Load().close() {

@@ -102,6 +102,7 @@ func (g *fanout) execute(op promise.Op, bound bool) {
 }
 
 func (g *fanout) join(op promise.Op) {
+	g.owner.Blocker = &g.region
 	g.owner.Join(&g.outer, op, func() { g.cancelAll(errOwnerUnwound) })
 }
 

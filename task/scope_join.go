@@ -58,6 +58,7 @@ func (s *Scope) close() *scopeWait {
 // join waits until every member is wholly over.
 func (s *Scope) join(w *scopeWait, site *promise.Site) {
 	defer s.lobby.Close()
+	w.Blocker = &s.region
 	w.Join(site, promise.OpScope, func() { s.region.Signal().Cancel(errOwnerUnwound) })
 }
 

@@ -34,10 +34,14 @@ func Pipe[T any](ctx context.Context, capacity int, opts ...Option[T]) (*Writer[
 		capacity += o.readAhead
 	}
 	w := &Writer[T]{ctx, tasksync.NewQueue[T](capacity)}
-	var used atomic.Bool
+	var ranged, taken atomic.Bool // taken by the loop, or else closed unread
 	items := func(yield func(T, error) bool) {
-		if used.Swap(true) {
+		if ranged.Swap(true) {
 			panic("stream: a Pipe can be ranged over only once")
+		}
+		if taken.Swap(true) {
+			fail(yield, ErrClosed)
+			return
 		}
 		waiting, release := linked(ctx)
 		defer release()
@@ -56,7 +60,7 @@ func Pipe[T any](ctx context.Context, capacity int, opts ...Option[T]) (*Writer[
 		}
 	}
 	return w, closable(items, func() {
-		if !used.Swap(true) {
+		if !taken.Swap(true) {
 			w.abandon(o.discard, false)
 		}
 	})

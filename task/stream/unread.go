@@ -4,6 +4,7 @@ import (
 	"iter"
 	"reflect"
 	"runtime"
+	"sync/atomic"
 )
 
 // A stage may end without ever ranging over its input: it starts cancelled, or an earlier
@@ -26,7 +27,12 @@ func closable[T any](seq iter.Seq2[T, error], onEnd func()) iter.Seq2[T, error] 
 
 // stage returns seq, which reads the inputs, and closes them when it ends.
 func stage[A, B any](seq iter.Seq2[B, error], inputs ...iter.Seq2[A, error]) iter.Seq2[B, error] {
-	return closable(seq, func() { closeAll(inputs...) })
+	var closed atomic.Bool // or each stage of a long chain would close all those above it again
+	return closable(seq, func() {
+		if !closed.Swap(true) {
+			closeAll(inputs...)
+		}
+	})
 }
 
 // closeAll closes the streams that are closable. Any other is not touched, since

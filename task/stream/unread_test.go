@@ -39,6 +39,7 @@ func TestAPipeThatIsNeverReadIsClosedAllTheSame(t *testing.T) {
 				require.Error(t, read(over, in))
 				assert.Equal(t, []int{7}, discarded)
 				assert.ErrorIs(t, w.Send(ctx, 8), stream.ErrClosed)
+				assert.ErrorIs(t, loopError(in), stream.ErrClosed)
 			})
 		})
 	}

@@ -12,10 +12,22 @@ import (
 func (t *tree) awaited(task *Task) []*Task {
 	switch {
 	case task.State != Parked:
+	case t.byID[t.seen[task.ID].above] != nil:
+		// The owner of a combinator runs one of its tasks, and then waits for the others,
+		// which share that one's cancellation. A scope's members do too, but have a Job.
+		done := t.seen[t.seen[task.ID].above].ctx.Done()
+		return append(slices.DeleteFunc(slices.Clone(t.children[task.ID]), func(child *Task) bool {
+			ctx := t.seen[child.ID].ctx
+			return done == nil || ctx.Done() != done || promise.Locate(ctx).Frame().Job() != nil
+		}), t.byID[t.seen[task.ID].above])
 	case t.byID[task.WaitsFor] != nil:
 		return []*Task{t.byID[task.WaitsFor]}
-	case task.Op == promise.OpAwait || task.Op == promise.OpJoin || task.Op == promise.OpRace || task.Op == promise.OpScope:
-		return t.children[task.ID]
+	case task.Op == promise.OpJoin || task.Op == promise.OpScope:
+		// Its other children, as in a scope around this wait, do not hold it up.
+		group, _ := t.seen[task.ID].blocker.(*promise.Region)
+		return slices.DeleteFunc(slices.Clone(t.children[task.ID]), func(child *Task) bool {
+			return group == nil || !group.Has(t.seen[child.ID].ctx)
+		})
 	}
 	return nil
 }
@@ -27,10 +39,7 @@ func (m *Monitor) cycles(t *tree) []Finding {
 	if len(rings) == 0 {
 		return nil
 	}
-	again := map[uint64]*observed{}
-	for _, o := range m.observe() {
-		again[o.id] = o
-	}
+	again := byID(m.observe())
 	moved := func(task *Task) bool {
 		o := again[task.ID]
 		return o == nil || o.state != Parked || o.running != task.TimeRunning || o.inState < task.InState

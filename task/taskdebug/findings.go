@@ -37,10 +37,11 @@ type tree struct {
 	tasks    []Task
 	byID     map[uint64]*Task
 	children map[uint64][]*Task
+	seen     map[uint64]*observed // only for findings
 }
 
 func newTree(tasks []Task) *tree {
-	t := &tree{tasks, make(map[uint64]*Task, len(tasks)), map[uint64][]*Task{}}
+	t := &tree{tasks: tasks, byID: make(map[uint64]*Task, len(tasks)), children: map[uint64][]*Task{}}
 	for i := range tasks {
 		t.byID[tasks[i].ID] = &tasks[i]
 	}
@@ -54,7 +55,9 @@ func newTree(tasks []Task) *tree {
 	return t
 }
 
-func (m *Monitor) findings(t *tree) []Finding {
+func (m *Monitor) findings(tasks []Task, seen []*observed) []Finding {
+	t := newTree(tasks)
+	t.seen = byID(seen)
 	held := worstOfEach(t, func(task *Task) time.Duration { return task.TurnHeld - m.limits.Turn }, func(task *Task) Finding {
 		return Finding{Kind: HeldTurn, Message: fmt.Sprintf("task %q (%s) has held a turn of executor %q for %s without waiting in cotask",
 			task.Name, task.Defined, task.Executor, brief(task.TurnHeld))}
@@ -62,7 +65,7 @@ func (m *Monitor) findings(t *tree) []Finding {
 	addStacks(t, held)
 	ignored := worstOfEach(t, func(task *Task) time.Duration {
 		// One that waits for a cancelled child is a victim.
-		if slices.ContainsFunc(t.children[task.ID], func(child *Task) bool { return child.Cause != "" }) {
+		if task.State == Parked && slices.ContainsFunc(t.children[task.ID], func(child *Task) bool { return child.Cause != "" }) {
 			return -1
 		}
 		return task.CancelledFor - m.limits.Cancelled

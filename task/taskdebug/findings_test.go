@@ -158,3 +158,65 @@ func TestLimitsCanBeChanged(t *testing.T) {
 		only(t, strict.Snapshot(), taskdebug.UnreleasedKeep)
 	})
 }
+
+func TestCycleThroughAJoinOrAScope(t *testing.T) {
+	for name, wait := range map[string]func(context.Context, *task.Task[struct{}]) error{
+		"join": func(ctx context.Context, child *task.Task[struct{}]) error {
+			return task.Join(ctx, child.On(executor.NewSerial("ui")))
+		},
+		"scope": func(ctx context.Context, child *task.Task[struct{}]) error {
+			return task.Scoped(ctx, func(_ context.Context, s *task.Scope) error { child.Start(s); return nil })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			watch(t, func(t *testing.T, r *rig) {
+				var a, b tasksync.Mutex
+				r.scope.Go("parent", func(ctx context.Context) error {
+					require.NoError(t, a.Lock(ctx))
+					defer a.Unlock()
+					return wait(ctx, task.NewVoid("child", lockBoth(&b, &a)))
+				})
+				assert.Contains(t, only(t, r.after(time.Second), taskdebug.Cycle).Message, "waits in "+name+` for "child"`)
+			})
+		})
+	}
+}
+
+func TestAChildThatIsNotWaitedForYetMakesNoCycle(t *testing.T) {
+	for name, wait := range map[string]func(context.Context) error{
+		"await": func(ctx context.Context) error { _, err := task.NewVoid("load", sleep).Await(ctx); return err },
+		"join":  await(task.NewVoid("load", sleep).On(executor.NewSerial("ui"))),
+		"inner scope": func(ctx context.Context) error {
+			return task.Scoped(ctx, func(_ context.Context, s *task.Scope) error { s.Go("load", sleep); return nil })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			watch(t, func(t *testing.T, r *rig) {
+				var a, b tasksync.Mutex
+				r.scope.Go("owner", func(ctx context.Context) error {
+					return task.Scoped(ctx, func(ctx context.Context, s *task.Scope) error {
+						require.NoError(t, a.Lock(ctx))
+						defer a.Unlock()
+						s.Go("member", lockBoth(&b, &a))
+						return wait(ctx)
+					})
+				})
+				assert.Empty(t, r.after(time.Second).Findings)
+			})
+		})
+	}
+}
+
+func TestARetrysDelayIsNoIgnoredCancellation(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		task.NewVoid("fetch", sleep).Timeout(time.Second).Retry(task.RetryPolicy{MaxAttempts: 2, InitialDelay: time.Minute}).Start(r.scope)
+		assert.Empty(t, r.after(10*time.Second).Findings)
+	})
+}
+
+func TestAnAbandonableBodyThatHoldsATurnIsNamed(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		task.NewVoid("hog", r.ignoreContext).On(executor.NewSerial("ui")).Abandon().Start(r.scope)
+		assert.Contains(t, only(t, r.after(2*time.Second), taskdebug.HeldTurn).Stack, "ignoreContext")
+	})
+}

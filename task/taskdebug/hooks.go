@@ -4,7 +4,6 @@ import (
 	"context"
 	"math/rand/v2"
 	"reflect"
-	"runtime/pprof"
 	"time"
 
 	"github.com/cotask/cotask/executor"
@@ -14,7 +13,7 @@ import (
 )
 
 func (m *Monitor) queued(ctx context.Context, t promise.Info) {
-	if promise.Locate(ctx).TaskID() == t.ID { // it has begun, and has been woken
+	if promise.Locate(ctx).Frame().Task().Info().ID == t.ID { // it has begun, and has been woken
 		m.change(activity{state: Queued})
 		return
 	}
@@ -51,7 +50,6 @@ func (m *Monitor) branched(ctx context.Context, t promise.Info) (ended func()) {
 	if s := m.mine.Get(); s != nil && s.top.id == t.ID {
 		return nil // the task's own goroutine
 	}
-	t.ID, t.ParentID = max(rand.Uint64(), 1), t.ID
 	m.push(ctx, t, true)
 	return func() { m.finished(ctx, t, nil) }
 }
@@ -68,10 +66,12 @@ func (m *Monitor) push(ctx context.Context, t promise.Info, isBranch bool) {
 	default:
 		r = new(record)
 	}
-	r.describe(ctx, t)
+	if r.describe(ctx, t); isBranch {
+		r.id, r.parent = max(rand.Uint64(), 1), t.ID
+	}
 	r.isBranch, r.born, r.state, r.since = isBranch, now, Running, now
-	if r == &s.first || t.Executor != executor.Default() {
-		if waited := m.dequeue(t.ID); waited != nil {
+	if r == &s.first || t.Executor != executor.Default() || promise.CurrentExecutor() != executor.Default() {
+		if waited := m.dequeue(r.id); waited != nil {
 			r.born, r.queued = waited.born, now-waited.born
 		}
 	}
@@ -88,19 +88,11 @@ func (m *Monitor) push(ctx context.Context, t promise.Info, isBranch bool) {
 		s.mu.Unlock()
 	}
 	if t.Executor != executor.Default() {
-		labelGoroutine(ctx, t.Name, r.labelID()) // so that its stack can be found
+		pushLabels(ctx, t)
 	}
 	if !m.sweeping.Load() && !m.sweeping.Swap(true) {
 		time.AfterFunc(sweepAfter, m.sweep)
 	}
-}
-
-// labelID is the ID in the labels of r's goroutine. A branch has its task's.
-func (r *record) labelID() uint64 {
-	if r.isBranch {
-		return r.parent
-	}
-	return r.id
 }
 
 // hops reports whether r holds another turn than the task below it does.
@@ -135,11 +127,10 @@ func (m *Monitor) finished(context.Context, promise.Info, error) {
 	s.mu.Unlock()
 
 	watch.stop()
-	bound := r.executor != executor.Default()
+	if r.executor != executor.Default() {
+		popLabels(r.ctx)
+	}
 	if r.below != nil {
-		if bound {
-			labelGoroutine(r.below.ctx, r.below.name, r.below.labelID())
-		}
 		*r, s.spare = record{}, r
 		return
 	}
@@ -148,9 +139,6 @@ func (m *Monitor) finished(context.Context, promise.Info, error) {
 	sh.mu.Lock()
 	sh.strands.Remove(&s.node)
 	sh.mu.Unlock()
-	if bound {
-		pprof.SetGoroutineLabels(r.ctx)
-	}
 }
 
 func (m *Monitor) suspended(_ context.Context, t promise.Info, op promise.Op) {

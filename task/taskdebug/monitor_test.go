@@ -170,3 +170,30 @@ func TestSnapshotsOfABusyProgram(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, monitor.Snapshot().Tasks)
 }
+
+// The rig checks that nothing is left.
+func TestOddTasksLeaveNoRecord(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		serial := executor.NewSerial("ui")
+		nap := func(ctx context.Context) error { return task.Sleep(ctx, 1) }
+		r.scope.Go("outer", func(ctx context.Context) error {
+			_, err := task.NewVoid("bound twice", nap).On(executor.Default()).Timeout(time.Second).On(serial).Await(ctx)
+			return err
+		})
+
+		ctx, late := taskdebug.Watch(promise.WithHooks(t.Context(), promise.Hooks{
+			Start: func(context.Context, promise.Info) context.Context { panic("an earlier hook") },
+		}))
+		require.Error(t, task.AllTry(ctx, task.NewVoid("unreached", nap).On(serial))[0].Err())
+		assert.Empty(t, late.Snapshot().Tasks)
+
+		_, err := task.NewVoid("host", func(ctx context.Context) error {
+			task.NewVoid("busy", func(context.Context) error { time.Sleep(time.Millisecond); return nil }).Detach(ctx)
+			ctx, late = taskdebug.Watch(ctx)
+			return nap(ctx)
+		}).On(serial).Await(t.Context())
+		require.NoError(t, err)
+		r.after(time.Second)
+		assert.Empty(t, late.Snapshot().Tasks)
+	})
+}

@@ -2,17 +2,9 @@ package taskdebug
 
 import (
 	"context"
-	"runtime/pprof"
 	runtimetrace "runtime/trace"
-	"strconv"
 
-	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/promise"
-)
-
-const (
-	nameLabel = "task"
-	idLabel   = "task.id"
 )
 
 // Profile returns a context whose tasks can be told apart in Go's own diagnostics.
@@ -23,7 +15,7 @@ const (
 func Profile(ctx context.Context) context.Context {
 	return promise.WithHooks(ctx, promise.Hooks{
 		Start: func(ctx context.Context, t promise.Info) context.Context {
-			label(ctx, t)
+			pushLabels(ctx, t)
 			if !runtimetrace.IsEnabled() {
 				return ctx
 			}
@@ -39,29 +31,13 @@ func Profile(ctx context.Context) context.Context {
 					traced.End()
 				}
 			}
-			label(ctx, promise.Locate(ctx).Frame().Parent().Task().Info())
+			popLabels(ctx)
 		},
 		Branch: func(ctx context.Context, t promise.Info) (ended func()) {
-			label(ctx, t)
-			return nil
+			pushLabels(ctx, t)
+			return func() { popLabels(ctx) }
 		},
 	})
 }
 
 type tracedKey uint64
-
-// label labels the goroutine and not the context, where each task would add a layer.
-func label(ctx context.Context, t promise.Info) {
-	switch {
-	case t.ID == 0:
-		pprof.SetGoroutineLabels(ctx)
-	case t.Executor == executor.Default():
-		pprof.SetGoroutineLabels(pprof.WithLabels(ctx, pprof.Labels(nameLabel, t.Name)))
-	default:
-		labelGoroutine(ctx, t.Name, t.ID)
-	}
-}
-
-func labelGoroutine(ctx context.Context, name string, id uint64) {
-	pprof.SetGoroutineLabels(pprof.WithLabels(ctx, pprof.Labels(nameLabel, name, idLabel, strconv.FormatUint(id, 10))))
-}

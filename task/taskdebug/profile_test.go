@@ -41,17 +41,21 @@ func TestBlockedTasksHaveTheirSubmittersLabels(t *testing.T) {
 }
 
 func TestLabelsAreRestoredAfterAnAwait(t *testing.T) {
-	_, err := task.NewVoid("outer", func(ctx context.Context) error {
-		_, err := task.NewVoid("inner", func(context.Context) error {
-			assert.Contains(t, goroutines(t), `"task":"inner"`)
-			return nil
-		}).On(executor.NewSerial("ui")).Await(ctx)
-		assert.NotContains(t, goroutines(t), `"task":"inner"`)
-		assert.Contains(t, goroutines(t), `"task":"outer"`)
-		return err
-	}).Await(taskdebug.Profile(t.Context()))
-	require.NoError(t, err)
-	assert.NotContains(t, goroutines(t), `"task":"outer"`)
+	watched, _ := taskdebug.Watch(t.Context())
+	both, _ := taskdebug.Watch(taskdebug.Profile(t.Context()))
+	for _, outer := range []context.Context{watched, taskdebug.Profile(t.Context()), taskdebug.Profile(watched), both} {
+		_, err := task.NewVoid("outer", func(context.Context) error {
+			_, err := task.NewVoid("inner", func(context.Context) error {
+				assert.Contains(t, goroutines(t), `"task":"inner"`)
+				return nil
+			}).On(executor.NewSerial("ui")).Await(outer) //taskvet:ignore labels go by the goroutine
+			assert.NotContains(t, goroutines(t), `"task":"inner"`)
+			assert.Equal(t, outer != watched, strings.Contains(goroutines(t), `"task":"outer"`))
+			return err
+		}).Await(outer)
+		require.NoError(t, err)
+		assert.NotContains(t, goroutines(t), `"task":"outer"`)
+	}
 }
 
 func TestTasksAreInTheExecutionTrace(t *testing.T) {

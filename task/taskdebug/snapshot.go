@@ -52,7 +52,7 @@ type Task struct {
 
 	State    State      `json:"state"`
 	Op       promise.Op `json:"op,omitempty"`               // what it is parked on
-	WaitsFor uint64     `json:"waits_for,string,omitempty"` // the task that holds that, if known
+	WaitsFor uint64     `json:"waits_for,string,omitempty"` // the one task that it waits for, if known
 	Executor string     `json:"executor"`
 
 	Age         time.Duration `json:"age"`
@@ -88,7 +88,7 @@ func (m *Monitor) Snapshot() *Snapshot {
 		s.Tasks = append(s.Tasks, o.task(defined[o.body]))
 	}
 	s.Executors = append(s.Executors, executors(seen)...)
-	s.Findings = append(s.Findings, m.findings(newTree(s.Tasks))...)
+	s.Findings = append(s.Findings, m.findings(s.Tasks, seen)...)
 	return s
 }
 
@@ -96,6 +96,15 @@ func (m *Monitor) Snapshot() *Snapshot {
 type observed struct {
 	record
 	now, inState, turnHeld time.Duration
+	above                  uint64 // the task that it has called, on its goroutine
+}
+
+func byID(seen []*observed) map[uint64]*observed {
+	index := make(map[uint64]*observed, len(seen))
+	for _, o := range seen {
+		index[o.id] = o
+	}
+	return index
 }
 
 func (m *Monitor) observe() []*observed {
@@ -107,9 +116,11 @@ func (m *Monitor) observe() []*observed {
 		return o
 	}
 	m.eachStrand(func(s *strand) {
+		var above uint64
 		for r := s.top; r != nil; r = r.below {
 			m.watch(r)
-			if o := note(r); r.state == Running && r.executor != executor.Default() {
+			o := note(r)
+			if o.above, above = above, r.id; r.state == Running && r.executor != executor.Default() {
 				o.turnHeld = o.now - s.turnSince
 			}
 		}
@@ -139,7 +150,7 @@ func (o *observed) task(defined string) Task {
 		Age: o.since - o.born, InState: o.inState, TimeRunning: o.running, TimeQueued: o.queued, TurnHeld: o.turnHeld,
 	}
 	t.TimeParked = t.Age - t.TimeRunning - t.TimeQueued
-	if o.blocker != nil {
+	if t.WaitsFor = o.above; o.blocker != nil {
 		t.WaitsFor = o.blocker.Holder()
 	}
 	ctx := o.ctx

@@ -65,7 +65,7 @@ type recorder struct {
 }
 
 func (r *recorder) queued(ctx context.Context, t promise.Info) {
-	if promise.Locate(ctx).TaskID() != t.ID { // else it has begun, and has been woken
+	if promise.Locate(ctx).Frame().Task().Info().ID != t.ID { // else it has begun, and has been woken
 		r.since.Store(t.ID, time.Now())
 	}
 }
