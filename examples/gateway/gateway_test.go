@@ -259,7 +259,7 @@ func TestSIGTERMSaysHowManyJobsWereCutOff(t *testing.T) {
 		_, page, _ := strings.Cut(nextLine(t, lines), "try=")
 		_, tasks, err := fetch(t.Context(), stalled.Client(), debug)
 		require.NoError(t, err)
-		assert.Contains(t, tasks, "live tasks")
+		assert.Contains(t, string(tasks), "live tasks")
 		for range 3 {
 			status, _, err := fetch(t.Context(), stalled.Client(), page)
 			require.NoError(t, err)
