@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"sync"
 
@@ -16,12 +15,13 @@ import (
 )
 
 func toolboxRows() []row {
-	var rows []row
-	for _, limit := range []int{2, 8, 64} {
-		rows = append(rows, row{fmt.Sprintf("an item of ordered `stream.Map`, limit %d", limit), streaming(limit), []peer{
-			{"rill", streamingWithRill(limit), 2},
-			{"conc `stream`", streamingWithConc(limit), 2},
-		}})
+	rows := []row{
+		mappingRow("limit 2", 2, trivial, 2),
+		mappingRow("limit 8", 8, trivial, 2),
+		mappingRow("limit 64", 64, trivial, 2),
+		mappingRow("limit 8, that asks for `Done`", 8, polling, 0),
+		mappingRow("limit 8, that computes for 15 µs", 8, computing, 0),
+		mappingRow("limit 64, that sleeps 1 ms", 64, sleeping, 0),
 	}
 	ours := func() permits { return tasksync.NewSemaphore(1) }
 	theirs := func() permits { return semaphore.NewWeighted(1) }
@@ -39,6 +39,21 @@ func toolboxRows() []row {
 	)
 }
 
+func mappingRow(how string, limit int, newJob func(int) job, floor float64) row {
+	return row{"an item of ordered `stream.Map`, " + how, streaming(limit, newJob(0)), []peer{
+		{"rill", streamingWithRill(limit, newJob(0)), floor},
+		{"conc `stream`", streamingWithConc(limit, newJob(0)), floor},
+	}}
+}
+
+// polling is the worst case for a context that is made only when it is needed.
+func polling(int) job {
+	return func(ctx context.Context, i int) (int, error) {
+		_, err := selecting(ctx)
+		return i, err
+	}
+}
+
 func naturals(n int) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for i := 0; i < n && yield(i); {
@@ -53,20 +68,19 @@ func inOrder() (consume func(int, error), count *int) {
 	return func(v int, err error) { check(v, *count, err); *count++ }, count
 }
 
-func streaming(limit int) workload {
+func streaming(limit int, fn job) workload {
 	return func(ctx context.Context, items int) {
 		consume, count := inOrder()
-		for v, err := range stream.Map(ctx, "items", limit, stream.FromSeq(ctx, naturals(items)), trivial(0)) {
+		for v, err := range stream.Map(ctx, "items", limit, stream.FromSeq(ctx, naturals(items)), fn) {
 			consume(v, err)
 		}
 		check(*count, items, nil)
 	}
 }
 
-func streamingWithRill(limit int) workload {
+func streamingWithRill(limit int, fn job) workload {
 	return func(ctx context.Context, items int) {
 		consume, count := inOrder()
-		fn := trivial(0)
 		for try := range rill.OrderedMap(rill.FromSeq(naturals(items), nil), limit, func(i int) (int, error) { return fn(ctx, i) }) {
 			consume(try.Value, try.Error)
 		}
@@ -74,10 +88,10 @@ func streamingWithRill(limit int) workload {
 	}
 }
 
-func streamingWithConc(limit int) workload {
+func streamingWithConc(limit int, fn job) workload {
 	return func(ctx context.Context, items int) {
 		consume, count := inOrder()
-		fn, s := trivial(0), concstream.New().WithMaxGoroutines(limit)
+		s := concstream.New().WithMaxGoroutines(limit)
 		for i := range naturals(items) {
 			s.Go(func() concstream.Callback {
 				v, err := fn(ctx, i)

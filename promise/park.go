@@ -154,6 +154,13 @@ func (w *Waiter) Join(s *Site, op Op, interrupt func()) {
 		return
 	}
 	w.needChannel()
+	if s.hooks == nil && held.Get() == nil {
+		// This is all that park would do. After a switch, each return is mispredicted.
+		if w.state.CompareAndSwap(awake, parked) {
+			<-w.wakeup
+		}
+		return
+	}
 	block := func() { <-w.wakeup }
 	if s.hooks == nil {
 		s.park(w, nil, block)

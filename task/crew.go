@@ -5,10 +5,11 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"sync"
-	"sync/atomic"
+	"time"
 
 	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/spin"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -185,17 +186,14 @@ func (c *crew) assign() (g *fanout, extra int, again bool) {
 
 // standBy waits for as long as pieces are being taken faster than two cores could
 // share them out: each take would move a cache line, which costs more than such a
-// piece does. It reads no clock, since that stands still in a synctest bubble.
+// piece does.
 func (g *fanout) standBy() {
 	const (
 		worthWatching = 256 // untaken pieces
-		spinsPerPiece = 200 // about 80 ns
+		perPiece      = 80 * time.Nanosecond
 	)
-	var idle atomic.Bool
 	for pieces, before := 4, g.untaken(); before >= worthWatching; pieces = min(2*pieces, 64) {
-		for range pieces * spinsPerPiece {
-			idle.Load()
-		}
+		spin.For(time.Duration(pieces) * perPiece)
 		after := g.untaken()
 		if before-after < pieces {
 			return

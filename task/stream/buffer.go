@@ -24,27 +24,13 @@ type buffer[T any] struct {
 	consumer  waitlist.Cond
 	producers waitlist.Cond
 	idle      waitlist.Cond // a Map's workers
+	assist    func() bool   // unless nil, tries to fill the first slot on the loop's goroutine
 }
 
 type slot[T any] struct {
 	value  T
 	filled bool
-	call   *promise.Region // the context that made the value, if it has one to itself
-}
-
-// delivered ends the value's context, unless it is kept.
-func (s slot[T]) delivered() {
-	if s.call != nil {
-		s.call.Close()
-	}
-}
-
-// abandon ends the context of a call whose value will never be delivered.
-func abandon(call *promise.Region) {
-	if call != nil {
-		call.Signal().Cancel(errStageFailed)
-		call.Release()
-	}
+	call   *call // the context that made the value; nil unless it has one to itself
 }
 
 // watch returns the site of ctx, at which waits on b end when ctx does, until stop
@@ -66,7 +52,7 @@ func (b *buffer[T]) claim() int {
 }
 
 // fill puts a value in a place that was claimed. b.mu is held.
-func (b *buffer[T]) fill(number int, value T, call *promise.Region) {
+func (b *buffer[T]) fill(number int, value T, call *call) {
 	*b.slots.at(number - b.taken) = slot[T]{value, true, call}
 	if number == b.taken {
 		b.consumer.WakeFront()
@@ -74,7 +60,7 @@ func (b *buffer[T]) fill(number int, value T, call *promise.Region) {
 }
 
 // push adds a value. It never refuses one, so that it is delivered or discarded.
-func (b *buffer[T]) push(value T, call *promise.Region) {
+func (b *buffer[T]) push(value T, call *call) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.pending++
@@ -109,15 +95,19 @@ func (b *buffer[T]) next(site *promise.Site) (item slot[T], err error) {
 	if err == nil && b.lockstep && b.taken > 0 {
 		b.makeRoom()
 	}
-	for ; err == nil; err = b.consumer.Await(site, OpNext, &b.mu) {
-		if b.slots.len > 0 && b.slots.at(0).filled {
+	for err == nil {
+		switch {
+		case b.slots.len > 0 && b.slots.at(0).filled:
 			if b.taken++; !b.lockstep {
 				b.makeRoom()
 			}
 			return b.slots.pop(), nil
-		}
-		if b.finished {
-			break
+		case b.finished:
+			return item, nil
+		case b.assist != nil && b.assist():
+			err = cancel.Err(site.Context())
+		default:
+			err = b.consumer.Await(site, OpNext, &b.mu)
 		}
 	}
 	return item, err
@@ -139,7 +129,7 @@ func (b *buffer[T]) finish() {
 func (b *buffer[T]) discardAll(fn func(T)) {
 	always.Each(b.slots.len, func(int) {
 		s := b.slots.pop()
-		defer abandon(s.call)
+		defer s.call.abandon()
 		if s.filled && fn != nil {
 			fn(s.value)
 		}

@@ -49,7 +49,7 @@ type completion[T any] struct {
 	unstarted []*task.Task[T]
 
 	mu      sync.Mutex
-	running map[*promise.Region]struct{} // nil once they have been cancelled
+	running map[*call]struct{} // nil once they have been cancelled
 }
 
 func (c *completion[T]) run(ctx context.Context, out *producer[*task.Task[T]]) error {
@@ -58,17 +58,17 @@ func (c *completion[T]) run(ctx context.Context, out *producer[*task.Task[T]]) e
 	t := newTeam(site)
 	cancelAll := func() { stop(); c.cancel(cancel.Err(site.Context())) }
 
-	calls, sites := make([]*promise.Region, len(c.unstarted)), make([]promise.Site, len(c.unstarted))
-	c.running = make(map[*promise.Region]struct{})
+	from, calls := newCalls(own, out.outer), make([]*call, len(c.unstarted))
+	c.running = make(map[*call]struct{})
 	for i := range calls {
-		calls[i], sites[i] = out.openCall(&own)
+		calls[i] = from.next()
 		c.running[calls[i]] = struct{}{}
 	}
 	defer promise.AfterFunc(ctx, cancelAll)()
 	tasks := c.unstarted
 	c.unstarted = nil
 	for i, started := range tasks {
-		t.start(task.Runnable(started), sites[i], func(ok bool) {
+		t.start(task.Runnable(started), promise.Locate(calls[i].open().Context()), func(ok bool) {
 			if !ok {
 				cancelAll()
 				return
@@ -87,7 +87,7 @@ func (c *completion[T]) cancel(why error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for call := range c.running {
-		call.Signal().Cancel(why)
+		call.cancel(why)
 	}
 	c.running = nil
 }

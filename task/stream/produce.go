@@ -15,9 +15,11 @@ type producer[T any] struct {
 	buffer[T]
 	name    string
 	discard func(T)
-	outer   promise.Site   // of the context that the stream was given
-	region  promise.Region // the task's, which lasts as long as the loop
-	team    *team          // the task alone
+	outer   promise.Site    // of the context that the stream was given
+	waiting context.Context // that, and cancelled also when reader stops
+	reader  *downstream     // the stage whose loop this is, or nil
+	region  promise.Region  // the task's, which lasts as long as the loop
+	team    *team           // the task alone
 	joined  bool
 }
 
@@ -32,7 +34,7 @@ func produce[T any](ctx context.Context, name string, window int, opts []Option[
 			fail(yield, err)
 			return
 		}
-		p := &producer[T]{name: name, discard: o.discard, outer: promise.Locate(ctx)}
+		p := &producer[T]{name: name, discard: o.discard, outer: promise.Locate(ctx), waiting: waiting, reader: current()}
 		p.window, p.lockstep = max(window+o.readAhead, 1), window+o.readAhead == 0
 		site, stop := p.watch(waiting)
 		defer stop()
@@ -43,14 +45,6 @@ func produce[T any](ctx context.Context, name string, window int, opts []Option[
 	}
 }
 
-// openCall returns the context in which the task at s makes one value. It is not
-// cancelled with the task, so that a value which has been delivered is out of reach of
-// whatever happens to the stream afterwards.
-func (p *producer[T]) openCall(s *promise.Site) (*promise.Region, promise.Site) {
-	call := new(promise.Region)
-	return call, call.OpenBeside(s, &p.outer)
-}
-
 var errLoopLeft = errors.New("the loop over the stream has been left")
 
 func (p *producer[T]) deliver(waiting *promise.Site, yield func(T, error) bool) {
@@ -59,7 +53,7 @@ func (p *producer[T]) deliver(waiting *promise.Site, yield func(T, error) bool) 
 	defer func() {
 		if !concluded { // the loop's body panicked, or called Goexit
 			defer p.team.failures.Log(p.outer.Context())
-			item.delivered()
+			item.call.delivered()
 			p.join(true)
 		}
 	}()
@@ -67,7 +61,7 @@ func (p *producer[T]) deliver(waiting *promise.Site, yield func(T, error) bool) 
 	for left := false; ; {
 		if item, stopped = p.next(waiting); item.filled {
 			left = !yield(item.value, nil)
-			item.delivered()
+			item.call.delivered()
 		}
 		if item.filled && !left {
 			continue
@@ -89,12 +83,13 @@ func (p *producer[T]) deliver(waiting *promise.Site, yield func(T, error) bool) 
 func (p *producer[T]) join(early bool) {
 	defer p.region.Close()
 	defer p.discardAll(p.discard)
-	stop := func() { p.region.Signal().Cancel(errLoopLeft) }
 	if early {
-		stop()
+		p.stop()
 	}
 	if !p.joined {
 		p.joined = true
-		p.team.join(stop)
+		p.team.join(p.stop)
 	}
 }
+
+func (p *producer[T]) stop() { p.region.Signal().Cancel(errLoopLeft) }

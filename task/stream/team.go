@@ -46,7 +46,7 @@ type member struct {
 // and ended is called.
 func (t *team) start(task promise.Runnable, site promise.Site, ended func(ok bool)) {
 	t.unsettled.Add(1)
-	t.present.Add(1)
+	t.enter()
 	m := &member{team: t, task: task, site: site, tracer: site.Tracer(tracing.Global()), ended: ended}
 	m.Init(m, t.on)
 	m.Start(&t.lobby)
@@ -84,6 +84,9 @@ func (m *member) Settled() {
 }
 
 func (m *member) Released() { m.team.leave() }
+
+// enter makes join wait until leave is called. Somebody else must still be present.
+func (t *team) enter() { t.present.Add(1) }
 
 func (t *team) leave() {
 	if t.present.Add(-1) == 0 {

@@ -1,0 +1,242 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"math"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/trycontainer"
+)
+
+// A mapper is one goroutine that reads the input, and workers that are started as
+// they turn out to be needed. While an item waits, a worker is on its way to it, and
+// that one sends for the next. So quick calls share a worker, and slow ones do not.
+type mapper[A, B any] struct {
+	mapSpec[A, B]
+	out      *producer[B]
+	team     *team
+	stopFeed func()
+	pace     pace
+
+	// Guarded by out.mu.
+	calls      *calls
+	waiting    fifo[job[A]]
+	inFlight   int // waiting or running
+	read       int
+	allRead    bool
+	failedAt   int // the calls after this one are cancelled
+	workers    []*worker
+	summoned   int  // at most the number of workers on their way
+	standingBy bool // one of those leaves the items to the loop, and so do all the others
+}
+
+type job[A any] struct {
+	number int
+	item   A
+}
+
+type worker struct {
+	number int   // of its job
+	call   *call // nil unless it has one
+}
+
+func (spec mapSpec[A, B]) run(ctx context.Context, out *producer[B]) error {
+	site := promise.Locate(ctx)
+	feeder, stopFeed := cancellable(site)
+	m := &mapper[A, B]{mapSpec: spec, out: out, team: newTeam(site), stopFeed: stopFeed, calls: newCalls(site, out.outer), failedAt: math.MaxInt}
+	_, stop := out.watch(ctx)
+	defer stop()
+	cancelAll := func() { m.cancelAfter(-1) }
+	defer promise.AfterFunc(ctx, cancelAll)()
+	if m.ordered && promise.Unobserved(ctx) {
+		defer m.recruitLoop()()
+	}
+
+	m.team.help(feeder, m.feed, m.fed)
+	m.team.join(cancelAll)
+
+	// After a cancellation no worker is sent for, and the items that are left come here.
+	always.While(func() bool {
+		left := m.hasWaiting()
+		if left {
+			m.work(new(worker))
+		}
+		return left
+	})
+	return m.team.result()
+}
+
+func (m *mapper[A, B]) hasWaiting() bool {
+	m.out.mu.Lock()
+	defer m.out.mu.Unlock()
+	return m.waiting.len > 0
+}
+
+func (m *mapper[A, B]) feed(ctx context.Context) error {
+	site, stop := m.out.watch(ctx)
+	defer stop()
+	hasPlace := func() bool { return m.inFlight < m.limit }
+	return pull(ctx, m.in, func(item A) error {
+		m.out.mu.Lock()
+		if m.ordered {
+			m.out.claim()
+		}
+		m.waiting.push(job[A]{m.read, item})
+		m.read++
+		m.out.pending++
+		m.inFlight++
+		m.summon()
+		if m.out.assist != nil && m.out.slots.len == 1 {
+			m.out.consumer.WakeFront()
+		}
+		m.out.mu.Unlock()
+		return m.out.awaitRoom(site, hasPlace)
+	})
+}
+
+func (m *mapper[A, B]) fed(bool) {
+	m.out.mu.Lock()
+	defer m.out.mu.Unlock()
+	m.allRead = true
+	m.out.idle.WakeAll()
+}
+
+// summon sees to it that a worker is on its way, if an item waits. out.mu is held.
+//
+// Of the idle ones it wakes one for each item. A processor with nothing to do sleeps
+// before it takes the goroutine that was woken last from a busy one, but not the others.
+func (m *mapper[A, B]) summon() {
+	if m.standingBy {
+		return
+	}
+	for m.summoned < m.waiting.len && m.out.idle.WakeFront() {
+		m.summoned++
+	}
+	if m.summoned > 0 || m.waiting.len == 0 || m.team.site.Context().Err() != nil {
+		return
+	}
+	m.summoned++
+	w := new(worker)
+	m.workers = append(m.workers, w)
+	m.team.help(m.team.site, func(context.Context) error { m.work(w); return nil }, nil)
+}
+
+// work makes calls until there are no more to make, or one fails.
+func (m *mapper[A, B]) work(w *worker) {
+	var result B
+	var err error
+	finished := false
+	defer func() {
+		switch {
+		case err != nil:
+			m.failed(w, trycontainer.Of(struct{}{}, err))
+		case !finished:
+			m.failed(w, m.team.site.Recovered(recover()))
+		}
+	}()
+	for err == nil {
+		item, ok := m.trade(w, result)
+		if finished = !ok; finished {
+			break
+		}
+		result, err = m.fn(w.call, item)
+	}
+}
+
+// trade hands in the result of w's job, if it has one, and waits for the next.
+// It returns false if there will be none.
+func (m *mapper[A, B]) trade(w *worker, result B) (item A, ok bool) {
+	m.out.mu.Lock()
+	defer m.out.mu.Unlock()
+	if w.call != nil {
+		m.complete(w, result)
+	} else {
+		m.arrive()
+	}
+	for m.waiting.len == 0 || m.standingBy {
+		if m.allRead || m.out.idle.Await(&m.team.site, OpIdle, &m.out.mu) != nil {
+			return item, false
+		}
+		m.arrive()
+	}
+	if item = m.take(w); m.team.site.Context().Err() != nil {
+		m.cancel(w)
+	}
+	return item, true
+}
+
+// arrive ends a worker's way to the items. out.mu is held, except while it stands by.
+func (m *mapper[A, B]) arrive() {
+	if !m.standingBy && m.pace.worthWatching() {
+		m.standingBy = true
+		m.out.mu.Unlock()
+		m.pace.standBy()
+		m.out.mu.Lock()
+		m.standingBy = false
+	}
+	m.summoned = max(m.summoned-1, 0) // WakeAll sends workers that were not counted
+}
+
+// take gives w the oldest job that waits, and returns its item. out.mu is held.
+func (m *mapper[A, B]) take(w *worker) A {
+	j := m.waiting.pop()
+	if w.number, w.call = j.number, m.calls.next(); j.number > m.failedAt {
+		m.cancel(w)
+	}
+	m.summon()
+	return j.item
+}
+
+func (m *mapper[A, B]) complete(w *worker, result B) {
+	number := w.number
+	if !m.ordered {
+		number = m.out.claim()
+	}
+	m.out.fill(number, result, w.call)
+	w.call = nil
+	if m.inFlight--; m.out.pending < m.out.window {
+		m.out.producers.WakeFront()
+	}
+}
+
+// failed ends w, and stops the input and the calls whose results cannot be delivered now.
+func (m *mapper[A, B]) failed(w *worker, o promise.Outcome) {
+	after, ctx := -1, m.team.site.Context()
+	if w.call != nil { // else it was a hook that panicked
+		defer w.call.abandon()
+		if ctx = w.call; m.ordered {
+			after = w.number
+		}
+	}
+	m.team.record(ctx, o)
+	m.cancelAfter(after)
+
+	m.out.mu.Lock()
+	defer m.out.mu.Unlock()
+	if w.call == nil {
+		m.summoned = 0 // it may have been on its way
+	}
+	m.summon()
+}
+
+func (m *mapper[A, B]) cancelAfter(number int) {
+	m.stopFeed()
+	m.out.mu.Lock()
+	defer m.out.mu.Unlock()
+	if number >= m.failedAt {
+		return
+	}
+	m.failedAt = number
+	for _, w := range m.workers {
+		if w.call != nil && w.number > number {
+			m.cancel(w)
+		}
+	}
+}
+
+func (m *mapper[A, B]) cancel(w *worker) {
+	w.call.cancel(cmp.Or(cancel.Err(m.team.site.Context()), errStageFailed))
+}
