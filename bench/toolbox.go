@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"iter"
+	"runtime"
 	"sync"
 
 	"github.com/destel/rill"
@@ -28,14 +29,10 @@ func toolboxRows() []row {
 	return append(rows,
 		row{"`Semaphore`, uncontended", acquiring(ours, 1), []peer{{"x/sync", acquiring(theirs, 1), 1}}},
 		row{"`Semaphore`, 16 goroutines", acquiring(ours, 16), []peer{{"x/sync", acquiring(theirs, 16), 1}}},
-		row{"`Flight`, uncontended", sharingWork(withFlight, 1), []peer{
-			{"x/sync `DoChan`", sharingWork(withDoChan, 1), 1},
-			{"x/sync `Do`, which cannot be cancelled", sharingWork(withDo, 1), 0},
-		}},
-		row{"`Flight`, 16 goroutines on one key", sharingWork(withFlight, 16), []peer{
-			{"x/sync `DoChan`", sharingWork(withDoChan, 16), 1},
-			{"x/sync `Do`, which cannot be cancelled", sharingWork(withDo, 16), 0},
-		}},
+		flightRow("uncontended", one, 1, 1),
+		flightRow("16 goroutines on one key", one, 16, 1),
+		flightRow("uncontended, a run that blocks", blockingBriefly, 1, 0),
+		flightRow("16 goroutines, a run that blocks", blockingBriefly, 16, 0),
 	)
 }
 
@@ -44,6 +41,24 @@ func mappingRow(how string, limit int, newJob func(int) job, floor float64) row 
 		{"rill", streamingWithRill(limit, newJob(0)), floor},
 		{"conc `stream`", streamingWithConc(limit, newJob(0)), floor},
 	}}
+}
+
+func flightRow(how string, fn body, goroutines int, floor float64) row {
+	return row{"`Flight`, " + how, sharingWork(withFlight, fn, goroutines), []peer{
+		{"x/sync `DoChan`", sharingWork(withDoChan, fn, goroutines), floor},
+		{"x/sync `Do`, which cannot be cancelled", sharingWork(withDo, fn, goroutines), 0},
+	}}
+}
+
+// blockingBriefly waits for a few goroutines in turn, which is long enough for others to join.
+func blockingBriefly(context.Context) (int, error) {
+	for range 4 {
+		runtime.Gosched()
+		done := make(chan struct{})
+		go close(done)
+		<-done
+	}
+	return 1, nil
 }
 
 // polling is the worst case for a context that is made only when it is needed.
@@ -134,24 +149,24 @@ func acquiring(newSemaphore func() permits, goroutines int) workload {
 }
 
 // sharingWork calls a body that returns 1 through a new group of some library's.
-func sharingWork(newGroup func() body, goroutines int) workload {
+func sharingWork(newGroup func(body) body, fn body, goroutines int) workload {
 	return func(ctx context.Context, times int) {
-		do := newGroup()
+		do := newGroup(fn)
 		contending(goroutines, times, func() { v, err := do(ctx); check(v, 1, err) })
 	}
 }
 
-func withFlight() body {
+func withFlight(fn body) body {
 	var f tasksync.Flight[string, int]
-	return func(ctx context.Context) (int, error) { return f.Do(ctx, "load", "key", one) }
+	return func(ctx context.Context) (int, error) { return f.Do(ctx, "load", "key", fn) }
 }
 
 // withDoChan is how x/sync lets a caller leave early, as Flight does.
-func withDoChan() body {
+func withDoChan(fn body) body {
 	var g singleflight.Group
 	return func(ctx context.Context) (int, error) {
 		select {
-		case r := <-g.DoChan("key", func() (any, error) { return one(context.WithoutCancel(ctx)) }):
+		case r := <-g.DoChan("key", func() (any, error) { return fn(context.WithoutCancel(ctx)) }):
 			return r.Val.(int), r.Err
 		case <-ctx.Done():
 			return 0, ctx.Err()
@@ -159,10 +174,10 @@ func withDoChan() body {
 	}
 }
 
-func withDo() body {
+func withDo(fn body) body {
 	var g singleflight.Group
 	return func(ctx context.Context) (int, error) {
-		v, err, _ := g.Do("key", func() (any, error) { return one(ctx) })
+		v, err, _ := g.Do("key", func() (any, error) { return fn(ctx) })
 		return v.(int), err
 	}
 }

@@ -168,3 +168,63 @@ func TestEachCallersSpanLinksToTheRun(t *testing.T) {
 		}
 	})
 }
+
+func TestCallersOnDifferentExecutorsShareARunUntilTheLastLeaves(t *testing.T) {
+	for _, order := range [][2]int{{0, 1}, {1, 0}} {
+		for _, secondWaits := range []time.Duration{2 * time.Second, time.Hour} {
+			testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+				executors := []executor.Executor{executor.Default(), executor.NewSerial("serial")}
+				var f tasksync.Flight[string, int]
+				var ran time.Duration
+				start := time.Now()
+				fn := func(ctx context.Context) (int, error) {
+					defer func() { ran += time.Since(start) }()
+					return 7, task.Sleep(ctx, time.Minute)
+				}
+				caller := func(on int, patience time.Duration) func() {
+					return func() {
+						v, err := task.New("caller", func(ctx context.Context) (int, error) { return f.Do(ctx, "load", "k", fn) }).
+							On(executors[on]).Timeout(patience).Await(ctx)
+						assert.Equal(t, patience > time.Minute, err == nil && v == 7)
+					}
+				}
+				inOrder(caller(order[0], time.Second), caller(order[1], secondWaits)).Wait()
+				synctest.Wait()
+				assert.Equal(t, min(secondWaits, time.Minute), ran)
+			})
+		}
+	}
+}
+
+func TestAValueThatComesAsItsCallerIsCancelledIsDeliveredOrDiscardedOnce(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var accounted atomic.Int64
+		f := tasksync.Flight[int, int]{OnDiscard: func(int) { accounted.Add(1) }}
+		for i := range 500 {
+			ctx, stop := context.WithCancel(ctx)
+			if _, err := f.Do(ctx, "load", i, func(context.Context) (int, error) { stop(); return i, nil }); err == nil {
+				accounted.Add(1)
+			}
+		}
+		synctest.Wait()
+		assert.EqualValues(t, 500, accounted.Load())
+	})
+}
+
+func TestAKeyKeepsItsRunWhileOthersComeAndGo(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var f tasksync.Flight[string, int]
+		quick, slow := counting(time.Second), counting(time.Hour)
+		expect := func(after time.Duration, key string, fn work, want int) func() {
+			return func() {
+				time.Sleep(after)
+				assert.Equal(t, trycontainer.Of(want, nil), trycontainer.Of(f.Do(ctx, "load", key, fn)), key)
+			}
+		}
+		inOrder(
+			expect(0, "quick", quick, 1), expect(0, "slow", slow, 1),
+			expect(time.Minute, "slow", slow, 1), expect(2*time.Minute, "quick", quick, 2),
+			func() { time.Sleep(3 * time.Minute); f.Forget("slow") }, expect(4*time.Minute, "slow", slow, 2),
+		).Wait()
+	})
+}
