@@ -50,7 +50,13 @@ func Unobserved(ctx context.Context) bool {
 func Unhooked(ctx context.Context) bool { return !anyWaitHook.Load() || unhooked(ctx) }
 
 func unhooked(ctx context.Context) bool {
-	hooks := Locate(ctx).hooks
+	var hooks *hookSet
+	switch nearest := ctx.Value(siteKey{}).(type) { // Locate, less a call
+	case *Frame:
+		hooks = nearest.hooks()
+	case *view:
+		hooks = nearest.hooks
+	}
 	return hooks == nil || !hooks.await && !hooks.parking
 }
 
@@ -99,25 +105,38 @@ func (w *Waiter) Wait(s *Site, op Op, abort func() bool) (err error) {
 	if w.state.Load() == woken {
 		return nil
 	}
+	w.needChannel()
+	if s.bare() {
+		if w.state.CompareAndSwap(awake, parked) {
+			err = w.block(s.ctx, nil, abort)
+		}
+		return err
+	}
 	if s.hooks != nil {
 		w.suspendOrAbort(s, op, abort)
 	}
-	w.needChannel()
 	gate := s.Gate(op)
-	s.park(w, gate, func() {
-		if done := s.ctx.Done(); done != nil {
-			select {
-			case <-w.wakeup:
-				return
-			case <-done:
-			}
-			if gate.Pass(); abort() {
-				err = cancel.Err(s.ctx)
-				w.Wake() // and not a return, in case a stray Wake is half done
-			}
+	s.park(w, gate, func() { err = w.block(s.ctx, gate, abort) })
+	return err
+}
+
+// bare reports whether all that park would do is to mark the waiter and block. Going round
+// it is worth while, since after a goroutine switch each return is mispredicted.
+func (s *Site) bare() bool { return s.hooks == nil && held.Get() == nil }
+
+func (w *Waiter) block(ctx context.Context, gate Gate, abort func() bool) (err error) {
+	if done := ctx.Done(); done != nil {
+		select {
+		case <-w.wakeup:
+			return nil
+		case <-done:
 		}
-		<-w.wakeup
-	})
+		if gate.Pass(); abort() {
+			err = cancel.Err(ctx)
+			w.Wake() // and not a return, in case a stray Wake is half done
+		}
+	}
+	<-w.wakeup
 	return err
 }
 
@@ -154,8 +173,7 @@ func (w *Waiter) Join(s *Site, op Op, interrupt func()) {
 		return
 	}
 	w.needChannel()
-	if s.hooks == nil && held.Get() == nil {
-		// This is all that park would do. After a switch, each return is mispredicted.
+	if s.bare() {
 		if w.state.CompareAndSwap(awake, parked) {
 			<-w.wakeup
 		}

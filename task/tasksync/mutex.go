@@ -50,7 +50,7 @@ func (m *RWMutex) TryRLock() bool { return m.permits.tryAcquire(1, allReaders) }
 
 // RUnlock panics if m is not locked for reading.
 func (m *RWMutex) RUnlock() {
-	if !m.permits.release(1, 1, allReaders-1, allReaders) {
+	if !m.permits.release(1, allReaders-1, allReaders) {
 		panic("tasksync: RWMutex.RUnlock of a mutex that is not locked for reading")
 	}
 }
@@ -68,7 +68,7 @@ func (p *permits) unlock(call string, size uint64) {
 	if p.holder.Load() != 0 {
 		p.holder.Store(0)
 	}
-	if !p.release(size, size, size, size) {
+	if !p.release(size, size, size) {
 		panic("tasksync: " + call + " of a mutex that is not locked")
 	}
 }

@@ -32,7 +32,10 @@ func (s *Semaphore) Acquire(ctx context.Context, n int64) error {
 	if want > s.size {
 		return fmt.Errorf("%w: %d of %d", ErrTooMany, n, s.size)
 	}
-	_, err := s.permits.acquire(ctx, OpAcquire, want, s.size)
+	if promise.Unhooked(ctx) && ctx.Err() == nil && s.permits.tryAcquire(want, s.size) {
+		return nil // this is acquire, written out: one more call is a tenth of the cost
+	}
+	_, err := s.permits.acquireSlowly(ctx, OpAcquire, want, s.size)
 	return err
 }
 
@@ -44,7 +47,10 @@ func (s *Semaphore) TryAcquire(n int64) bool {
 
 // Release gives back n permits. It panics, and changes nothing, if fewer are out.
 func (s *Semaphore) Release(n int64) {
-	if give := count("Semaphore.Release", n); !s.permits.release(give, give, s.size, s.size) {
+	ok, waiters := s.permits.giveBack(count("Semaphore.Release", n), s.size)
+	if waiters {
+		s.permits.lockAndGrant(s.size)
+	} else if !ok {
 		panic(fmt.Sprintf("tasksync: Semaphore.Release of %d, which is more than are held", n))
 	}
 }
@@ -90,6 +96,10 @@ func (p *permits) acquire(ctx context.Context, op promise.Op, n, size uint64) (u
 	if promise.Unhooked(ctx) && ctx.Err() == nil && p.tryAcquire(n, size) {
 		return 0, nil
 	}
+	return p.acquireSlowly(ctx, op, n, size)
+}
+
+func (p *permits) acquireSlowly(ctx context.Context, op promise.Op, n, size uint64) (uint64, error) {
 	site, err := promise.AwaitTransform(ctx, op)
 	if err == nil && !p.tryAcquire(n, size) {
 		err = p.wait(site, op, n, size)
@@ -110,27 +120,36 @@ func (p *permits) wait(site promise.Site, op promise.Op, n, size uint64) error {
 	p.waiters.Blocker = p
 
 	// One that gives up may have been holding up those behind it.
-	_, err := p.waiters.Wait(&site, op, &p.mu, n, func() { p.grant(size) }, func(n uint64) { p.release(n, n, size, size) })
+	_, err := p.waiters.Wait(&site, op, &p.mu, n, func() { p.grant(size) }, func(n uint64) { p.release(n, size, size) })
 	return err
 }
 
-// release gives back n permits, and returns true, if between least and most are held.
-func (p *permits) release(n, least, most, size uint64) bool {
+// release gives back n permits, and returns true, if between n and most are held.
+func (p *permits) release(n, most, size uint64) bool {
+	ok, waiters := p.giveBack(n, most)
+	if waiters {
+		p.lockAndGrant(size)
+	}
+	return ok
+}
+
+// giveBack is the part of release that is small enough to be inlined.
+func (p *permits) giveBack(n, most uint64) (ok, waiters bool) {
 	for {
 		state := p.state.Load()
-		if held := state >> 1; held < least || held > most {
-			return false
+		if held := state >> 1; held < n || held > most {
+			return false, false
 		}
-		if !p.state.CompareAndSwap(state, state-n<<1) {
-			continue
+		if p.state.CompareAndSwap(state, state-n<<1) {
+			return true, state&contended != 0
 		}
-		if state&contended != 0 {
-			p.mu.Lock()
-			p.grant(size)
-			p.mu.Unlock()
-		}
-		return true
 	}
+}
+
+func (p *permits) lockAndGrant(size uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.grant(size)
 }
 
 // grant serves waiters from the front. p.mu is held.
