@@ -26,7 +26,7 @@ func AwaitTransform(ctx context.Context, op Op) (Site, error) {
 	} else {
 		s = Locate(ctx)
 	}
-	if s.hooks != nil && s.hooks.await {
+	if s.Hooked() {
 		var err error
 		if s.ctx, err = s.awaitHooks(op); err != nil {
 			return s, err
@@ -82,6 +82,10 @@ func (s Site) Context() context.Context { return s.ctx }
 
 // Frame returns the innermost frame, or nil outside a task.
 func (s Site) Frame() *Frame { return s.frame }
+
+// Hooked reports whether there is an Await hook at s. If not, a safe point there comes
+// down to cancel.Err.
+func (s Site) Hooked() bool { return s.hooks != nil && s.hooks.await }
 
 // Tracer returns the tracer for the tasks begun at s: the context's own, if it has
 // a setting, or else fallback. Nil means none.

@@ -45,6 +45,20 @@ func (b *buffer[T]) watch(ctx context.Context) (site *promise.Site, stop func() 
 	})
 }
 
+// enter is the safe point before a wait at a site that is watched. If a hook gives the wait
+// another cancellation, it returns the site of that, and a stop that is not nil.
+func (b *buffer[T]) enter(site *promise.Site, op promise.Op) (_ *promise.Site, stop func() bool, err error) {
+	ctx := site.Context()
+	if !site.Hooked() {
+		return site, nil, cancel.Err(ctx)
+	}
+	changed, err := promise.AwaitTransform(ctx, op)
+	if err == nil && changed.Context().Done() != ctx.Done() {
+		site, stop = b.watch(changed.Context())
+	}
+	return site, stop, err
+}
+
 // claim returns the number of the next place in the order. b.mu is held.
 func (b *buffer[T]) claim() int {
 	b.slots.push(slot[T]{})
@@ -70,7 +84,10 @@ func (b *buffer[T]) push(value T, call *call) {
 // awaitRoom waits until the window has room, and until also returns true unless it is
 // nil. Producers call it before they make an item, so none is left holding one.
 func (b *buffer[T]) awaitRoom(site *promise.Site, also func() bool) error {
-	err := promise.SafePoint(site.Context(), OpOffer)
+	site, stop, err := b.enter(site, OpOffer)
+	if stop != nil {
+		defer stop()
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	waited := false
@@ -89,7 +106,10 @@ func (b *buffer[T]) awaitRoom(site *promise.Site, also func() bool) error {
 // next returns the next value. It is not filled at the end, which is also where a place
 // was claimed in vain.
 func (b *buffer[T]) next(site *promise.Site) (item slot[T], err error) {
-	err = promise.SafePoint(site.Context(), OpNext)
+	site, stop, err := b.enter(site, OpNext)
+	if stop != nil {
+		defer stop()
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if err == nil && b.lockstep && b.taken > 0 {

@@ -36,8 +36,7 @@ package stream
 
 import "github.com/cotask/cotask/promise"
 
-// The waits of this package, as hooks see them. An Await hook can refuse the first two,
-// but they go on under the stream's context, whichever it returns.
+// The waits of this package, as hooks see them. The last is no safe point.
 const (
 	OpNext  promise.Op = "next"  // a loop, for the next item
 	OpOffer promise.Op = "offer" // a producer, for room

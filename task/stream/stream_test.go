@@ -270,3 +270,30 @@ func TestAStreamThatIsReadForOneItemIsNoPartOfThePipeline(t *testing.T) {
 		})
 	}
 }
+
+func TestAWaitGoesOnUnderTheContextThatAHookReturns(t *testing.T) {
+	for _, impatient := range []promise.Op{stream.OpNext, stream.OpOffer} {
+		everywhere(t, func(t *testing.T, ctx context.Context) {
+			hooked := promise.WithHooks(ctx, promise.Hooks{Await: func(ctx context.Context, _ promise.Info, op promise.Op) (context.Context, error) {
+				if op != impatient {
+					return ctx, nil
+				}
+				ctx, stop := context.WithTimeoutCause(ctx, time.Minute, errCause)
+				t.Cleanup(stop)
+				return ctx, nil
+			}})
+			var last error
+			for _, last = range stream.Generate(hooked, "g", func(ctx context.Context, yield func(int) error) error {
+				if err := yield(1); err != nil {
+					return err
+				}
+				return anHour(ctx)
+			}) {
+				if last == nil && impatient == stream.OpOffer {
+					require.NoError(t, task.Sleep(ctx, 2*time.Minute))
+				}
+			}
+			assert.ErrorIs(t, last, errCause, impatient)
+		})
+	}
+}
