@@ -30,7 +30,7 @@ type Hooks struct {
 	Finish func(ctx context.Context, t Info, err error)
 
 	// Queue is called when a task may have to wait for an executor or a scope's limit.
-	// For one that has yet to begin, that is on its owner's goroutine, and Start or Skip
+	// For one that is Unstarted, that is on its owner's goroutine, and Start or Skip
 	// follows. For one that has been woken, Resume follows. It must return, and a panic in
 	// it is logged.
 	Queue func(ctx context.Context, t Info)

@@ -21,6 +21,9 @@ type Info struct {
 	// Depth is 1 for a task with no ancestors.
 	Depth int
 
+	// Unstarted is set for a task that is queued and has yet to begin, or is skipped.
+	Unstarted bool
+
 	// Body is the address of the body's code, for runtime.FuncForPC.
 	// It is zero unless hooks watch the task.
 	Body uintptr
@@ -107,7 +110,7 @@ func (f *Frame) preview(s Site, on executor.Executor) Info {
 	if r := f.rare(); r != nil && r.home != nil {
 		on = r.home
 	}
-	return Info{ID: f.id(), ParentID: parent.ID, Name: f.name, Executor: on, Depth: parent.Depth + 1, Body: f.code()}
+	return Info{ID: f.id(), ParentID: parent.ID, Name: f.name, Executor: on, Depth: parent.Depth + 1, Unstarted: true, Body: f.code()}
 }
 
 // code must be called before the body has ended.

@@ -131,6 +131,24 @@ func TestIgnoredCancellationNamesTheOwner(t *testing.T) {
 	}
 }
 
+func TestARunningTaskIsNotExcusedByACancelledChild(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		r.scope.Go("owner", await(task.NewVoid("deaf parent", func(ctx context.Context) error {
+			return task.Scoped(ctx, func(ctx context.Context, s *task.Scope) error {
+				s.Go("deaf child", r.ignoreContext)
+				return r.ignoreContext(ctx)
+			})
+		}).Timeout(time.Second)))
+
+		var blamed []string
+		for _, f := range r.after(time.Minute).Findings {
+			assert.Equal(t, taskdebug.IgnoredCancellation, f.Kind)
+			blamed = append(blamed, f.Task)
+		}
+		assert.ElementsMatch(t, []string{"deaf parent", "deaf child"}, blamed)
+	})
+}
+
 func TestUnreleasedKeep(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		releases, err := task.Map(r.ctx, "open", 2, make([]int, 2), func(ctx context.Context, _ int) (func(), error) {

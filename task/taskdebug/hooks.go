@@ -13,7 +13,7 @@ import (
 )
 
 func (m *Monitor) queued(ctx context.Context, t promise.Info) {
-	if promise.Locate(ctx).Frame().Task().Info().ID == t.ID { // it has begun, and has been woken
+	if !t.Unstarted { // it has been woken
 		m.change(activity{state: Queued})
 		return
 	}

@@ -41,8 +41,11 @@ func meter(mp metric.MeterProvider) metric.Meter {
 // WithProvider returns a context whose tasks are measured by mp.
 // With an error it returns ctx itself.
 func WithProvider(ctx context.Context, mp metric.MeterProvider) (context.Context, error) {
-	m, errs := meter(mp), make([]error, 3)
-	r := new(recorder)
+	return new(recorder).attach(ctx, meter(mp))
+}
+
+func (r *recorder) attach(ctx context.Context, m metric.Meter) (context.Context, error) {
+	errs := make([]error, 3)
 	r.ended, errs[0] = m.Int64Counter("task.ended", metric.WithUnit("{task}"),
 		metric.WithDescription("The number of tasks that have ended, those that never began included."))
 	r.duration, errs[1] = m.Float64Histogram("task.duration", metric.WithUnit("s"), buckets,
@@ -64,8 +67,8 @@ type recorder struct {
 	since sync.Map
 }
 
-func (r *recorder) queued(ctx context.Context, t promise.Info) {
-	if promise.Locate(ctx).Frame().Task().Info().ID != t.ID { // else it has begun, and has been woken
+func (r *recorder) queued(_ context.Context, t promise.Info) {
+	if t.Unstarted { // else it has been woken
 		r.since.Store(t.ID, time.Now())
 	}
 }
