@@ -12,6 +12,9 @@ import (
 // or maxWait after its first arrived, or when in ends, even with an error. It is never
 // empty, and the loop may keep it.
 //
+// Waiting for a slice is a safe point, gives up the executor's turn, works on fake time,
+// and takes nothing if it is cancelled.
+//
 // A size of task.NoLimit means by time alone, and a maxWait of 0 by size alone.
 // Batch panics if size is 0, or if there is neither.
 func Batch[T any](ctx context.Context, size int, maxWait time.Duration, in iter.Seq2[T, error], opts ...Option[[]T]) iter.Seq2[[]T, error] {

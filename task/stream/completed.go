@@ -19,6 +19,9 @@ import (
 //
 // Each task has a context of its own, which ends when the loop has finished with its
 // value, unless it calls task.Keep.
+//
+// Waiting for a value is a safe point, gives up the executor's turn, works on fake time,
+// and takes nothing if it is cancelled.
 func Completed[T any](ctx context.Context, tasks ...*task.Task[T]) iter.Seq2[T, error] {
 	if slices.Contains(tasks, nil) {
 		panic("stream: Completed of a nil task")

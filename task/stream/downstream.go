@@ -6,7 +6,6 @@ import (
 	"iter"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/promise"
@@ -71,7 +70,7 @@ func reading(ctx context.Context, read func(*downstream) error) (err error) {
 			downstreams.Set(outer)
 		}
 		if !returned {
-			report.Displaced(ctx, d.errs...)
+			failuresOf(ctx, d.errs...).Log(ctx)
 		}
 	}()
 	err = read(d)
@@ -80,8 +79,16 @@ func reading(ctx context.Context, read func(*downstream) error) (err error) {
 	// Upstream says that d stopped it. Say why instead.
 	told, forget := cancel.Merge(context.Background(), d.stopped.Token())
 	defer forget()
-	failure := promise.Real(trycontainer.Of(struct{}{}, errlist.Combine(append([]error{err}, d.errs...)...)), ctx, told)
-	return cmp.Or(failure.Err(), cancel.Err(ctx))
+	all := failuresOf(ctx, append([]error{err}, d.errs...)...).Outcome(ctx)
+	return cmp.Or(promise.Real(all, ctx, told).Err(), cancel.Err(ctx))
+}
+
+func failuresOf(ctx context.Context, errs ...error) *promise.Failures {
+	failures := new(promise.Failures)
+	for _, err := range errs {
+		failures.Add(ctx, trycontainer.Of(struct{}{}, err))
+	}
+	return failures
 }
 
 // pull calls each with the items of in, as a stage under ctx.

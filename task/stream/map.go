@@ -18,6 +18,9 @@ import (
 // Each call has a context of its own, which ends when the loop has finished with its
 // result, unless it calls task.Keep.
 //
+// Waiting for an item is a safe point, gives up the executor's turn, works on fake time,
+// and takes nothing if it is cancelled.
+//
 // Map panics if limit is less than 1.
 func Map[A, B any](ctx context.Context, name string, limit int, in iter.Seq2[A, error], fn func(context.Context, A) (B, error), opts ...Option[B]) iter.Seq2[B, error] {
 	return mapping(ctx, "Map", name, mapSpec[A, B]{limit: limit, ordered: true, in: in, fn: fn}, opts)

@@ -9,6 +9,9 @@ import (
 
 // Merge returns the items of all the streams as they come. Each is read on a goroutine
 // of its own, and keeps its order. The first failure cancels the others.
+//
+// Waiting for an item is a safe point, gives up the executor's turn, works on fake time,
+// and takes nothing if it is cancelled.
 func Merge[T any](ctx context.Context, streams []iter.Seq2[T, error], opts ...Option[T]) iter.Seq2[T, error] {
 	return stage(produce(ctx, "stream.Merge", max(len(streams), 1), opts, func(ctx context.Context, out *producer[T]) error {
 		shared, cancelAll := cancellable(promise.Locate(ctx))
@@ -62,7 +65,7 @@ func Filter[T any](in iter.Seq2[T, error], keep func(T) bool) iter.Seq2[T, error
 
 // ForEach calls fn on each item of in, in turn, until one fails. It returns that
 // error and any of the stream's, including those that come up while it unwinds.
-// Cancelling ctx cancels the stream.
+// It waits as in does, with a safe point after each item. Cancelling ctx cancels the stream.
 func ForEach[T any](ctx context.Context, in iter.Seq2[T, error], fn func(context.Context, T) error) error {
 	if err := promise.SafePoint(ctx, OpNext); err != nil {
 		closeAll(in)
@@ -77,7 +80,7 @@ func ForEach[T any](ctx context.Context, in iter.Seq2[T, error], fn func(context
 }
 
 // Collect returns the items of in. With an error, it returns those that came before
-// it, so that none is lost. Cancelling ctx cancels the stream.
+// it, so that none is lost. It waits, and is cancelled, as ForEach is.
 func Collect[T any](ctx context.Context, in iter.Seq2[T, error]) ([]T, error) {
 	var items []T
 	err := ForEach(ctx, in, func(_ context.Context, item T) error {

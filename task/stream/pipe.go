@@ -28,6 +28,9 @@ type Writer[T any] struct {
 // The stream can be ranged over once. It ends only when the Writer is closed or ctx is
 // cancelled. Whoever writes is not waited for when the loop is left, and learns of it
 // from Send. The same holds if a stage of this package ends without having read it.
+//
+// Waiting for an item is a safe point, gives up the executor's turn, works on fake time,
+// and takes nothing if it is cancelled.
 func Pipe[T any](ctx context.Context, capacity int, opts ...Option[T]) (*Writer[T], iter.Seq2[T, error]) {
 	o := apply(opts)
 	if capacity >= 0 {

@@ -18,6 +18,9 @@ import (
 //
 // yield may be called from any goroutine, until body returns. It always takes the
 // value, which is delivered or discarded. When it returns an error, body should stop.
+//
+// Both yield and the loop's wait for an item are safe points, give up the executor's turn,
+// and work on fake time. The loop takes nothing if it is cancelled.
 func Generate[T any](ctx context.Context, name string, body func(ctx context.Context, yield func(T) error) error, opts ...Option[T]) iter.Seq2[T, error] {
 	if body == nil {
 		panic(fmt.Sprintf("stream: Generate for %q with a nil body", name))
@@ -61,7 +64,9 @@ func FromSeq[T any](ctx context.Context, seq iter.Seq[T]) iter.Seq2[T, error] {
 }
 
 // FromChan returns the stream of what is received from ch until it is closed.
-// It receives only what it delivers.
+//
+// Waiting for an item is a safe point, gives up the executor's turn, works on fake time,
+// and takes nothing if it is cancelled.
 func FromChan[T any](ctx context.Context, ch <-chan T) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		ctx, release := linked(ctx)
