@@ -33,18 +33,17 @@ func (r *Region) Open(s *Site) Site {
 	return Site{ctx: &r.view, frame: s.frame, hooks: s.hooks}
 }
 
-// OpenBeside derives r from s, but with the cancellation of outer, which is above s.
-func (r *Region) OpenBeside(s, outer *Site) Site {
+// openBeside derives r from s, but with the cancellation of outer, which is above s.
+func (r *Region) openBeside(s, outer *Site) {
 	r.view.flatten(outer.ctx)
 	r.outer = r.view.region
 	r.signal.Init(r.view.signal)
-	return r.enter(s)
+	r.enter(s)
 }
 
-func (r *Region) enter(s *Site) Site {
+func (r *Region) enter(s *Site) {
 	r.view.mirror(s)
 	r.view.signal, r.view.region = &r.signal, r
-	return Site{ctx: &r.view, frame: s.frame, hooks: s.hooks}
 }
 
 // OpenShielded derives r from s, without the deadline or cancellation of s.

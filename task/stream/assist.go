@@ -1,6 +1,9 @@
 package stream
 
 import (
+	"context"
+	"runtime/pprof"
+
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -10,6 +13,14 @@ import (
 //
 // A worker is still sent for, since that call or the loop's body may take any time. It
 // stands by for as long as neither does.
+
+// anyGoroutineWillDo reports whether calls under ctx need no turn, and no hook or profile
+// would show where they run.
+func anyGoroutineWillDo(ctx context.Context) bool {
+	labelled := false
+	pprof.ForLabels(ctx, func(_, _ string) bool { labelled = true; return false })
+	return !labelled && promise.Unobserved(ctx)
+}
 
 // recruitLoop lets the loop make calls. Call stop when the team has been joined.
 func (m *mapper[A, B]) recruitLoop() (stop func() bool) {
@@ -38,19 +49,21 @@ func (m *mapper[A, B]) assist(w *worker) (assisted bool) {
 	var err error
 	returned := false
 	m.out.reader.setBusy(true)
-	defer func() {
+	defer func() { // apart from the next, which runs users' code and so may panic
 		m.out.reader.setBusy(false)
+		if m.out.mu.Lock(); returned && err == nil {
+			m.complete(w, result)
+		}
+		m.team.leave()
+		assisted = true
+	}()
+	defer func() {
 		switch {
 		case err != nil:
 			m.failed(w, trycontainer.Of(struct{}{}, err))
 		case !returned:
 			m.failed(w, m.team.site.Recovered(recover()))
 		}
-		if m.out.mu.Lock(); returned && err == nil {
-			m.complete(w, result)
-		}
-		m.team.leave()
-		assisted = true
 	}()
 	result, err = m.fn(w.call, item)
 	returned = true

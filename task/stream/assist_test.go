@@ -3,6 +3,7 @@ package stream_test
 import (
 	"context"
 	"runtime"
+	"runtime/pprof"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/stream"
 )
@@ -126,4 +128,21 @@ func TestAStreamInsideACallThatTheLoopMakesIsNoPartOfThePipeline(t *testing.T) {
 		assert.Same(t, errBoom, err)
 		assert.Contains(t, logs.String(), "error=other")
 	})
+}
+
+func TestAHookThatPanicsOverTheLoopsFailedCallIsAnOrdinaryPanic(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		testkit.Logs(t)
+		ctx = promise.WithHooks(ctx, promise.Hooks{Keep: func(context.Context, promise.Info) func() { return func() { panic("hook") } }})
+		tr := trap{sprung: func(ctx context.Context) error { task.Keep(ctx); return errBoom }}
+		assert.PanicsWithValue(t, "hook", func() { _, _ = stream.Collect(ctx, tr.stream(ctx)) })
+	})
+}
+
+func TestTheLoopMakesNoCallThatAProfileWouldMisplace(t *testing.T) {
+	loop := gls.ID()
+	ctx := pprof.WithLabels(t.Context(), pprof.Labels("stage", "map"))
+	callers, err := stream.Collect(ctx, stream.Map(ctx, "m", 4, count(1000, nil), func(context.Context, int) (uintptr, error) { return gls.ID(), nil }))
+	require.NoError(t, err)
+	assert.NotContains(t, callers, loop)
 }

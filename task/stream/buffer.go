@@ -30,7 +30,22 @@ type buffer[T any] struct {
 type slot[T any] struct {
 	value  T
 	filled bool
-	call   *call // the context that made the value; nil unless it has one to itself
+	call   *promise.LazyRegion // the context that made the value; nil unless it has one to itself
+}
+
+// delivered ends the value's context, unless it is kept.
+func (s *slot[T]) delivered() {
+	if s.call != nil {
+		s.call.Close()
+	}
+}
+
+// abandon ends the context of a call whose value will never be delivered.
+func abandon(call *promise.LazyRegion) {
+	if call != nil {
+		call.Region().Signal().Cancel(errStageFailed)
+		call.Region().Release()
+	}
 }
 
 // watch returns the site of ctx, at which waits on b end when ctx does, until stop
@@ -45,18 +60,22 @@ func (b *buffer[T]) watch(ctx context.Context) (site *promise.Site, stop func() 
 	})
 }
 
-// enter is the safe point before a wait at a site that is watched. If a hook gives the wait
-// another cancellation, it returns the site of that, and a stop that is not nil.
-func (b *buffer[T]) enter(site *promise.Site, op promise.Op) (_ *promise.Site, stop func() bool, err error) {
+// enter is the safe point before a wait at a site that is watched. It returns the site as
+// the hooks leave it, and a function, unless nil, to call after the wait.
+func (b *buffer[T]) enter(site *promise.Site, op promise.Op) (_ *promise.Site, leave func(), err error) {
 	ctx := site.Context()
 	if !site.Hooked() {
 		return site, nil, cancel.Err(ctx)
 	}
-	changed, err := promise.AwaitTransform(ctx, op)
-	if err == nil && changed.Context().Done() != ctx.Done() {
-		site, stop = b.watch(changed.Context())
+	hooked, err := promise.AwaitTransform(ctx, op)
+	if err != nil || hooked.Context().Done() == ctx.Done() {
+		return &hooked, nil, err
 	}
-	return site, stop, err
+
+	// A hook can add a cancellation, but the stream must still be able to stop.
+	either, release := cancel.Merge(hooked.Context(), cancel.FromContext(ctx))
+	site, stop := b.watch(either)
+	return site, func() { stop(); release() }, cancel.Err(ctx)
 }
 
 // claim returns the number of the next place in the order. b.mu is held.
@@ -66,7 +85,7 @@ func (b *buffer[T]) claim() int {
 }
 
 // fill puts a value in a place that was claimed. b.mu is held.
-func (b *buffer[T]) fill(number int, value T, call *call) {
+func (b *buffer[T]) fill(number int, value T, call *promise.LazyRegion) {
 	*b.slots.at(number - b.taken) = slot[T]{value, true, call}
 	if number == b.taken {
 		b.consumer.WakeFront()
@@ -74,7 +93,7 @@ func (b *buffer[T]) fill(number int, value T, call *call) {
 }
 
 // push adds a value. It never refuses one, so that it is delivered or discarded.
-func (b *buffer[T]) push(value T, call *call) {
+func (b *buffer[T]) push(value T, call *promise.LazyRegion) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.pending++
@@ -84,9 +103,9 @@ func (b *buffer[T]) push(value T, call *call) {
 // awaitRoom waits until the window has room, and until also returns true unless it is
 // nil. Producers call it before they make an item, so none is left holding one.
 func (b *buffer[T]) awaitRoom(site *promise.Site, also func() bool) error {
-	site, stop, err := b.enter(site, OpOffer)
-	if stop != nil {
-		defer stop()
+	site, leave, err := b.enter(site, OpOffer)
+	if leave != nil {
+		defer leave()
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -106,9 +125,9 @@ func (b *buffer[T]) awaitRoom(site *promise.Site, also func() bool) error {
 // next returns the next value. It is not filled at the end, which is also where a place
 // was claimed in vain.
 func (b *buffer[T]) next(site *promise.Site) (item slot[T], err error) {
-	site, stop, err := b.enter(site, OpNext)
-	if stop != nil {
-		defer stop()
+	site, leave, err := b.enter(site, OpNext)
+	if leave != nil {
+		defer leave()
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -149,7 +168,7 @@ func (b *buffer[T]) finish() {
 func (b *buffer[T]) discardAll(fn func(T)) {
 	always.Each(b.slots.len, func(int) {
 		s := b.slots.pop()
-		defer s.call.abandon()
+		defer abandon(s.call)
 		if s.filled && fn != nil {
 			fn(s.value)
 		}

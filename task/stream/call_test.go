@@ -2,7 +2,7 @@ package stream_test
 
 import (
 	"context"
-	"fmt"
+	"runtime"
 	"testing"
 	"time"
 
@@ -29,7 +29,6 @@ func TestACallsContextIsOrdinaryHoweverLateItIsFirstUsed(t *testing.T) {
 			assert.Equal(t, context.Canceled, ended.Err())
 			assert.ErrorContains(t, context.Cause(ended), "task.Keep")
 			assert.Equal(t, "value", ended.Value(key{}))
-			assert.Equal(t, `call of task("m")`, fmt.Sprint(ended))
 			task.Keep(ended)() // too late, and harmless
 		}
 
@@ -39,10 +38,9 @@ func TestACallsContextIsOrdinaryHoweverLateItIsFirstUsed(t *testing.T) {
 			assert.Equal(t, deadline, got)
 			assert.NoError(t, live.Err())
 			require.Error(t, task.Sleep(ctx, time.Hour))
-			assert.Equal(t, context.DeadlineExceeded, live.Err())
 			break
 		}
-		assert.Equal(t, context.DeadlineExceeded, live.Err(), "it does not change")
+		assert.Equal(t, context.DeadlineExceeded, live.Err(), "which came before the end of the loop")
 		assert.ErrorIs(t, context.Cause(live), errCause)
 	})
 }
@@ -57,4 +55,39 @@ func TestACallThatOnlyChecksItsContextAllocatesNextToNothing(t *testing.T) {
 		}
 	})
 	assert.Less(t, allocs/items, 0.1)
+}
+
+// A depthProbe answers a look-up of itself with the depth of the stack.
+type depthProbe struct{ context.Context }
+
+func (p depthProbe) Value(key any) any {
+	if key == (depthProbe{}) {
+		return runtime.Callers(0, make([]uintptr, 10_000))
+	}
+	return p.Context.Value(key)
+}
+
+func TestCallsAddNoLayerToAContext(t *testing.T) {
+	for name, below := range map[string]func(context.Context, *task.Task[int]) (int, error){
+		"nested":      func(ctx context.Context, next *task.Task[int]) (int, error) { return next.Await(ctx) },
+		"rescheduled": func(ctx context.Context, next *task.Task[int]) (int, error) { return next.Detach(ctx).Await(ctx) },
+	} {
+		var lookUpBelow func(ctx context.Context, levels int) (int, error)
+		lookUpBelow = func(ctx context.Context, levels int) (int, error) {
+			if levels == 0 {
+				depth := make(chan int)
+				go func() { depth <- ctx.Value(depthProbe{}).(int) }()
+				return <-depth, nil
+			}
+			return below(ctx, task.New("level", func(ctx context.Context) (int, error) {
+				depths, err := drain(t, stream.Map(ctx, "m", 1, stream.FromSlice(ctx, []int{levels - 1}), lookUpBelow))
+				return depths[0], err
+			}))
+		}
+		shallow, err := lookUpBelow(depthProbe{t.Context()}, 2)
+		require.NoError(t, err)
+		deep, err := lookUpBelow(depthProbe{t.Context()}, 100)
+		require.NoError(t, err)
+		assert.Equal(t, shallow, deep, name)
+	}
 }

@@ -52,7 +52,7 @@ type completion[T any] struct {
 	unstarted []*task.Task[T]
 
 	mu      sync.Mutex
-	running map[*call]struct{} // nil once they have been cancelled
+	running map[*promise.Region]struct{} // nil once they have been cancelled
 }
 
 func (c *completion[T]) run(ctx context.Context, out *producer[*task.Task[T]]) error {
@@ -61,23 +61,23 @@ func (c *completion[T]) run(ctx context.Context, out *producer[*task.Task[T]]) e
 	t := newTeam(site)
 	cancelAll := func() { stop(); c.cancel(cancel.Err(site.Context())) }
 
-	from, calls := newCalls(own, out.outer), make([]*call, len(c.unstarted))
-	c.running = make(map[*call]struct{})
+	from, calls := out.calls(own), make([]*promise.LazyRegion, len(c.unstarted))
+	c.running = make(map[*promise.Region]struct{})
 	for i := range calls {
-		calls[i] = from.next()
-		c.running[calls[i]] = struct{}{}
+		calls[i] = from.Next()
+		c.running[calls[i].Region()] = struct{}{}
 	}
 	defer promise.AfterFunc(ctx, cancelAll)()
 	tasks := c.unstarted
 	c.unstarted = nil
 	for i, started := range tasks {
-		t.start(task.Runnable(started), promise.Locate(calls[i].open().Context()), func(ok bool) {
+		t.start(task.Runnable(started), promise.Locate(calls[i].Region().Context()), func(ok bool) {
 			if !ok {
 				cancelAll()
 				return
 			}
 			c.mu.Lock()
-			delete(c.running, calls[i])
+			delete(c.running, calls[i].Region())
 			c.mu.Unlock()
 			out.push(started, calls[i])
 		})
@@ -90,7 +90,7 @@ func (c *completion[T]) cancel(why error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for call := range c.running {
-		call.cancel(why)
+		call.Signal().Cancel(why)
 	}
 	c.running = nil
 }

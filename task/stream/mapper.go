@@ -22,7 +22,7 @@ type mapper[A, B any] struct {
 	pace     pace
 
 	// Guarded by out.mu.
-	calls      *calls
+	calls      *promise.LazyRegions
 	waiting    fifo[job[A]]
 	inFlight   int // waiting or running
 	read       int
@@ -39,19 +39,19 @@ type job[A any] struct {
 }
 
 type worker struct {
-	number int   // of its job
-	call   *call // nil unless it has one
+	number int                 // of its job
+	call   *promise.LazyRegion // nil unless it has one
 }
 
 func (spec mapSpec[A, B]) run(ctx context.Context, out *producer[B]) error {
 	site := promise.Locate(ctx)
 	feeder, stopFeed := cancellable(site)
-	m := &mapper[A, B]{mapSpec: spec, out: out, team: newTeam(site), stopFeed: stopFeed, calls: newCalls(site, out.outer), failedAt: math.MaxInt}
+	m := &mapper[A, B]{mapSpec: spec, out: out, team: newTeam(site), stopFeed: stopFeed, calls: out.calls(site), failedAt: math.MaxInt}
 	_, stop := out.watch(ctx)
 	defer stop()
 	cancelAll := func() { m.cancelAfter(-1) }
 	defer promise.AfterFunc(ctx, cancelAll)()
-	if m.ordered && promise.Unobserved(ctx) {
+	if m.ordered && anyGoroutineWillDo(ctx) {
 		defer m.recruitLoop()()
 	}
 
@@ -183,7 +183,7 @@ func (m *mapper[A, B]) arrive() {
 // take gives w the oldest job that waits, and returns its item. out.mu is held.
 func (m *mapper[A, B]) take(w *worker) A {
 	j := m.waiting.pop()
-	if w.number, w.call = j.number, m.calls.next(); j.number > m.failedAt {
+	if w.number, w.call = j.number, m.calls.Next(); j.number > m.failedAt {
 		m.cancel(w)
 	}
 	m.summon()
@@ -206,7 +206,7 @@ func (m *mapper[A, B]) complete(w *worker, result B) {
 func (m *mapper[A, B]) failed(w *worker, o promise.Outcome) {
 	after, ctx := -1, m.team.site.Context()
 	if w.call != nil { // else it was a hook that panicked
-		defer w.call.abandon()
+		defer abandon(w.call)
 		if ctx = w.call; m.ordered {
 			after = w.number
 		}
@@ -238,5 +238,5 @@ func (m *mapper[A, B]) cancelAfter(number int) {
 }
 
 func (m *mapper[A, B]) cancel(w *worker) {
-	w.call.cancel(cmp.Or(cancel.Err(m.team.site.Context()), errStageFailed))
+	w.call.Region().Signal().Cancel(cmp.Or(cancel.Err(m.team.site.Context()), errStageFailed))
 }

@@ -45,6 +45,13 @@ func produce[T any](ctx context.Context, name string, window int, opts []Option[
 	}
 }
 
+// calls returns the maker of the contexts in which the task at s makes one value each. They
+// are not cancelled with the task, so that a value which has been delivered is out of reach
+// of whatever happens to the stream afterwards.
+func (p *producer[T]) calls(s promise.Site) *promise.LazyRegions {
+	return promise.NewLazyRegions(s, p.outer)
+}
+
 var errLoopLeft = errors.New("the loop over the stream has been left")
 
 func (p *producer[T]) deliver(waiting *promise.Site, yield func(T, error) bool) {
@@ -53,7 +60,7 @@ func (p *producer[T]) deliver(waiting *promise.Site, yield func(T, error) bool) 
 	defer func() {
 		if !concluded { // the loop's body panicked, or called Goexit
 			defer p.team.failures.Log(p.outer.Context())
-			item.call.delivered()
+			item.delivered()
 			p.join(true)
 		}
 	}()
@@ -61,7 +68,7 @@ func (p *producer[T]) deliver(waiting *promise.Site, yield func(T, error) bool) 
 	for left := false; ; {
 		if item, stopped = p.next(waiting); item.filled {
 			left = !yield(item.value, nil)
-			item.call.delivered()
+			item.delivered()
 		}
 		if item.filled && !left {
 			continue

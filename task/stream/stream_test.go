@@ -297,3 +297,30 @@ func TestAWaitGoesOnUnderTheContextThatAHookReturns(t *testing.T) {
 		})
 	}
 }
+
+func TestAHookCanAddValuesToAWaitButNotKeepItFromStopping(t *testing.T) {
+	type key struct{}
+	for _, derive := range []func(context.Context) context.Context{context.WithoutCancel, func(ctx context.Context) context.Context { return ctx }} {
+		forEveryStage(t, func(t *testing.T, ctx context.Context, through stage) {
+			logs := testkit.Logs(t)
+			var parked atomic.Int64
+			hooked := promise.WithHooks(ctx, promise.Hooks{
+				Await: func(ctx context.Context, _ promise.Info, op promise.Op) (context.Context, error) {
+					return context.WithValue(derive(ctx), key{}, op), nil
+				},
+				Suspend: func(ctx context.Context, _ promise.Info, op promise.Op) {
+					if op == stream.OpNext || op == stream.OpOffer {
+						parked.Add(1)
+						assert.Equal(t, op, ctx.Value(key{}))
+					}
+				},
+			})
+			for range through(hooked, count(-1, nil), ignore) { //nolint:errcheck // only the items matter here
+				require.NoError(t, task.Sleep(ctx, time.Second))
+				break
+			}
+			assert.Positive(t, parked.Load())
+			assert.Empty(t, logs.Entries())
+		})
+	}
+}

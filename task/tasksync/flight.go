@@ -83,7 +83,7 @@ func (f *Flight[K, V]) Forget(key K) {
 func (f *Flight[K, V]) join(site *promise.Site, plain bool, name string, key K, fn func(context.Context) (V, error)) (r *run[K, V], unstarted bool) {
 	f.mu.Lock()
 	defer func() {
-		if r == nil { // or key is of a type that cannot be compared
+		if r == nil { // or key cannot be hashed, or an executor has panicked
 			f.mu.Unlock()
 		}
 	}()
@@ -93,8 +93,8 @@ func (f *Flight[K, V]) join(site *promise.Site, plain bool, name string, key K, 
 	joined := f.runs.find(key)
 	if joined == nil {
 		joined = &run[K, V]{flight: f, key: key}
-		f.runs.add(joined)
 		unstarted = !joined.prepare(site, plain, name, fn)
+		f.runs.add(joined)
 	}
 	joined.callers++
 	return joined, unstarted

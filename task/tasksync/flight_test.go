@@ -16,6 +16,7 @@ import (
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
 	"github.com/cotask/cotask/task/tracing"
@@ -226,5 +227,14 @@ func TestAKeyKeepsItsRunWhileOthersComeAndGo(t *testing.T) {
 			expect(time.Minute, "slow", slow, 1), expect(2*time.Minute, "quick", quick, 2),
 			func() { time.Sleep(3 * time.Minute); f.Forget("slow") }, expect(4*time.Minute, "slow", slow, 2),
 		).Wait()
+	})
+}
+
+func TestARunThatCouldNotBeStartedLeavesItsKeyUsable(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var f tasksync.Flight[string, int]
+		broken := promise.WithHooks(ctx, promise.Hooks{Schedule: func(context.Context, promise.Info, promise.Op) func() { panic("hook") }})
+		assert.PanicsWithValue(t, "hook", func() { _, _ = f.Do(broken, "load", "k", counting(0)) })
+		assert.Equal(t, trycontainer.Of(1, nil), trycontainer.Of(f.Do(ctx, "load", "k", counting(0))))
 	})
 }
