@@ -225,7 +225,9 @@ func TestAKeyKeepsItsRunWhileOthersComeAndGo(t *testing.T) {
 		inOrder(
 			expect(0, "quick", quick, 1), expect(0, "slow", slow, 1),
 			expect(time.Minute, "slow", slow, 1), expect(2*time.Minute, "quick", quick, 2),
-			func() { time.Sleep(3 * time.Minute); f.Forget("slow") }, expect(4*time.Minute, "slow", slow, 2),
+			expect(3*time.Minute, "slower", counting(9*time.Hour), 1),
+			func() { time.Sleep(4 * time.Minute); f.Forget("slow") }, expect(5*time.Minute, "slow", slow, 2),
+			expect(time.Hour+time.Minute, "slow", slow, 2), // the forgotten run has ended meanwhile
 		).Wait()
 	})
 }
