@@ -18,6 +18,7 @@ import (
 func toolboxRows() []row {
 	rows := []row{
 		mappingRow("limit 2", 2, trivial, 2),
+		mappingRow("limit 4", 4, trivial, 2),
 		mappingRow("limit 8", 8, trivial, 2),
 		mappingRow("limit 64", 64, trivial, 2),
 		mappingRow("limit 8, that asks for `Done`", 8, polling, 0),

@@ -34,10 +34,16 @@ func (m *mapper[A, B]) recruitLoop() (stop func() bool) {
 	return promise.AfterFunc(m.out.waiting, m.out.stop)
 }
 
+// loopCanAssist reports whether the call that the loop needs next is there for it to make.
+// out.mu is held.
+func (m *mapper[A, B]) loopCanAssist() bool {
+	return m.out.assist != nil && !m.allRead && m.waiting.len > 0 && m.waiting.at(0).number == m.out.taken
+}
+
 // assist makes the call that the loop is waiting for, as w, unless a worker has taken it.
 // It reports whether it did. out.mu is held, except during the call.
 func (m *mapper[A, B]) assist(w *worker) (assisted bool) {
-	if m.allRead || m.waiting.len == 0 || m.waiting.at(0).number != m.out.taken {
+	if !m.loopCanAssist() {
 		return false
 	}
 	m.team.enter() // beside the goroutine that is still reading

@@ -89,10 +89,14 @@ func (m *mapper[A, B]) feed(ctx context.Context) error {
 		m.out.pending++
 		m.inFlight++
 		m.summon()
-		if m.out.assist != nil && m.out.slots.len == 1 {
-			m.out.consumer.WakeFront()
+		full := !hasPlace() || m.out.pending >= m.out.window
+		if full && m.loopCanAssist() {
+			m.out.consumer.WakeFront() // after the workers, since the last to be woken runs first
 		}
 		m.out.mu.Unlock()
+		if !full {
+			return promise.SafePoint(ctx, OpOffer)
+		}
 		return m.out.awaitRoom(site, hasPlace)
 	})
 }
