@@ -43,6 +43,12 @@ const sampleTime = 50 * time.Millisecond
 
 type sample struct{ ns, allocs float64 }
 
+// A summary is the medians of one side's rounds.
+type summary struct {
+	sample
+	ratio float64 // of its time to the first side's in the same round
+}
+
 func take(ctx context.Context, run workload, times int) sample {
 	var before, after runtime.MemStats
 	runtime.GC()
@@ -64,8 +70,8 @@ func calibrate(ctx context.Context, run workload) int {
 }
 
 // compare measures the sides in turn, round after round, so that a change in the
-// machine's mood falls on all alike. It returns the median of each.
-func compare(ctx context.Context, rounds int, sides ...workload) []sample {
+// machine's mood falls on all alike. It returns the medians of each.
+func compare(ctx context.Context, rounds int, sides ...workload) []summary {
 	times, samples := make([]int, len(sides)), make([][]sample, len(sides))
 	for i, side := range sides {
 		times[i] = calibrate(ctx, side)
@@ -76,10 +82,15 @@ func compare(ctx context.Context, rounds int, sides ...workload) []sample {
 			samples[i] = append(samples[i], take(ctx, sides[i], times[i]))
 		}
 	}
-	medians := make([]sample, len(sides))
-	for i, s := range samples {
-		slices.SortFunc(s, func(a, b sample) int { return cmp.Compare(a.ns, b.ns) })
-		medians[i] = s[len(s)/2]
+	medians := make([]summary, len(sides))
+	for i, side := range samples {
+		ratios := make([]float64, rounds)
+		for round, s := range side {
+			ratios[round] = s.ns / samples[0][round].ns
+		}
+		byTime := slices.SortedFunc(slices.Values(side), func(a, b sample) int { return cmp.Compare(a.ns, b.ns) })
+		slices.Sort(ratios)
+		medians[i] = summary{byTime[rounds/2], ratios[rounds/2]}
 	}
 	return medians
 }
@@ -103,8 +114,7 @@ func printRows(ctx context.Context, title string, rows []row, chosen *regexp.Reg
 		ours := fmt.Sprintf("| %s | %s | %.0f", r.name, duration(medians[0].ns), medians[0].allocs)
 		for i, p := range r.peers {
 			theirs := medians[i+1]
-			ratio := theirs.ns / medians[0].ns
-			fmt.Printf("%s | %s | %s | %.0f | %.2f× | %s |\n", ours, p.name, duration(theirs.ns), theirs.allocs, ratio, verdict(ratio, p.floor))
+			fmt.Printf("%s | %s | %s | %.0f | %.2f× | %s |\n", ours, p.name, duration(theirs.ns), theirs.allocs, theirs.ratio, verdict(theirs.ratio, p.floor))
 			ours = "| | |"
 		}
 	}
