@@ -96,6 +96,9 @@ type hookSet struct {
 	setsTracer bool // to tracer, which is nil for none
 }
 
+// watchWaits may be called on nil.
+func (set *hookSet) watchWaits() bool { return set != nil && (set.await || set.parking) }
+
 // anyWaitHook is set for good by the first hook in the process that watches
 // waits. Until then, a wait need not search a foreign context for one.
 var anyWaitHook atomic.Bool

@@ -46,6 +46,9 @@ func Unobserved(ctx context.Context) bool {
 	return Unhooked(ctx) && held.Get() == nil
 }
 
+// Unobserved is the function of that name, for a context that has been located.
+func (s *Site) Unobserved() bool { return !s.hooks.watchWaits() && held.Get() == nil }
+
 // Unhooked reports whether no hook watches the waits under ctx. It is low-level.
 func Unhooked(ctx context.Context) bool { return !anyWaitHook.Load() || unhooked(ctx) }
 
@@ -57,7 +60,7 @@ func unhooked(ctx context.Context) bool {
 	case *view:
 		hooks = nearest.hooks
 	}
-	return hooks == nil || !hooks.await && !hooks.parking
+	return !hooks.watchWaits()
 }
 
 // park is the one parking primitive.
@@ -106,7 +109,7 @@ func (w *Waiter) Wait(s *Site, op Op, abort func() bool) (err error) {
 		return nil
 	}
 	w.needChannel()
-	if s.bare() {
+	if s.Unobserved() { // park would do no more, and after a switch each return is mispredicted
 		if w.state.CompareAndSwap(awake, parked) {
 			err = w.block(s.ctx, nil, abort)
 		}
@@ -119,10 +122,6 @@ func (w *Waiter) Wait(s *Site, op Op, abort func() bool) (err error) {
 	s.park(w, gate, func() { err = w.block(s.ctx, gate, abort) })
 	return err
 }
-
-// bare reports whether all that park would do is to mark the waiter and block. Going round
-// it is worth while, since after a goroutine switch each return is mispredicted.
-func (s *Site) bare() bool { return s.hooks == nil && held.Get() == nil }
 
 func (w *Waiter) block(ctx context.Context, gate Gate, abort func() bool) (err error) {
 	if done := ctx.Done(); done != nil {
@@ -173,7 +172,7 @@ func (w *Waiter) Join(s *Site, op Op, interrupt func()) {
 		return
 	}
 	w.needChannel()
-	if s.bare() {
+	if s.Unobserved() { // as in Wait
 		if w.state.CompareAndSwap(awake, parked) {
 			<-w.wakeup
 		}

@@ -5,7 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/promise"
 )
@@ -102,37 +101,4 @@ func (l *List[T]) Wait(site *promise.Site, op promise.Op, mu *sync.Mutex, value 
 		l.used.Store(w)
 	}
 	return value, err
-}
-
-// A Cond is a List for callers that check a condition in a loop, again and again. Its
-// waits allocate nothing and make no select, which ties it to one synctest bubble, and
-// means that the caller must see to a WakeAll when a waiter's context is cancelled.
-type Cond struct {
-	List[struct{}]
-	spare list.List[waiter[struct{}]]
-}
-
-// Await unlocks mu and parks, unless the site is cancelled: then it returns that.
-// It returns with mu locked, even if a hook panics.
-func (c *Cond) Await(site *promise.Site, op promise.Op, mu *sync.Mutex) error {
-	if err := cancel.Err(site.Context()); err != nil {
-		return err
-	}
-	w := c.spare.Pop()
-	if w == nil {
-		w = new(waiter[struct{}])
-	}
-	c.waiters.Push(&w.node, w)
-	mu.Unlock()
-	defer func() {
-		mu.Lock()
-		w.Reset()
-		c.spare.Push(&w.node, w)
-	}()
-	w.Join(site, op, func() {
-		mu.Lock()
-		defer mu.Unlock()
-		c.WakeAll()
-	})
-	return nil
 }

@@ -146,7 +146,13 @@ func (b *buffer[T]) next(site *promise.Site) (item slot[T], err error) {
 		case b.assist != nil && b.assist():
 			err = cancel.Err(site.Context())
 		default:
-			err = b.consumer.Await(site, OpNext, &b.mu)
+			if woken := b.consumer.Enlist(site); woken != nil {
+				b.mu.Unlock()
+				<-woken
+				b.mu.Lock()
+			} else {
+				err = b.consumer.Await(site, OpNext, &b.mu)
+			}
 		}
 	}
 	return item, err

@@ -78,28 +78,38 @@ func (m *mapper[A, B]) hasWaiting() bool {
 func (m *mapper[A, B]) feed(ctx context.Context) error {
 	site, stop := m.out.watch(ctx)
 	defer stop()
-	hasPlace := func() bool { return m.inFlight < m.limit }
 	return pull(ctx, m.in, func(item A) error {
 		m.out.mu.Lock()
-		if m.ordered {
-			m.out.claim()
-		}
-		m.waiting.push(job[A]{m.read, item})
-		m.read++
-		m.out.pending++
-		m.inFlight++
-		m.summon()
-		full := !hasPlace() || m.out.pending >= m.out.window
-		if full && m.loopCanAssist() {
-			m.out.consumer.WakeFront() // after the workers, since the last to be woken runs first
+		m.add(item)
+		for !m.hasPlace() || m.out.pending >= m.out.window {
+			if m.loopCanAssist() {
+				m.out.consumer.WakeFront() // after the workers, since the last to be woken runs first
+			}
+			woken := m.out.producers.Enlist(site)
+			if m.out.mu.Unlock(); woken == nil {
+				return m.out.awaitRoom(site, m.hasPlace)
+			}
+			<-woken
+			m.out.mu.Lock()
 		}
 		m.out.mu.Unlock()
-		if !full {
-			return promise.SafePoint(ctx, OpOffer)
-		}
-		return m.out.awaitRoom(site, hasPlace)
+		return promise.SafePoint(ctx, OpOffer)
 	})
 }
+
+// add makes a job of item. out.mu is held.
+func (m *mapper[A, B]) add(item A) {
+	if m.ordered {
+		m.out.claim()
+	}
+	m.waiting.push(job[A]{m.read, item})
+	m.read++
+	m.out.pending++
+	m.inFlight++
+	m.summon()
+}
+
+func (m *mapper[A, B]) hasPlace() bool { return m.inFlight < m.limit }
 
 func (m *mapper[A, B]) fed(bool) {
 	m.out.mu.Lock()

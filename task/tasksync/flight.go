@@ -39,7 +39,7 @@ func (f *Flight[K, V]) Do(ctx context.Context, name string, key K, fn func(conte
 	if err != nil {
 		return v, err
 	}
-	plain := promise.Unobserved(ctx)
+	plain := site.Unobserved()
 	r, unstarted := f.join(&site, plain, name, key, fn)
 	if r == nil {
 		return *f.kept.Load(), nil

@@ -1,0 +1,83 @@
+package waitlist
+
+import (
+	"sync"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/promise"
+)
+
+// A Cond is a List for callers that check a condition in a loop, again and again. Its
+// waits allocate nothing and make no select, which ties it to one synctest bubble, and
+// means that the caller must see to a WakeAll when a waiter's context is cancelled.
+type Cond struct {
+	waiting int
+	list    List[struct{}]
+	spare   list.List[waiter[struct{}]]
+
+	enlisted bool
+	wakeup   chan struct{} // for whoever has enlisted
+}
+
+// WakeFront wakes the oldest waiter, and reports whether there was one.
+func (c *Cond) WakeFront() bool { return c.waiting > 0 && c.wakeFront() }
+
+func (c *Cond) wakeFront() bool {
+	if c.waiting--; !c.enlisted {
+		return c.list.WakeFront()
+	}
+	c.enlisted = false
+	c.wakeup <- struct{}{}
+	return true
+}
+
+// WakeAll wakes every waiter.
+func (c *Cond) WakeAll() {
+	for c.waiting > 0 {
+		c.wakeFront()
+	}
+}
+
+// Enlist is Await for a Cond on which only one goroutine ever waits. If it returns a
+// channel, the caller must unlock the mutex, receive, and lock it again; if nil, call Await.
+//
+// After a goroutine switch each return is mispredicted, so a wait that happens for nearly
+// every item is best made in the caller's own frame.
+func (c *Cond) Enlist(site *promise.Site) <-chan struct{} {
+	if !site.Unobserved() || site.Context().Err() != nil {
+		return nil
+	}
+	if c.wakeup == nil {
+		c.wakeup = make(chan struct{}, 1)
+	}
+	c.enlisted = true
+	c.waiting++
+	return c.wakeup
+}
+
+// Await unlocks mu and parks, unless the site is cancelled: then it returns that.
+// It returns with mu locked, even if a hook panics.
+func (c *Cond) Await(site *promise.Site, op promise.Op, mu *sync.Mutex) error {
+	if err := cancel.Err(site.Context()); err != nil {
+		return err
+	}
+	w := c.spare.Pop()
+	if w == nil {
+		w = new(waiter[struct{}])
+	}
+	c.list.waiters.Push(&w.node, w)
+	c.waiting++
+	mu.Unlock()
+	defer func() {
+		mu.Lock()
+		w.Reset()
+		c.spare.Push(&w.node, w)
+	}()
+	w.Join(site, op, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		c.WakeAll()
+	})
+	return nil
+}
