@@ -2,19 +2,17 @@
 // bubble.
 package spin
 
-import "time"
+import (
+	"runtime"
+	"time"
+)
 
 // For keeps the processor busy for roughly d. It touches no memory, so it takes no longer
 // under the race detector.
-func For(d time.Duration) { multiply(d.Nanoseconds()) }
-
-// multiply takes about four cycles a step. Inlined, its work could be seen to be unused.
-//
-//go:noinline
-func multiply(steps int64) uint64 {
+func For(d time.Duration) {
 	x := uint64(1)
-	for range steps {
-		x = x*x + 1
+	for range d.Nanoseconds() {
+		x = x*x + 1 // about four cycles
 	}
-	return x
+	runtime.KeepAlive(x)
 }
