@@ -129,6 +129,7 @@ func TestACancelledWaitHasNoEffectEvenIfItNeedNotWait(t *testing.T) {
 			err := b.wait(ctx)
 			assert.ErrorIs(t, err, context.DeadlineExceeded)
 			assert.ErrorIs(t, err, errCause)
+			synctest.Wait() // or a Lazy's run could still succeed, and be kept
 			b.unblock()
 			b.unblock = func() {}
 		}
