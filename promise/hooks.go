@@ -7,8 +7,9 @@ import (
 )
 
 // Hooks observe tasks. Any field may be nil. They are called on the task's own
-// goroutine unless they say otherwise, so concurrently for different tasks, and a panic in one is a panic
-// in the task. A returned context must derive from the one given.
+// goroutine unless they say otherwise, so concurrently for different tasks, and a
+// panic in one is a panic in the task. A returned context must derive from the
+// one given.
 //
 // Outside any task, Await, Suspend and Resume get an Info with only Executor set.
 type Hooks struct {

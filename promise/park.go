@@ -54,7 +54,7 @@ func Unhooked(ctx context.Context) bool { return !anyWaitHook.Load() || unhooked
 
 func unhooked(ctx context.Context) bool {
 	var hooks *hookSet
-	switch nearest := ctx.Value(siteKey{}).(type) { // Locate, less a call
+	switch nearest := ctx.Value(siteKey{}).(type) { // Locate, less a call: a tenth of a free lock's cost
 	case *Frame:
 		hooks = nearest.hooks()
 	case *view:

@@ -99,6 +99,16 @@ func Ending(fn func() error) trycontainer.Try[struct{}] {
 	return <-ended
 }
 
+// BadEndings returns functions that return err, panic with its text and call
+// runtime.Goexit, each under a part of the message that it ends with.
+func BadEndings(err error) map[string]func() error {
+	return map[string]func() error{
+		err.Error():             func() error { return err },
+		"panic: " + err.Error(): func() error { panic(err.Error()) },
+		"runtime.Goexit":        func() error { runtime.Goexit(); return nil },
+	}
+}
+
 // PanicValue returns the value of the panic in t, or nil if it holds none.
 func PanicValue[T any](t trycontainer.Try[T]) any {
 	if p, ok := t.Err().(*trycontainer.PanicError); ok && t.Unwound() {

@@ -12,7 +12,7 @@ import (
 // waits allocate nothing and make no select, which ties it to one synctest bubble, and
 // means that the caller must see to a WakeAll when a waiter's context is cancelled.
 type Cond struct {
-	waiting int
+	waiting int // those in list, and whoever has enlisted; with one count WakeFront is inlined
 	list    List[struct{}]
 	spare   list.List[waiter[struct{}]]
 

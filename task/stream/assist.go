@@ -5,7 +5,6 @@ import (
 	"runtime/pprof"
 
 	"github.com/cotask/cotask/promise"
-	"github.com/cotask/cotask/trycontainer"
 )
 
 // The loop over an ordered Map can do nothing until the oldest call has ended. So if no
@@ -55,7 +54,7 @@ func (m *mapper[A, B]) assist(w *worker) (assisted bool) {
 	var err error
 	returned := false
 	m.out.reader.setBusy(true)
-	defer func() { // apart from the next, which runs users' code and so may panic
+	defer func() { // apart from catch, which runs users' code and so may panic
 		m.out.reader.setBusy(false)
 		if m.out.mu.Lock(); returned && err == nil {
 			m.complete(w, result)
@@ -63,14 +62,7 @@ func (m *mapper[A, B]) assist(w *worker) (assisted bool) {
 		m.team.leave()
 		assisted = true
 	}()
-	defer func() {
-		switch {
-		case err != nil:
-			m.failed(w, trycontainer.Of(struct{}{}, err))
-		case !returned:
-			m.failed(w, m.team.site.Recovered(recover()))
-		}
-	}()
+	defer m.catch(w, &err, &returned)
 	result, err = m.fn(w.call, item)
 	returned = true
 	return true

@@ -2,7 +2,6 @@ package stream_test
 
 import (
 	"context"
-	"runtime"
 	"runtime/pprof"
 	"sync/atomic"
 	"testing"
@@ -65,11 +64,7 @@ func TestASlowCallOrBodyAfterQuickOnesHoldsUpNoOtherCall(t *testing.T) {
 }
 
 func TestACallThatTheLoopMakesFailsLikeAnyOther(t *testing.T) {
-	for want, end := range map[string]func() error{
-		"boom":           func() error { return errBoom },
-		"panic: boom":    func() error { panic("boom") },
-		"runtime.Goexit": func() error { runtime.Goexit(); return nil },
-	} {
+	for want, end := range testkit.BadEndings(errBoom) {
 		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 			logs, start := testkit.Logs(t), time.Now()
 			var delivered, cutOff atomic.Int64

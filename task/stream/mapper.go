@@ -143,20 +143,23 @@ func (m *mapper[A, B]) work(w *worker) {
 	var result B
 	var err error
 	finished := false
-	defer func() {
-		switch {
-		case err != nil:
-			m.failed(w, trycontainer.Of(struct{}{}, err))
-		case !finished:
-			m.failed(w, m.team.site.Recovered(recover()))
-		}
-	}()
+	defer m.catch(w, &err, &finished)
 	for err == nil {
 		item, ok := m.trade(w, result)
 		if finished = !ok; finished {
 			break
 		}
 		result, err = m.fn(w.call, item)
+	}
+}
+
+// catch must be deferred directly. It fails w if it ended with an error, a panic or Goexit.
+func (m *mapper[A, B]) catch(w *worker, err *error, returned *bool) {
+	switch {
+	case *err != nil:
+		m.failed(w, trycontainer.Of(struct{}{}, *err))
+	case !*returned:
+		m.failed(w, m.team.site.Recovered(recover()))
 	}
 }
 

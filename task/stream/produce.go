@@ -58,7 +58,7 @@ func (p *producer[T]) deliver(waiting *promise.Site, yield func(T, error) bool) 
 	var item slot[T]
 	concluded := false
 	defer func() {
-		if !concluded { // the loop's body panicked, or called Goexit
+		if !concluded { // a panic or Goexit in the loop's body, or in what next has called
 			defer p.team.failures.Log(p.outer.Context())
 			item.delivered()
 			p.join(true)

@@ -40,11 +40,7 @@ func TestAStreamIsLazyAndCanBeRangedOverAgain(t *testing.T) {
 }
 
 func TestAnErrorPanicOrGoexitComesAfterTheItemsBeforeIt(t *testing.T) {
-	for want, end := range map[string]func() error{
-		"boom":           func() error { return errBoom },
-		"panic: boom":    func() error { panic("boom") },
-		"runtime.Goexit": func() error { runtime.Goexit(); return nil },
-	} {
+	for want, end := range testkit.BadEndings(errBoom) {
 		forEveryStage(t, func(t *testing.T, ctx context.Context, through stage) {
 			var got []int
 			loop := task.NewVoid("loop", func(ctx context.Context) error {

@@ -83,8 +83,9 @@ func (m *Monitor) findings(tasks []Task, seen []*observed) []Finding {
 func worstOfEach(t *tree, excess func(*Task) time.Duration, describe func(*Task) Finding) []Finding {
 	var all tally[*Task]
 	for i := range t.tasks {
-		if task := &t.tasks[i]; excess(task) >= 0 {
-			all.add(task.Name+"\x00"+task.Defined, task, excess(task))
+		task := &t.tasks[i]
+		if by := excess(task); by >= 0 {
+			all.add(task.Name+"\x00"+task.Defined, task, by)
 		}
 	}
 	return all.findings(func(task *Task) Finding {

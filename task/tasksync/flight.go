@@ -93,7 +93,7 @@ func (f *Flight[K, V]) join(site *promise.Site, plain bool, name string, key K, 
 	joined := f.runs.find(key)
 	if joined == nil {
 		joined = &run[K, V]{flight: f, key: key}
-		unstarted = !joined.prepare(site, plain, name, fn)
+		unstarted = joined.prepare(site, plain, name, fn)
 		f.runs.add(joined)
 	}
 	joined.callers++

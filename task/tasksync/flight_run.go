@@ -57,9 +57,9 @@ func (r *run[K, V]) needWatched() *watchedRun {
 	return r.watched
 }
 
-// prepare makes r a task. It reports whether it has also started it, which for a plain
-// one is better done without flight.mu.
-func (r *run[K, V]) prepare(from *promise.Site, plain bool, name string, fn func(context.Context) (V, error)) (started bool) {
+// prepare makes r a task. It starts it too, unless it is plain: that is better done
+// without flight.mu, and is left to the caller.
+func (r *run[K, V]) prepare(from *promise.Site, plain bool, name string, fn func(context.Context) (V, error)) (unstarted bool) {
 	site, tracer := r.region.OpenDetached(from, from.Tracer(tracing.Global()))
 	if body := fn; tracer != nil {
 		watched := r.needWatched()
@@ -71,13 +71,13 @@ func (r *run[K, V]) prepare(from *promise.Site, plain bool, name string, fn func
 	r.promise.Init(name, fn)
 	r.promise.Frame().Claim()
 	if plain && tracer == nil {
-		return false
+		return true
 	}
 	j := &runJob[K, V]{run: r, site: site, tracer: tracer}
 	j.lobby.Init(site.Context())
 	j.Init(j, promise.CurrentExecutor())
 	j.Start(&j.lobby)
-	return true
+	return false
 }
 
 func (r *run[K, V]) runPlain() {

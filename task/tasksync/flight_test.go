@@ -3,7 +3,6 @@ package tasksync_test
 import (
 	"context"
 	"math"
-	"runtime"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -91,11 +90,7 @@ func TestANewcomerDoesNotInheritACancellationAndALateResultIsNotLost(t *testing.
 }
 
 func TestEveryCallerLearnsOfAFailureAndTheNextRunsAfresh(t *testing.T) {
-	for want, end := range map[string]func() error{
-		"boom":           func() error { return errBoom },
-		"panic: boom":    func() error { panic("boom") },
-		"runtime.Goexit": func() error { runtime.Goexit(); return nil },
-	} {
+	for want, end := range testkit.BadEndings(errBoom) {
 		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 			var l tasksync.Lazy[int]
 			get := func() {
