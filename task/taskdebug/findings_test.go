@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/taskdebug"
 	"github.com/cotask/cotask/task/tasksync"
@@ -81,6 +82,14 @@ func TestLongWaitsAreNoFinding(t *testing.T) {
 func TestTaskThatBlocksASerialExecutorIsNamed(t *testing.T) {
 	for name, hog := range map[string]func(*rig) func(context.Context) error{
 		"in its body": func(r *rig) func(context.Context) error { return r.ignoreContext },
+		"beside a goroutine of its own that waits unwatched": func(r *rig) func(context.Context) error {
+			return func(ctx context.Context) error {
+				p := promise.New[int]()
+				defer p.Resolve(0)
+				go p.AwaitTry(r.t.Context())
+				return r.ignoreContext(ctx)
+			}
+		},
 		"in an item of a Map": func(r *rig) func(context.Context) error {
 			return func(ctx context.Context) error {
 				_, err := task.Map(ctx, "hog", 3, []int{0, 1, 2}, func(ctx context.Context, i int) (int, error) {
