@@ -100,6 +100,22 @@ func TestACallsPanicIsRaisedInOrder(t *testing.T) {
 	})
 }
 
+func TestAPanicThatWaitsBehindASlowCallIsLoggedAfterASecond(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		logs := testkit.Logs(t)
+		assert.Panics(t, func() {
+			_ = loopError(stream.Map(ctx, "m", 2, count(2, nil), func(ctx context.Context, i int) (int, error) {
+				if i == 1 {
+					panic("boom")
+				}
+				err := task.Sleep(ctx, 2*time.Second)
+				assert.Contains(t, logs.String(), "panic not yet delivered")
+				return i, err
+			}))
+		})
+	})
+}
+
 func TestStartedWorkAdvancesWhileTheLoopWaitsForIt(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		only := tasksync.NewSemaphore(1)

@@ -172,3 +172,22 @@ func TestCompletedRunsWhatItHasAccepted(t *testing.T) {
 	assert.Same(t, errBoom, err)
 	assert.EqualValues(t, 100, ran.Load())
 }
+
+func TestACancelledReceiveOrSendHasNoEffect(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		short, stop := context.WithTimeout(ctx, time.Minute)
+		defer stop()
+		w, piped := stream.Pipe[int](ctx, 1)
+		require.NoError(t, w.Send(short, 0))
+		assert.Equal(t, context.DeadlineExceeded, w.Send(short, 1))
+		w.Close(nil)
+		got, err := drain(t, piped)
+		require.NoError(t, err)
+		assert.Equal(t, upTo(1), got)
+
+		ch := make(chan int, 1)
+		ch <- 1
+		assert.Equal(t, context.DeadlineExceeded, loopError(stream.FromChan(short, ch)))
+		assert.Len(t, ch, 1)
+	})
+}

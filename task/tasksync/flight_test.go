@@ -235,3 +235,20 @@ func TestARunThatCouldNotBeStartedLeavesItsKeyUsable(t *testing.T) {
 		assert.Equal(t, trycontainer.Of(1, nil), trycontainer.Of(f.Do(ctx, "load", "k", counting(0))))
 	})
 }
+
+func TestARunHasItsStartersValuesAndExecutorButNoDeadline(t *testing.T) {
+	type key struct{}
+	testkit.OnEachExecutor(t, func(t *testing.T, ctx context.Context, e executor.Executor) {
+		var f tasksync.Flight[string, int]
+		got, err := task.New("starter", func(ctx context.Context) (int, error) {
+			return f.Do(context.WithValue(ctx, key{}, 7), "load", "k", func(ctx context.Context) (int, error) {
+				_, hasDeadline := ctx.Deadline()
+				assert.False(t, hasDeadline)
+				assert.Equal(t, e, task.CurrentExecutor(ctx))
+				return ctx.Value(key{}).(int), nil
+			})
+		}).Timeout(time.Minute).On(e).Await(ctx)
+		require.NoError(t, err)
+		assert.Equal(t, 7, got)
+	})
+}
