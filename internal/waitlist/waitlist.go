@@ -3,8 +3,8 @@ package waitlist
 
 import (
 	"sync"
-	"sync/atomic"
 
+	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/promise"
 )
@@ -19,18 +19,17 @@ type List[T any] struct {
 	Blocker promise.Blocker
 
 	waiters list.List[waiter[T]]
-
-	// A waiter is used again only within one spell of contention. Its channel belongs
-	// to a synctest bubble, and the next spell may be in another.
-	spell uint64
-	used  atomic.Pointer[waiter[T]]
+	spare   *waiter[T] // the last that was woken through its mailbox
 }
 
 type waiter[T any] struct {
 	promise.Waiter
 	node  list.Node[waiter[T]]
 	value T
-	spell uint64
+
+	// A wait that concerns no hook and no executor is sent its value, and has no use for
+	// the Waiter. Once the mailbox is empty again, that wait is done with all of this.
+	mailbox chan T
 }
 
 // Len returns the number of waiters.
@@ -48,10 +47,17 @@ func (l *List[T]) Front() *T {
 // WakeFront wakes the oldest waiter, and reports whether there was one.
 func (l *List[T]) WakeFront() bool {
 	w := l.waiters.Pop()
-	if w != nil {
+	switch {
+	case w == nil:
+		return false
+	case w.mailbox == nil:
 		w.Wake()
+	default:
+		w.mailbox <- w.value
+		var zero T
+		w.value, l.spare = zero, w
 	}
-	return w != nil
+	return true
 }
 
 // WakeAll wakes every waiter.
@@ -69,18 +75,37 @@ func (l *List[T]) WakeAll() {
 // keeps it from returning, it calls undo unless that is nil, to give back what it got.
 func (l *List[T]) Wait(site *promise.Site, op promise.Op, mu *sync.Mutex, value T, withdrawn func(), undo func(T)) (T, error) {
 	if l.Len() == 0 {
-		l.spell++
+		l.spare = nil // a mailbox belongs to a synctest bubble, and this may be another
 	}
-	w := l.used.Load()
-	if w != nil && w.spell == l.spell && l.used.CompareAndSwap(w, nil) {
-		w.Reset()
-	} else {
-		w = &waiter[T]{spell: l.spell}
+	if !site.Unobserved() {
+		return l.waitObserved(site, op, mu, value, withdrawn, undo)
 	}
-	w.value, w.Blocker = value, l.Blocker
-	crowded := l.Len() > 0
+	w := l.spare
+	if l.spare = nil; w == nil || len(w.mailbox) > 0 {
+		w = &waiter[T]{mailbox: make(chan T, 1)}
+	}
+	w.value = value
 	l.waiters.Push(&w.node, w)
 	mu.Unlock()
+
+	// The wait is made here, since after a goroutine switch each return is mispredicted.
+	select {
+	case value = <-w.mailbox:
+		return value, nil
+	case <-site.Context().Done():
+	}
+	if l.withdraw(w, mu, withdrawn) {
+		return w.value, cancel.Err(site.Context())
+	}
+	return <-w.mailbox, nil
+}
+
+func (l *List[T]) waitObserved(site *promise.Site, op promise.Op, mu *sync.Mutex, value T, withdrawn func(), undo func(T)) (T, error) {
+	w := &waiter[T]{value: value}
+	w.Blocker = l.Blocker
+	l.waiters.Push(&w.node, w)
+	mu.Unlock()
+
 	accounted := false
 	defer func() {
 		if !accounted && undo != nil {
@@ -88,17 +113,20 @@ func (l *List[T]) Wait(site *promise.Site, op promise.Op, mu *sync.Mutex, value 
 		}
 	}()
 	err := w.Wait(site, op, func() bool {
-		mu.Lock()
-		defer mu.Unlock()
-		if accounted = l.waiters.Remove(&w.node); accounted && withdrawn != nil {
-			withdrawn()
-		}
+		accounted = l.withdraw(w, mu, withdrawn)
 		return accounted
 	})
 	accounted = true
-	var zero T
-	if value, w.value = w.value, zero; crowded {
-		l.used.Store(w)
+	return w.value, err
+}
+
+// withdraw takes w off the list, and reports whether that was before it was woken.
+func (l *List[T]) withdraw(w *waiter[T], mu *sync.Mutex, withdrawn func()) bool {
+	mu.Lock()
+	defer mu.Unlock()
+	listed := l.waiters.Remove(&w.node)
+	if listed && withdrawn != nil {
+		withdrawn()
 	}
-	return value, err
+	return listed
 }

@@ -32,10 +32,15 @@ func (s *Semaphore) Acquire(ctx context.Context, n int64) error {
 	if want > s.size {
 		return fmt.Errorf("%w: %d of %d", ErrTooMany, n, s.size)
 	}
+
+	// This is acquire, written out: one more call is a tenth of the cost.
 	if promise.Unhooked(ctx) && ctx.Err() == nil && s.permits.tryAcquire(want, s.size) {
-		return nil // this is acquire, written out: one more call is a tenth of the cost
+		return nil
 	}
-	_, err := s.permits.acquireSlowly(ctx, OpAcquire, want, s.size)
+	site, err := promise.AwaitTransform(ctx, OpAcquire)
+	if err == nil && !s.permits.tryAcquire(want, s.size) {
+		err = s.permits.wait(site, OpAcquire, want, s.size)
+	}
 	return err
 }
 
@@ -96,10 +101,6 @@ func (p *permits) acquire(ctx context.Context, op promise.Op, n, size uint64) (u
 	if promise.Unhooked(ctx) && ctx.Err() == nil && p.tryAcquire(n, size) {
 		return 0, nil
 	}
-	return p.acquireSlowly(ctx, op, n, size)
-}
-
-func (p *permits) acquireSlowly(ctx context.Context, op promise.Op, n, size uint64) (uint64, error) {
 	site, err := promise.AwaitTransform(ctx, op)
 	if err == nil && !p.tryAcquire(n, size) {
 		err = p.wait(site, op, n, size)
