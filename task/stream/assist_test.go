@@ -2,7 +2,9 @@ package stream_test
 
 import (
 	"context"
+	"runtime"
 	"runtime/pprof"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -15,6 +17,7 @@ import (
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/stream"
+	"github.com/cotask/cotask/trycontainer"
 )
 
 // A trap is a Map whose calls are quick until the loop has made several itself. The next
@@ -89,6 +92,29 @@ func TestACallThatTheLoopMakesFailsLikeAnyOther(t *testing.T) {
 			assert.Empty(t, logs.Entries())
 		})
 	}
+}
+
+func TestAPanicIsRaisedInPlaceOfAGoexitInACallThatTheLoopMakes(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		logs := testkit.Logs(t)
+		var once sync.Once
+		tr := trap{
+			sprung: func(context.Context) error { time.Sleep(time.Second); runtime.Goexit(); return nil },
+			later: func(ctx context.Context) error {
+				defer once.Do(func() { panic("later") })
+				return anHour(ctx)
+			},
+		}
+		var raised any
+		testkit.Ending(func() error {
+			defer func() { raised = recover() }()
+			_, err := stream.Collect(ctx, tr.stream(ctx))
+			return err
+		})
+		require.IsType(t, new(trycontainer.PanicError), raised)
+		assert.Equal(t, "later", raised.(*trycontainer.PanicError).Value)
+		assert.Empty(t, logs.Entries())
+	})
 }
 
 func TestTheNextStageCancelsACallThatTheLoopMakes(t *testing.T) {
