@@ -17,8 +17,8 @@ import (
 // finishing order. The first failure cancels those still running, as in task.All. A value
 // that is not delivered goes to its task's OnDiscard. The stream can be ranged over once.
 //
-// Each task has a context of its own, which ends when the loop has finished with its
-// value, unless it calls task.Keep.
+// Each task has a span below the stream's, and a context of its own, which ends when the
+// loop has finished with its value, unless it calls task.Keep.
 //
 // Waiting for a value is a safe point, gives up the executor's turn, works on fake time,
 // and takes nothing if it is cancelled.

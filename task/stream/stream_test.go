@@ -207,6 +207,27 @@ func TestAStreamIsOneSpan(t *testing.T) {
 	})
 }
 
+func TestAPipeIsNoSpanAndCompletedIsOneAboveItsTasks(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		spans := tracetest.NewSpanRecorder()
+		ctx = tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))
+		w, piped := stream.Pipe[int](ctx, 1)
+		require.NoError(t, w.Send(ctx, 1))
+		w.Close(nil)
+		require.NoError(t, loopError(piped))
+		assert.Empty(t, spans.Started())
+
+		one := func(context.Context) (int, error) { return 1, nil }
+		require.NoError(t, loopError(stream.Completed(ctx, task.New("a", one), task.New("b", one))))
+		ended := spans.Ended()
+		require.Len(t, ended, 3)
+		assert.Equal(t, "stream.Completed", ended[2].Name())
+		for _, span := range ended[:2] {
+			assert.Equal(t, ended[2].SpanContext(), span.Parent())
+		}
+	})
+}
+
 func TestMisusePanicsNameTheCall(t *testing.T) {
 	ctx, in := t.Context(), count(1, nil)
 	assert.PanicsWithValue(t, `stream: Map for "m" with limit -1`, func() { stream.Map(ctx, "m", task.NoLimit, in, same) })
