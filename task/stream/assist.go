@@ -60,7 +60,7 @@ func (m *mapper[A, B]) assist(w *worker) (assisted bool) {
 			m.complete(w, result)
 		}
 		m.team.leave()
-		assisted, m.out.exiting = true, w.exited
+		assisted = true
 	}()
 	defer m.catch(w, &err, &returned)
 	result, err = m.fn(w.call, item)

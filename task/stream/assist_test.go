@@ -4,7 +4,6 @@ import (
 	"context"
 	"runtime"
 	"runtime/pprof"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -94,26 +93,17 @@ func TestACallThatTheLoopMakesFailsLikeAnyOther(t *testing.T) {
 	}
 }
 
-func TestAPanicIsRaisedInPlaceOfAGoexitInACallThatTheLoopMakes(t *testing.T) {
+// Raising it would not do: the Goexit goes on after a recover, and so the panic could be lost.
+func TestAGoexitInACallThatTheLoopMakesHasAnotherCallsPanicLogged(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		logs := testkit.Logs(t)
-		var once sync.Once
 		tr := trap{
 			sprung: func(context.Context) error { time.Sleep(time.Second); runtime.Goexit(); return nil },
-			later: func(ctx context.Context) error {
-				defer once.Do(func() { panic("later") })
-				return anHour(ctx)
-			},
+			later:  func(ctx context.Context) error { _ = anHour(ctx); panic("later") },
 		}
-		var raised any
-		testkit.Ending(func() error {
-			defer func() { raised = recover() }()
-			_, err := stream.Collect(ctx, tr.stream(ctx))
-			return err
-		})
-		require.IsType(t, new(trycontainer.PanicError), raised)
-		assert.Equal(t, "later", raised.(*trycontainer.PanicError).Value)
-		assert.Empty(t, logs.Entries())
+		ending := testkit.Ending(func() error { return loopError(tr.stream(ctx)) })
+		assert.Equal(t, trycontainer.ErrGoexit, ending.Err())
+		assert.Contains(t, logs.String(), "panic: later")
 	})
 }
 

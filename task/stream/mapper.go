@@ -41,7 +41,6 @@ type job[A any] struct {
 type worker struct {
 	number int                 // of its job
 	call   *promise.LazyRegion // nil unless it has one
-	exited bool                // by Goexit
 }
 
 func (spec mapSpec[A, B]) run(ctx context.Context, out *producer[B]) error {
@@ -160,9 +159,7 @@ func (m *mapper[A, B]) catch(w *worker, err *error, returned *bool) {
 	case *err != nil:
 		m.failed(w, trycontainer.Of(struct{}{}, *err))
 	case !*returned:
-		recovered := recover()
-		w.exited = recovered == nil
-		m.failed(w, m.team.site.Recovered(recovered))
+		m.failed(w, m.team.site.Recovered(recover()))
 	}
 }
 

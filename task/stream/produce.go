@@ -21,7 +21,6 @@ type producer[T any] struct {
 	region  promise.Region  // the task's, which lasts as long as the loop
 	team    *team           // the task alone
 	joined  bool
-	exiting bool // a call that the loop was making has called Goexit
 }
 
 // produce returns a stream that runs body as a task, on a goroutine of its own, and
@@ -60,7 +59,7 @@ func (p *producer[T]) deliver(waiting *promise.Site, yield func(T, error) bool) 
 	concluded := false
 	defer func() {
 		if !concluded { // a panic or Goexit in the loop's body, or in what next has called
-			defer p.unwind()
+			defer p.team.failures.Log(p.outer.Context())
 			item.delivered()
 			p.join(true)
 		}
@@ -85,15 +84,6 @@ func (p *producer[T]) deliver(waiting *promise.Site, yield func(T, error) bool) 
 		}
 		return
 	}
-}
-
-// unwind disposes of the failures when the loop cannot return. A Goexit that is among them
-// gives way to a panic, as it would on any other goroutine.
-func (p *producer[T]) unwind() {
-	if p.exiting {
-		_, _ = p.team.failures.Outcome(p.outer.Context()).Raise()
-	}
-	p.team.failures.Log(p.outer.Context())
 }
 
 // join waits for the task, and discards what is left. It may be repeated.
