@@ -56,7 +56,7 @@ func (f *Flight[K, V]) Do(ctx context.Context, name string, key K, fn func(conte
 			err = r.leave(ctx)
 		}
 	} else {
-		_, err = r.needWatched().waiters.Wait(&site, OpFlight, &f.mu, struct{}{}, r.withdrawn, nil)
+		_, err = r.needWatched().waiters.Wait(&site, OpFlight, &f.mu, struct{}{}, r.withdrawn, r.missed)
 	}
 	watched.link(ctx)
 	if err != nil {

@@ -145,11 +145,29 @@ func (r *run[K, V]) conclude() {
 		close(r.done)
 	}
 
-	if delivered {
-		return
+	if !delivered {
+		r.dispose()
 	}
-	if err == nil && f.OnDiscard != nil {
-		f.OnDiscard(v)
+}
+
+// missed is for a caller that conclude has woken, and that a hook keeps from returning.
+func (r *run[K, V]) missed(struct{}) {
+	f := r.flight
+	f.mu.Lock()
+	r.callers--
+	last := r.callers == 0
+	f.mu.Unlock()
+
+	lazyValue := f.kept != nil && r.promise.Outcome().Err() == nil // conclude has kept or discarded it
+	if last && !lazyValue {
+		r.dispose()
+	}
+}
+
+// dispose discards the value, or logs the failure, that no caller will get.
+func (r *run[K, V]) dispose() {
+	if v, err := r.promise.Ended().Get(); err == nil && r.flight.OnDiscard != nil {
+		r.flight.OnDiscard(v)
 	}
 	ctx := r.region.Context()
 	if err := promise.Real(r.promise.Outcome(), ctx).Err(); err != nil {

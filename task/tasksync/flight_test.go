@@ -252,3 +252,27 @@ func TestARunHasItsStartersValuesAndExecutorButNoDeadline(t *testing.T) {
 		assert.Equal(t, 7, got)
 	})
 }
+
+func TestAResultThatHooksKeepFromEveryCallerIsNotLost(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		logs, discarded := testkit.Logs(t), []int(nil)
+		discard := func(v int) { discarded = append(discarded, v) }
+		f, lazy := tasksync.Flight[int, int]{OnDiscard: discard}, tasksync.Lazy[int]{OnDiscard: discard}
+		hooked := promise.WithHooks(ctx, promise.Hooks{Resume: func(context.Context, promise.Info) { panic("hook") }})
+		slow := func(v int, err error) work {
+			return func(context.Context) (int, error) { time.Sleep(time.Second); return v, err }
+		}
+
+		assert.Panics(t, func() { _, _ = f.Do(hooked, "alone", 0, slow(1, nil)) })
+		assert.Panics(t, func() { _, _ = f.Do(hooked, "failing", 0, slow(0, errBoom)) })
+		assert.Panics(t, func() { _, _ = lazy.Get(hooked, "kept", slow(2, nil)) })
+		go f.Do(ctx, "shared", 0, slow(3, nil)) //nolint:errcheck // it only has to be there
+		synctest.Wait()
+		assert.Panics(t, func() { _, _ = f.Do(hooked, "shared", 0, slow(4, nil)) })
+
+		synctest.Wait()
+		assert.Equal(t, []int{1}, discarded)
+		assert.Len(t, logs.Entries(), 1)
+		assert.Contains(t, logs.String(), "boom")
+	})
+}
