@@ -1,7 +1,7 @@
 package executor
 
 // An Executor is a scheduling policy. Its methods are called from many
-// goroutines, and must not block.
+// goroutines, with locks held, and must not block or panic.
 type Executor interface {
 	// Add says that t wants to run. Grant it, now or later, from any goroutine.
 	Add(t *Turn)

@@ -48,10 +48,10 @@ type Hooks struct {
 	// once that Keep is released, from any goroutine, and must not block.
 	Keep func(ctx context.Context, t Info) (released func())
 
-	// Schedule is for test schedulers. It is called, and must not block, wherever the
-	// library is about to let some code run concurrently: a new task or item, a callback
-	// of its own, or the caller after a wait. That code calls proceed, perhaps more than
-	// once, before it does anything that another task could notice.
+	// Schedule is for test schedulers. It is called wherever the library is about to let
+	// some code run concurrently: a new task or item, a callback of its own, or the caller
+	// after a wait. That code calls proceed, perhaps more than once, before it does anything
+	// that another task could notice. Locks may be held, so Schedule must not block or panic.
 	//
 	// Under this hook, nothing else in the library is left to chance: an owner does not
 	// run its combinator's tasks itself, and Retry has no jitter. Only the newest
