@@ -130,6 +130,6 @@ func printScaling(ctx context.Context) {
 	fmt.Println("|---|--:|--:|--:|--:|")
 	for _, s := range scalables() {
 		medians := compare(ctx, min(*rounds, 5), s.at(s.size), s.at(10*s.size))
-		fmt.Printf("| %s | %d | %s | %s | %.1f× |\n", s.name, s.size, duration(medians[0].ns), duration(medians[1].ns), medians[1].ns/medians[0].ns)
+		fmt.Printf("| %s | %d | %s | %s | %.1f× |\n", s.name, s.size, duration(medians[0].ns), duration(medians[1].ns), medians[1].ratio)
 	}
 }
