@@ -12,32 +12,16 @@ import (
 // waits allocate nothing and make no select, which ties it to one synctest bubble, and
 // means that the caller must see to a WakeAll when a waiter's context is cancelled.
 type Cond struct {
-	waiting int // those in list, and whoever has enlisted; with one count WakeFront is inlined
-	list    List[struct{}]
-	spare   list.List[waiter[struct{}]]
-
-	enlisted bool
-	wakeup   chan struct{} // for whoever has enlisted
+	list     List[struct{}]
+	spare    list.List[waiter[struct{}]]
+	enlisted waiter[struct{}] // the only one with a mailbox
 }
 
 // WakeFront wakes the oldest waiter, and reports whether there was one.
-func (c *Cond) WakeFront() bool { return c.waiting > 0 && c.wakeFront() }
-
-func (c *Cond) wakeFront() bool {
-	if c.waiting--; !c.enlisted {
-		return c.list.WakeFront()
-	}
-	c.enlisted = false
-	c.wakeup <- struct{}{}
-	return true
-}
+func (c *Cond) WakeFront() bool { return c.list.Len() > 0 && c.list.WakeFront() }
 
 // WakeAll wakes every waiter.
-func (c *Cond) WakeAll() {
-	for c.waiting > 0 {
-		c.wakeFront()
-	}
-}
+func (c *Cond) WakeAll() { c.list.WakeAll() }
 
 // Enlist is Await for a Cond on which only one goroutine ever waits. If it returns a
 // channel, the caller must unlock the mutex, receive, and lock it again; if nil, call Await.
@@ -48,12 +32,12 @@ func (c *Cond) Enlist(site *promise.Site) <-chan struct{} {
 	if !site.Unobserved() || site.Context().Err() != nil {
 		return nil
 	}
-	if c.wakeup == nil {
-		c.wakeup = make(chan struct{}, 1)
+	w := &c.enlisted
+	if w.mailbox == nil {
+		w.mailbox = make(chan struct{}, 1)
 	}
-	c.enlisted = true
-	c.waiting++
-	return c.wakeup
+	c.list.waiters.Push(&w.node, w)
+	return w.mailbox
 }
 
 // Await unlocks mu and parks, unless the site is cancelled: then it returns that.
@@ -67,7 +51,6 @@ func (c *Cond) Await(site *promise.Site, op promise.Op, mu *sync.Mutex) error {
 		w = new(waiter[struct{}])
 	}
 	c.list.waiters.Push(&w.node, w)
-	c.waiting++
 	mu.Unlock()
 	defer func() {
 		mu.Lock()
