@@ -108,34 +108,25 @@ func (w *Waiter) Wait(s *Site, op Op, abort func() bool) (err error) {
 	if w.state.Load() == woken {
 		return nil
 	}
-	w.needChannel()
-	if s.Unobserved() { // park would do no more, and after a switch each return is mispredicted
-		if w.state.CompareAndSwap(awake, parked) {
-			err = w.block(s.ctx, nil, abort)
-		}
-		return err
-	}
 	if s.hooks != nil {
 		w.suspendOrAbort(s, op, abort)
 	}
+	w.needChannel()
 	gate := s.Gate(op)
-	s.park(w, gate, func() { err = w.block(s.ctx, gate, abort) })
-	return err
-}
-
-func (w *Waiter) block(ctx context.Context, gate Gate, abort func() bool) (err error) {
-	if done := ctx.Done(); done != nil {
-		select {
-		case <-w.wakeup:
-			return nil
-		case <-done:
+	s.park(w, gate, func() {
+		if done := s.ctx.Done(); done != nil {
+			select {
+			case <-w.wakeup:
+				return
+			case <-done:
+			}
+			if gate.Pass(); abort() {
+				err = cancel.Err(s.ctx)
+				w.Wake() // and not a return, in case a stray Wake is half done
+			}
 		}
-		if gate.Pass(); abort() {
-			err = cancel.Err(ctx)
-			w.Wake() // and not a return, in case a stray Wake is half done
-		}
-	}
-	<-w.wakeup
+		<-w.wakeup
+	})
 	return err
 }
 
@@ -172,12 +163,6 @@ func (w *Waiter) Join(s *Site, op Op, interrupt func()) {
 		return
 	}
 	w.needChannel()
-	if s.Unobserved() { // as in Wait
-		if w.state.CompareAndSwap(awake, parked) {
-			<-w.wakeup
-		}
-		return
-	}
 	block := func() { <-w.wakeup }
 	if s.hooks == nil {
 		s.park(w, nil, block)

@@ -172,16 +172,11 @@ func addStacks(t *tree, findings []Finding) {
 		label := fmt.Sprintf("%q:%q", idLabel, strconv.FormatUint(id, 10))
 		for _, entry := range entries {
 			// Goroutines that the task has started have its labels too, and so do its parked branches.
-			if strings.Contains(entry, label) && strings.Contains(entry, "/cotask/promise.") && !isParked(entry) {
+			if strings.Contains(entry, label) && strings.Contains(entry, "/cotask/promise.") && !strings.Contains(entry, "promise.(*Site).park") {
 				findings[i].Stack = tidy(entry)
 			}
 		}
 	}
-}
-
-// isParked looks for a Waiter too, since one that nothing observes does not call park.
-func isParked(entry string) bool {
-	return strings.Contains(entry, "promise.(*Site).park") || strings.Contains(entry, "promise.(*Waiter).")
 }
 
 // tidy turns an entry of the profile into lines of function and file.
