@@ -25,7 +25,7 @@ var (
 
 // A Queue passes items between tasks, first in first out. Unlike a channel it may be
 // unbounded, anyone may close it, and it can be closed with an error.
-// The zero value is unbounded.
+// The zero value is unbounded. As with a channel, a T of 64 kB does not compile.
 type Queue[T any] struct {
 	bounded  bool
 	capacity int
