@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
 )
 
 // A Context is a context.WithCancelCause that costs nothing until someone asks
@@ -98,6 +98,21 @@ func (c *Context) expire() {
 	if c.std.Load() == nil { // which has its own timer
 		c.settleLocked(&c.inputs.expired)
 	}
+}
+
+// Expired returns the reason if c's own timeout has ended it, and otherwise nil.
+// It goes by the clock, since the timer may have yet to fire.
+func (c *Context) Expired() error {
+	if c.inputs.expired.kind == nil {
+		return nil
+	}
+	if c.Err() == nil && time.Until(c.inputs.deadline) <= 0 {
+		<-c.Done() // the timer is due
+	}
+	if c.Err() == context.DeadlineExceeded && errtree.Same(context.Cause(c), &c.inputs.expired) {
+		return &c.inputs.expired
+	}
+	return nil
 }
 
 // AddTokens makes c end when any of the tokens fires.
@@ -285,7 +300,7 @@ func (s *stdContext) settle(proposed *reason) *reason {
 		s.cancel(nil) // the timer takes only the inner of the two out of its parent
 	}
 	cause := context.Cause(s.Context)
-	if proposed != nil && errlist.Same(cause, proposed.contextCause()) {
+	if proposed != nil && errtree.Same(cause, proposed.contextCause()) {
 		return proposed
 	}
 	return &reason{kind: kind, cause: cause, inherited: true}

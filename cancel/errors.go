@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/report"
 )
 
@@ -16,60 +17,6 @@ func Err(ctx context.Context) error {
 		return nil
 	}
 	return explain(kind, context.Cause(ctx))
-}
-
-// Is reports whether err is the cancellation of ctx and holds no other failure.
-//
-// It looks through wrapping, and accepts ctx.Err() as well as the cause, since
-// libraries return either. Of joined errors, every one must qualify. An error
-// from Err that names another cause, such as a task's own timeout, does not.
-func Is(ctx context.Context, err error) bool {
-	if err == nil {
-		return false
-	}
-	kind := ctx.Err()
-	return kind != nil && (err == kind || echoes(err, kind, context.Cause(ctx)))
-}
-
-func echoes(err, kind, cause error) bool {
-	for ; err != nil; err = errors.Unwrap(err) {
-		if err == kind || carries(cause, err) {
-			return true
-		}
-		switch err := err.(type) {
-		case *reason:
-			// A token may be made from ctx, or from one of its ancestors.
-			return carries(cause, err.cause) || err.fromToken && echoes(err.cause, kind, cause)
-		case interface{ Unwrap() []error }:
-			members := err.Unwrap()
-			for _, member := range members {
-				if !echoes(member, kind, cause) {
-					return false
-				}
-			}
-			return len(members) > 0
-		case interface{ Is(error) bool }:
-			if err.Is(kind) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// carries reports whether cause is err, or is err in this package's wrapping.
-func carries(cause, err error) bool {
-	for !errlist.Same(cause, err) {
-		r, ok := cause.(*reason)
-		if !ok {
-			return false
-		}
-		if r.fromToken && err == context.Canceled {
-			return true // what a std context under a Merge says, even of a deadline
-		}
-		cause = r.cause
-	}
-	return true
 }
 
 // A reason is a cancellation with its cause. It matches both, because net/http
@@ -100,7 +47,7 @@ func (r *reason) Error() string {
 		return r.cause.Error()
 	case r.whole:
 		return r.kind.Error() + ": " + r.cause.Error()
-	case errors.Is(r.cause, r.kind):
+	case errtree.Is(r.cause, r.kind):
 		return report.Quote(r.cause)
 	}
 	return r.kind.Error() + ": " + report.Quote(r.cause)
@@ -109,8 +56,9 @@ func (r *reason) Error() string {
 func (r *reason) Is(target error) bool { return target == r.kind }
 func (r *reason) Unwrap() error        { return r.cause }
 
-// Timeout keeps os.IsTimeout and net.Error true of a deadline with a cause.
-func (r *reason) Timeout() bool { return r.kind == context.DeadlineExceeded }
+// Timeout and Temporary make a deadline with a cause a net.Error, as the bare one is.
+func (r *reason) Timeout() bool   { return r.kind == context.DeadlineExceeded }
+func (r *reason) Temporary() bool { return r.Timeout() }
 
 func (r *reason) contextCause() error {
 	if r.inherited {
@@ -118,3 +66,79 @@ func (r *reason) contextCause() error {
 	}
 	return r
 }
+
+// rootCause returns err without this package's wrapping.
+func rootCause(err error) error {
+	for r, ok := err.(*reason); ok; r, ok = err.(*reason) {
+		err = r.cause
+	}
+	return err
+}
+
+// IsBare reports whether err says no more than Err would. It is low-level.
+func IsBare(err error) bool {
+	_, ok := err.(*reason)
+	return ok || err == context.Canceled || err == context.DeadlineExceeded
+}
+
+// An explained error is a body's, with the cancellation that came before it. It unwraps
+// to the body's alone, or multierr.Errors would take it for two failures.
+type explained struct {
+	errtree.Wrapper
+	why error
+}
+
+func (e *explained) Is(target error) bool { return errtree.Is(e.why, target) }
+func (e *explained) As(target any) bool   { return errors.As(e.why, target) }
+
+// An echo is an error that only tells of the cancellation.
+type echo struct{ explained }
+
+func (e *echo) Error() string {
+	text := errtree.Text(e.Err)
+	if r, hasCause := e.why.(*reason); hasCause && !errtree.Is(e.Err, rootCause(r)) && rootCause(r) != r.kind {
+		return text + " (" + r.Error() + ")"
+	}
+	return text
+}
+
+// Timeout is for os.IsTimeout and url.Error, which do not unwrap.
+func (e *echo) Timeout() bool { return errtree.Is(e.why, context.DeadlineExceeded) }
+
+// A timedOut error is whatever a body returned once its own timeout had fired.
+type timedOut struct{ explained }
+
+// TimedOut returns the error of a task that returned err after its own timeout, which is
+// why, had fired. It is low-level.
+func TimedOut(why, err error) error {
+	cause := why.(*reason).cause
+	named := errtree.Is(err, cause)
+	switch netErr, ok := err.(netError); {
+	case err == context.DeadlineExceeded:
+		return why
+	case errlist.IsList(err) && named:
+		return errlist.AsTimeout(err)
+	case errlist.IsList(err):
+		return errlist.AsTimeout(errlist.Combine(err, why))
+	case ok && named && errtree.Ask(netErr.Timeout) && (&ending{kind: context.DeadlineExceeded, cause: why}).echoedBy(err):
+		return err // a *url.Error stays one
+	}
+	return &timedOut{explained{errtree.Wrapper{Err: err}, why}}
+}
+
+// netError is net.Error, without the import.
+type netError interface {
+	Timeout() bool
+	Temporary() bool
+}
+
+func (e *timedOut) Error() string {
+	cause := e.why.(*reason).cause
+	if errtree.Is(e.Err, cause) {
+		return errtree.Text(e.Err)
+	}
+	return cause.Error() + ": " + errtree.Text(e.Err)
+}
+
+func (*timedOut) Timeout() bool   { return true }
+func (*timedOut) Temporary() bool { return true }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"reflect"
 
+	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -20,7 +21,8 @@ type modified[T any] struct {
 	wrappers  []Wrapper[T] // innermost first
 	finally   []func(trycontainer.Try[T])
 	onDiscard []func(T)
-	first     [1]Wrapper[T] // backs wrappers while there is only one
+	tokens    []cancel.Token // of the CancelOn modifiers
+	first     [1]Wrapper[T]  // backs wrappers while there is only one
 }
 
 func (b valueBody[T]) code() uintptr { return reflect.ValueOf(b).Pointer() }
@@ -41,6 +43,9 @@ type Inner[T any] struct {
 
 // Name returns the task's name.
 func (in Inner[T]) Name() string { return in.frame.name }
+
+// Succeeded reports whether the body has returned nil in an attempt that failed all the same.
+func (in Inner[T]) Succeeded() bool { return in.frame.state.Load()&discarded != 0 }
 
 // Run makes one attempt. A panic in the body or a clean-up is in the result;
 // runtime.Goexit passes through.
@@ -125,6 +130,12 @@ func (p *Promise[T]) Wrap(w Wrapper[T]) {
 	m := p.modify()
 	m.wrappers = append(m.wrappers, w)
 }
+
+// AddToken notes that a token cancels all that p runs so far. It is low-level.
+func (p *Promise[T]) AddToken(t cancel.Token) { p.modify().tokens = append(p.modify().tokens, t) }
+
+// Tokens returns those that were added. It is low-level.
+func (p *Promise[T]) Tokens() []cancel.Token { return p.modify().tokens }
 
 // Finally adds a function to call with the final result. It is low-level.
 func (p *Promise[T]) Finally(fn func(trycontainer.Try[T])) {

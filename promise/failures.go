@@ -16,9 +16,10 @@ import (
 // It is low-level.
 type Failures struct {
 	mu      sync.Mutex
-	errs    []error // real errors, earliest first
-	panics  []error // other than worst
-	worst   Outcome // the first panic, or else a Goexit; empty if neither
+	errs    []errlist.Member // earliest first
+	echo    error            // the first that says more than the cancellation does
+	panics  []error          // other than worst
+	worst   Outcome          // the first panic, or else a Goexit; empty if neither
 	overdue report.Overdue
 }
 
@@ -35,32 +36,51 @@ func Real(o Outcome, contexts ...context.Context) Outcome {
 		return o
 	}
 	for _, ctx := range contexts {
-		switch ctx.Err() {
-		case nil:
-			continue
-		case err:
-			return errorTry[struct{}](nil)
+		if cancel.Ended(ctx) != nil {
+			err = errlist.Without(err, func(err error) bool { return cancel.Is(ctx, err) })
 		}
-		err = withoutEchoes(ctx, err)
 	}
 	return errorTry[struct{}](err)
 }
 
-func withoutEchoes(ctx context.Context, err error) error {
-	isEcho := func(err error) bool { return cancel.Is(ctx, err) }
-	combined, ok := err.(*errlist.List)
-	switch {
-	case ok && slices.ContainsFunc(combined.Unwrap(), isEcho):
-		return errlist.Combine(slices.DeleteFunc(slices.Clone(combined.Unwrap()), isEcho)...)
-	case !ok && isEcho(err):
-		return nil
+// Record adds what is Real of the outcome of a task, or of its item counted from 1, and
+// returns that. The task ran under the last of the contexts.
+func (f *Failures) Record(task string, item int, o Outcome, contexts ...context.Context) Outcome {
+	failure := Real(o, contexts...)
+	if !f.add(contexts[len(contexts)-1], failure, errlist.Member{Task: task, Item: item, Real: true}) {
+		f.NoteEcho(o.Err())
 	}
-	return err
+	return failure
+}
+
+// NoteEcho keeps err for Cancellation, if it is the first to say where that struck.
+func (f *Failures) NoteEcho(err error) {
+	if _, unstarted := err.(notStarted); err == nil || unstarted || cancel.IsBare(err) {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.echo == nil {
+		f.echo = err
+	}
+}
+
+// Cancellation returns what an owner under ctx reports if there were only echoes.
+func (f *Failures) Cancellation(ctx context.Context) error {
+	f.mu.Lock()
+	echo := f.echo
+	f.mu.Unlock()
+	if why := cancel.Ended(ctx); echo == nil || why == nil {
+		return why
+	}
+	return cancel.Echo(ctx, echo)
 }
 
 // Add records o, and reports whether it is a failure. A panic is logged, under
 // ctx, unless Outcome, Log or Forget is called within a second.
-func (f *Failures) Add(ctx context.Context, o Outcome) bool {
+func (f *Failures) Add(ctx context.Context, o Outcome) bool { return f.add(ctx, o, errlist.Member{}) }
+
+func (f *Failures) add(ctx context.Context, o Outcome, from errlist.Member) bool {
 	err := o.Err()
 	if err == nil {
 		return false
@@ -69,7 +89,8 @@ func (f *Failures) Add(ctx context.Context, o Outcome) bool {
 	defer f.mu.Unlock()
 	switch {
 	case !o.Unwound():
-		f.errs = append(f.errs, err)
+		from.Err = err
+		f.errs = append(f.errs, from)
 	case err == f.worst.Err(): // raised again by a task that awaited it
 	case isPanic(f.worst):
 		if isPanic(o) {
@@ -120,16 +141,16 @@ func (f *Failures) take() (worst Outcome, panics []error, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.overdue.Stop()
-	worst, panics, err = f.worst, f.panics, errlist.Combine(f.errs...)
+	worst, panics, err = f.worst, f.panics, errlist.Of(f.errs...)
 	f.worst, f.panics, f.errs = Outcome{}, nil, nil
 	return worst, panics, err
 }
 
-// Explain returns err, unless that is the bare ctx.Err(): then it adds the
-// cause. It is low-level.
+// Explain makes an echo of ctx match its cancellation and the cause, and returns any
+// other error as it is. It is low-level.
 func Explain(ctx context.Context, err error) error {
-	if (err == context.Canceled || err == context.DeadlineExceeded) && err == ctx.Err() {
-		return cancel.Err(ctx)
+	if cancel.Is(ctx, err) {
+		return cancel.Echo(ctx, err)
 	}
 	return err
 }

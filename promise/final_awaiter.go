@@ -5,6 +5,7 @@ import (
 
 	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -182,8 +183,14 @@ func (fa *FinalAwaiter[T]) fail(later Outcome) {
 	switch {
 	case err == nil:
 		fa.result, fa.dropped = failWith[T](later), &value
+		if !later.Unwound() && fa.frame.insideRetry() {
+			// An ancestor's next attempt would run a body like this one again.
+			fa.result = errorTry[T](errtree.Permanent(later.Err()))
+		}
 	case !later.Unwound() && !fa.result.Unwound():
-		fa.result = trycontainer.Of(value, errlist.Combine(Explain(fa.ctx, err), later.Err()))
+		name := fa.frame.Task().Name()
+		fa.result = trycontainer.Of(value, errlist.Of(
+			errlist.Member{Err: Explain(fa.ctx, err), Task: name}, errlist.Member{Err: later.Err(), Task: name, Real: true}))
 	default:
 		var failures Failures
 		failures.Add(fa.ctx, Real(outcomeOf(fa.result), fa.ctx))

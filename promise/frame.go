@@ -34,12 +34,39 @@ const (
 	anonymous                    // holds clean-ups, but is not a task
 	piecemeal                    // its values are delivered as they come, so a failure releases no Keep
 	fatal                        // a panic ends the process
+	retried                      // it has a Retry
 )
 
 const maxDepth = 100_000
 
-// Name returns the task's name.
-func (f *Frame) Name() string { return f.name }
+// Name returns the task's name. f may be nil.
+func (f *Frame) Name() string {
+	if f == nil {
+		return ""
+	}
+	return f.name
+}
+
+// MakeRetried says that f's body may be run again.
+func (f *Frame) MakeRetried() { f.state.Or(retried) }
+
+// insideRetry reports whether a failure of f may come to the Retry of another task.
+func (f *Frame) insideRetry() bool {
+	for f = f.around(); f != nil && f.state.Load()&retried == 0; {
+		f = f.around()
+	}
+	return f != nil
+}
+
+// around returns the parent or, for a member that was submitted, the frame of its scope.
+func (f *Frame) around() *Frame {
+	if f.parent == nil && f.base != nil {
+		if r := regionOf(f); r != nil {
+			return r.view.frame
+		}
+	}
+	return f.parent
+}
 
 // Parent returns the frame that f was begun under, or nil.
 func (f *Frame) Parent() *Frame { return f.parent }

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -155,11 +156,10 @@ var (
 
 // NotStarted returns an error that matches ErrNotStarted and why.
 // It is low-level.
-func NotStarted(why error) error { return notStarted{why} }
+func NotStarted(why error) error { return notStarted{errtree.Wrapper{Err: why}} }
 
 // notStarted unwraps to the one error only, so that it is an echo when that is.
-type notStarted struct{ why error }
+type notStarted struct{ errtree.Wrapper }
 
-func (e notStarted) Error() string        { return ErrNotStarted.Error() + ": " + e.why.Error() }
+func (e notStarted) Error() string        { return ErrNotStarted.Error() + ": " + e.Wrapper.Error() }
 func (e notStarted) Is(target error) bool { return target == ErrNotStarted }
-func (e notStarted) Unwrap() error        { return e.why }

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -81,7 +82,7 @@ func (p *Promise[T]) interrupted(ctx context.Context) {
 	}
 	var failures Failures
 	defer failures.Log(ctx)
-	if !errors.Is(p.Outcome().Err(), ErrInterrupted) {
+	if !errtree.Is(p.Outcome().Err(), ErrInterrupted) {
 		failures.Add(ctx, Real(p.Outcome(), ctx))
 	}
 	failures.Add(ctx, p.Discard())

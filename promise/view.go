@@ -64,6 +64,27 @@ func (v *view) Value(key any) any {
 	return v.values.Value(key)
 }
 
+// WithValuesOf returns a context that is ctx, except that it has the values of own
+// first. It is low-level.
+func WithValuesOf(ctx, own context.Context) context.Context {
+	site, v := Locate(ctx), new(view)
+	v.mirror(&site)
+	v.values, v.untraced = &overlay{v.values, own}, &overlay{v.untraced, own}
+	return v
+}
+
+type overlay struct {
+	context.Context
+	first context.Context
+}
+
+func (o *overlay) Value(key any) any {
+	if value := o.first.Value(key); value != nil {
+		return value
+	}
+	return o.Context.Value(key)
+}
+
 // hooks returns the hooks in force below f. Frame.observe sees to it that a
 // frame with hooks has a view for its base.
 func (f *Frame) hooks() *hookSet {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
@@ -39,8 +40,8 @@ type fanout struct {
 
 // work is the pieces of a fanout: tasks, or the items of a Map.
 type work interface {
-	name(i int) string
-	frame(i int) *promise.Frame // nil for an item
+	name(i int) (task string, item int) // as in errlist.Member
+	frame(i int) *promise.Frame         // nil for an item
 	context(i int) context.Context
 
 	runner() // runs pieces until none is left to take: see shift
@@ -64,7 +65,7 @@ func (failFast) cancel(error) {}
 
 func (failFast) settled(g *fanout, i int, o promise.Outcome) {
 	if o.Err() != nil && g.record(i, o) {
-		g.cancelAll(siblingFailed(g.work.name(i), o))
+		g.cancelAll(g.failedCause(i, o))
 	}
 }
 
@@ -128,8 +129,13 @@ func (g *fanout) ended(pieces int) {
 
 // record keeps what is real of a piece's failure, and reports whether any was.
 func (g *fanout) record(i int, o promise.Outcome) bool {
-	ctx := g.work.context(i)
-	return g.needFailures().Add(ctx, promise.Real(o, g.outer.Context(), g.site.Context(), ctx))
+	task, item := g.work.name(i)
+	return g.needFailures().Record(task, item, o, g.outer.Context(), g.site.Context(), g.work.context(i)).Err() != nil
+}
+
+func (g *fanout) failedCause(i int, o promise.Outcome) error {
+	task, _ := g.work.name(i)
+	return siblingFailed(task, o)
 }
 
 func (g *fanout) needFailures() *promise.Failures {
@@ -146,7 +152,7 @@ func (g *fanout) failure() promise.Outcome {
 	if o := g.needFailures().Outcome(ctx); o.Err() != nil {
 		return o
 	}
-	return errorOutcome(cancel.Err(ctx))
+	return errorOutcome(g.needFailures().Cancellation(ctx))
 }
 
 var errOwnerUnwound = cancel.Reason(context.Canceled, errors.New("the owner panicked or called runtime.Goexit"))
@@ -166,7 +172,7 @@ type siblingError struct {
 func (e *siblingError) Error() string {
 	err := e.err
 	if p, ok := err.(*trycontainer.PanicError); ok && p != nil {
-		err = fmt.Errorf("panic: %v", p.Value)
+		err = errors.New("panic: " + errtree.Sprint(p.Value))
 	}
 	return fmt.Sprintf("task %q failed: %s", e.task, report.Quote(err))
 }

@@ -196,7 +196,7 @@ func (g *group) close() {
 	g.tasks.forget() // a context that was kept points into g
 }
 
-func (g *group) name(i int) string             { return g.tasks.frame(i).Name() }
+func (g *group) name(i int) (string, int)      { return g.tasks.frame(i).Name(), 0 }
 func (g *group) context(i int) context.Context { return g.siteOf(i).Context() }
 
 func (g *group) run(i int) promise.Outcome {

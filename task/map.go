@@ -50,7 +50,7 @@ func MapTry[A, B any](ctx context.Context, name string, limit int, in []A, fn fu
 		return tries
 	}
 	cleanups := whole.Err()
-	if len(errlist.Flatten(cleanups)) > 1 {
+	if errlist.IsList(cleanups) {
 		cleanups = fmt.Errorf("clean-ups: %w", cleanups) // so that the items share the list
 	}
 	for i, try := range tries {
@@ -130,7 +130,7 @@ func (m *mapping[A, B]) close() error {
 	return nil
 }
 
-func (m *mapping[A, B]) name(int) string             { return m.task }
+func (m *mapping[A, B]) name(i int) (string, int)    { return m.task, i + 1 }
 func (m *mapping[A, B]) frame(int) *promise.Frame    { return nil }
 func (m *mapping[A, B]) context(int) context.Context { return m.site.Context() }
 

@@ -23,7 +23,9 @@ func (t *Task[T]) On(e executor.Executor) *Task[T] {
 }
 
 // Timeout cancels the task, with the modifiers to its left, d after it begins,
-// and still waits for it. A body that succeeds late has succeeded.
+// and still waits for it. A body that succeeds late has succeeded. Any error that comes
+// late is a net.Error that matches context.DeadlineExceeded, names the task and d, and
+// wraps what the body returned.
 //
 // So On(e).Timeout(d) counts the time spent queued, and Timeout(d).On(e) does not.
 func (t *Task[T]) Timeout(d time.Duration) *Task[T] {
@@ -31,7 +33,12 @@ func (t *Task[T]) Timeout(d time.Duration) *Task[T] {
 	t.promise.Wrap(func(ctx context.Context, inner promise.Inner[T]) trycontainer.Try[T] {
 		region := openRegion(ctx)
 		region.Signal().SetTimeout(d, &timeoutError{inner.Name(), d})
-		return runInside(region, inner)
+		return runInside(region, inner, func(err error) error {
+			if why := region.Signal().Expired(); why != nil {
+				return cancel.TimedOut(why, err)
+			}
+			return promise.Explain(region.Context(), err)
+		})
 	})
 	return t
 }
@@ -46,13 +53,14 @@ func (e *timeoutError) Error() string {
 }
 
 // CancelOn cancels the task, with the modifiers to its left, when token fires as
-// well as when its owner's context does.
+// well as when its owner's context does. A Retry to its right then gives up.
 func (t *Task[T]) CancelOn(token cancel.Token) *Task[T] {
 	t.mustBeModifiable("CancelOn", false, "")
+	t.promise.AddToken(token)
 	t.promise.Wrap(func(ctx context.Context, inner promise.Inner[T]) trycontainer.Try[T] {
 		region := openRegion(ctx)
 		region.Signal().AddTokens(token)
-		return runInside(region, inner)
+		return runInside(region, inner, func(err error) error { return promise.Explain(region.Context(), err) })
 	})
 	return t
 }
@@ -63,11 +71,11 @@ func openRegion(ctx context.Context) *promise.Region {
 	return region
 }
 
-func runInside[T any](region *promise.Region, inner promise.Inner[T]) trycontainer.Try[T] {
+func runInside[T any](region *promise.Region, inner promise.Inner[T], explain func(error) error) trycontainer.Try[T] {
 	defer region.Close()
 	result := inner.Run(region.Context())
 	if v, err := result.Get(); err != nil && !result.Unwound() {
-		return trycontainer.Of(v, promise.Explain(region.Context(), err))
+		return trycontainer.Of(v, explain(err))
 	}
 	return result
 }

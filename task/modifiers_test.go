@@ -40,7 +40,6 @@ func TestATimeoutWaitsAndALateSuccessBeatsIt(t *testing.T) {
 		v, err := stubborn(time.Minute, 7, nil).Timeout(time.Second).Await(ctx)
 		require.NoError(t, err)
 		assert.Equal(t, 7, v)
-		assert.Same(t, errBoom, errOf(stubborn(time.Minute, 0, errBoom).Timeout(time.Second).Await(ctx)))
 	})
 }
 

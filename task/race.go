@@ -24,7 +24,7 @@ func Race[T any](ctx context.Context, tasks ...*Task[T]) (T, error) {
 }
 
 // Any is Race, but goes on after a failure: it returns the first value, or every
-// failure. A Permanent error ends it at once.
+// failure. It goes on after a Permanent error too, which is about one call alone.
 func Any[T any](ctx context.Context, tasks ...*Task[T]) (T, error) {
 	return first(race(ctx, "Any", &contest{need: 1, spare: len(tasks) - 1}, tasks))
 }
@@ -124,7 +124,6 @@ func (c *contest) settled(g *fanout, i int, o promise.Outcome) {
 
 // judge returns why the rest must stop, if this outcome decides the contest.
 func (c *contest) judge(g *fanout, i int, o promise.Outcome, failed bool) (cause error) {
-	final := failed && (o.Unwound() || isPermanent(o.Err()))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -136,8 +135,8 @@ func (c *contest) judge(g *fanout, i int, o promise.Outcome, failed bool) (cause
 			cause = errLost
 		}
 	case failed:
-		if c.spare--; c.spare < 0 || final {
-			cause = siblingFailed(g.work.name(i), o)
+		if c.spare--; c.spare < 0 || o.Unwound() {
+			cause = g.failedCause(i, o)
 		}
 	}
 	c.decided = cause != nil

@@ -2,7 +2,6 @@ package task_test
 
 import (
 	"context"
-	"fmt"
 	"testing"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/trycontainer"
 )
 
 func TestRaceGivesTheFirstValueOrFailure(t *testing.T) {
@@ -140,16 +140,15 @@ func TestHedgeStartsTheNextAfterTheDelayOrAFailureAndNoneAfterAWin(t *testing.T)
 	})
 }
 
-func TestAPermanentErrorEndsEveryRaceAtOnce(t *testing.T) {
+func TestAPermanentErrorSaysNothingOfTheOtherTasks(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
-		elapsed := stopwatch()
-		notFound := fmt.Errorf("mirror 1: %w", task.Permanent(errBoom))
-		unasked := value(1)
-		assert.Same(t, notFound, errOf(task.Hedge(ctx, time.Minute, after(time.Second, 0, notFound), unasked)))
-		assert.ErrorIs(t, unasked.Result().Err(), task.ErrNotStarted)
-		assert.Same(t, notFound, errOf(task.Any(ctx, after(time.Second, 0, notFound), after(time.Hour, 1, nil))))
-		assert.Same(t, notFound, errOf(task.Quorum(ctx, 1, after(time.Second, 0, notFound), after(time.Hour, 1, nil))))
-		assert.Equal(t, 3*time.Second, elapsed())
+		mirrors := func() []intTask {
+			return []intTask{after(time.Second, 0, task.Permanent(errBoom)), after(time.Minute, 7, nil)}
+		}
+		assert.Equal(t, trycontainer.Of(7, nil), trycontainer.Of(task.Hedge(ctx, time.Hour, mirrors()...)))
+		assert.Equal(t, trycontainer.Of(7, nil), trycontainer.Of(task.Any(ctx, mirrors()...)))
+		assert.Equal(t, trycontainer.Of([]int{7}, nil), trycontainer.Of(task.Quorum(ctx, 1, mirrors()...)))
+		assert.True(t, task.IsPermanent(errOf(task.Quorum(ctx, 2, mirrors()...))))
 	})
 }
 

@@ -3,14 +3,14 @@ package task
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -18,8 +18,10 @@ import (
 // A RetryPolicy says how often and how soon a task is tried again.
 //
 // The delay doubles after each attempt, from InitialDelay up to MaxDelay, and is
-// then drawn at random from between half and all of that. If the error has a
-// method RetryAfter() time.Duration, that is the delay instead.
+// then drawn at random from between half and all of that.
+//
+// An error with a method RetryAfter() time.Duration asks for a longer delay: at least
+// that, and up to a quarter more. If it asks for more than MaxDelay, the retries end.
 type RetryPolicy struct {
 	MaxAttempts  int              // counts the first, and must be at least 1
 	InitialDelay time.Duration    // zero means 100 ms
@@ -36,9 +38,12 @@ const (
 // to its left. So Timeout(d).Retry(p) limits each attempt, and Retry(p).Timeout(d)
 // limits them all.
 //
-// A panic, a Permanent error and a cancellation from outside are not retried.
-// The result is the last attempt's. If a cancellation cuts the retries short,
-// the error holds the latest real failure as well.
+// A body that succeeded is not run again, even if a clean-up fails. Nor is one that
+// ends in a panic, a Permanent error or a cancellation from outside.
+//
+// The result is the last attempt's. If a cancellation cuts the retries short, the error
+// holds the latest real failure as well. If the deadline would come before the next
+// attempt, Retry does not wait for it: the error matches context.DeadlineExceeded too.
 func (t *Task[T]) Retry(p RetryPolicy) *Task[T] {
 	t.mustBeModifiable("Retry", false, "")
 	if p.MaxAttempts < 1 {
@@ -47,26 +52,18 @@ func (t *Task[T]) Retry(p RetryPolicy) *Task[T] {
 	if p.InitialDelay < 0 || p.MaxDelay < 0 {
 		panic(fmt.Sprintf("task: Retry on task %q with a negative delay", t.name()))
 	}
+	t.promise.Frame().MakeRetried()
+	tokens := t.promise.Tokens()
 	t.promise.Wrap(func(ctx context.Context, inner promise.Inner[T]) trycontainer.Try[T] {
 		var previous error
 		for attempt := 1; ; attempt++ {
 			result := inner.Run(ctx)
 			v, err := result.Get()
-			switch {
-			case err == nil || result.Unwound():
-				return result
-			case cancel.Is(ctx, err):
-				return trycontainer.Of(v, errlist.Combine(previous, promise.Explain(ctx, err)))
-			case attempt == p.MaxAttempts || !p.retries(err):
+			if err == nil || result.Unwound() || inner.Succeeded() {
 				return result
 			}
-			site := promise.Locate(ctx)
-			delay := p.delay(attempt, err, !site.Scheduled())
-			if span := site.Span(); span != nil {
-				span.Attempt(attempt, err, delay)
-			}
-			if stopped := Sleep(ctx, delay); stopped != nil {
-				return trycontainer.Of(v, errlist.Combine(err, stopped))
+			if final := p.backOff(ctx, tokens, inner.Name(), attempt, previous, err); final != nil {
+				return trycontainer.Of(v, final)
 			}
 			previous = err
 		}
@@ -74,50 +71,82 @@ func (t *Task[T]) Retry(p RetryPolicy) *Task[T] {
 	return t
 }
 
-func (p RetryPolicy) retries(err error) bool {
-	return !isPermanent(err) && (p.RetryIf == nil || p.RetryIf(err))
+// backOff waits until it is time for another attempt, or returns the task's error.
+// The tokens would cancel that attempt, so they end the wait as ctx does.
+func (p RetryPolicy) backOff(ctx context.Context, tokens []cancel.Token, name string, attempt int, previous, err error) error {
+	if len(tokens) > 0 {
+		var release context.CancelFunc
+		ctx, release = cancel.Merge(ctx, tokens...)
+		defer release()
+	}
+	both := func(failure, stopped error) error {
+		return errlist.Of(errlist.Member{Err: failure, Task: name}, errlist.Member{Err: stopped, Task: name})
+	}
+	if cancel.Is(ctx, err) {
+		return both(previous, cancel.Echo(ctx, err))
+	}
+	if attempt == p.MaxAttempts || IsPermanent(err) || p.RetryIf != nil && !p.RetryIf(err) {
+		return err
+	}
+	if stopped := cancel.Ended(ctx); stopped != nil {
+		return both(err, stopped)
+	}
+	site, hint := promise.Locate(ctx), retryAfter(err)
+	delay := p.delay(attempt, hint, !site.Scheduled())
+	if deadline, ok := ctx.Deadline(); ok && delay >= time.Until(deadline) {
+		return both(err, cancel.Reason(context.DeadlineExceeded, fmt.Errorf("task %q has no time to wait %v for attempt %d", name, delay, attempt+1)))
+	}
+	if hint > p.maxDelay() {
+		return err
+	}
+	if span := site.Span(); span != nil {
+		span.Attempt(attempt, err, delay)
+	}
+	if stopped := Sleep(ctx, delay); stopped != nil {
+		return both(err, stopped)
+	}
+	return nil
 }
 
-type retryAfterError interface {
-	error
-	RetryAfter() time.Duration
+func (p RetryPolicy) maxDelay() time.Duration { return cmp.Or(p.MaxDelay, defaultMaxDelay) }
+
+// retryAfter returns the longest wait that any part of err asks for.
+func retryAfter(err error) (longest time.Duration) {
+	errtree.Any(err, func(err error) bool {
+		if hint, ok := err.(interface{ RetryAfter() time.Duration }); ok {
+			longest = max(longest, errtree.Ask(hint.RetryAfter))
+		}
+		return false
+	})
+	return longest
 }
 
-// delay returns how long to wait after the given attempt failed with err.
-func (p RetryPolicy) delay(attempt int, err error, jitter bool) time.Duration {
-	if hint, ok := errors.AsType[retryAfterError](err); ok {
-		return hint.RetryAfter()
+// delay returns how long to wait after the given attempt.
+func (p RetryPolicy) delay(attempt int, hint time.Duration, jitter bool) time.Duration {
+	initial, backoff := cmp.Or(p.InitialDelay, defaultInitialDelay), p.maxDelay()
+	if doublings := attempt - 1; initial <= backoff>>doublings { // cannot overflow, as initial<<doublings could
+		backoff = initial << doublings
 	}
-	initial, limit := cmp.Or(p.InitialDelay, defaultInitialDelay), cmp.Or(p.MaxDelay, defaultMaxDelay)
-	full := limit
-	if doublings := attempt - 1; initial <= limit>>doublings { // cannot overflow, as initial<<doublings could
-		full = initial << doublings
+	if jitter {
+		// Drawing after the cap keeps clients spread out once they all reach it.
+		backoff -= rand.N(backoff/2 + 1)
+		hint += rand.N(min(hint/4, math.MaxInt64-hint) + 1)
 	}
-	if !jitter {
-		return full
-	}
-	// Drawing after the cap keeps clients spread out once they all reach it.
-	return full - rand.N(full/2+1)
+	return max(backoff, hint)
 }
 
-// Permanent marks err as one that trying again or elsewhere cannot cure. It ends
-// Retry, Any, Quorum and Hedge at once, even when wrapped. The result has the
-// message of err and matches it. Permanent(nil) is nil.
+// Permanent marks err as the failure of a call that must not be repeated. It ends every
+// Retry around it, however it is wrapped. It says nothing of other calls, so Any, Quorum
+// and Hedge go on. The result has the message of err and matches it. Permanent(nil) is nil.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return permanentError{err}
+	return errtree.Permanent(err)
 }
 
-type permanentError struct{ error }
-
-func (e permanentError) Unwrap() error { return e.error }
-
-func isPermanent(err error) bool {
-	_, ok := errors.AsType[permanentError](err)
-	return ok
-}
+// IsPermanent reports whether err is, or holds, an error that Permanent has marked.
+func IsPermanent(err error) bool { return errtree.IsPermanent(err) }
 
 // OrElse calls fn if the task, with the modifiers to its left, fails, and makes
 // what fn returns the result. A panic or a cancellation from outside passes it by.
@@ -135,5 +164,5 @@ func (t *Task[T]) OrElse(fn func(error) (T, error)) *Task[T] {
 }
 
 func holdsEcho(ctx context.Context, err error) bool {
-	return slices.ContainsFunc(errlist.Flatten(err), func(member error) bool { return cancel.Is(ctx, member) })
+	return !errtree.Same(promise.Real(errorOutcome(err), ctx).Err(), err)
 }

@@ -2,7 +2,9 @@ package task_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 	"time"
@@ -72,13 +74,106 @@ type busyError time.Duration
 func (busyError) Error() string               { return "busy" }
 func (e busyError) RetryAfter() time.Duration { return time.Duration(e) }
 
-func TestRetryAfterSetsTheDelay(t *testing.T) {
+func TestRetryAfterIsAMinimumWithJitterOnTop(t *testing.T) {
+	for name, c := range map[string]struct {
+		err         error
+		least, most time.Duration
+	}{
+		"longer than the backoff": {fmt.Errorf("get: %w", busyError(8*time.Second)), 8 * time.Second, 10 * time.Second},
+		"exactly MaxDelay":        {busyError(20 * time.Second), 20 * time.Second, 25 * time.Second},
+		"the longest of several":  {errors.Join(busyError(1), busyError(8*time.Second)), 8 * time.Second, 10 * time.Second},
+		"shorter":                 {busyError(time.Millisecond), time.Second / 2, time.Second},
+		"zero":                    {busyError(0), time.Second / 2, time.Second},
+		"negative":                {busyError(-time.Hour), time.Second / 2, time.Second},
+	} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			var all []time.Duration
+			for range 50 {
+				var gaps []time.Duration
+				require.NoError(t, errOf(attempts(&gaps, c.err).Retry(task.RetryPolicy{MaxAttempts: 2, InitialDelay: time.Second, MaxDelay: 20 * time.Second}).Await(ctx)))
+				all = append(all, gaps...)
+			}
+			assert.GreaterOrEqual(t, slices.Min(all), c.least, name)
+			assert.LessOrEqual(t, slices.Max(all), c.most, name)
+			assert.Greater(t, slices.Max(all)-slices.Min(all), (c.most-c.least)/2, name)
+		})
+	}
+}
+
+func TestAHintBeyondMaxDelayEndsTheRetriesAtOnce(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-		var gaps []time.Duration
-		flaky := attempts(&gaps, fmt.Errorf("get: %w", busyError(time.Hour)), busyError(0))
-		require.NoError(t, errOf(flaky.Retry(task.RetryPolicy{MaxAttempts: 3}).Await(ctx)))
-		assert.Equal(t, []time.Duration{time.Hour, 0}, gaps)
+		elapsed := stopwatch()
+		for _, hint := range []busyError{busyError(30*time.Second + 1), math.MaxInt64} {
+			assert.Equal(t, hint, errOf(after(0, 0, hint).Retry(task.RetryPolicy{MaxAttempts: 9}).Await(ctx)))
+		}
+		assert.Zero(t, elapsed())
 	})
+}
+
+func TestRetryDoesNotSleepForAnAttemptThatCannotBegin(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		elapsed, slow := stopwatch(), task.RetryPolicy{MaxAttempts: 9, InitialDelay: 10 * time.Second}
+		soon, stop := context.WithTimeout(ctx, time.Second)
+		defer stop()
+		for _, err := range []error{
+			errOf(after(0, 0, errBoom).Retry(slow).Timeout(time.Second).Await(ctx)),
+			errOf(after(0, 0, errBoom).Retry(slow).Await(soon)),
+			errOf(after(0, 0, errBoom).CancelOn(cancel.FromContext(soon)).Retry(slow).Await(ctx)),
+			task.Join(soon, after(0, 0, errors.Join(errBoom, busyError(time.Hour))).Retry(task.RetryPolicy{MaxAttempts: 9})),
+		} {
+			assert.ErrorIs(t, err, errBoom)
+			assert.ErrorIs(t, err, context.DeadlineExceeded)
+		}
+		assert.Equal(t, trycontainer.Of(7, nil), after(0, 0, errBoom).Retry(slow).OrElse(func(error) (int, error) { return 7, nil }).AwaitTry(soon))
+		assert.Zero(t, elapsed())
+	})
+}
+
+func TestATokenToTheLeftEndsTheRetries(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		for _, attempt := range []time.Duration{0, 600 * time.Millisecond} {
+			elapsed, token := stopwatch(), cancel.FromContext(cancelledAfter(ctx, t, time.Second))
+			_, err := after(attempt, 0, errBoom).CancelOn(token).Retry(task.RetryPolicy{MaxAttempts: 99}).Await(ctx)
+			assert.ErrorIs(t, err, errBoom)
+			assertCancelled(t, err)
+			assert.Equal(t, time.Second, elapsed())
+		}
+	})
+}
+
+func TestABodyThatSucceededIsNeverRunAgain(t *testing.T) {
+	type body = func(context.Context) error
+	thrice := task.RetryPolicy{MaxAttempts: 3}
+	shapes := map[string]func(context.Context, body) error{
+		"its own Retry": func(ctx context.Context, pay body) error {
+			return errOf(task.NewVoid("pay", pay).Retry(thrice).Await(ctx))
+		},
+		"under other modifiers": func(ctx context.Context, pay body) error {
+			return errOf(task.NewVoid("pay", pay).Abandon().Timeout(time.Hour).
+				OrElse(func(error) (struct{}, error) { return struct{}{}, errBoom }).Retry(thrice).Await(ctx))
+		},
+		"the body of Scoped": func(ctx context.Context, pay body) error {
+			return errOf(task.NewVoid("outer", func(ctx context.Context) error {
+				return task.Scoped(ctx, func(ctx context.Context, _ *task.Scope) error { return pay(ctx) })
+			}).Retry(thrice).Await(ctx))
+		},
+	}
+	for name, derive := range derivers {
+		shapes["an ancestor's Retry, through "+name] = func(ctx context.Context, pay body) error {
+			return errOf(task.NewVoid("outer", func(ctx context.Context) error { return derive(ctx, pay) }).Retry(thrice).Await(ctx))
+		}
+	}
+	for name, run := range shapes {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			commits := 0
+			assert.ErrorIs(t, run(ctx, func(ctx context.Context) error {
+				task.Defer(ctx, time.Second, sleeping(0, errBoom))
+				commits++
+				return nil
+			}), errBoom, name)
+			assert.Equal(t, 1, commits, name)
+		})
+	}
 }
 
 func TestWhatIsNotRetried(t *testing.T) {
@@ -92,6 +187,8 @@ func TestWhatIsNotRetried(t *testing.T) {
 		assert.EqualError(t, err, "get: boom")
 		assert.Empty(t, gaps)
 		assert.NoError(t, task.Permanent(nil))
+		assert.True(t, task.IsPermanent(err))
+		assert.False(t, task.IsPermanent(errBoom) || task.IsPermanent(nil))
 
 		elapsed := stopwatch()
 		assert.Equal(t, "boom", testkit.PanicValue(panics(0, "boom").Retry(policy).AwaitTry(ctx)))
@@ -109,21 +206,18 @@ func TestRetryRerunsTheCleanUpsAndTheModifiersToItsLeft(t *testing.T) {
 			attempt++
 			events.Add("body")
 			task.Defer(ctx, 0, func(context.Context) error {
-				if events.Add("clean"); attempt == 2 {
-					return errBoom
-				}
+				events.Add("clean")
 				return nil
 			})
-			if attempt == 1 {
+			if attempt < 3 {
 				return 0, forever(ctx)
 			}
 			return attempt, nil
 		}).Finally(func(trycontainer.Try[int]) { events.Add("finally") }).
-			On(e).Timeout(time.Second).Retry(task.RetryPolicy{MaxAttempts: 3}).
-			OnDiscard(func(v int) { events.Add(fmt.Sprint("discard:", v)) })
+			On(e).Timeout(time.Second).Retry(task.RetryPolicy{MaxAttempts: 3})
 		require.NoError(t, errOf(flaky.Await(ctx)))
 		assert.Equal(t, 3, flaky.Value())
-		assert.Equal(t, "body clean body clean discard:2 body clean finally", events.String())
+		assert.Equal(t, "body clean body clean body clean finally", events.String())
 	})
 }
 
@@ -169,6 +263,6 @@ func TestARetryCutShortStillCarriesTheCause(t *testing.T) {
 			defer func() { steps = steps[1:] }()
 			return steps[0].Await(ctx)
 		}).Retry(task.RetryPolicy{MaxAttempts: 9}).Timeout(time.Minute).Await(ctx)
-		assert.EqualError(t, err, `boom; context deadline exceeded: task "flaky" timed out after 1m0s`)
+		assert.EqualError(t, err, `task "flaky": boom; context deadline exceeded: task "flaky" timed out after 1m0s`)
 	})
 }

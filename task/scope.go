@@ -236,7 +236,7 @@ func (s *Scope) conclude() promise.Outcome {
 		return errorOutcome(nil)
 	}
 	// A member may have seen the parent's cancellation before the scope has.
-	why := cmp.Or(cancel.Err(ctx), cancel.Err(s.region.Signal().Parent()))
+	why := cmp.Or(s.failures.Cancellation(ctx), s.failures.Cancellation(s.region.Signal().Parent()))
 	if s.body == nil {
 		why = fmt.Errorf("%d of the scope's members were cut off: %w", s.cutOff, why)
 	}

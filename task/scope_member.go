@@ -173,11 +173,13 @@ func (s *Scope) judge(m *member, o promise.Outcome) bool {
 	}
 	switch {
 	case s.reporter != nil && isEcho:
-		s.reporter.add(name, o)
+		s.reporter.add(name, errorOutcome(promise.Explain(own, o.Err())))
 	case s.reporter != nil:
 		s.reporter.add(name, failure)
-	case !isEcho:
-		s.failures.Add(own, failure)
+	case isEcho:
+		s.failures.NoteEcho(o.Err())
+	default:
+		s.failures.Record(m.Frame().Task().Name(), 0, failure, own)
 		s.region.Signal().Cancel(siblingFailed(name, failure))
 	}
 	return s.reporter != nil

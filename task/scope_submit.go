@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -102,19 +103,20 @@ func (s *Scope) explainRefusal(ctx context.Context, inside bool, err error) erro
 	}
 	switch {
 	case cancel.Is(ctx, err):
-		return closedError{err}
+		return closedBy(err)
 	case err != ErrScopeClosed:
 		return err
 	case ctx.Err() != nil:
-		return closedError{cancel.Err(ctx)}
+		return closedBy(cancel.Err(ctx))
 	case inside:
-		return closedError{cancel.Err(s.region.Context())}
+		return closedBy(cancel.Err(s.region.Context()))
 	}
 	return err
 }
 
-type closedError struct{ why error }
+type closedError struct{ errtree.Wrapper }
 
-func (e closedError) Error() string        { return ErrScopeClosed.Error() + ": " + e.why.Error() }
+func closedBy(why error) error { return closedError{errtree.Wrapper{Err: why}} }
+
+func (e closedError) Error() string        { return ErrScopeClosed.Error() + ": " + e.Wrapper.Error() }
 func (e closedError) Is(target error) bool { return target == ErrScopeClosed }
-func (e closedError) Unwrap() error        { return e.why }

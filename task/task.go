@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task/tracing"
 	"github.com/cotask/cotask/trycontainer"
@@ -86,7 +87,7 @@ func (t *Task[T]) Result() trycontainer.Try[T] { return t.promise.Result() }
 func (t *Task[T]) Value() T {
 	v, err := t.Result().Get()
 	if err != nil {
-		panic(fmt.Sprintf("task: Value of task %q, which has not succeeded: %v", t.name(), err))
+		panic(fmt.Sprintf("task: Value of task %q, which has not succeeded: %s", t.name(), errtree.Text(err)))
 	}
 	return v
 }

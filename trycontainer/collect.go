@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/report"
 )
 
@@ -28,7 +29,7 @@ func Collect[T any](tries []Try[T]) ([]T, error) {
 		}
 	}
 	if worst.Unwound() {
-		raised := func(err error) bool { return err == worst.Err() }
+		raised := func(err error) bool { return errtree.Same(err, worst.Err()) }
 		report.Displaced(context.Background(), slices.DeleteFunc(errs, raised)...)
 		_, _ = worst.Raise()
 	}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"runtime/debug"
 	"strings"
+
+	"github.com/cotask/cotask/internal/errtree"
 )
 
 // A PanicError is a panic that was caught.
@@ -21,7 +23,7 @@ const tasksShown = 50
 
 func (e *PanicError) Error() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "panic: %v\n", e.Value)
+	fmt.Fprintf(&b, "panic: %s\n", errtree.Sprint(e.Value))
 	for i, name := range e.Tasks {
 		if i == tasksShown {
 			fmt.Fprintf(&b, "\tand %d more tasks\n", len(e.Tasks)-i)

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+
+	"github.com/cotask/cotask/internal/errtree"
 )
 
 var (
@@ -71,7 +73,7 @@ func (t Try[T]) Err() error {
 // String returns the value as fmt prints it, or else the error.
 func (t Try[T]) String() string {
 	if err := t.Err(); err != nil {
-		return fmt.Sprint("error: ", err)
+		return "error: " + errtree.Text(err)
 	}
 	return fmt.Sprint(t.value)
 }

@@ -48,6 +48,7 @@ func (a *auditor) write(ctx context.Context, id uint64, event string) error {
 	if err != nil {
 		return err
 	}
+	req.Header.Set("Idempotency-Key", fmt.Sprint(id)) // without it, a PUT that timed out is not sent again
 	resp, err := taskhttp.RequestOK("PUT", g.client, req).Timeout(g.timeout).Retry(retry).Await(ctx)
 	if err != nil {
 		return err

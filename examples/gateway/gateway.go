@@ -73,7 +73,7 @@ func (g *gateway) serveDownload(ctx context.Context, w http.ResponseWriter, r *h
 		if err != nil {
 			return err
 		}
-		attempts = append(attempts, taskhttp.RequestOK("ask mirror", g.client, req).Retry(retry))
+		attempts = append(attempts, g.askMirror(req).Retry(retry))
 	}
 	resp, err := task.Hedge(ctx, g.hedgeDelay, attempts...)
 	if err != nil {

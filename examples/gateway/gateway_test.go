@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -18,6 +19,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -156,6 +158,44 @@ func TestADownloadIsHedgedPastAStalledMirror(t *testing.T) {
 	_, body, err := r.get(t.Context(), "/download/file")
 	require.NoError(t, err)
 	assert.Len(t, body, 4<<20)
+}
+
+func TestADownloadEndsWhenEveryMirrorStalls(t *testing.T) {
+	for _, sent := range []int{0, 1 << 20} {
+		r := newRig(t, t.Context(), config{timeout: 50 * time.Millisecond}, intercept(new(backends), func(w http.ResponseWriter, r *http.Request) bool {
+			if r.Method == http.MethodGet {
+				_, _ = w.Write(make([]byte, sent))
+				<-r.Context().Done()
+				panic(http.ErrAbortHandler)
+			}
+			return false
+		}))
+		status, _, err := r.get(t.Context(), "/download/file")
+		assert.True(t, status == http.StatusBadGateway || errors.Is(err, io.ErrUnexpectedEOF), "%d, %v", status, err)
+	}
+}
+
+type transportFunc func(*http.Request) (*http.Response, error)
+
+func (f transportFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func TestADownloadMayTakeLongerThanTheTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := &gateway{timeout: time.Second, client: &http.Client{Transport: transportFunc(func(*http.Request) (*http.Response, error) {
+			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("file"))}, nil
+		})}}
+		req, err := g.newRequest(http.MethodGet, "http://mirror.test", nil)
+		require.NoError(t, err)
+		resp, err := g.askMirror(req).Await(t.Context())
+		require.NoError(t, err)
+		defer resp.Body.Close()
+		for range "file" {
+			time.Sleep(time.Hour) // a slow client
+			_, err = resp.Body.Read(make([]byte, 1))
+			require.NoError(t, err)
+			require.NoError(t, resp.Request.Context().Err())
+		}
+	})
 }
 
 func TestADownloadThatBreaksOffDoesNotLookComplete(t *testing.T) {

@@ -42,7 +42,7 @@ func main() {
 	flag.StringVar(&c.addr, "addr", "127.0.0.1:8080", "listen on this address")
 	flag.StringVar(&c.debugAddr, "debug", "127.0.0.1:8081", "serve the page of live tasks on this address")
 	flag.StringVar(&c.backendsURL, "backends", "", "use the backends at this `URL`, and start none")
-	flag.DurationVar(&c.timeout, "timeout", 200*time.Millisecond, "limit each attempt at a call")
+	flag.DurationVar(&c.timeout, "timeout", 200*time.Millisecond, "limit each attempt at a call, and each silence of a mirror")
 	flag.DurationVar(&c.hedgeDelay, "hedge", 10*time.Millisecond, "ask another mirror after this long")
 	flag.DurationVar(&c.grace, "grace", 5*time.Second, "at shutdown, wait this long for requests, and again for audit records")
 	flag.Float64Var(&c.backends.faults, "faults", 0, "make this share of backend calls fail, as many stall and as many panic")

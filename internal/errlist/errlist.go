@@ -1,114 +1,225 @@
-// Package errlist combines errors the way the whole library reports them:
-// in order, none twice, and with a message of bounded length.
+// Package errlist combines errors the way the whole library reports them: in order,
+// none twice, each with the name of its task, and with a message of bounded length.
 package errlist
 
 import (
+	"errors"
 	"fmt"
-	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	"go.uber.org/multierr"
+
+	"github.com/cotask/cotask/internal/errtree"
 )
 
 // Shown is how many errors of a list are printed or logged.
 const Shown = 10
 
+// A Member is an error and where it came from.
+type Member struct {
+	Err  error
+	Task string // may be empty
+	Item int    // of a Map, counted from 1; otherwise 0
+
+	// Real says that Err is a failure, and no echo, under any context further up.
+	Real bool
+}
+
 // A List is two or more distinct errors, none of them a List.
-type List struct {
-	errs []error // a prefix of log.errs
-	log  *log
-}
-
-// A log backs a series of Lists that each extend the one before. Without it,
+//
+// It keeps the Lists that it was made from, and flattens them only when asked. Otherwise
 // an error that gains one member at each of n levels would cost n² to build.
-type log struct {
-	mu   sync.Mutex
-	errs []error // append only
-	seen map[any]struct{}
+type List struct {
+	parts []Member
+	head  []Member // the first Shown+1 of the flattened members
+	real  bool     // every member is
+
+	once sync.Once
+	flat []error
 }
 
-// Combine returns nil, the only distinct error among errs, or a *List of them.
+// A timeoutList is the List of a task whose own timeout has fired. It is a net.Error.
+type timeoutList struct{ *List }
+
+func (timeoutList) Timeout() bool   { return true }
+func (timeoutList) Temporary() bool { return true }
+
+// AsTimeout returns a List that is also a net.Error and a timeout.
+func AsTimeout(list error) error { return timeoutList{asList(list)} }
+
+func asList(err error) *List {
+	if timeout, ok := err.(timeoutList); ok {
+		return timeout.List
+	}
+	l, _ := err.(*List)
+	return l
+}
+
+// IsList reports whether err is several errors that this package has combined.
+func IsList(err error) bool { return asList(err) != nil }
+
+// Combine is Of for errors that belong to no task.
 func Combine(errs ...error) error {
-	for len(errs) > 0 && errs[0] == nil {
-		errs = errs[1:]
+	members := make([]Member, len(errs))
+	for i, err := range errs {
+		members[i].Err = err
 	}
-	if len(errs) == 0 {
+	return Of(members...)
+}
+
+// Of returns nil, the only distinct error among the members, or a *List of them.
+// It may change and keep the slice.
+func Of(members ...Member) error {
+	members = slices.DeleteFunc(members, func(m Member) bool { return m.Err == nil })
+	switch {
+	case len(members) == 0:
 		return nil
+	case !slices.ContainsFunc(members[1:], func(m Member) bool { return !errtree.Same(m.Err, members[0].Err) }):
+		return members[0].Err
 	}
-	if !slices.ContainsFunc(errs[1:], func(err error) bool { return err != nil }) {
-		return errs[0]
-	}
-	if first, ok := errs[0].(*List); ok {
-		if combined := first.log.extend(len(first.errs), errs[1:]); combined != nil {
-			return combined
+	l := &List{parts: members, real: true}
+	for _, part := range members {
+		inner := asList(part.Err)
+		if l.real = l.real && (part.Real || inner != nil && inner.real); inner != nil {
+			l.extendHead(part, inner.head...)
+		} else {
+			l.extendHead(part, part)
 		}
 	}
-	return (&log{seen: make(map[any]struct{})}).extend(0, errs)
+	return l
 }
 
-// extend appends errs to the log's first n errors.
-// It returns nil if another List has already extended those.
-func (l *log) extend(n int, errs []error) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.errs) != n {
-		return nil
-	}
-	for _, err := range errs {
-		for _, member := range Flatten(err) {
-			id := identity(member)
-			if _, dup := l.seen[id]; !dup {
-				l.seen[id] = struct{}{}
-				l.errs = append(l.errs, member)
-			}
+func (l *List) extendHead(part Member, members ...Member) {
+	for _, m := range members {
+		if len(l.head) > Shown {
+			return
+		}
+		if !slices.ContainsFunc(l.head, func(seen Member) bool { return errtree.Same(seen.Err, m.Err) }) {
+			l.head = append(l.head, m.within(part))
 		}
 	}
-	if len(l.errs) == 1 {
-		return l.errs[0]
-	}
-	return &List{errs: slices.Clip(l.errs), log: l}
 }
 
-// Flatten returns the members of a List, or else err alone.
-// The caller must not change the slice.
-func Flatten(err error) []error {
-	if list, ok := err.(*List); ok {
-		return list.errs
+// within gives a member that has no task the one of the part that holds it.
+func (m Member) within(part Member) Member {
+	if m.Task == "" {
+		m.Task, m.Item = part.Task, part.Item
 	}
-	if err == nil {
+	return m
+}
+
+// Without returns err less the members for which drop is true, where an error that is
+// not a List is its own only member. It does not ask about those that are Real.
+func Without(err error, drop func(error) bool) error {
+	l := asList(err)
+	switch {
+	case l == nil && err != nil && drop(err):
 		return nil
-	}
-	return []error{err}
-}
-
-// Same is a == b, but does not panic on errors that cannot be compared.
-// Those are the same if their types and messages are.
-func Same(a, b error) bool {
-	return reflect.TypeOf(a) == reflect.TypeOf(b) && identity(a) == identity(b)
-}
-
-func identity(err error) any {
-	if reflect.ValueOf(err).Comparable() {
+	case l == nil || l.real:
 		return err
 	}
-	type lookalike struct {
-		typ  reflect.Type
-		text string
+	parts, changed := slices.Clone(l.parts), false
+	for i, part := range parts {
+		if !part.Real {
+			parts[i].Err = Without(part.Err, drop)
+			changed = changed || !errtree.Same(parts[i].Err, part.Err)
+		}
 	}
-	return lookalike{reflect.TypeOf(err), fmt.Sprint(err)}
+	if !changed {
+		return err
+	}
+	return Of(parts...)
+}
+
+// Head returns the members of a List that are printed, or else err alone.
+func Head(err error) []error {
+	l := asList(err)
+	if l == nil {
+		return []error{err}
+	}
+	errs := make([]error, min(len(l.head), Shown))
+	for i := range errs {
+		errs[i] = l.head[i].Err
+	}
+	return errs
+}
+
+// Brief returns the message of err. For a List it leaves out the count of the members
+// that are not printed, which takes a look at them all.
+func Brief(err error) string {
+	if l := asList(err); l != nil {
+		return l.printable(func() string { return "and more" }).Error()
+	}
+	return errtree.Text(err)
 }
 
 // Unwrap returns every member, for errors.Is and multierr.Errors.
-func (l *List) Unwrap() []error { return l.errs }
+func (l *List) Unwrap() []error {
+	l.once.Do(func() { l.flat = slices.Clip(l.appendTo(nil, map[any]struct{}{})) })
+	return l.flat
+}
+
+func (l *List) appendTo(flat []error, seen map[any]struct{}) []error {
+	for _, part := range l.parts {
+		id := errtree.Identity(part.Err)
+		if _, dup := seen[id]; dup {
+			continue
+		}
+		seen[id] = struct{}{}
+		if inner := asList(part.Err); inner != nil {
+			flat = inner.appendTo(flat, seen)
+		} else {
+			flat = append(flat, part.Err)
+		}
+	}
+	return flat
+}
+
+// ErrorType is that of the first member, for OpenTelemetry.
+func (l *List) ErrorType() string { return errtree.Type(l.head[0].Err) }
 
 func (l *List) Error() string { return fmt.Sprint(l) }
 
 // Format prints the first members as multierr does, and counts the rest.
 func (l *List) Format(f fmt.State, verb rune) {
-	shown := l.errs[:min(len(l.errs), Shown)]
-	if rest := len(l.errs) - len(shown); rest > 0 {
-		shown = append(slices.Clip(shown), fmt.Errorf("and %d more", rest))
+	count := func() string { return fmt.Sprintf("and %d more", len(l.Unwrap())-Shown) }
+	_, _ = fmt.Fprintf(f, fmt.FormatString(f, verb), l.printable(count))
+}
+
+func (l *List) printable(rest func() string) error {
+	var shown []error
+	for _, m := range l.head[:min(len(l.head), Shown)] {
+		shown = append(shown, labelled(m))
 	}
-	_, _ = fmt.Fprintf(f, fmt.FormatString(f, verb), multierr.Combine(shown...))
+	if len(l.head) > Shown {
+		shown = append(shown, errors.New(rest()))
+	}
+	return multierr.Combine(shown...)
+}
+
+// labelled prints a Member.
+type labelled Member
+
+func (m labelled) Error() string { return m.label(errtree.Text(m.Err)) }
+
+// Format passes %+v on, for errors that carry a stack.
+func (m labelled) Format(f fmt.State, verb rune) {
+	text := errtree.Text(m.Err)
+	if _, detailed := m.Err.(fmt.Formatter); detailed && f.Flag('+') {
+		text = errtree.Ask(func() string { return fmt.Sprintf("%+v", m.Err) })
+	}
+	_, _ = fmt.Fprintf(f, fmt.FormatString(f, verb), m.label(text))
+}
+
+func (m labelled) label(text string) string {
+	name := fmt.Sprintf("task %q", m.Task)
+	switch {
+	case m.Item > 0:
+		return fmt.Sprintf("%s, item %d: %s", name, m.Item-1, text)
+	case m.Task == "" || strings.Contains(text, name):
+		return text
+	}
+	return name + ": " + text
 }

@@ -3,15 +3,15 @@ package outcome
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"net"
 
 	"go.opentelemetry.io/otel/attribute"
-	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -40,7 +40,7 @@ func Of(ctx context.Context, err error) Kind {
 		return OK
 	case !cancel.Is(ctx, err):
 		return kindOf(err)
-	case ctx.Err() == context.DeadlineExceeded:
+	case ctx.Err() != context.Canceled: // a deadline, whose timer may have yet to fire
 		return Timeout
 	}
 	return Canceled
@@ -51,26 +51,37 @@ func kindOf(err error) Kind {
 	if _, ok := err.(*trycontainer.PanicError); ok || err == trycontainer.ErrGoexit {
 		return Panic
 	}
-	for ; err != nil; err = errors.Unwrap(err) {
-		if matches(err, context.DeadlineExceeded) || matches(err, context.Canceled) {
-			if errors.Is(err, context.DeadlineExceeded) { // which may be the cause
+	return kindAt(err, 0)
+}
+
+func kindAt(err error, depth int) Kind {
+	for ; err != nil && depth < errtree.MaxDepth; depth++ {
+		if errlist.IsList(err) {
+			if _, ownTimeout := err.(net.Error); ownTimeout {
+				return Timeout
+			}
+			// Every ancestor sees a long list again, so judge it by what is printed.
+			return kindOfAll(errlist.Head(err), depth+1)
+		}
+		if errtree.Matches(err, context.DeadlineExceeded) || errtree.Matches(err, context.Canceled) {
+			if errtree.Is(err, context.DeadlineExceeded) { // which may be the cause
 				return Timeout
 			}
 			return Canceled
 		}
-		if joined, ok := err.(interface{ Unwrap() []error }); ok {
-			return kindOfAll(joined.Unwrap())
+		var several []error
+		if err, several = errtree.Unwrap(err); several != nil {
+			return kindOfAll(several[:min(len(several), errlist.Shown)], depth+1)
 		}
 	}
 	return Error
 }
 
-func kindOfAll(errs []error) Kind {
+func kindOfAll(errs []error, depth int) Kind {
 	kind := Error
-	// Every ancestor sees a long list again, so judge it by what is printed.
-	for _, err := range errs[:min(len(errs), errlist.Shown)] {
-		switch member := kindOf(err); {
-		case member != Timeout && member != Canceled:
+	for _, err := range errs {
+		switch member := kindAt(err, depth); {
+		case member == Error:
 			return Error
 		case kind != Timeout:
 			kind = member
@@ -79,26 +90,25 @@ func kindOfAll(errs []error) Kind {
 	return kind
 }
 
-// matches is errors.Is without the unwrapping.
-func matches(err, target error) bool {
-	is, ok := err.(interface{ Is(error) bool })
-	return err == target || ok && is.Is(target)
-}
-
-// ErrorType returns the value of the error.type attribute. For combined errors
-// it is that of the first which is not a cancellation.
-func ErrorType(err error) string {
-	members := errlist.Flatten(err)
-	for _, err = range members[:min(len(members), errlist.Shown)] {
-		if kindOf(err) != Canceled {
+// ErrorType returns the value of the error.type attribute for an error of that kind.
+// For combined errors it is that of the first which is not a cancellation.
+func ErrorType(kind Kind, err error) string {
+	if kind != Error {
+		return string(kind)
+	}
+	for _, err = range errlist.Head(err) {
+		if kind = kindOf(err); kind != Canceled {
 			break
 		}
 	}
-	if kind := kindOf(err); kind != Error {
+	if kind != Error {
 		return string(kind)
 	}
-	return semconv.ErrorType(err).Value.AsString()
+	return errtree.Type(err)
 }
+
+// AttemptType is ErrorType for the failure of an attempt, which is no echo.
+func AttemptType(err error) string { return ErrorType(kindOf(err), err) }
 
 // ExecutorName returns the String of e if it has one, or else its type.
 func ExecutorName(e executor.Executor) string {

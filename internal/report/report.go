@@ -3,13 +3,13 @@ package report
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 // Quote returns the message of err, cut so that causes which quote causes stay
 // short.
 func Quote(err error) string {
-	text := fmt.Sprint(err) // unlike err.Error, survives a nil pointer
+	text := errlist.Brief(err)
 	if len(text) <= quoteLimit {
 		return text
 	}
@@ -29,13 +29,21 @@ func Quote(err error) string {
 
 // Failure logs the failure of a task that has no owner to tell.
 func Failure(ctx context.Context, task string, err error) {
-	slog.ErrorContext(ctx, "cotask: task failed", "task", task, "error", err)
+	slog.ErrorContext(ctx, "cotask: task failed", "task", task, "error", printable(err))
+}
+
+// printable keeps an Error method that panics from a log handler, which may not recover.
+func printable(err error) error {
+	if errtree.Ask(func() bool { _ = err.Error(); return true }) {
+		return err
+	}
+	return errtree.Wrapper{Err: err}
 }
 
 // Displaced logs failures that give way to a panic or to runtime.Goexit.
 func Displaced(ctx context.Context, errs ...error) {
 	if err := errlist.Combine(errs...); err != nil {
-		slog.ErrorContext(ctx, "cotask: failure displaced by a panic or Goexit", "error", err)
+		slog.ErrorContext(ctx, "cotask: failure displaced by a panic or Goexit", "error", printable(err))
 	}
 }
 

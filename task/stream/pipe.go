@@ -9,6 +9,7 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/task/tasksync"
 )
@@ -93,10 +94,13 @@ func (w *Writer[T]) abandon(discard func(T), told bool) {
 
 func (w *Writer[T]) lose(err error, to func(context.Context, string, error)) {
 	cause := err
-	for cause != nil && cause != ErrClosed { // errors.Is would be true of a failure joined to it
-		cause = errors.Unwrap(cause)
+	for range errtree.MaxDepth { // errors.Is would be true of a failure joined to it
+		if cause == nil || cause == ErrClosed {
+			break
+		}
+		cause, _ = errtree.Unwrap(cause)
 	}
-	if err != nil && cause == nil && !cancel.Is(w.ctx, err) {
+	if err != nil && cause != ErrClosed && !cancel.Is(w.ctx, err) {
 		to(w.ctx, "stream.Pipe", err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 )
 
@@ -60,19 +61,30 @@ type keptBody struct {
 
 func keepUntilClosed(ctx context.Context, body io.ReadCloser) io.ReadCloser {
 	kept := &keptBody{ctx, body, task.Keep(ctx)}
-	if w, ok := body.(io.Writer); ok { // 101 Switching Protocols
+	switch upgraded := body.(type) { // 101 Switching Protocols
+	case halfCloser:
+		return struct {
+			*keptBody
+			halfCloser
+		}{kept, upgraded}
+	case io.Writer:
 		return struct {
 			*keptBody
 			io.Writer
-		}{kept, w}
+		}{kept, upgraded}
 	}
 	return kept
+}
+
+type halfCloser interface {
+	io.Writer
+	CloseWrite() error
 }
 
 func (b *keptBody) Read(p []byte) (int, error) {
 	n, err := b.body.Read(p)
 	if err != nil && err != io.EOF {
-		err = explain(b.ctx, err)
+		err = promise.Explain(b.ctx, err) // HTTP/1 reports only the cause, and HTTP/2 only the kind
 	}
 	return n, err
 }

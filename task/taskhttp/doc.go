@@ -7,7 +7,7 @@
 // response that is never delivered.
 //
 // [RequestOK] also makes a status of 400 or more a failure, in the form that
-// Retry and Hedge understand:
+// Retry understands:
 //
 //	resp, err := taskhttp.RequestOK("get user", client, req).
 //		Timeout(time.Second).
@@ -15,5 +15,9 @@
 //		Await(ctx)
 //
 // A Timeout goes on applying while the body is read, as http.Client's does.
-// Whether a request is safe to send twice is for the caller to judge.
+//
+// Retry never repeats a request that is not idempotent and may have taken effect. A Hedge
+// sends whatever it is given, so hedge only requests that are.
+//
+// No user information, query or fragment of a URL appears in an error's message.
 package taskhttp

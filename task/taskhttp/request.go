@@ -3,16 +3,19 @@ package taskhttp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"reflect"
 	"sync/atomic"
-	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -21,8 +24,12 @@ import (
 // that is nil. Its value is the response, whatever the status. The caller must
 // close the body, which stays readable until then.
 //
-// The request is sent under the task's context, with its trace context in the
-// headers. Cancelling req's own context cancels it too.
+// The request is sent under the task's context, with the values of req's own context
+// too. Cancelling that cancels it, and ends a Retry of it.
+//
+// Unless req is idempotent, a failure is task.Permanent once the request may have taken
+// effect. As in net/http, it is idempotent if its method is GET, HEAD, OPTIONS or TRACE,
+// or if it has an Idempotency-Key or X-Idempotency-Key header.
 //
 // Several tasks may be given the same req, and each may be retried. As
 // http.Client does, they close req.Body. The first to send reads it, and the others
@@ -42,7 +49,7 @@ func newTask(call, name string, client *http.Client, req *http.Request, check fu
 	}
 	s := &sender{client: cmp.Or(client, http.DefaultClient), req: req, body: share(req), check: check}
 	t := task.New(name, s.attempt).OnDiscard(func(resp *http.Response) {
-		if resp != nil { // OrElse may supply anything
+		if resp != nil && resp.Body != nil { // OrElse may supply anything
 			_ = resp.Body.Close()
 		}
 	})
@@ -62,32 +69,22 @@ type sender struct {
 	body   *sharedBody // nil if req has none
 	check  func(*http.Response) error
 
-	previous atomic.Pointer[error] // of the last attempt; under Abandon they overlap
+	// Under Abandon, attempts overlap.
+	previous atomic.Pointer[error] // of the last attempt
+	spent    atomic.Bool           // req is not idempotent, and an attempt may take effect or has
 }
 
+var errMayHaveTakenEffect = errors.New("taskhttp: the request is not idempotent, and an earlier attempt may have taken effect")
+
 func (s *sender) attempt(ctx context.Context) (*http.Response, error) {
-	req, err := s.prepare(ctx)
-	if err != nil {
-		return nil, err
+	once := !isIdempotent(s.req)
+	if once && s.spent.Swap(true) {
+		return nil, s.refuseRetry(errMayHaveTakenEffect)
 	}
-	var resp *http.Response
-	sent := false
-	err = task.Blocking(ctx, func() (err error) {
-		sent = true
-		if resp, err = s.client.Do(req); err != nil {
-			return err
-		}
-		return s.check(resp)
-	})
-	if !sent && req.Body != nil {
-		_ = req.Body.Close()
-	}
+	resp, harmless, err := s.send(ctx, once)
 	if err != nil {
-		if failed, ok := err.(*url.Error); ok {
-			failed.Err = explain(ctx, failed.Err)
-		}
-		if s.req.Context().Err() != nil {
-			err = hopelessError{err}
+		if harmless {
+			s.spent.Store(false)
 		}
 		s.previous.Store(new(err))
 		return nil, err
@@ -96,24 +93,76 @@ func (s *sender) attempt(ctx context.Context) (*http.Response, error) {
 	return resp, nil
 }
 
-// A hopelessError is that of a request whose own context has ended. Retry uses up its
-// attempts at once. Permanent would also end a Hedge, whose other requests may be fine.
-type hopelessError struct{ error }
+// send makes one attempt. If that fails, harmless says that it cannot have taken effect.
+func (s *sender) send(ctx context.Context, once bool) (resp *http.Response, harmless bool, err error) {
+	client, sendCtx := s.client, s.withOwnValues(ctx)
+	var reach *reach
+	if once {
+		sendCtx, client, reach = watchReach(sendCtx, client)
+	}
+	req, err := s.prepare(sendCtx)
+	if err != nil {
+		return nil, true, err
+	}
+	sent := false
+	err = task.Blocking(ctx, func() (err error) {
+		sent = true
+		if resp, err = client.Do(req); err != nil {
+			harmless = !once || reach.nowhere(err)
+			return explainFailure(ctx, err, harmless)
+		}
+		resp.Request = cmp.Or(resp.Request, req) // a RoundTripper need not set it
+		harmless = wasTurnedAway(resp)
+		return s.check(resp)
+	})
+	if !sent && req.Body != nil {
+		_ = req.Body.Close()
+	}
+	return resp, harmless || !sent, err
+}
 
-func (e hopelessError) Unwrap() error           { return e.error }
-func (hopelessError) RetryAfter() time.Duration { return 0 }
+// explainFailure rewrites an error of Client.Do, and leaves it a *url.Error.
+func explainFailure(ctx context.Context, err error, mayRepeat bool) error {
+	failed, ok := err.(*url.Error)
+	if !ok {
+		return err
+	}
+	failed.URL, failed.Err = redactURL(failed.URL), redactError(promise.Explain(ctx, failed.Err))
+	if !mayRepeat {
+		failed.Err = task.Permanent(failed.Err)
+	}
+	return failed
+}
+
+func (s *sender) refuseRetry(why error) error {
+	if previous := s.previous.Load(); previous != nil {
+		why = fmt.Errorf("%w; cannot retry: %w", *previous, why)
+	}
+	return task.Permanent(why)
+}
+
+// withOwnValues adds the values of the request's own context to the task's.
+func (s *sender) withOwnValues(ctx context.Context) context.Context {
+	own := s.req.Context()
+	if own == context.Background() {
+		return ctx
+	}
+	merged := promise.WithValuesOf(ctx, own)
+	if promise.Locate(ctx).Span() == nil {
+		return merged
+	}
+	return trace.ContextWithSpan(merged, trace.SpanFromContext(ctx)) // own has an ancestor's
+}
 
 func (s *sender) prepare(ctx context.Context) (*http.Request, error) {
 	req := s.req.Clone(ctx)
 	if req.Header == nil {
 		req.Header = http.Header{}
 	}
-	// The global propagator does nothing until a program sets it.
-	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(req.Header))
-	otel.GetTextMapPropagator().Inject(ctx, propagation.HeaderCarrier(req.Header))
+	propagator().Inject(ctx, propagation.HeaderCarrier(req.Header))
 
 	var err error
-	switch previous := s.previous.Load(); {
+	switch {
 	case s.body == nil:
 	case s.body.take():
 		req.Body = s.body.ReadCloser
@@ -121,19 +170,19 @@ func (s *sender) prepare(ctx context.Context) (*http.Request, error) {
 		if req.Body, err = req.GetBody(); err != nil {
 			err = fmt.Errorf("taskhttp: GetBody: %w", err)
 		}
-	case previous != nil:
-		err = task.Permanent(fmt.Errorf("%w; cannot retry: %w", *previous, ErrBodyConsumed))
 	default:
-		err = ErrBodyConsumed // not Permanent, which would cancel the hedge that has the body
+		err = s.refuseRetry(ErrBodyConsumed)
 	}
 	return req, err
 }
 
-// explain makes a cancellation match both its kind and its cause.
-// HTTP/1 reports only the cause, and HTTP/2 only the kind.
-func explain(ctx context.Context, err error) error {
-	if cancel.Is(ctx, err) {
-		return cancel.Err(ctx)
+// propagator returns the program's choice or, until it has made one, W3C trace context.
+//
+// OpenTelemetry has no way to ask whether one is set. Its placeholder does nothing.
+func propagator() propagation.TextMapPropagator {
+	global := otel.GetTextMapPropagator()
+	if reflect.TypeOf(global).String() == "*global.textMapPropagator" {
+		return propagation.TraceContext{}
 	}
-	return err
+	return global
 }

@@ -8,7 +8,6 @@ import (
 	"html"
 	"io"
 	"log"
-	"math"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -89,6 +88,7 @@ func (c closer) Close() error { return c.close() }
 func (s *site) request(t *testing.T, path string, body io.Reader) *http.Request {
 	req, err := http.NewRequest(http.MethodPost, s.URL+path, body)
 	require.NoError(t, err)
+	req.Header.Set("Idempotency-Key", "1")
 	return req
 }
 
@@ -232,7 +232,7 @@ func TestTheTasksSpanIsTheParentOnTheWire(t *testing.T) {
 
 		span := spans.Ended()[0].SpanContext()
 		assert.Equal(t, fmt.Sprintf("00-%s-%s-01", span.TraceID(), span.SpanID()), string(sent))
-		assert.Empty(t, req.Header, "the caller's request is not changed")
+		assert.Len(t, req.Header, 1, "the caller's request is not changed")
 	})
 }
 
@@ -249,7 +249,7 @@ func TestARequestGivesUpTheTurn(t *testing.T) {
 	})
 }
 
-func TestA404EndsAHedgeButIsAValueToRequest(t *testing.T) {
+func TestA404EndsARetryButNotAHedgeAndIsAValueToRequest(t *testing.T) {
 	onBothProtocols(t, func(t *testing.T, serve func(http.HandlerFunc) *site) {
 		var asked testkit.Journal
 		s := serve(func(w http.ResponseWriter, r *http.Request) {
@@ -261,8 +261,8 @@ func TestA404EndsAHedgeButIsAValueToRequest(t *testing.T) {
 		var status *taskhttp.StatusError
 		require.ErrorAs(t, err, &status)
 		assert.Equal(t, "no such blob\n", string(status.Body))
-		assert.EqualError(t, err, fmt.Sprintf(`POST "%s/a": 404 Not Found`, s.URL))
-		assert.Equal(t, "/a", asked.String())
+		assert.EqualError(t, status, fmt.Sprintf(`POST "%s/a": 404 Not Found`, s.URL))
+		assert.Equal(t, "/a /b", asked.String())
 		assert.NotEmpty(t, readAll(t)(taskhttp.Request("get", s.client, s.request(t, "/", nil)).Await(t.Context())))
 	})
 }
@@ -271,7 +271,7 @@ type transportFunc func(*http.Request) (*http.Response, error)
 
 func (f transportFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-func TestWhichStatusesAreRetriedAndWhen(t *testing.T) {
+func TestRetryAfterIsReadAsSecondsOrADate(t *testing.T) {
 	const never, backoff = -1, 1
 	for _, c := range []struct {
 		status           int
@@ -284,12 +284,12 @@ func TestWhichStatusesAreRetriedAndWhen(t *testing.T) {
 		{status: 429, want: backoff},
 		{status: 500, want: backoff},
 		{status: 429, retryAfter: "120", want: 2 * time.Minute},
-		{status: 503, retryAfter: "0", want: 0},
-		{status: 503, retryAfter: "99999999999999999999", want: math.MaxUint32 * time.Second},
+		{status: 503, retryAfter: "0", want: backoff},
+		{status: 503, retryAfter: "99999999999999999999", want: never},
 		{status: 503, retryAfter: "-5", want: backoff},
 		{status: 503, retryAfter: "soon", want: backoff},
 		{status: 503, retryAfter: "Sat, 01 Jan 2000 00:01:30 GMT", want: 90 * time.Second}, // a bubble begins at midnight
-		{status: 503, retryAfter: "Fri, 31 Dec 1999 23:00:00 GMT", want: 0},
+		{status: 503, retryAfter: "Fri, 31 Dec 1999 23:00:00 GMT", want: backoff},
 		{status: 503, retryAfter: "Fri, 31 Dec 1999 23:00:07 GMT", date: "Fri, 31 Dec 1999 23:00:00 GMT", want: 7 * time.Second},
 	} {
 		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
@@ -302,9 +302,9 @@ func TestWhichStatusesAreRetriedAndWhen(t *testing.T) {
 			})}
 			req, err := http.NewRequest(http.MethodGet, "http://example.test", nil)
 			require.NoError(t, err)
-			result := taskhttp.RequestOK("get", client, req).Retry(task.RetryPolicy{MaxAttempts: 2, InitialDelay: backoff}).AwaitTry(ctx)
+			result := taskhttp.RequestOK("get", client, req).Retry(task.RetryPolicy{MaxAttempts: 2, InitialDelay: backoff, MaxDelay: time.Hour}).AwaitTry(ctx)
 			assert.Equal(t, c.status >= 400, result.Err() != nil, "%+v", c)
-			assert.Equal(t, c.want, got, "%+v", c)
+			assert.True(t, c.want <= got && got <= c.want+c.want/4, "%+v: %v", c, got)
 		})
 	}
 }

@@ -7,21 +7,28 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cotask/cotask/task"
 )
 
-// maxErrorBody is enough for an API's explanation, and drains most for reuse of
-// the connection.
-const maxErrorBody = 4 << 10
+const (
+	// maxErrorBody is enough for an API's explanation, and drains most for reuse of
+	// the connection.
+	maxErrorBody = 4 << 10
+
+	// errorBodyWait is long enough for a packet to be sent again. The status is the
+	// failure, and a body that stalls must not hold it up.
+	errorBodyWait = 500 * time.Millisecond
+)
 
 // A StatusError is a response with a status of 400 or more.
 type StatusError struct {
-	Method, URL string // with any password masked
+	Method, URL string // without user information, query or fragment
 	StatusCode  int
 	Header      http.Header
-	Body        []byte // the first 4 KiB
+	Body        []byte // the first 4 KiB, or what came within half a second
 }
 
 // Error quotes nothing that the server wrote.
@@ -36,25 +43,35 @@ func (e *StatusError) ErrorType() string { return strconv.Itoa(e.StatusCode) }
 // CheckStatus returns nil for a status below 400. Otherwise it closes the body and
 // returns an error that holds a *StatusError.
 //
-// A 429 or a 5xx may be retried, after the delay in its Retry-After header if it
-// has one. Any other 4xx is task.Permanent.
+// A 408, 421, 425, 429 or 503 says that the request had no effect, so it may be retried,
+// after any delay in its Retry-After header. So may another 5xx, except for 501 and 505,
+// if the request is idempotent. The rest are task.Permanent.
 func CheckStatus(resp *http.Response) error {
 	if resp.StatusCode < http.StatusBadRequest {
 		return nil
 	}
-	defer resp.Body.Close()
-	err := &StatusError{StatusCode: resp.StatusCode, Header: resp.Header}
-	err.Body, _ = io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // the status is the failure to report
+	err := &StatusError{StatusCode: resp.StatusCode, Header: resp.Header, Body: readAndClose(resp.Body)}
 	if req := resp.Request; req != nil {
-		err.Method, err.URL = req.Method, req.URL.Redacted()
+		err.Method, err.URL = req.Method, redactURL(req.URL.String())
 	}
-	if resp.StatusCode < http.StatusInternalServerError && resp.StatusCode != http.StatusTooManyRequests {
+	if !mayRetry(resp) {
 		return task.Permanent(err)
 	}
 	if delay, ok := retryAfter(resp.Header); ok {
 		return delayedError{err, delay}
 	}
 	return err
+}
+
+func readAndClose(body io.ReadCloser) []byte {
+	if body == nil {
+		return nil
+	}
+	closeOnce := sync.OnceFunc(func() { _ = body.Close() }) // which also ends a Read
+	defer closeOnce()
+	defer time.AfterFunc(errorBodyWait, closeOnce).Stop()
+	data, _ := io.ReadAll(io.LimitReader(body, maxErrorBody)) // the status is the failure to report
+	return data
 }
 
 // A delayedError is apart from StatusError because Retry heeds any error that has

@@ -104,7 +104,7 @@ func ending(ctx context.Context, t promise.Info, err error) metric.MeasurementOp
 	kind := outcome.Of(ctx, err)
 	attributes := append(make([]attribute.KeyValue, 0, 3), nameKey.String(t.Name), outcome.Key.String(string(kind)))
 	if kind != outcome.OK && kind != outcome.Canceled {
-		attributes = append(attributes, semconv.ErrorTypeKey.String(outcome.ErrorType(err)))
+		attributes = append(attributes, semconv.ErrorTypeKey.String(outcome.ErrorType(kind, err)))
 	}
 	return metric.WithAttributeSet(attribute.NewSet(attributes...))
 }

@@ -12,6 +12,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/outcome"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
@@ -47,7 +49,7 @@ func (s *span) Attempt(number int, err error, delay time.Duration) {
 		s.otel.AddEvent(attemptEvent, trace.WithAttributes(
 			attemptKey.Int(number),
 			delayKey.Float64(delay.Seconds()),
-			semconv.ErrorTypeKey.String(outcome.ErrorType(err)),
+			semconv.ErrorTypeKey.String(outcome.AttemptType(err)),
 			semconv.ExceptionMessage(message(err)),
 		))
 	}
@@ -75,7 +77,7 @@ func (s *span) recordFailure(ctx context.Context, t promise.Info, err error, unw
 	if kind == outcome.Canceled {
 		return
 	}
-	s.otel.SetAttributes(semconv.ErrorTypeKey.String(outcome.ErrorType(err)))
+	s.otel.SetAttributes(semconv.ErrorTypeKey.String(outcome.ErrorType(kind, err)))
 	s.otel.SetStatus(codes.Error, message(err))
 
 	// A panic passes through every ancestor, and only the first gets the stack.
@@ -93,9 +95,9 @@ func (s *span) recordFailure(ctx context.Context, t promise.Info, err error, unw
 func message(err error) string {
 	var text string
 	if p, ok := err.(*trycontainer.PanicError); ok && p != nil {
-		text = fmt.Sprint("panic: ", p.Value)
+		text = "panic: " + errtree.Sprint(p.Value)
 	} else {
-		text = fmt.Sprint(err)
+		text = errlist.Brief(err)
 	}
 	if len(text) > maxMessage {
 		text = text[:maxMessage] + "…"

@@ -1,0 +1,46 @@
+package cancel_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/cotask/cotask/cancel"
+)
+
+func TestEchoMarksAnErrorOnlyOnceItsContextHasEnded(t *testing.T) {
+	cause, closed := errors.New("shutting down"), &fs.PathError{Op: "read", Path: "pipe", Err: fs.ErrClosed}
+	ctx, stop := context.WithCancelCause(t.Context())
+	assert.Same(t, closed, cancel.Echo(ctx, closed))
+	stop(cause)
+	assert.NoError(t, cancel.Echo(ctx, nil))
+	assert.False(t, cancel.Is(ctx, closed))
+
+	marked := cancel.Echo(ctx, closed)
+	assert.True(t, cancel.Is(ctx, fmt.Errorf("copy: %w", marked)))
+	assert.EqualError(t, marked, "read pipe: file already closed (context canceled: shutting down)")
+	assert.ErrorAs(t, marked, new(*fs.PathError))
+	assert.ErrorIs(t, marked, context.Canceled)
+	assert.ErrorIs(t, marked, cause)
+	assert.Same(t, marked, cancel.Echo(ctx, marked))
+
+	other, stopOther := context.WithCancel(t.Context())
+	stopOther()
+	assert.False(t, cancel.Is(other, marked), "it tells of another cancellation")
+	assert.EqualError(t, cancel.Echo(other, closed), closed.Error())
+}
+
+func TestAConnectionsDeadlineIsAnEchoOnlyOfADeadline(t *testing.T) {
+	expired, stop := context.WithDeadline(t.Context(), time.Now())
+	defer stop()
+	cancelled, stop := context.WithCancel(t.Context())
+	stop()
+	assert.True(t, cancel.Is(expired, os.ErrDeadlineExceeded))
+	assert.False(t, cancel.Is(cancelled, os.ErrDeadlineExceeded))
+}

@@ -1,0 +1,107 @@
+// Package errtree examines errors that users made, without trusting their methods.
+//
+// A nil *net.OpError in an error panics in Unwrap, and the library looks at errors on
+// goroutines where nobody could recover. Here a method that panics has no answer.
+package errtree
+
+import (
+	"fmt"
+	"reflect"
+	"unsafe"
+)
+
+// MaxDepth ends the walk of an error that wraps itself.
+const MaxDepth = 1 << 17
+
+// Ask returns what question does, or the zero value if it panics.
+func Ask[T any](question func() T) (answer T) {
+	defer func() { _ = recover() }()
+	return question()
+}
+
+// Text returns the message of err, or else what can be said of it.
+func Text(err error) string {
+	if text := Ask(func() *string { return new(err.Error()) }); text != nil {
+		return *text
+	}
+	return fmt.Sprintf("%T, whose Error method panics", err)
+}
+
+// Sprint is fmt.Sprint for the value of a panic. That survives a method that panics, but
+// not one that panics with its own receiver.
+func Sprint(value any) string {
+	if text := Ask(func() *string { return new(fmt.Sprint(value)) }); text != nil {
+		return *text
+	}
+	return fmt.Sprintf("%T, which cannot be printed", value)
+}
+
+// Unwrap returns the one error that err wraps, or else the several.
+func Unwrap(err error) (one error, several []error) { //nolint:revive,staticcheck // neither result is a failure
+	switch err := err.(type) {
+	case interface{ Unwrap() error }:
+		return Ask(func() error { return err.Unwrap() }), nil
+	case interface{ Unwrap() []error }:
+		return nil, Ask(func() []error { return err.Unwrap() })
+	}
+	return nil, nil
+}
+
+// Matches is errors.Is without the unwrapping.
+func Matches(err, target error) bool {
+	is, ok := err.(interface{ Is(error) bool })
+	return Same(err, target) || ok && Ask(func() bool { return is.Is(target) })
+}
+
+// Any reports whether found is true of err or of anything that it wraps.
+// It asks in the order of errors.Is.
+func Any(err error, found func(error) bool) bool {
+	result, _ := search(err, found, 0)
+	return result
+}
+
+func search(err error, found func(error) bool, depth int) (result, stop bool) {
+	for ; err != nil; depth++ {
+		if result = found(err); result || depth >= MaxDepth {
+			return result, true
+		}
+		var several []error
+		err, several = Unwrap(err)
+		for _, member := range several {
+			if result, stop = search(member, found, depth+1); stop {
+				return result, true
+			}
+		}
+	}
+	return false, false
+}
+
+// Is is errors.Is.
+func Is(err, target error) bool {
+	return Any(err, func(err error) bool { return Matches(err, target) })
+}
+
+// Find returns the first T in err's tree. Unlike errors.As it calls no As method.
+func Find[T any](err error) (found T, ok bool) {
+	ok = Any(err, func(err error) (is bool) {
+		found, is = err.(T)
+		return is
+	})
+	return found, ok
+}
+
+// Same is a == b, without the panic on errors that cannot be compared. Those are the
+// same only if one is a copy of the other's interface value.
+func Same(a, b error) bool {
+	return reflect.TypeOf(a) == reflect.TypeOf(b) && Identity(a) == Identity(b)
+}
+
+// Identity returns a map key that is equal for the errors that are the Same.
+func Identity(err error) any {
+	if err == nil || reflect.ValueOf(err).Comparable() {
+		return err
+	}
+	// The two words of an interface, as package sync/atomic reads them. Package reflect
+	// cannot tell two boxed values apart.
+	return *(*[2]unsafe.Pointer)(unsafe.Pointer(&err)) //nolint:gosec // only ever compared
+}

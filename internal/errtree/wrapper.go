@@ -1,0 +1,43 @@
+package errtree
+
+import semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+// A Wrapper is embedded in each error of the library's that only adds to another.
+type Wrapper struct{ Err error }
+
+func (w Wrapper) Error() string { return Text(w.Err) }
+func (w Wrapper) Unwrap() error { return w.Err }
+
+// ErrorType lets OpenTelemetry's error.type see through the wrapper.
+func (w Wrapper) ErrorType() string { return Type(w.Err) }
+
+// Type returns the value of OpenTelemetry's error.type attribute.
+func Type(err error) string {
+	// semconv would follow an error that wraps itself for ever.
+	if _, endless := search(err, func(error) bool { return false }, 0); !endless {
+		if name := Ask(func() string { return semconv.ErrorType(err).Value.AsString() }); name != "" {
+			return name
+		}
+	}
+	return semconv.ErrorTypeOther.Value.AsString()
+}
+
+// Permanent is task.Permanent, for an error that is not nil.
+func Permanent(err error) error { return permanent{Wrapper{err}} }
+
+// IsPermanent is task.IsPermanent.
+func IsPermanent(err error) bool {
+	_, ok := Find[permanent](err)
+	return ok
+}
+
+type permanent struct{ Wrapper }
+
+// Timeout is for os.IsTimeout and url.Error, which do not unwrap.
+func (p permanent) Timeout() bool { return IsTimeout(p.Err) }
+
+// IsTimeout asks the first error in err's tree that has a Timeout method.
+func IsTimeout(err error) bool {
+	inner, ok := Find[interface{ Timeout() bool }](err)
+	return ok && Ask(inner.Timeout)
+}
