@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -51,23 +50,52 @@ func (h *hasher) hashTree(ctx context.Context, dir string, jobs int) ([]tryconta
 	return lines, nil
 }
 
-func (h *hasher) list(ctx context.Context, dir string) ([]entry, error) {
-	if info, err := os.Stat(dir); err == nil && info.IsDir() {
-		dir += string(filepath.Separator) // WalkDir follows a link only so
-	}
+// list follows root if it is a symbolic link, and none below it. Unlike filepath.WalkDir
+// it cleans no path, since link/.. is not the directory that holds link.
+func (h *hasher) list(ctx context.Context, root string) ([]entry, error) {
 	var entries []entry
-	err := filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
-		if err != nil || d.Type().IsRegular() {
-			entries = append(entries, entry{path, err})
-			h.found.Add(1)
+	add := func(path string, err error) {
+		entries = append(entries, entry{path, err})
+		h.found.Add(1)
+	}
+	var dirs []string
+	switch info, err := os.Stat(root); {
+	case err != nil:
+		add(root, err)
+	case info.IsDir():
+		dirs = append(dirs, root)
+	case !info.Mode().IsRegular(): // opening a FIFO could block beyond any cancellation
+		add(root, fmt.Errorf("%s: not a regular file or a directory", root))
+	case root == "-": // which sha256sum -c would take for standard input
+		add("./-", nil)
+	default:
+		add(root, nil)
+	}
+	for ; len(dirs) > 0; dirs = dirs[1:] {
+		if err := safepoint.Check(ctx); err != nil {
+			return nil, err
 		}
-		return safepoint.Check(ctx)
-	})
-	if err != nil {
-		return nil, err
+		children, err := os.ReadDir(dirs[0])
+		if err != nil {
+			add(dirs[0], err)
+		}
+		for _, child := range children {
+			if path := join(dirs[0], child.Name()); child.IsDir() {
+				dirs = append(dirs, path)
+			} else if child.Type().IsRegular() {
+				add(path, nil)
+			}
+		}
 	}
 	slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.path, b.path) })
 	return entries, nil
+}
+
+func join(dir, name string) string {
+	if dir == "." && name != "-" {
+		return name
+	}
+	return strings.TrimRight(dir, string(filepath.Separator)) + string(filepath.Separator) + name
 }
 
 // escaper is how sha256sum keeps a name on one line.

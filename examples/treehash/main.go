@@ -3,7 +3,8 @@
 //
 //	treehash [-j N] [-timeout D] [-trace] [DIR]
 //
-// The default directory is Go's own source tree. A file that cannot be read is
+// The default directory is Go's own source tree. DIR may also be one regular file, or a
+// symbolic link to either; links and special files below it are skipped. A file that cannot be read is
 // named on standard error, the rest are still hashed, and the status is 1.
 // After an interrupt or the timeout, it prints only the cause.
 package main

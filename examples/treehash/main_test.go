@@ -52,6 +52,29 @@ func TestItPrintsWhatSha256sumDoesSortedByPath(t *testing.T) {
 	}
 }
 
+func TestWhateverIsNamedIsHashedOrRefused(t *testing.T) {
+	writeTree(t, map[string]string{"far/deep/x": "", "far/y": "abc"})
+	require.NoError(t, errors.Join(os.Symlink("far/y", "file"), os.Symlink("far/deep", "dir"), os.Symlink("nowhere", "broken"), syscall.Mkfifo("pipe", 0o600)))
+	for arg, want := range map[string]string{
+		"file":   sumOfABC + "  file\n",
+		"dir/..": sumOfNothing + "  dir/../deep/x\n" + sumOfABC + "  dir/../y\n",
+		"broken": "treehash: stat broken: no such file or directory\n",
+		"pipe":   "treehash: pipe: not a regular file or a directory\n",
+	} {
+		stdout, stderr, ok := treehash(options{dir: arg})
+		assert.Equal(t, want, stdout+stderr)
+		assert.Equal(t, stderr == "", ok)
+	}
+}
+
+func TestAFileNamedDashIsNotTakenForStandardInput(t *testing.T) {
+	writeTree(t, map[string]string{"-": "abc"})
+	for _, arg := range []string{".", "./", "-"} {
+		stdout, _, _ := treehash(options{dir: arg})
+		assert.Equal(t, sumOfABC+"  ./-\n", stdout)
+	}
+}
+
 func TestUnreadableFilesAreNamedAndTheRestHashed(t *testing.T) {
 	// Permissions do not stop root, but nobody can open a path this long.
 	writeTree(t, map[string]string{"fine": "abc"})
