@@ -13,6 +13,9 @@ import (
 //
 // Outside any task, Await, Suspend and Resume get an Info with only Executor set.
 type Hooks struct {
+	// Name, unless it is empty, makes these hooks replace any of that name in the context.
+	Name string
+
 	// Start is called before the body, which gets the returned context.
 	// A task that never begins calls neither Start nor Finish.
 	Start func(ctx context.Context, t Info) context.Context
@@ -112,7 +115,8 @@ func WithHooks(ctx context.Context, h Hooks) context.Context {
 		anyWaitHook.Store(true)
 	}
 	return changeHooks(ctx, func(set *hookSet) {
-		set.list = append(slices.Clip(set.list), h)
+		replaced := func(old Hooks) bool { return h.Name != "" && old.Name == h.Name }
+		set.list = append(slices.DeleteFunc(slices.Clone(set.list), replaced), h)
 		set.await = set.await || h.Await != nil
 		set.parking = set.parking || parking
 		if h.Schedule != nil {

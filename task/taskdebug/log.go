@@ -3,29 +3,65 @@ package taskdebug
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"strconv"
 
 	"github.com/cotask/cotask/promise"
 )
 
 // LogHandler returns a handler that adds the attributes task.name and task.id to each
-// record that is logged with a task's context, and passes it on to next.
+// record that is logged with a task's context, outside any group, and passes it on to next.
 // It needs no Monitor; the ID is the one that a Snapshot shows.
-func LogHandler(next slog.Handler) slog.Handler { return logHandler{next} }
+//
+// If next is slog's built-in handler, it goes on writing where package log does now, so
+// the result can become the default.
+func LogHandler(next slog.Handler) slog.Handler {
+	next = detachFromLog(next)
+	return logHandler{Handler: next, ungrouped: next}
+}
 
-type logHandler struct{ slog.Handler }
+type logHandler struct {
+	slog.Handler
+	ungrouped slog.Handler                      // as it was before the first group
+	grouping  []func(slog.Handler) slog.Handler // what has made Handler of that
+}
 
 func (h logHandler) Handle(ctx context.Context, r slog.Record) error {
-	if ctx != nil {
-		if t := promise.Locate(ctx).Frame().Task().Info(); t.ID != 0 {
-			r = r.Clone()
-			r.AddAttrs(slog.String("task.name", t.Name), slog.String("task.id", strconv.FormatUint(t.ID, 10)))
-		}
+	if ctx == nil {
+		return h.Handler.Handle(ctx, r)
 	}
-	return h.Handler.Handle(ctx, r)
+	t := promise.Locate(ctx).Frame().Task().Info()
+	if t.ID == 0 {
+		return h.Handler.Handle(ctx, r)
+	}
+	attrs := []slog.Attr{slog.String("task.name", t.Name), slog.String("task.id", strconv.FormatUint(t.ID, 10))}
+	if len(h.grouping) == 0 {
+		r = r.Clone()
+		r.AddAttrs(attrs...)
+		return h.Handler.Handle(ctx, r)
+	}
+	next := h.ungrouped.WithAttrs(attrs)
+	for _, step := range h.grouping {
+		next = step(next)
+	}
+	return next.Handle(ctx, r)
 }
 
 func (h logHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return logHandler{h.Handler.WithAttrs(attrs)}
+	if len(h.grouping) == 0 {
+		next := h.Handler.WithAttrs(attrs)
+		return logHandler{Handler: next, ungrouped: next}
+	}
+	return h.with(func(next slog.Handler) slog.Handler { return next.WithAttrs(slices.Clone(attrs)) })
 }
-func (h logHandler) WithGroup(name string) slog.Handler { return logHandler{h.Handler.WithGroup(name)} }
+
+func (h logHandler) WithGroup(name string) slog.Handler {
+	if name == "" {
+		return h
+	}
+	return h.with(func(next slog.Handler) slog.Handler { return next.WithGroup(name) })
+}
+
+func (h logHandler) with(step func(slog.Handler) slog.Handler) slog.Handler {
+	return logHandler{step(h.Handler), h.ungrouped, append(slices.Clip(h.grouping), step)}
+}

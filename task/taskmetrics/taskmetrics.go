@@ -38,8 +38,8 @@ func meter(mp metric.MeterProvider) metric.Meter {
 	return mp.Meter(scopeName, metric.WithSchemaURL(semconv.SchemaURL))
 }
 
-// WithProvider returns a context whose tasks are measured by mp.
-// With an error it returns ctx itself.
+// WithProvider returns a context whose tasks are measured by mp, in place of any provider
+// that ctx has. With an error it returns ctx itself.
 func WithProvider(ctx context.Context, mp metric.MeterProvider) (context.Context, error) {
 	return new(recorder).attach(ctx, meter(mp))
 }
@@ -55,7 +55,7 @@ func (r *recorder) attach(ctx context.Context, m metric.Meter) (context.Context,
 	if err := errors.Join(errs...); err != nil {
 		return ctx, err
 	}
-	return promise.WithHooks(ctx, promise.Hooks{Queue: r.queued, Start: r.started, Skip: r.skipped, Finish: r.finished}), nil
+	return promise.WithHooks(ctx, promise.Hooks{Name: scopeName, Queue: r.queued, Start: r.started, Skip: r.skipped, Finish: r.finished}), nil
 }
 
 type recorder struct {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/taskmetrics"
 )
@@ -116,4 +118,40 @@ func ExampleWithProvider() {
 
 	fmt.Println(collect(reader)["task.ended task.name=load,task.outcome=ok"])
 	// Output: 1
+}
+
+func TestASecondProviderReplacesTheFirst(t *testing.T) {
+	measure(t, func(t *testing.T, ctx context.Context, _ *sdkmetric.MeterProvider, first sdkmetric.Reader) {
+		second := sdkmetric.NewManualReader()
+		provider := sdkmetric.NewMeterProvider(sdkmetric.WithReader(second))
+		for range 2 {
+			var err error
+			ctx, err = taskmetrics.WithProvider(ctx, provider)
+			require.NoError(t, err)
+		}
+		require.NoError(t, task.NewVoid("once", func(context.Context) error { return nil }).AwaitTry(ctx).Err())
+		assert.Empty(t, collect(first))
+		assert.EqualValues(t, 1, collect(second)["task.ended task.name=once,task.outcome=ok"])
+	})
+}
+
+func TestErrorTypeSeesThroughTheLibrarysWrappers(t *testing.T) {
+	measure(t, func(t *testing.T, ctx context.Context, _ *sdkmetric.MeterProvider, reader sdkmetric.Reader) {
+		missing := &fs.PathError{Op: "open", Path: "x", Err: fs.ErrNotExist}
+		refused := promise.WithHooks(ctx, promise.Hooks{Await: func(ctx context.Context, _ promise.Info, _ promise.Op) (context.Context, error) {
+			return ctx, missing
+		}})
+		fails := func(err error) *task.Task[struct{}] {
+			return task.NewVoid("t", func(context.Context) error { return err })
+		}
+		for _, err := range []error{
+			task.Permanent(missing),
+			fmt.Errorf("load: %w", task.Permanent(fmt.Errorf("config: %w", missing))),
+			fails(nil).AwaitTry(refused).Err(),
+			task.Permanent(task.Join(t.Context(), fails(task.Permanent(missing)), fails(&fs.PathError{Err: fs.ErrClosed}))),
+		} {
+			fails(err).AwaitTry(ctx)
+		}
+		assert.EqualValues(t, 5, collect(reader)["task.ended error.type=*fs.PathError,task.name=t,task.outcome=error"])
+	})
 }
