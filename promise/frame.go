@@ -52,14 +52,14 @@ func (f *Frame) MakeRetried() { f.state.Or(retried) }
 
 // insideRetry reports whether a failure of f may come to the Retry of another task.
 func (f *Frame) insideRetry() bool {
-	for f = f.around(); f != nil && f.state.Load()&retried == 0; {
-		f = f.around()
+	for f = f.Around(); f != nil && f.state.Load()&retried == 0; {
+		f = f.Around()
 	}
 	return f != nil
 }
 
-// around returns the parent or, for a member that was submitted, the frame of its scope.
-func (f *Frame) around() *Frame {
+// Around returns the parent or, for a member that was submitted, the frame of its scope.
+func (f *Frame) Around() *Frame {
 	if f.parent == nil && f.base != nil {
 		if r := regionOf(f); r != nil {
 			return r.view.frame

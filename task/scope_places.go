@@ -1,6 +1,8 @@
 package task
 
 import (
+	"context"
+
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/promise"
@@ -16,7 +18,8 @@ type places struct {
 	regaining  list.List[scopeWait]
 	queue      list.List[member]
 	submitters list.List[scopeWait]
-	stopWatch  func() bool // not nil while watching for cancellation
+	leaving    list.List[scopeWait] // submitters that are cancelled, and have yet to notice
+	stopWatch  func() bool          // not nil while watching for cancellation
 }
 
 // A place is a member's standing under the limit.
@@ -37,7 +40,8 @@ type scopeWait struct {
 	from      *member // the member that waits, if it is one
 	inside    bool    // the context is a member's or the body's
 	lends     bool
-	submitted *member // until it is accepted
+	ctx       context.Context // of a submitter
+	submitted *member         // until it is accepted
 }
 
 func (w *scopeWait) enter(line *list.List[scopeWait]) {
@@ -98,6 +102,9 @@ func (s *Scope) admit() {
 		m := s.queue.Pop()
 		s.occupy(m)
 		m.start()
+	}
+	for s.submitters.Len() > 0 && s.submitters.Front().ctx.Err() != nil {
+		s.submitters.Pop().enter(&s.leaving)
 	}
 	if s.hasRoom() && s.submitters.Len() > 0 {
 		w := s.submitters.Pop()

@@ -35,7 +35,7 @@ func (s *Scope) submit(site *promise.Site, inside bool, m *member) (err error) {
 		s.mu.Unlock()
 		return err
 	}
-	w := &scopeWait{from: s.caller(site), inside: inside, submitted: m}
+	w := &scopeWait{from: s.caller(site), inside: inside, submitted: m, ctx: site.Context()}
 	w.enter(&s.submitters)
 	s.watch()
 	s.lend(w, nil)

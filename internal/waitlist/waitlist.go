@@ -2,6 +2,7 @@
 package waitlist
 
 import (
+	"context"
 	"sync"
 
 	"github.com/cotask/cotask/cancel"
@@ -27,6 +28,9 @@ type waiter[T any] struct {
 	node  list.Node[waiter[T]]
 	value T
 
+	ctx     context.Context // nil if it cannot be cancelled
+	dropped bool            // by Front, and it has yet to notice
+
 	// A wait that concerns no hook and no executor is sent its value, and has no use for
 	// the Waiter. Once the mailbox is empty again, that wait is done with all of this.
 	mailbox chan T
@@ -36,15 +40,18 @@ type waiter[T any] struct {
 func (l *List[T]) Len() int { return l.waiters.Len() }
 
 // Front returns the value of the oldest waiter, which may be changed before WakeFront,
-// or nil if there is none.
+// or nil if there is none. It first drops those that are cancelled and have yet to notice.
 func (l *List[T]) Front() *T {
-	if w := l.waiters.Front(); w != nil {
-		return &w.value
+	for w := l.waiters.Front(); w != nil; w = l.waiters.Front() {
+		if w.ctx == nil || w.ctx.Err() == nil {
+			return &w.value
+		}
+		l.waiters.Pop().dropped = true
 	}
 	return nil
 }
 
-// WakeFront wakes the oldest waiter, and reports whether there was one.
+// WakeFront wakes the waiter that Front has found, and reports whether there was one.
 func (l *List[T]) WakeFront() bool {
 	w := l.waiters.Pop()
 	switch {
@@ -55,16 +62,17 @@ func (l *List[T]) WakeFront() bool {
 	default:
 		w.mailbox <- w.value
 		var zero T
-		w.value, l.spare = zero, w
+		w.value, w.ctx, l.spare = zero, nil, w
 	}
 	return true
 }
 
-// WakeAll wakes every waiter.
-func (l *List[T]) WakeAll() {
-	for l.Len() > 0 {
+// WakeAll wakes every waiter that is not cancelled, and returns how many.
+func (l *List[T]) WakeAll() (woken int) {
+	for ; l.Front() != nil; woken++ {
 		l.WakeFront()
 	}
+	return woken
 }
 
 // Wait joins the list with value, unlocks mu and parks. It returns the value as the
@@ -84,7 +92,7 @@ func (l *List[T]) Wait(site *promise.Site, op promise.Op, mu *sync.Mutex, value 
 	if l.spare = nil; w == nil || len(w.mailbox) > 0 {
 		w = &waiter[T]{mailbox: make(chan T, 1)}
 	}
-	w.value = value
+	w.value, w.ctx = value, site.Context()
 	l.waiters.Push(&w.node, w)
 	mu.Unlock()
 
@@ -101,7 +109,7 @@ func (l *List[T]) Wait(site *promise.Site, op promise.Op, mu *sync.Mutex, value 
 }
 
 func (l *List[T]) waitObserved(site *promise.Site, op promise.Op, mu *sync.Mutex, value T, withdrawn func(), undo func(T)) (T, error) {
-	w := &waiter[T]{value: value}
+	w := &waiter[T]{value: value, ctx: site.Context()}
 	w.Blocker = l.Blocker
 	l.waiters.Push(&w.node, w)
 	mu.Unlock()
@@ -124,7 +132,7 @@ func (l *List[T]) waitObserved(site *promise.Site, op promise.Op, mu *sync.Mutex
 func (l *List[T]) withdraw(w *waiter[T], mu *sync.Mutex, withdrawn func()) bool {
 	mu.Lock()
 	defer mu.Unlock()
-	listed := l.waiters.Remove(&w.node)
+	listed := l.waiters.Remove(&w.node) || w.dropped
 	if listed && withdrawn != nil {
 		withdrawn()
 	}

@@ -57,7 +57,9 @@ func (c *Cond) relock(site promise.Site) {
 func (c *Cond) Signal() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.waiters.WakeFront()
+	if c.waiters.Front() != nil {
+		c.waiters.WakeFront()
+	}
 }
 
 // Broadcast wakes every waiter.

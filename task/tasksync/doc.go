@@ -8,7 +8,8 @@
 //   - is first come, first served;
 //   - lets testing/synctest's fake time go on, which a sync.Mutex does not.
 //
-// A wait that is cancelled just as it succeeds has succeeded.
+// A waiter whose context was cancelled before a lock, permit or item came free does not
+// get it. One that is cancelled afterwards has it.
 //
 // [Mutex], [RWMutex] and [Semaphore] guard things. [Event], [Latch], [WaitGroup] and
 // [Cond] signal. [Queue] passes items. [Flight] and [Lazy] let callers share one run

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cotask/cotask/promise"
 )
@@ -16,7 +17,7 @@ type Flight[K comparable, V any] struct {
 	OnDiscard func(V)
 
 	mu   sync.Mutex
-	runs runTable[K, V]
+	runs map[K]*run[K, V] // those that a newcomer may join
 
 	kept *atomic.Pointer[V] // where a Lazy wants a success; nil in a plain Flight
 }
@@ -26,7 +27,11 @@ type Flight[K comparable, V any] struct {
 // time. A panic or Goexit is raised in every caller. Nothing is remembered.
 //
 // The run has the values and executor of the caller that started it, and nobody's
-// deadline. Its span is a new root, and each caller's span links to it.
+// deadline. Once that caller's deadline has passed, newcomers start afresh, so that a call
+// which stalls cannot hold its key for ever. The run's span is a new root, and each
+// caller's span links to it.
+//
+// A run that asks for its own key, directly or through other runs, gets ErrCycle.
 //
 // Cancellation: it is a safe point, and a cancelled caller leaves at once. When the
 // last has left, the run is cancelled and its failure, if any, is logged. A newcomer
@@ -39,27 +44,17 @@ func (f *Flight[K, V]) Do(ctx context.Context, name string, key K, fn func(conte
 	if err != nil {
 		return v, err
 	}
-	plain := site.Unobserved()
-	r, unstarted := f.join(&site, plain, name, key, fn)
+	from := enclosingRun(&site)
+	r, edge, err := f.join(&site, from, name, key, fn)
+	if err != nil {
+		return v, err
+	}
 	if r == nil {
 		return *f.kept.Load(), nil
 	}
-	watched := r.watched // nil unless the run is traced, or some caller is not plain
-	if plain {
-		done := r.needDone()
-		if f.mu.Unlock(); unstarted {
-			go r.runPlain()
-		}
-		select {
-		case <-done:
-		case <-ctx.Done():
-			err = r.leave(ctx)
-		}
-	} else {
-		_, err = r.needWatched().waiters.Wait(&site, OpFlight, &f.mu, struct{}{}, r.withdrawn, r.missed)
-	}
-	watched.link(ctx)
-	if err != nil {
+	defer edge.remove()
+	_, err = r.callers.Wait(&site, OpFlight, &f.mu, struct{}{}, r.left, r.missed)
+	if r.link(ctx); err != nil {
 		return v, err
 	}
 	if f.kept != nil && r.promise.Outcome().Err() == nil {
@@ -73,29 +68,49 @@ func (f *Flight[K, V]) Do(ctx context.Context, name string, key K, fn func(conte
 func (f *Flight[K, V]) Forget(key K) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if r := f.runs.find(key); r != nil {
-		f.runs.remove(r)
-	}
+	delete(f.runs, key)
 }
 
-// join adds a caller to the run for key, and returns it with f.mu locked, or returns nil if
-// a Lazy has its value. A caller is plain if it concerns no hook and no executor.
-func (f *Flight[K, V]) join(site *promise.Site, plain bool, name string, key K, fn func(context.Context) (V, error)) (r *run[K, V], unstarted bool) {
+// join returns the run for key with f.mu locked, and the edge to it if the caller is part
+// of the run from. It returns no run with an error, or if a Lazy has its value.
+func (f *Flight[K, V]) join(site *promise.Site, from *node, name string, key K, fn func(context.Context) (V, error)) (joined *run[K, V], _ *edge, _ error) {
+	deadline := deadlineOf(site.Context(), from)
 	f.mu.Lock()
 	defer func() {
-		if r == nil { // or key cannot be hashed, or an executor has panicked
+		if joined == nil { // or key cannot be hashed, or an executor has panicked
 			f.mu.Unlock()
 		}
 	}()
 	if f.kept != nil && f.kept.Load() != nil {
-		return nil, false
+		return nil, nil, nil
 	}
-	joined := f.runs.find(key)
-	if joined == nil {
-		joined = &run[K, V]{flight: f, key: key}
-		unstarted = joined.prepare(site, plain, name, fn)
-		f.runs.add(joined)
+	if r := f.runs[key]; r != nil && !r.isStaleFor(deadline) {
+		e := from.waitFor(&r.node)
+		if err := e.cycle(); err != nil {
+			e.remove()
+			return nil, nil, err
+		}
+		return r, e, nil
 	}
-	joined.callers++
-	return joined, unstarted
+	r := &run[K, V]{flight: f, key: key}
+	r.deadline, r.describe = deadline, r
+	e := from.waitFor(&r.node) // before it starts, and can look for a cycle
+	r.start(site, name, fn)
+	if f.runs == nil {
+		f.runs = make(map[K]*run[K, V])
+	}
+	if key == r.key { // a NaN could never be found or deleted again
+		f.runs[key] = r
+	}
+	return r, e, nil
+}
+
+// deadlineOf returns when a caller's time is up, or zero for never. A run has no deadline,
+// so a call inside one goes by that of the caller that started it.
+func deadlineOf(ctx context.Context, from *node) time.Time {
+	deadline, ok := ctx.Deadline()
+	if from != nil && !from.deadline.IsZero() && (!ok || from.deadline.Before(deadline)) {
+		return from.deadline
+	}
+	return deadline
 }

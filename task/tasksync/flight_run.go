@@ -3,162 +3,127 @@ package tasksync
 import (
 	"context"
 	"errors"
-	"runtime/pprof"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/waitlist"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task/tracing"
 )
 
-// A run is one shared call. Its size is much of its cost, so what only hooks, executors
-// and tracing need is apart from it.
+// A run is one shared call, and its promise.Job.
 type run[K comparable, V any] struct {
+	promise.Binding
+	node
 	flight  *Flight[K, V]
 	key     K
 	promise promise.Promise[V]
 	region  promise.Region
+	site    promise.Site
+	tracer  *promise.Tracer
+	lobby   promise.Lobby
+	span    atomic.Pointer[trace.SpanContext] // nil unless it is traced and has begun
 
 	// Guarded by flight.mu.
-	done    chan struct{} // which all the plain callers share; nil if there has been none
-	watched *watchedRun
-	callers int32
+	callers waitlist.List[struct{}]
+	woken   int // by the result
 	over    bool
 }
 
-type watchedRun struct {
-	waiters waitlist.List[struct{}]           // the callers that are not plain
-	span    atomic.Pointer[trace.SpanContext] // nil unless it is traced and has begun
+// isStaleFor reports whether a caller with that deadline should start afresh. One that is
+// as late as the run's starter, as when both serve one request, gains nothing by that.
+func (r *run[K, V]) isStaleFor(deadline time.Time) bool {
+	return !r.deadline.IsZero() && (deadline.IsZero() || deadline.After(r.deadline)) && time.Until(r.deadline) <= 0
 }
 
-// link links the span in ctx to the run's. w may be nil.
-func (w *watchedRun) link(ctx context.Context) {
-	if w != nil && w.span.Load() != nil {
-		trace.SpanFromContext(ctx).AddLink(trace.Link{SpanContext: *w.span.Load()})
+func (r *run[K, V]) String() string {
+	if r.flight.kept != nil {
+		return r.promise.Frame().Name() // a Lazy has no key
+	}
+	return errtree.Sprint(r.key)
+}
+
+// link links the span in ctx to the run's.
+func (r *run[K, V]) link(ctx context.Context) {
+	if span := r.span.Load(); span != nil {
+		trace.SpanFromContext(ctx).AddLink(trace.Link{SpanContext: *span})
 	}
 }
 
-func (r *run[K, V]) needDone() <-chan struct{} {
-	if r.done == nil {
-		r.done = make(chan struct{})
-	}
-	return r.done
-}
-
-func (r *run[K, V]) needWatched() *watchedRun {
-	if r.watched == nil {
-		r.watched = new(watchedRun)
-		r.watched.waiters.Blocker = r.promise.Frame()
-	}
-	return r.watched
-}
-
-// prepare makes r a task. It starts it too, unless it is plain: that is better done
-// without flight.mu, and is left to the caller.
-func (r *run[K, V]) prepare(from *promise.Site, plain bool, name string, fn func(context.Context) (V, error)) (unstarted bool) {
-	site, tracer := r.region.OpenDetached(from, from.Tracer(tracing.Global()))
-	if body := fn; tracer != nil {
-		watched := r.needWatched()
+func (r *run[K, V]) start(from *promise.Site, name string, fn func(context.Context) (V, error)) {
+	r.site, r.tracer = r.region.OpenDetached(from, from.Tracer(tracing.Global()))
+	if body := fn; r.tracer != nil {
 		fn = func(ctx context.Context) (V, error) {
-			watched.span.Store(new(trace.SpanContextFromContext(ctx)))
+			r.span.Store(new(trace.SpanContextFromContext(ctx)))
 			return body(ctx)
 		}
 	}
 	r.promise.Init(name, fn)
 	r.promise.Frame().Claim()
-	if plain && tracer == nil {
-		return true
-	}
-	j := &runJob[K, V]{run: r, site: site, tracer: tracer}
-	j.lobby.Init(site.Context())
-	j.Init(j, promise.CurrentExecutor())
-	j.Start(&j.lobby)
-	return false
+	r.callers.Blocker = r.promise.Frame()
+	r.lobby.Init(r.site.Context())
+	r.Init(r, promise.CurrentExecutor())
+	r.Start(&r.lobby)
 }
 
-func (r *run[K, V]) runPlain() {
-	site := promise.Locate(r.region.Context())
-	pprof.SetGoroutineLabels(site.Context())
-	defer r.conclude()
-	r.promise.Run(&site, nil)
-}
-
-// A runJob is the promise.Job of a run that is not plain.
-type runJob[K comparable, V any] struct {
-	promise.Binding
-	run    *run[K, V]
-	site   promise.Site
-	tracer *promise.Tracer
-	lobby  promise.Lobby
-}
-
-func (j *runJob[K, V]) Context() context.Context { return j.site.Context() }
-func (j *runJob[K, V]) Frame() *promise.Frame    { return j.run.promise.Frame() }
-func (j *runJob[K, V]) Run()                     { j.run.promise.Run(&j.site, j.tracer) }
-func (j *runJob[K, V]) Skip(why error)           { j.run.promise.Skip(&j.site, why) }
-func (j *runJob[K, V]) Settled()                 { j.lobby.Close(); j.run.conclude() }
-func (j *runJob[K, V]) Released()                {}
-
-// leave withdraws a plain caller and returns its cancellation, unless the result has come first.
-func (r *run[K, V]) leave(ctx context.Context) error {
-	r.flight.mu.Lock()
-	defer r.flight.mu.Unlock()
-	if r.over {
-		return nil
-	}
-	r.withdrawn()
-	return cancel.Err(ctx)
-}
+func (r *run[K, V]) Context() context.Context { return r.site.Context() }
+func (r *run[K, V]) Frame() *promise.Frame    { return r.promise.Frame() }
+func (r *run[K, V]) Run()                     { r.promise.Run(&r.site, r.tracer) }
+func (r *run[K, V]) Skip(why error)           { r.promise.Skip(&r.site, why) }
+func (r *run[K, V]) Released()                {}
 
 var errAllLeft = errors.New("every caller of the shared work has left")
 
-// withdrawn cancels the run if its last caller has just left. It does so under
+// left cancels the run if its last caller has just left. It does so under
 // flight.mu, so no newcomer can join a run that is cancelled.
-func (r *run[K, V]) withdrawn() {
-	if r.callers--; r.callers == 0 {
-		r.flight.runs.remove(r)
+func (r *run[K, V]) left() {
+	if !r.over && r.callers.Len() == 0 {
+		r.unlist()
 		r.region.Signal().Cancel(errAllLeft)
 	}
 }
 
-// conclude gives the result to the callers, or disposes of it if none is left.
-func (r *run[K, V]) conclude() {
+func (r *run[K, V]) unlist() {
+	if r.flight.runs[r.key] == r {
+		delete(r.flight.runs, r.key)
+	}
+}
+
+// Settled gives the result to the callers, or disposes of it if none is left.
+func (r *run[K, V]) Settled() {
+	r.lobby.Close()
 	f := r.flight
 	v, err := r.promise.Ended().Get()
 
 	f.mu.Lock()
-	f.runs.remove(r)
+	r.unlist()
 	r.over = true
-	delivered := r.callers > 0
-	if f.kept != nil && err == nil {
-		delivered = f.kept.CompareAndSwap(nil, new(v))
-	}
-	if r.watched != nil {
-		r.watched.waiters.WakeAll()
-	}
+	kept := f.kept != nil && err == nil && f.kept.CompareAndSwap(nil, new(v))
+	r.woken = r.callers.WakeAll()
+	delivered := r.woken > 0
 	f.mu.Unlock()
-	if r.done != nil { // which nobody can set any more
-		close(r.done)
-	}
 
+	if f.kept != nil && err == nil {
+		delivered = kept
+	}
 	if !delivered {
 		r.dispose()
 	}
 }
 
-// missed is for a caller that conclude has woken, and that a hook keeps from returning.
+// missed is for a caller that the result has woken, and that a hook keeps from returning.
 func (r *run[K, V]) missed(struct{}) {
 	f := r.flight
 	f.mu.Lock()
-	r.callers--
-	last := r.callers == 0
+	r.woken--
+	last := r.woken == 0
 	f.mu.Unlock()
 
-	lazyValue := f.kept != nil && r.promise.Outcome().Err() == nil // conclude has kept or discarded it
+	lazyValue := f.kept != nil && r.promise.Outcome().Err() == nil // Settled has kept or discarded it
 	if last && !lazyValue {
 		r.dispose()
 	}

@@ -276,3 +276,31 @@ func TestAResultThatHooksKeepFromEveryCallerIsNotLost(t *testing.T) {
 		assert.Contains(t, logs.String(), "boom")
 	})
 }
+
+func TestAStalledRunDoesNotPoisonItsKey(t *testing.T) {
+	for _, nested := range []bool{false, true} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			var outer, inner tasksync.Flight[string, int]
+			var runs atomic.Int64
+			load := func(ctx context.Context) (int, error) {
+				if runs.Add(1) == 1 {
+					return 1, task.Sleep(ctx, time.Hour)
+				}
+				return 2, nil
+			}
+			if stalls := load; nested {
+				load = func(ctx context.Context) (int, error) { return inner.Do(ctx, "inner", "k", stalls) }
+			}
+			caller := func(at, patience time.Duration, want int) func() {
+				return func() {
+					time.Sleep(at)
+					ctx, stop := context.WithTimeout(ctx, patience)
+					defer stop()
+					got, _ := outer.Do(ctx, "outer", "k", load)
+					assert.Equal(t, want, got, "the caller at %v", at)
+				}
+			}
+			inOrder(caller(0, 10*time.Second, 0), caller(9*time.Second, 2*time.Hour, 1), caller(10*time.Second, time.Second, 2)).Wait()
+		})
+	}
+}

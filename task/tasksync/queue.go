@@ -78,9 +78,7 @@ func (q *Queue[T]) put(item T) error {
 	switch {
 	case q.closed != nil:
 		return ErrClosed
-	case q.getters.Len() > 0:
-		q.getters.Front().item = item
-		q.getters.WakeFront()
+	case q.handToGetter(item):
 	case q.bounded && len(q.items) >= q.capacity:
 		return ErrFull
 	default:
@@ -112,14 +110,19 @@ func (q *Queue[T]) Get(ctx context.Context) (item T, err error) {
 func (q *Queue[T]) putBack(h handover[T]) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	switch {
-	case h.err != nil:
-	case q.getters.Len() > 0:
-		q.getters.Front().item = h.item
-		q.getters.WakeFront()
-	default:
+	if h.err == nil && !q.handToGetter(h.item) {
 		q.items = slices.Insert(q.items, 0, h.item)
 	}
+}
+
+// handToGetter reports whether a Get was waiting for item.
+func (q *Queue[T]) handToGetter(item T) bool {
+	waiting := q.getters.Front()
+	if waiting != nil {
+		waiting.item = item
+		q.getters.WakeFront()
+	}
+	return waiting != nil
 }
 
 // TryGet is Get, but returns ErrEmpty instead of waiting.
@@ -164,8 +167,8 @@ func (q *Queue[T]) Close(err error) bool {
 }
 
 func refuse[T any](waiters *waitlist.List[handover[T]], err error) {
-	for waiters.Len() > 0 {
-		waiters.Front().err = err
+	for waiting := waiters.Front(); waiting != nil; waiting = waiters.Front() {
+		waiting.err = err
 		waiters.WakeFront()
 	}
 }

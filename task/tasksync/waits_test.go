@@ -212,3 +212,23 @@ func TestAWaitThatAHookUnwindsGivesBackWhatItGot(t *testing.T) {
 		})
 	}
 }
+
+func TestAWaiterThatWasCancelledFirstGetsNothing(t *testing.T) {
+	for name, setUp := range everyWait() {
+		t.Run(name, func(t *testing.T) {
+			testkit.OnEachExecutor(t, func(t *testing.T, ctx context.Context, e executor.Executor) {
+				for range 50 {
+					b := setUp()
+					ctx, stop := context.WithCancelCause(ctx)
+					waiter := inOrder(func() {
+						assert.ErrorIs(t, task.NewVoid("waiter", b.wait).Timeout(time.Hour).On(e).AwaitTry(ctx).Err(), errCause)
+					})
+					stop(errCause)
+					b.unblock()
+					waiter.Wait()
+					require.True(t, b.intact())
+				}
+			})
+		})
+	}
+}
