@@ -32,9 +32,9 @@ linters:
         linters: [revive]
         text: context-as-argument
       # bodyclose takes a Task[*http.Response] for a response.
-      - path: task/taskhttp/
+      - path: task/taskhttp/|examples/gateway/mirror\.go
         linters: [bodyclose]
-      - source: taskhttp\.Request
+      - source: taskhttp\.Request|askMirror
         linters: [bodyclose]
 
 formatters:

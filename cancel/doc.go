@@ -19,7 +19,7 @@
 // When one task fails, its siblings are cancelled and return errors too.
 // Those are echoes, and reporting them would bury the failure. errors.Is cannot
 // tell them apart, because it is also true of a real failure joined with a
-// cancellation. [Is] can.
+// cancellation. [Is] can, and [Echo] marks an error that it does not know.
 //
 // # Low-level names
 //

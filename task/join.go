@@ -32,8 +32,8 @@ func (t *Task[T]) runnable() promise.Runnable {
 // *trycontainer.PanicError.
 //
 // Cancellation: if ctx is cancelled already, no body begins. Later, Join still
-// waits, and returns the cancellation unless a task really failed or all
-// succeeded.
+// waits. Unless a task really failed or all succeeded, it returns the first echo that
+// says what was cut short, which matches the cancellation and its cause.
 func Join(ctx context.Context, tasks ...Joinable) error {
 	if len(tasks) == 0 {
 		return nil

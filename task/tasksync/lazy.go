@@ -10,8 +10,8 @@ import (
 // in a Flight. A success is kept for good, and a failure never is, so the next caller
 // tries again. The zero value is ready.
 type Lazy[T any] struct {
-	// OnDiscard, if set, gets a second value. There can be one if a run that every
-	// caller had left succeeds after all, and so does the next.
+	// OnDiscard, if set, gets a second value. There can be one if a run succeeds after
+	// its starter has left or run out of time, and so does the next.
 	OnDiscard func(T)
 
 	once   sync.Once
