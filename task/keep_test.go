@@ -29,7 +29,7 @@ func TestKeepHoldsThroughEveryPairOfDerivers(t *testing.T) {
 	for outerName, outer := range derivers {
 		for innerName, inner := range derivers {
 			t.Run(outerName+"/"+innerName, func(t *testing.T) {
-				testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+				testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
 					var k keeper
 					var between context.Context
 					require.NoError(t, outer(ctx, func(ctx context.Context) error {
@@ -66,7 +66,7 @@ func TestAKeepReleasedEarlyCancelsNothingEarly(t *testing.T) {
 }
 
 func TestDeadlinesAndRealCancellationStillApplyToAKeptContext(t *testing.T) {
-	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
 		var timed, cancelled keeper
 		elapsed := stopwatch()
 		require.NoError(t, task.Join(cancelledAfter(ctx, t, time.Minute),
@@ -107,7 +107,7 @@ func TestAFailureOrDiscardAroundAKeepReleasesIt(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
 				var k keeper
 				var outermost context.Context
 				require.NoError(t, derivers["Join"](ctx, func(ctx context.Context) error {

@@ -38,7 +38,7 @@ func TestEveryOutcomeOnEveryExecutorAtEveryMomentOfCancellation(t *testing.T) {
 						(&lifecycle{outcome: outcome, moment: moment, executor: e}).check(ctx, t, owner)
 					})
 					t.Run("manual", func(t *testing.T) {
-						testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+						testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
 							(&lifecycle{outcome: outcome, moment: moment, executor: executor.NewManual()}).check(ctx, t, owner)
 						})
 					})

@@ -248,7 +248,7 @@ func TestASubmitThatWasCancelledBeforeAPlaceCameFreeIsRefused(t *testing.T) {
 		for range 200 {
 			request, stop := context.WithCancelCause(ctx)
 			s := task.NewScope(ctx, nil, task.Limit(1))
-			s.Go("holder", func(context.Context) error { time.Sleep(1); stop(errCause); return nil })
+			s.Go("holder", func(context.Context) error { time.Sleep(time.Second); stop(errCause); return nil })
 			assertCancelled(t, s.Submit(request, "late", func(context.Context) error { t.Error("it ran"); return nil }))
 			require.NoError(t, s.Wait(ctx))
 		}

@@ -24,7 +24,9 @@ import (
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/tasksync"
 	"github.com/cotask/cotask/task/tracing"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -40,6 +42,7 @@ type node struct {
 	Children  []*node
 	CleanUp   string // how it ends, or "" for none
 	Ending    string
+	Holds     string // during its sleep, or in the case of a Keep until its value is disposed of
 	Modifiers []string
 
 	task     intTask
@@ -58,7 +61,8 @@ const (
 )
 
 var (
-	combinators = []string{"Await", "Join", "All", "AllTry", "Map", "MapTry", "Race", "Any", "Quorum", "Hedge", "Go", "Submit", "Start"}
+	combinators = []string{"Await", "Join", "All", "AllTry", "Map", "MapTry", "Race", "Any", "Quorum", "Hedge", "Go", "Submit", "Start", "Detach"}
+	holdings    = []string{"", "", "Keep", "Mutex", "Semaphore"}
 	modifiers   = []string{"serial", "pool", "lane", "lifo", "default", "Timeout", "CancelOn", "Retry", "OrElse", "Abandon"}
 	endings     = slices.Concat(slices.Repeat([]string{"value"}, 20), []string{"error", "error", "error", "panic", "Goexit"})
 )
@@ -66,7 +70,7 @@ var (
 func drawNode(t *rapid.T, depth int) *node {
 	// Rapid favours small numbers, which would make nearly every choice the first.
 	pick := func(from []string) string { return from[rapid.Uint32().Draw(t, "")*2654435761>>16%uint32(len(from))] } //nolint:gosec // short
-	n := &node{Sleep: time.Duration(rapid.IntRange(0, 3).Draw(t, "")), Ending: pick(endings), Limit: rapid.IntRange(1, 3).Draw(t, "")}
+	n := &node{Sleep: time.Duration(rapid.IntRange(0, 3).Draw(t, "")), Ending: pick(endings), Holds: pick(holdings), Limit: rapid.IntRange(1, 3).Draw(t, "")}
 	if rapid.IntRange(0, 2).Draw(t, "") == 2 {
 		n.CleanUp = pick(endings)
 	}
@@ -85,8 +89,8 @@ func drawNode(t *rapid.T, depth int) *node {
 // copyOf returns a fresh plan, as a body that is retried makes new children.
 func (n *node) copyOf(parent *node) *node {
 	return &node{
-		Sleep: n.Sleep, Combine: n.Combine, Limit: n.Limit, Children: n.Children, CleanUp: n.CleanUp, Ending: n.Ending, Modifiers: n.Modifiers,
-		loose: parent.loose || slices.Contains(n.Modifiers, "Abandon"),
+		Sleep: n.Sleep, Combine: n.Combine, Limit: n.Limit, Children: n.Children, CleanUp: n.CleanUp, Ending: n.Ending, Holds: n.Holds, Modifiers: n.Modifiers,
+		loose: parent.loose || parent.Combine == "Detach" || slices.Contains(n.Modifiers, "Abandon"),
 	}
 }
 
@@ -97,7 +101,13 @@ type forest struct {
 	token     cancel.Token
 	faults    testkit.Journal
 
+	mutex     tasksync.Mutex
+	semaphore *tasksync.Semaphore
+	holders   map[string]*testkit.Gauge
+	open      [3]atomic.Int64 // what hooks have heard begin, and not end
+
 	mu     sync.Mutex
+	kept   []keeper
 	nodes  []*node
 	real   []error // the errors and panics that must reach somebody
 	handed []error // the errors that did reach code which may drop them
@@ -118,6 +128,9 @@ func (f *forest) runs(ctx context.Context, n *node) {
 		gauge.Leave()
 	}
 }
+
+// detachedKey marks the contexts under a Detach, whose own never ends.
+type detachedKey struct{}
 
 var serialNumber atomic.Int64
 
@@ -185,7 +198,7 @@ func (f *forest) body(ctx context.Context, n *node) (int, error) {
 			return f.end(n, n.CleanUp)
 		})
 	}
-	if err := cmp.Or(task.Sleep(ctx, n.Sleep), f.combine(ctx, n)); err != nil && n.Limit > 1 {
+	if err := cmp.Or(f.sleep(ctx, n), f.combine(ctx, n)); err != nil && n.Limit > 1 {
 		return 0, err
 	} else if err != nil {
 		f.handOver(err) // this body carries on regardless
@@ -195,6 +208,50 @@ func (f *forest) body(ctx context.Context, n *node) (int, error) {
 	}
 	n.counters[made].Add(1)
 	return 1, nil
+}
+
+// sleep takes whatever n holds, and sleeps.
+func (f *forest) sleep(ctx context.Context, n *node) error {
+	switch n.Holds {
+	case "Keep":
+		k := keeper{ctx, task.Keep(ctx)}
+		f.mu.Lock()
+		f.kept = append(f.kept, k)
+		f.mu.Unlock()
+	case "Mutex":
+		if err := f.mutex.Lock(ctx); err != nil {
+			return err
+		}
+		defer f.mutex.Unlock()
+	case "Semaphore":
+		if err := f.semaphore.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer f.semaphore.Release(1)
+	}
+	if holders := f.holders[n.Holds]; holders != nil {
+		holders.Enter()
+		defer holders.Leave()
+	}
+	return task.Sleep(ctx, n.Sleep)
+}
+
+// hooks count what begins and ends.
+func (f *forest) hooks() promise.Hooks {
+	const tasks, waits, others = 0, 1, 2
+	begin := func(context.Context, promise.Info) func() {
+		f.open[others].Add(1)
+		return func() { f.open[others].Add(-1) }
+	}
+	return promise.Hooks{
+		Start:   func(ctx context.Context, _ promise.Info) context.Context { f.open[tasks].Add(1); return ctx },
+		Finish:  func(context.Context, promise.Info, error) { f.open[tasks].Add(-1) },
+		Suspend: func(context.Context, promise.Info, promise.Op) { f.open[waits].Add(1) },
+		Resume:  func(context.Context, promise.Info) { f.open[waits].Add(-1) },
+		Await:   func(ctx context.Context, _ promise.Info, _ promise.Op) (context.Context, error) { return ctx, nil },
+		Branch:  begin,
+		Keep:    begin,
+	}
 }
 
 // combine runs the children of n, and counts the values that it is given.
@@ -226,6 +283,9 @@ func (f *forest) combine(ctx context.Context, n *node) error {
 		return nil
 	case "Await":
 		return errOf(await(ctx, children[0]))
+	case "Detach":
+		_, err := f.build(children[0]).Detach(context.WithValue(ctx, detachedKey{}, true)).AwaitTry(context.WithoutCancel(ctx)).Raise()
+		return err
 	case "Map":
 		return errOf(task.Map(ctx, "map", n.Limit, children, await))
 	case "MapTry":
@@ -349,10 +409,11 @@ func TestRandomTreesKeepEveryPromise(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		root := drawNode(t, 3).copyOf(new(node))
 		cancelAt, tokenAt, isTraced := rapid.IntRange(0, 20).Draw(t, "cancel at"), rapid.IntRange(0, 8).Draw(t, "token at"), rapid.Bool().Draw(t, "traced")
+		isHooked := rapid.Bool().Draw(t, "hooked")
 		rapid.SyncTest(t, func(t *rapid.T) {
 			ctx, stop := context.WithCancel(context.Background())
 			defer stop()
-			time.AfterFunc(time.Duration(20-cancelAt), stop)
+			cancellation := time.AfterFunc(time.Duration(20-cancelAt), stop)
 			source := cancel.NewSource()
 			time.AfterFunc(time.Duration(tokenAt), func() { source.Cancel(nil) })
 			if isTraced {
@@ -360,9 +421,13 @@ func TestRandomTreesKeepEveryPromise(t *testing.T) {
 			}
 			f := newForest(source.Token())
 			logs.forest.Store(f)
+			if isHooked {
+				ctx = promise.WithHooks(ctx, f.hooks())
+			}
 
 			f.handOver(task.AllTry(ctx, f.build(root))[0].Err())
 			root.over.Store(true)
+			cancellation.Stop() // or it would hide a context that is never released
 			root.counters[accounted].Add(map[bool]int64{true: 1}[root.task.Result().Err() == nil])
 			time.Sleep(time.Hour) // for what was abandoned
 
@@ -384,6 +449,7 @@ func newForest(token cancel.Token) *forest {
 		"serial": executor.NewSerial("serial"), "pool": executor.NewParallel("pool", 2), "lane": executor.NewPriority("lanes", 1, 2)[1],
 		"lifo": new(testkit.LIFO), "default": executor.Default(),
 	}}
+	f.semaphore, f.holders = tasksync.NewSemaphore(2), map[string]*testkit.Gauge{"Mutex": {}, "Semaphore": {}}
 	for name := range turnLimits {
 		f.running[f.executors[name]] = new(testkit.Gauge)
 	}
@@ -398,6 +464,18 @@ func (f *forest) audit() {
 		f.check(n.counters[made].Load() == n.counters[accounted].Load(), "%d values were made, and %d delivered or discarded", n.counters[made].Load(), n.counters[accounted].Load())
 		f.check(n.counters[deferred].Load() == n.counters[cleaned].Load(), "a clean-up did not run exactly once")
 	}
+	for _, k := range f.kept {
+		k.release()
+	}
+	for _, k := range f.kept {
+		_, loose := k.ctx.Value(detachedKey{}).(bool)
+		f.check(loose || k.ctx.Err() != nil, "a context outlives every Keep")
+	}
+	for i := range f.open {
+		f.check(f.open[i].Load() == 0, "hooks do not balance: kind %d is at %d", i, f.open[i].Load())
+	}
+	f.check(f.holders["Mutex"].Peak() <= 1 && f.holders["Semaphore"].Peak() <= 2, "a lock had too many holders")
+	f.check(f.mutex.TryLock() && f.semaphore.TryAcquire(2), "a lock was lost")
 	var seen strings.Builder
 	for _, err := range f.handed {
 		seen.WriteString(mentions(err))

@@ -11,7 +11,11 @@ import (
 	"testing"
 	"testing/synctest"
 
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/task/tracing"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -22,7 +26,32 @@ func Bubble(t *testing.T, fn func(t *testing.T, ctx context.Context)) {
 	synctest.Test(t, func(t *testing.T) { fn(t, t.Context()) })
 }
 
-// OnEachExecutor runs fn in a Bubble for the default, a serial and a parallel
+// WatchedOrNot runs fn in a Bubble as it is, and in another with a span for each task and
+// every hook that can be had outside a test scheduler. Watching must change nothing.
+func WatchedOrNot(t *testing.T, fn func(t *testing.T, ctx context.Context)) {
+	t.Helper()
+	t.Run("unwatched", func(t *testing.T) { Bubble(t, fn) })
+	t.Run("watched", func(t *testing.T) { Bubble(t, func(t *testing.T, ctx context.Context) { fn(t, Watched(ctx)) }) })
+}
+
+var provider = sdktrace.NewTracerProvider()
+
+// Watched returns a context with a tracer, and with hooks that do nothing.
+func Watched(ctx context.Context) context.Context {
+	return promise.WithHooks(tracing.WithProvider(ctx, provider), promise.Hooks{
+		Start:   func(ctx context.Context, _ promise.Info) context.Context { return ctx },
+		Await:   func(ctx context.Context, _ promise.Info, _ promise.Op) (context.Context, error) { return ctx, nil },
+		Suspend: func(context.Context, promise.Info, promise.Op) {},
+		Resume:  func(context.Context, promise.Info) {},
+		Finish:  func(context.Context, promise.Info, error) {},
+		Queue:   func(context.Context, promise.Info) {},
+		Skip:    func(context.Context, promise.Info, error) {},
+		Branch:  func(context.Context, promise.Info) func() { return func() {} },
+		Keep:    func(context.Context, promise.Info) func() { return func() {} },
+	})
+}
+
+// OnEachExecutor runs fn, WatchedOrNot, for the default, a serial and a parallel
 // executor, and a user's own policy.
 func OnEachExecutor(t *testing.T, fn func(t *testing.T, ctx context.Context, e executor.Executor)) {
 	t.Helper()
@@ -36,7 +65,7 @@ func OnEachExecutor(t *testing.T, fn func(t *testing.T, ctx context.Context, e e
 		{"lifo", func() executor.Executor { return new(LIFO) }},
 	} {
 		t.Run(kind.name, func(t *testing.T) {
-			Bubble(t, func(t *testing.T, ctx context.Context) {
+			WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
 				e := kind.make()
 				fn(t, ctx, e)
 				synctest.Wait()

@@ -153,7 +153,7 @@ func TestAFallbackWithNoBodyCanBeDiscarded(t *testing.T) {
 		for _, fallback := range []*http.Response{nil, {StatusCode: http.StatusNoContent}} {
 			get := taskhttp.Request("get", client, newRequest(ctx, t, http.MethodGet, "http://api.test")).
 				OrElse(func(error) (*http.Response, error) { return fallback, nil })
-			assert.Same(t, io.EOF, task.Join(ctx, get, task.NewVoid("fails", func(context.Context) error { time.Sleep(1); return io.EOF })))
+			assert.Same(t, io.EOF, task.Join(ctx, get, task.NewVoid("fails", func(context.Context) error { time.Sleep(time.Second); return io.EOF })))
 			assert.ErrorIs(t, get.Result().Err(), task.ErrDiscarded)
 		}
 	})

@@ -105,7 +105,7 @@ func everyWait() map[string]func() blocked {
 func forEveryWait(t *testing.T, test func(t *testing.T, ctx context.Context, setUp func() blocked)) {
 	for name, setUp := range everyWait() {
 		t.Run(name, func(t *testing.T) {
-			testkit.Bubble(t, func(t *testing.T, ctx context.Context) { test(t, ctx, setUp) })
+			testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) { test(t, ctx, setUp) })
 		})
 	}
 }
