@@ -33,8 +33,8 @@ func (r *Region) Open(s *Site) Site {
 	return Site{ctx: &r.view, frame: s.frame, hooks: s.hooks}
 }
 
-// openBeside derives r from s, but with the cancellation of outer, which is above s.
-func (r *Region) openBeside(s, outer *Site) {
+// OpenBeside derives r from s, but with the cancellation of outer, which is above s.
+func (r *Region) OpenBeside(s, outer *Site) {
 	r.view.flatten(outer.ctx)
 	r.outer = r.view.region
 	r.signal.Init(r.view.signal)

@@ -8,7 +8,7 @@ import (
 	"github.com/cotask/cotask/cancel"
 )
 
-// A view is every context of the library's that is not a Frame or a LazyRegion: one that
+// A view is every context of the library's that is not a Frame: one that
 // adds a cancellation, hooks or a span. A new view copies the one above and changes a
 // field, instead of wrapping it, so views never form a chain. It is immutable.
 type view struct {
@@ -33,8 +33,6 @@ func (v *view) flatten(ctx context.Context) {
 	switch ctx := ctx.(type) {
 	case *view:
 		v.signal, v.values, v.untraced, v.region = ctx.signal, ctx.values, ctx.untraced, ctx.region
-	case *LazyRegion:
-		v.flatten(&ctx.Region().view)
 	case *cancel.Context:
 		v.flatten(ctx.Parent())
 		v.signal = ctx

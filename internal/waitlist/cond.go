@@ -12,9 +12,8 @@ import (
 // waits allocate nothing and make no select, which ties it to one synctest bubble, and
 // means that the caller must see to a WakeAll when a waiter's context is cancelled.
 type Cond struct {
-	list     List[struct{}]
-	spare    list.List[waiter[struct{}]]
-	enlisted waiter[struct{}] // the only one with a mailbox
+	list  List[struct{}]
+	spare list.List[waiter[struct{}]]
 }
 
 // WakeFront wakes the oldest waiter, and reports whether there was one.
@@ -22,23 +21,6 @@ func (c *Cond) WakeFront() bool { return c.list.Len() > 0 && c.list.WakeFront() 
 
 // WakeAll wakes every waiter.
 func (c *Cond) WakeAll() { c.list.WakeAll() }
-
-// Enlist is Await for a Cond on which only one goroutine ever waits. If it returns a
-// channel, the caller must unlock the mutex, receive, and lock it again; if nil, call Await.
-//
-// After a goroutine switch each return is mispredicted, so a wait that happens for nearly
-// every item is best made in the caller's own frame.
-func (c *Cond) Enlist(site *promise.Site) <-chan struct{} {
-	if !site.Unobserved() || site.Context().Err() != nil {
-		return nil
-	}
-	w := &c.enlisted
-	if w.mailbox == nil {
-		w.mailbox = make(chan struct{}, 1)
-	}
-	c.list.waiters.Push(&w.node, w)
-	return w.mailbox
-}
 
 // Await unlocks mu and parks, unless the site is cancelled: then it returns that.
 // It returns with mu locked, even if a hook panics.

@@ -24,13 +24,12 @@ type buffer[T any] struct {
 	consumer  waitlist.Cond
 	producers waitlist.Cond
 	idle      waitlist.Cond // a Map's workers
-	assist    func() bool   // unless nil, tries to fill the first slot on the loop's goroutine
 }
 
 type slot[T any] struct {
 	value  T
 	filled bool
-	call   *promise.LazyRegion // the context that made the value; nil unless it has one to itself
+	call   *promise.Region // the context that made the value; nil unless it has one to itself
 }
 
 // delivered ends the value's context, unless it is kept.
@@ -41,10 +40,10 @@ func (s *slot[T]) delivered() {
 }
 
 // abandon ends the context of a call whose value will never be delivered.
-func abandon(call *promise.LazyRegion) {
+func abandon(call *promise.Region) {
 	if call != nil {
-		call.Region().Signal().Cancel(errStageFailed)
-		call.Region().Release()
+		call.Signal().Cancel(errStageFailed)
+		call.Release()
 	}
 }
 
@@ -85,7 +84,7 @@ func (b *buffer[T]) claim() int {
 }
 
 // fill puts a value in a place that was claimed. b.mu is held.
-func (b *buffer[T]) fill(number int, value T, call *promise.LazyRegion) {
+func (b *buffer[T]) fill(number int, value T, call *promise.Region) {
 	*b.slots.at(number - b.taken) = slot[T]{value, true, call}
 	if number == b.taken {
 		b.consumer.WakeFront()
@@ -93,7 +92,7 @@ func (b *buffer[T]) fill(number int, value T, call *promise.LazyRegion) {
 }
 
 // push adds a value. It never refuses one, so that it is delivered or discarded.
-func (b *buffer[T]) push(value T, call *promise.LazyRegion) {
+func (b *buffer[T]) push(value T, call *promise.Region) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.pending++
@@ -143,16 +142,8 @@ func (b *buffer[T]) next(site *promise.Site) (item slot[T], err error) {
 			return b.slots.pop(), nil
 		case b.finished:
 			return item, nil
-		case b.assist != nil && b.assist():
-			err = cancel.Err(site.Context())
 		default:
-			if woken := b.consumer.Enlist(site); woken != nil {
-				b.mu.Unlock()
-				<-woken
-				b.mu.Lock()
-			} else {
-				err = b.consumer.Await(site, OpNext, &b.mu)
-			}
+			err = b.consumer.Await(site, OpNext, &b.mu)
 		}
 	}
 	return item, err

@@ -45,18 +45,6 @@ func TestACallsContextIsOrdinaryHoweverLateItIsFirstUsed(t *testing.T) {
 	})
 }
 
-func TestACallThatOnlyChecksItsContextAllocatesNextToNothing(t *testing.T) {
-	const items = 10_000
-	allocs := testing.AllocsPerRun(1, func() {
-		for _, err := range stream.Map(t.Context(), "m", 8, count(items, nil), func(ctx context.Context, i int) (int, error) { return i, ctx.Err() }) {
-			if err != nil {
-				t.Fatal(err)
-			}
-		}
-	})
-	assert.Less(t, allocs/items, 0.1)
-}
-
 // A depthProbe answers a look-up of itself with the depth of the stack.
 type depthProbe struct{ context.Context }
 

@@ -61,23 +61,23 @@ func (c *completion[T]) run(ctx context.Context, out *producer[*task.Task[T]]) e
 	t := newTeam(site)
 	cancelAll := func() { stop(); c.cancel(cancel.Err(site.Context())) }
 
-	from, calls := out.calls(own), make([]*promise.LazyRegion, len(c.unstarted))
+	from, calls := out.calls(own), make([]*promise.Region, len(c.unstarted))
 	c.running = make(map[*promise.Region]struct{})
 	for i := range calls {
-		calls[i] = from.Next()
-		c.running[calls[i].Region()] = struct{}{}
+		calls[i] = from()
+		c.running[calls[i]] = struct{}{}
 	}
 	defer promise.AfterFunc(ctx, cancelAll)()
 	tasks := c.unstarted
 	c.unstarted = nil
 	for i, started := range tasks {
-		t.start(task.Runnable(started), promise.Locate(calls[i].Region().Context()), func(ok bool) {
+		t.start(task.Runnable(started), promise.Locate(calls[i].Context()), func(ok bool) {
 			if !ok {
 				cancelAll()
 				return
 			}
 			c.mu.Lock()
-			delete(c.running, calls[i].Region())
+			delete(c.running, calls[i])
 			c.mu.Unlock()
 			out.push(started, calls[i])
 		})

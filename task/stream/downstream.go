@@ -34,13 +34,6 @@ func (d *downstream) inBody(ctx context.Context) context.Context {
 	return context.WithValue(ctx, d, d)
 }
 
-// setBusy does nothing if d is nil.
-func (d *downstream) setBusy(busy bool) {
-	if d != nil {
-		d.busy = busy
-	}
-}
-
 // current returns the stage that is reading, on this goroutine, or nil.
 func current() *downstream {
 	if d := downstreams.Get(); d != nil && !d.busy {

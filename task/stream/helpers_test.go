@@ -128,3 +128,5 @@ func stalling(ctx context.Context, n int, unwound func() error) ints {
 		return cmp.Or(unwound(), err)
 	})
 }
+
+func anHour(ctx context.Context) error { return task.Sleep(ctx, time.Hour) }

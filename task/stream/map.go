@@ -9,7 +9,7 @@ import (
 // Map returns the stream of fn's results on the items of in, in the same order.
 // At most limit items have been read and not yet delivered, so at most that many
 // calls run at once. They go on whatever the loop's body does. As in task.Map they are
-// calls, and may share a goroutine with each other, or with the loop while it waits.
+// calls, and may share a goroutine with each other.
 //
 // When a call fails, the results before it are still delivered, the calls after it
 // are cancelled, and the stream ends with every real failure. fn gets each item that

@@ -19,18 +19,16 @@ type mapper[A, B any] struct {
 	out      *producer[B]
 	team     *team
 	stopFeed func()
-	pace     pace
 
 	// Guarded by out.mu.
-	calls      *promise.LazyRegions
-	waiting    fifo[job[A]]
-	inFlight   int // waiting or running
-	read       int
-	allRead    bool
-	failedAt   int // the calls after this one are cancelled
-	workers    []*worker
-	summoned   int  // at most the number of workers on their way
-	standingBy bool // one of those leaves the items to the loop, and so do all the others
+	calls    func() *promise.Region
+	waiting  fifo[job[A]]
+	inFlight int // waiting or running
+	read     int
+	allRead  bool
+	failedAt int // the calls after this one are cancelled
+	workers  []*worker
+	summoned int // at most the number of workers on their way
 }
 
 type job[A any] struct {
@@ -39,8 +37,8 @@ type job[A any] struct {
 }
 
 type worker struct {
-	number int                 // of its job
-	call   *promise.LazyRegion // nil unless it has one
+	number int             // of its job
+	call   *promise.Region // nil unless it has one
 }
 
 func (spec mapSpec[A, B]) run(ctx context.Context, out *producer[B]) error {
@@ -51,9 +49,6 @@ func (spec mapSpec[A, B]) run(ctx context.Context, out *producer[B]) error {
 	defer stop()
 	cancelAll := func() { m.cancelAfter(-1) }
 	defer promise.AfterFunc(ctx, cancelAll)()
-	if m.ordered && anyGoroutineWillDo(ctx) {
-		defer m.recruitLoop()()
-	}
 
 	m.team.help(feeder, m.feed, m.fed)
 	m.team.join(cancelAll)
@@ -81,19 +76,8 @@ func (m *mapper[A, B]) feed(ctx context.Context) error {
 	return pull(ctx, m.in, func(item A) error {
 		m.out.mu.Lock()
 		m.add(item)
-		for !m.hasPlace() || m.out.pending >= m.out.window {
-			if m.loopCanAssist() {
-				m.out.consumer.WakeFront() // after the workers, since the last to be woken runs first
-			}
-			woken := m.out.producers.Enlist(site)
-			if m.out.mu.Unlock(); woken == nil {
-				return m.out.awaitRoom(site, m.hasPlace)
-			}
-			<-woken
-			m.out.mu.Lock()
-		}
 		m.out.mu.Unlock()
-		return promise.SafePoint(ctx, OpOffer)
+		return m.out.awaitRoom(site, m.hasPlace)
 	})
 }
 
@@ -123,9 +107,6 @@ func (m *mapper[A, B]) fed(bool) {
 // Of the idle ones it wakes one for each item. A processor with nothing to do sleeps
 // before it takes the goroutine that was woken last from a busy one, but not the others.
 func (m *mapper[A, B]) summon() {
-	if m.standingBy {
-		return
-	}
 	for m.summoned < m.waiting.len && m.out.idle.WakeFront() {
 		m.summoned++
 	}
@@ -149,7 +130,7 @@ func (m *mapper[A, B]) work(w *worker) {
 		if finished = !ok; finished {
 			break
 		}
-		result, err = m.fn(w.call, item)
+		result, err = m.fn(w.call.Context(), item)
 	}
 }
 
@@ -173,7 +154,7 @@ func (m *mapper[A, B]) trade(w *worker, result B) (item A, ok bool) {
 	} else {
 		m.arrive()
 	}
-	for m.waiting.len == 0 || m.standingBy {
+	for m.waiting.len == 0 {
 		if m.allRead || m.out.idle.Await(&m.team.site, OpIdle, &m.out.mu) != nil {
 			return item, false
 		}
@@ -185,22 +166,16 @@ func (m *mapper[A, B]) trade(w *worker, result B) (item A, ok bool) {
 	return item, true
 }
 
-// arrive ends a worker's way to the items. out.mu is held, except while it stands by.
+// arrive records that a summoned worker is now running, so that summon may start another.
+// out.mu is held.
 func (m *mapper[A, B]) arrive() {
-	if !m.standingBy && m.pace.worthWatching() {
-		m.standingBy = true
-		m.out.mu.Unlock()
-		m.pace.standBy()
-		m.out.mu.Lock()
-		m.standingBy = false
-	}
 	m.summoned = max(m.summoned-1, 0) // WakeAll sends workers that were not counted
 }
 
 // take gives w the oldest job that waits, and returns its item. out.mu is held.
 func (m *mapper[A, B]) take(w *worker) A {
 	j := m.waiting.pop()
-	if w.number, w.call = j.number, m.calls.Next(); j.number > m.failedAt {
+	if w.number, w.call = j.number, m.calls(); j.number > m.failedAt {
 		m.cancel(w)
 	}
 	m.summon()
@@ -224,7 +199,7 @@ func (m *mapper[A, B]) failed(w *worker, o promise.Outcome) {
 	after, ctx := -1, m.team.site.Context()
 	if w.call != nil { // else it was a hook that panicked
 		defer abandon(w.call)
-		if ctx = w.call; m.ordered {
+		if ctx = w.call.Context(); m.ordered {
 			after = w.number
 		}
 	}
@@ -255,5 +230,5 @@ func (m *mapper[A, B]) cancelAfter(number int) {
 }
 
 func (m *mapper[A, B]) cancel(w *worker) {
-	w.call.Region().Signal().Cancel(cmp.Or(cancel.Err(m.team.site.Context()), errStageFailed))
+	w.call.Signal().Cancel(cmp.Or(cancel.Err(m.team.site.Context()), errStageFailed))
 }

@@ -16,8 +16,7 @@ type producer[T any] struct {
 	name    string
 	discard func(T)
 	outer   promise.Site    // of the context that the stream was given
-	waiting context.Context // that, and cancelled also when reader stops
-	reader  *downstream     // the stage whose loop this is, or nil
+	waiting context.Context // that, and cancelled also when the stage that reads this one stops
 	region  promise.Region  // the task's, which lasts as long as the loop
 	team    *team           // the task alone
 	joined  bool
@@ -34,7 +33,7 @@ func produce[T any](ctx context.Context, name string, window int, opts []Option[
 			fail(yield, err)
 			return
 		}
-		p := &producer[T]{name: name, discard: o.discard, outer: promise.Locate(ctx), waiting: waiting, reader: current()}
+		p := &producer[T]{name: name, discard: o.discard, outer: promise.Locate(ctx), waiting: waiting}
 		p.window, p.lockstep = max(window+o.readAhead, 1), window+o.readAhead == 0
 		site, stop := p.watch(waiting)
 		defer stop()
@@ -48,8 +47,12 @@ func produce[T any](ctx context.Context, name string, window int, opts []Option[
 // calls returns the maker of the contexts in which the task at s makes one value each. They
 // are not cancelled with the task, so that a value which has been delivered is out of reach
 // of whatever happens to the stream afterwards.
-func (p *producer[T]) calls(s promise.Site) *promise.LazyRegions {
-	return promise.NewLazyRegions(s, p.outer)
+func (p *producer[T]) calls(s promise.Site) func() *promise.Region {
+	return func() *promise.Region {
+		r := new(promise.Region)
+		r.OpenBeside(&s, &p.outer)
+		return r
+	}
 }
 
 var errLoopLeft = errors.New("the loop over the stream has been left")
