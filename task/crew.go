@@ -5,11 +5,9 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"sync"
-	"time"
 
 	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/list"
-	"github.com/cotask/cotask/internal/spin"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -139,9 +137,6 @@ func (c *crew) delist(g *fanout) {
 
 func (c *crew) spare() {
 	g, extra, again := c.assign()
-	if g != nil && extra == 0 {
-		g.standBy()
-	}
 	if again {
 		go c.spare()
 	}
@@ -182,24 +177,6 @@ func (c *crew) assign() (g *fanout, extra int, again bool) {
 	}
 	c.pending = c.open.Len() > 0
 	return g, extra, c.pending
-}
-
-// standBy waits for as long as pieces are being taken faster than two cores could
-// share them out: each take would move a cache line, which costs more than such a
-// piece does.
-func (g *fanout) standBy() {
-	const (
-		worthWatching = 256 // untaken pieces
-		perPiece      = 80 * time.Nanosecond
-	)
-	for pieces, before := 4, g.untaken(); before >= worthWatching; pieces = min(2*pieces, 64) {
-		spin.For(time.Duration(pieces) * perPiece)
-		after := g.untaken()
-		if before-after < pieces {
-			return
-		}
-		before = after
-	}
 }
 
 func (g *fanout) flood(runners int) {
