@@ -20,8 +20,6 @@ type Turn struct {
 	start    func()        // read by the Grant that leaves state unstarted
 	granted  chan struct{} // written to by the Grant that leaves state blocked
 
-	watch atomic.Pointer[watch] // of the context of the latest Wait
-
 	// Set by Queue.Add and not by NewTurn, so that a policy can wrap a Queue.
 	queue atomic.Pointer[Queue]
 	line  *list.List[Turn] // guarded by the queue's lock, as is node
@@ -105,14 +103,13 @@ func (t *Turn) Wait(ctx context.Context, pause func()) {
 		return
 	}
 	done := ctx.Done()
-	watched := pause == nil && t.watches(ctx, done)
 	if !t.block() {
 		return
 	}
 	if pause != nil {
 		defer pause()
 	}
-	if done != nil && !watched && t.grantedBefore(done, pause) {
+	if done != nil && t.grantedBefore(done, pause) {
 		return
 	}
 	if ctx.Err() != nil {
@@ -131,39 +128,6 @@ func (t *Turn) grantedBefore(done <-chan struct{}, pause func()) bool {
 		pause()
 	}
 	return false
-}
-
-// A watch saves a task that waits again and again under one context from a select
-// each time, which would be most of the cost of a yield.
-type watch struct {
-	done  <-chan struct{}
-	waits int
-	stop  func() bool // nil until it has proved worth it
-}
-
-// watches reports whether expedite will be called when ctx ends.
-func (t *Turn) watches(ctx context.Context, done <-chan struct{}) bool {
-	const worthIt = 4
-	w := t.watch.Load()
-	if w == nil || w.done != done {
-		t.unwatch()
-		w = &watch{done: done}
-		t.watch.Store(w)
-	}
-	if w.waits++; w.waits == worthIt && done != nil {
-		w.stop = context.AfterFunc(ctx, func() {
-			if t.state.Load() == blocked && t.watch.Load() == w { // else the task has moved on
-				t.expedite()
-			}
-		})
-	}
-	return w.stop != nil
-}
-
-func (t *Turn) unwatch() {
-	if w := t.watch.Load(); w != nil && w.stop != nil {
-		w.stop()
-	}
 }
 
 func (t *Turn) expedite() {
@@ -234,7 +198,6 @@ func (t *Turn) Requeue() {
 
 // Retire is End for a task's last turn.
 func (t *Turn) Retire() {
-	t.unwatch()
 	t.End()
 
 	// A policy of the user's might hold on to t, and so might a Grant that came

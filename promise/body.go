@@ -121,7 +121,7 @@ func (p *Promise[T]) Frame() *Frame { return &p.frame }
 // Bind makes e the executor of all that p runs so far. It is low-level.
 func (p *Promise[T]) Bind(e executor.Executor) {
 	p.wrapBinding()
-	p.frame.setPin(pinFor(e))
+	p.frame.setPin(newPin(e))
 }
 
 // Wrap puts w around all that p runs so far. It is low-level.

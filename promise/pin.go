@@ -1,34 +1,13 @@
 package promise
 
 import (
-	"reflect"
-	"sync/atomic"
-
 	"github.com/cotask/cotask/executor"
 )
 
-// A pin is what On adds to a task. It is immutable, so tasks can share one.
+// A pin is what On adds to a task.
 type pin struct {
 	alone    extras // for a task that has no other part; see Frame.attach
 	executor executor.Executor
-}
-
-// queuePins remembers the pins of the Queues in use, which saves a hop its second
-// allocation. It is written only when a Queue is new, or two collide.
-var queuePins [64]atomic.Pointer[pin]
-
-func pinFor(e executor.Executor) *pin {
-	q, ok := e.(*executor.Queue)
-	if !ok {
-		return newPin(e)
-	}
-	slot := &queuePins[uint64(reflect.ValueOf(q).Pointer())*0x9E3779B97F4A7C15>>58]
-	p := slot.Load()
-	if p == nil || p.executor.(*executor.Queue) != q {
-		p = newPin(e)
-		slot.Store(p)
-	}
-	return p
 }
 
 func newPin(e executor.Executor) *pin {
