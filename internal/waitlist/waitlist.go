@@ -5,7 +5,6 @@ import (
 	"context"
 	"sync"
 
-	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/promise"
 )
@@ -20,7 +19,6 @@ type List[T any] struct {
 	Blocker promise.Blocker
 
 	waiters list.List[waiter[T]]
-	spare   *waiter[T] // the last that was woken through its mailbox
 }
 
 type waiter[T any] struct {
@@ -30,10 +28,6 @@ type waiter[T any] struct {
 
 	ctx     context.Context // nil if it cannot be cancelled
 	dropped bool            // by Front, and it has yet to notice
-
-	// A wait that concerns no hook and no executor is sent its value, and has no use for
-	// the Waiter. Once the mailbox is empty again, that wait is done with all of this.
-	mailbox chan T
 }
 
 // Len returns the number of waiters.
@@ -54,17 +48,10 @@ func (l *List[T]) Front() *T {
 // WakeFront wakes the waiter that Front has found, and reports whether there was one.
 func (l *List[T]) WakeFront() bool {
 	w := l.waiters.Pop()
-	switch {
-	case w == nil:
-		return false
-	case w.mailbox == nil:
+	if w != nil {
 		w.Wake()
-	default:
-		w.mailbox <- w.value
-		var zero T
-		w.value, w.ctx, l.spare = zero, nil, w
 	}
-	return true
+	return w != nil
 }
 
 // WakeAll wakes every waiter that is not cancelled, and returns how many.
@@ -82,33 +69,6 @@ func (l *List[T]) WakeAll() (woken int) {
 // with mu held unless it is nil, and returns the cancellation. If it is woken but a hook
 // keeps it from returning, it calls undo unless that is nil, to give back what it got.
 func (l *List[T]) Wait(site *promise.Site, op promise.Op, mu *sync.Mutex, value T, withdrawn func(), undo func(T)) (T, error) {
-	if l.Len() == 0 {
-		l.spare = nil // a mailbox belongs to a synctest bubble, and this may be another
-	}
-	if !site.Unobserved() {
-		return l.waitObserved(site, op, mu, value, withdrawn, undo)
-	}
-	w := l.spare
-	if l.spare = nil; w == nil || len(w.mailbox) > 0 {
-		w = &waiter[T]{mailbox: make(chan T, 1)}
-	}
-	w.value, w.ctx = value, site.Context()
-	l.waiters.Push(&w.node, w)
-	mu.Unlock()
-
-	// The wait is made here, since after a goroutine switch each return is mispredicted.
-	select {
-	case value = <-w.mailbox:
-		return value, nil
-	case <-site.Context().Done():
-	}
-	if l.withdraw(w, mu, withdrawn) {
-		return w.value, cancel.Err(site.Context())
-	}
-	return <-w.mailbox, nil
-}
-
-func (l *List[T]) waitObserved(site *promise.Site, op promise.Op, mu *sync.Mutex, value T, withdrawn func(), undo func(T)) (T, error) {
 	w := &waiter[T]{value: value, ctx: site.Context()}
 	w.Blocker = l.Blocker
 	l.waiters.Push(&w.node, w)

@@ -77,24 +77,6 @@ func TestAValueGoesToItsOwnWaiterHoweverLateThatLooks(t *testing.T) {
 	})
 }
 
-func TestSteadyContentionAllocatesNothing(t *testing.T) {
-	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-		var c counter[int]
-		for range 2 {
-			go func() {
-				for err := error(nil); err == nil; {
-					_, err = c.wait(ctx)
-				}
-			}()
-		}
-		synctest.Wait()
-		assert.Zero(t, testing.AllocsPerRun(100, func() {
-			c.serve(1)
-			synctest.Wait()
-		}))
-	})
-}
-
 func TestTheListKeepsNoValueThatItHasHandedOver(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		var c counter[*[64]byte]
