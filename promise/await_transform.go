@@ -41,21 +41,8 @@ func AwaitTransform(ctx context.Context, op Op) (Site, error) {
 	return s, nil
 }
 
-// SafePoint is AwaitTransform for a caller that is not going to wait. It looks for
-// hooks only where there can be any. It is low-level.
+// SafePoint is AwaitTransform for a caller that is not going to wait. It is low-level.
 func SafePoint(ctx context.Context, op Op) error {
-	signal, mayHaveHooks := ctx, false
-	if f, ok := ctx.(*Frame); ok {
-		signal = f.base
-	} else {
-		mayHaveHooks = anyWaitHook.Load()
-	}
-	if v, ok := signal.(*view); ok {
-		signal, mayHaveHooks = v.signal, v.hooks != nil && v.hooks.await
-	}
-	if !mayHaveHooks && signal.Err() == nil {
-		return nil
-	}
 	_, err := AwaitTransform(ctx, op)
 	return err
 }

@@ -80,7 +80,7 @@ func (b *Binding) Init(job Job, inherited executor.Executor) {
 // Announce tells the Queue hooks that the job may have to wait. Init does so for one
 // that needs a turn.
 func (b *Binding) Announce() {
-	if f := b.job.Frame(); f != nil && anyWaitHook.Load() {
+	if f := b.job.Frame(); f != nil {
 		f.announce(Locate(b.job.Context()), executorOf(b.turn))
 	}
 }
@@ -93,11 +93,9 @@ func (f *Frame) announce(s Site, on executor.Executor) {
 
 // work runs the job. Unless that is a task, it is a branch of one.
 func (b *Binding) work() {
-	if anyWaitHook.Load() {
-		if f := b.job.Frame(); f == nil || f.Task() != f {
-			if ended := Locate(b.job.Context()).Branch(); ended != nil {
-				defer ended()
-			}
+	if f := b.job.Frame(); f == nil || f.Task() != f {
+		if ended := Locate(b.job.Context()).Branch(); ended != nil {
+			defer ended()
 		}
 	}
 	b.job.Run()
@@ -132,9 +130,6 @@ func (b *Binding) Start(lobby *Lobby) {
 }
 
 func (b *Binding) gate() Gate {
-	if !anyWaitHook.Load() {
-		return nil
-	}
 	return Locate(b.job.Context()).startGate(b.job.Frame())
 }
 

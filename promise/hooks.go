@@ -3,7 +3,6 @@ package promise
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 )
 
 // Hooks observe tasks. Any field may be nil. They are called on the task's own
@@ -100,20 +99,10 @@ type hookSet struct {
 	setsTracer bool // to tracer, which is nil for none
 }
 
-// watchWaits may be called on nil.
-func (set *hookSet) watchWaits() bool { return set != nil && (set.await || set.parking) }
-
-// anyWaitHook is set for good by the first hook in the process that watches
-// waits. Until then, a wait need not search a foreign context for one.
-var anyWaitHook atomic.Bool
-
 // WithHooks returns a context under which h is called, after the hooks already
 // in ctx. Tasks below it inherit them.
 func WithHooks(ctx context.Context, h Hooks) context.Context {
 	parking := h.Suspend != nil || h.Resume != nil || h.Schedule != nil || h.Queue != nil || h.Branch != nil
-	if (h.Await != nil || parking) && !anyWaitHook.Load() {
-		anyWaitHook.Store(true)
-	}
 	return changeHooks(ctx, func(set *hookSet) {
 		replaced := func(old Hooks) bool { return h.Name != "" && old.Name == h.Name }
 		set.list = append(slices.DeleteFunc(slices.Clone(set.list), replaced), h)

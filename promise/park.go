@@ -40,29 +40,6 @@ func (s *Site) Park(op Op, block func()) {
 	s.park(new(Waiter), s.Gate(op), block)
 }
 
-// Unobserved reports whether a wait under ctx concerns no hook and no executor. If
-// so, AwaitTransform comes down to ctx.Err, and Park to a call. It is low-level.
-func Unobserved(ctx context.Context) bool {
-	return Unhooked(ctx) && held.Get() == nil
-}
-
-// Unobserved is the function of that name, for a context that has been located.
-func (s *Site) Unobserved() bool { return !s.hooks.watchWaits() && held.Get() == nil }
-
-// Unhooked reports whether no hook watches the waits under ctx. It is low-level.
-func Unhooked(ctx context.Context) bool { return !anyWaitHook.Load() || unhooked(ctx) }
-
-func unhooked(ctx context.Context) bool {
-	var hooks *hookSet
-	switch nearest := ctx.Value(siteKey{}).(type) { // Locate, less a call: a tenth of a free lock's cost
-	case *Frame:
-		hooks = nearest.hooks()
-	case *view:
-		hooks = nearest.hooks
-	}
-	return !hooks.watchWaits()
-}
-
 // park is the one parking primitive.
 func (s *Site) park(w *Waiter, gate Gate, block func()) {
 	turn := held.Get()

@@ -44,10 +44,8 @@ func (s Site) gate(op Op, starting *Frame) Gate {
 // AfterFunc is context.AfterFunc, but under a test scheduler fn waits its turn.
 // It is low-level.
 func AfterFunc(ctx context.Context, fn func()) (stop func() bool) {
-	if !Unhooked(ctx) {
-		if gate := Locate(ctx).Gate(OpCallback); gate != nil {
-			return context.AfterFunc(ctx, func() { gate(); fn() })
-		}
+	if gate := Locate(ctx).Gate(OpCallback); gate != nil {
+		return context.AfterFunc(ctx, func() { gate(); fn() })
 	}
 	return context.AfterFunc(ctx, fn)
 }

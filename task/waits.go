@@ -12,17 +12,6 @@ import (
 //
 // Cancellation: it returns the error at once.
 func Sleep(ctx context.Context, d time.Duration) error {
-	// Without Park's frames, a sleeping task fits in a goroutine's first stack.
-	if !promise.Unobserved(ctx) {
-		return parkAndSleep(ctx, d)
-	}
-	if d <= 0 || ctx.Err() != nil {
-		return cancel.Err(ctx)
-	}
-	return sleep(ctx, d)
-}
-
-func parkAndSleep(ctx context.Context, d time.Duration) error {
 	site, err := promise.AwaitTransform(ctx, promise.OpSleep)
 	if err != nil || d <= 0 {
 		return err

@@ -32,15 +32,7 @@ func (s *Semaphore) Acquire(ctx context.Context, n int64) error {
 	if want > s.size {
 		return fmt.Errorf("%w: %d of %d", ErrTooMany, n, s.size)
 	}
-
-	// This is acquire, written out: one more call is a tenth of the cost.
-	if promise.Unhooked(ctx) && ctx.Err() == nil && s.permits.tryAcquire(want, s.size) {
-		return nil
-	}
-	site, err := promise.AwaitTransform(ctx, OpAcquire)
-	if err == nil && !s.permits.tryAcquire(want, s.size) {
-		err = s.permits.wait(site, OpAcquire, want, s.size)
-	}
+	_, err := s.permits.acquire(ctx, OpAcquire, want, s.size)
 	return err
 }
 
@@ -98,9 +90,6 @@ func (p *permits) tryAcquire(n, size uint64) bool {
 
 // acquire also returns the ID of the task, if hooks watch it.
 func (p *permits) acquire(ctx context.Context, op promise.Op, n, size uint64) (uint64, error) {
-	if promise.Unhooked(ctx) && ctx.Err() == nil && p.tryAcquire(n, size) {
-		return 0, nil
-	}
 	site, err := promise.AwaitTransform(ctx, op)
 	if err == nil && !p.tryAcquire(n, size) {
 		err = p.wait(site, op, n, size)
