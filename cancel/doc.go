@@ -20,9 +20,4 @@
 // Those are echoes, and reporting them would bury the failure. errors.Is cannot
 // tell them apart, because it is also true of a real failure joined with a
 // cancellation. [Is] can, and [Echo] marks an error that it does not know.
-//
-// # Low-level names
-//
-// [Context], [Reason] and [IsContextKey] are what the other cotask packages are
-// built from. Programs do not need them.
 package cancel

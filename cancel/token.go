@@ -1,16 +1,17 @@
 package cancel
 
-import "context"
+import (
+	"context"
+
+	"github.com/cotask/cotask/internal/lazyctx"
+)
 
 // A Token tells of a cancellation, and cannot cause one.
 // The zero value never fires.
-type Token struct {
-	ctx    context.Context
-	source *Source // nil if made by FromContext
-}
+type Token lazyctx.Token
 
 // FromContext returns a token that fires when ctx is cancelled.
-func FromContext(ctx context.Context) Token { return Token{ctx: ctx} }
+func FromContext(ctx context.Context) Token { return Token(lazyctx.TokenOf(ctx)) }
 
 // Done returns a channel that is closed when the token fires.
 // It may be nil if the token never can.
@@ -30,20 +31,7 @@ func (t Token) OnCancel(fn func(error)) (stop func() bool) {
 	return context.AfterFunc(t.context(), func() { fn(t.Err()) })
 }
 
-func (t Token) context() context.Context {
-	if t.ctx == nil {
-		return context.Background()
-	}
-	return t.ctx
-}
-
-// notify has c settled when t fires.
-func (t Token) notify(c *Context) (stop func() bool) {
-	if t.source != nil {
-		return t.source.notify(c)
-	}
-	return context.AfterFunc(t.ctx, func() { c.settle(nil) })
-}
+func (t Token) context() context.Context { return lazyctx.Token(t).Context() }
 
 // Merge returns a context with the values of ctx that is cancelled as soon as
 // ctx or any of the tokens is, for the same reason. It starts no goroutine
@@ -52,8 +40,11 @@ func Merge(ctx context.Context, tokens ...Token) (context.Context, context.Cance
 	if ctx == nil {
 		panic("cancel: Merge with a nil context")
 	}
-	merged := new(Context)
-	merged.Init(ctx)
-	merged.AddTokens(tokens...)
-	return merged, func() { merged.Cancel(nil) }
+	inputs := make([]context.Context, len(tokens))
+	for i, t := range tokens {
+		inputs[i] = t.context()
+	}
+	merged := new(lazyctx.Context)
+	merged.Init(ctx, inputs...)
+	return merged, func() { merged.Cancel(lazyctx.Canceled) }
 }

@@ -1,7 +1,8 @@
 package executor
 
 // An Executor is a scheduling policy. Its methods are called from many
-// goroutines, with locks held, and must not block or panic.
+// goroutines, with locks held, and must not block. A panic in Add fails the task
+// that asked, and one in Done is logged.
 type Executor interface {
 	// Add says that t wants to run. Grant it, now or later, from any goroutine.
 	Add(t *Turn)

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/turn"
 )
 
 // A Queue is an executor that lets a fixed number of tasks run at once, first
@@ -14,13 +15,14 @@ import (
 // The exception is a task that has begun and is cancelled. It goes to the
 // front, so that a backlog cannot defeat a timeout.
 type Queue struct {
-	name string
-	pool *pool
+	name   string
+	pool   *pool
+	keeper turn.Keeper
 
 	// Guarded by pool.mu.
-	held    int             // turns granted from this Queue
-	urgent  list.List[Turn] // served first
-	waiting list.List[Turn]
+	held    int                   // turns granted from this Queue
+	urgent  list.List[turn.State] // served first
+	waiting list.List[turn.State]
 	passed  int // grants to other lanes since this one's front began to wait
 }
 
@@ -67,6 +69,7 @@ func newPool(call, name string, n int) *pool {
 
 func (p *pool) addLane(name string) *Queue {
 	q := &Queue{name: name, pool: p}
+	q.keeper = turn.Keeper{Remove: q.remove, Promote: q.promote}
 	p.lanes = append(p.lanes, q)
 	return q
 }
@@ -82,7 +85,7 @@ func (q *Queue) Add(t *Turn) {
 	}
 	q.pool.mu.Lock()
 	if q.pool.running == q.pool.limit {
-		q.admit(t)
+		q.admit((*turn.State)(t))
 	} else if t.Grant() {
 		q.pool.running++
 		q.held++
@@ -91,13 +94,8 @@ func (q *Queue) Add(t *Turn) {
 }
 
 // admit queues t, unless it has been withdrawn.
-func (q *Queue) admit(t *Turn) {
-	// A Turn changes its state and then looks for its queue, and this does the
-	// reverse, so one of the two sees the other.
-	if t.queue.Load() != q {
-		t.queue.Store(q)
-	}
-	if t.state.Load() != withdrawn {
+func (q *Queue) admit(t *turn.State) {
+	if t.Keep(&q.keeper) {
 		q.enqueue(t)
 	}
 }
@@ -105,15 +103,6 @@ func (q *Queue) admit(t *Turn) {
 // Done implements Executor.
 func (q *Queue) Done(*Turn) {
 	q.pool.mu.Lock()
-	q.passOn()
-	q.pool.mu.Unlock()
-}
-
-// rotate is Add and then Done, under one lock.
-func (q *Queue) rotate(t *Turn) {
-	t.ask(queued, false)
-	q.pool.mu.Lock()
-	q.admit(t)
 	q.passOn()
 	q.pool.mu.Unlock()
 }
@@ -134,7 +123,7 @@ func (q *Queue) passOn() {
 	}
 }
 
-func (p *pool) next() (*Queue, *Turn) {
+func (p *pool) next() (*Queue, *turn.State) {
 	var chosen *Queue
 	for _, lane := range p.lanes {
 		if lane.urgent.Len() > 0 {
@@ -172,27 +161,28 @@ func (q *Queue) Stats() Stats {
 // String returns the queue's name.
 func (q *Queue) String() string { return q.name }
 
-func (q *Queue) enqueue(t *Turn) {
-	t.line = &q.waiting
-	if t.urgent.Load() {
-		t.line = &q.urgent
+func (q *Queue) enqueue(t *turn.State) {
+	seat := t.Seat()
+	seat.Line = &q.waiting
+	if t.Urgent() {
+		seat.Line = &q.urgent
 	}
-	t.line.Push(&t.node, t)
+	seat.Line.Push(&seat.Node, t)
 }
 
-func (q *Queue) remove(t *Turn) {
+func (q *Queue) remove(t *turn.State) {
 	q.pool.mu.Lock()
 	defer q.pool.mu.Unlock()
-	if t.node.Listed() {
-		t.line.Remove(&t.node)
+	if seat := t.Seat(); seat.Node.Listed() {
+		seat.Line.Remove(&seat.Node)
 	}
 }
 
-func (q *Queue) promote(t *Turn) {
+func (q *Queue) promote(t *turn.State) {
 	q.pool.mu.Lock()
 	defer q.pool.mu.Unlock()
-	if t.node.Listed() && t.line != &q.urgent && t.urgent.Load() {
-		t.line.Remove(&t.node)
+	if seat := t.Seat(); seat.Node.Listed() && seat.Line != &q.urgent && t.Urgent() {
+		seat.Line.Remove(&seat.Node)
 		q.enqueue(t)
 	}
 }

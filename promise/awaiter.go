@@ -1,6 +1,10 @@
 package promise
 
-import "context"
+import (
+	"context"
+
+	"github.com/cotask/cotask/internal/sched"
+)
 
 // An Awaiter is an event that a task can wait for with [Await].
 type Awaiter[T any] interface {
@@ -38,11 +42,11 @@ func Await[T any](ctx context.Context, a Awaiter[T]) (T, error) {
 }
 
 func suspend(ctx context.Context, begin func(wake func()) (abort func() bool)) error {
-	site, err := AwaitTransform(ctx, OpAwaiter)
+	at, err := AwaitTransform(ctx, OpAwaiter)
 	if err != nil {
 		return err
 	}
-	w := new(Waiter)
+	w := new(sched.Waiter)
 	abort := begin(w.Wake)
-	return w.Wait(&site, OpAwaiter, func() bool { return abort == nil || abort() })
+	return w.Wait(at.Site, OpAwaiter, nil, func() bool { return abort == nil || abort() })
 }

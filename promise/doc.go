@@ -1,4 +1,4 @@
-// Package promise is the machinery under a task, and the place to extend it.
+// Package promise is where a program extends tasks, and it is their model.
 //
 // # For programs
 //
@@ -8,20 +8,14 @@
 //
 // # The model
 //
-// It is folly::coro's. A task wraps a Promise, which carries the result, the
-// cancellation, the executor binding and the continuation.
+// It is folly::coro's, and a program needs none of these names.
 //
-//   - Every wait begins with [AwaitTransform]: hooks, then the safe point.
-//   - A wait that has to block does so in [Site.Park], which gives up the
-//     executor's turn and regains it.
-//   - When a body ends, the [FinalAwaiter] runs the clean-ups, publishes the
-//     result and resumes the parent.
+//   - A task wraps a [TaskPromise], which carries its result, its cancellation token and
+//     its executor binding.
+//   - Every wait enters by [AwaitTransform], which runs the hooks, checks the safe point, and
+//     hands on the current token and executor.
+//   - Every task ends in a [FinalAwaiter], which resumes the parent or stops.
 //
-// An awaited task is a plain call on the awaiter's goroutine, which is Go's
-// form of symmetric transfer.
-//
-// # Low-level names
-//
-// The names marked low-level are those that packages task and safepoint are
-// built from. They trust their caller, and check little.
+// An awaited task is a plain call on the awaiter's goroutine, which is Go's form of
+// symmetric transfer. The names that are marked low-level may change in any version.
 package promise

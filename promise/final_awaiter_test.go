@@ -37,7 +37,7 @@ func TestNothingHangsOrIsSkippedWhenUserCodeDoesNotReturn(t *testing.T) {
 			return task.Scoped(ctx, func(_ context.Context, s *task.Scope) error { t.Start(s); return nil })
 		},
 	}
-	for _, place := range []string{"Start", "Await", "Suspend", "Resume", "body", "clean-up", "Finally", "Finish", "OnDiscard"} {
+	for _, place := range []string{"Start", "Await", "body", "clean-up", "Finally", "OnDiscard", "Undo"} {
 		for faultName, fault := range faults {
 			for ownerName, owner := range owners {
 				t.Run(place+"/"+faultName+"/"+ownerName, func(t *testing.T) {
@@ -51,7 +51,7 @@ func TestNothingHangsOrIsSkippedWhenUserCodeDoesNotReturn(t *testing.T) {
 						assert.True(t, victim.Result().Unwound())
 						want := map[string]string{
 							"Start": "finally finish", "Await": "last first finally finish",
-							"Finally": "last first finally discard finish", "Finish": "last first finally finish discard",
+							"Finally": "last first finally discard finish", "Undo": "last first discard finally finish",
 							"clean-up": "last first discard finally finish", "OnDiscard": "last first discard finally finish",
 						}[place]
 						assert.Equal(t, cmp.Or(want, "last first finally finish"), ran.String())
@@ -76,10 +76,7 @@ func faultyTask(ctx context.Context, place string, fault func(), ran *testkit.Jo
 		}
 	}})
 	ctx = promise.WithHooks(ctx, promise.Hooks{
-		Start:   func(ctx context.Context, t promise.Info) context.Context { at("Start", t.Name); return ctx },
-		Suspend: func(_ context.Context, t promise.Info, _ promise.Op) { at("Suspend", t.Name) },
-		Resume:  func(_ context.Context, t promise.Info) { at("Resume", t.Name) },
-		Finish:  func(_ context.Context, t promise.Info, _ error) { at("Finish", t.Name) },
+		Start: func(ctx context.Context, t promise.Info) context.Context { at("Start", t.Name); return ctx },
 		Await: func(ctx context.Context, t promise.Info, _ promise.Op) (context.Context, error) {
 			at("Await", t.Name)
 			return ctx, nil
@@ -88,12 +85,13 @@ func faultyTask(ctx context.Context, place string, fault func(), ran *testkit.Jo
 	return task.New("victim", func(ctx context.Context) (int, error) {
 		task.Defer(ctx, 0, func(context.Context) error { ran.Add("first"); return nil })
 		task.Defer(ctx, 0, func(context.Context) error {
-			if at("clean-up", "victim"); place == "OnDiscard" {
+			if at("clean-up", "victim"); place == "OnDiscard" || place == "Undo" {
 				return errBoom
 			}
 			return nil
 		})
 		task.Defer(ctx, 0, func(context.Context) error { ran.Add("last"); return nil })
+		task.Undo(ctx, 0, func(context.Context) error { at("Undo", "victim"); return nil })
 		at("body", "victim")
 		return 1, task.Sleep(ctx, time.Second)
 	}).
@@ -103,31 +101,54 @@ func faultyTask(ctx context.Context, place string, fault func(), ran *testkit.Jo
 		OnDiscard(func(int) { ran.Add("discard") }), ctx
 }
 
-func TestAHookThatUnwindsTheOwnerLeavesNoTaskUnsettledOrRunning(t *testing.T) {
-	testkit.Logs(t)
-	for _, place := range []string{"Await", "Suspend", "Resume"} {
-		t.Run(place, func(t *testing.T) {
+func TestAnAwaitHookThatUnwindsTheOwnerLeavesNoTaskUnsettled(t *testing.T) {
+	testkit.OnEachExecutor(t, func(t *testing.T, ctx context.Context, e executor.Executor) {
+		var ran testkit.Journal
+		child := task.NewVoid("child", safepoint.Check).Finally(func(trycontainer.Try[struct{}]) { ran.Add("finally") })
+		ctx = promise.WithHooks(ctx, promise.Hooks{Await: func(ctx context.Context, t promise.Info, _ promise.Op) (context.Context, error) {
+			if t.Name == "owner" {
+				panic("boom")
+			}
+			return ctx, nil
+		}})
+		result := task.NewVoid("owner", func(ctx context.Context) error { return task.Join(ctx, child) }).On(e).AwaitTry(ctx)
+		assert.Equal(t, "boom", testkit.PanicValue(result))
+		assert.Equal(t, "finally", ran.String())
+		assert.ErrorIs(t, child.Result().Err(), task.ErrNotStarted)
+	})
+}
+
+func TestAPanicInAHookThatOnlyWatchesIsLoggedAndChangesNothing(t *testing.T) {
+	type (
+		info = promise.Info
+		ctxt = context.Context
+	)
+	closesBadly := func(ctxt, info) func() { return func() { panic("boom") } }
+	for name, hooks := range map[string]promise.Hooks{
+		"Suspend":  {Suspend: func(ctxt, info, promise.Op) { panic("boom") }},
+		"Resume":   {Resume: func(ctxt, info) { panic("boom") }},
+		"Finish":   {Finish: func(ctxt, info, error) { panic("boom") }},
+		"Queue":    {Queue: func(ctxt, info) { panic("boom") }},
+		"Skip":     {Skip: func(ctxt, info, error) { panic("boom") }},
+		"Branch":   {Branch: func(ctxt, info) func() { panic("boom") }},
+		"ended":    {Branch: closesBadly},
+		"Keep":     {Keep: func(ctxt, info) func() { panic("boom") }},
+		"released": {Keep: closesBadly},
+		"Schedule": {Schedule: func(ctxt, info, promise.Op) func() { panic("boom") }},
+	} {
+		t.Run(name, func(t *testing.T) {
 			testkit.OnEachExecutor(t, func(t *testing.T, ctx context.Context, e executor.Executor) {
-				var ran testkit.Journal
-				child := task.NewVoid("child", func(context.Context) error { time.Sleep(time.Second); return nil }).
-					Finally(func(trycontainer.Try[struct{}]) { ran.Add("finally") }).On(executor.NewSerial("elsewhere"))
-				fail := func(here string, t promise.Info) {
-					if here == place && t.Name == "owner" {
-						panic("boom")
-					}
-				}
-				ctx = promise.WithHooks(ctx, promise.Hooks{
-					Await: func(ctx context.Context, t promise.Info, _ promise.Op) (context.Context, error) {
-						fail("Await", t)
-						return ctx, nil
-					},
-					Suspend: func(_ context.Context, t promise.Info, _ promise.Op) { fail("Suspend", t) },
-					Resume:  func(_ context.Context, t promise.Info) { fail("Resume", t) },
-				})
-				result := task.NewVoid("owner", func(ctx context.Context) error { return task.Join(ctx, child) }).On(e).AwaitTry(ctx)
-				assert.Equal(t, "boom", testkit.PanicValue(result))
-				assert.Equal(t, "finally", ran.String())
-				assert.Error(t, child.Result().Err())
+				logs := testkit.Logs(t)
+				values, err := task.New("all", func(ctx context.Context) ([]int, error) {
+					return task.Map(ctx, "items", 2, []int{1, 2, 3}, func(ctx context.Context, i int) (int, error) {
+						defer task.Keep(ctx)()
+						slow := func(ctx context.Context) (int, error) { return i, task.Sleep(ctx, time.Second) }
+						return task.Hedge(ctx, time.Hour, task.New("first", slow).On(executor.NewSerial("own")), task.New("skipped", slow))
+					})
+				}).On(e).Await(promise.WithHooks(ctx, hooks))
+				require.NoError(t, err)
+				assert.Equal(t, []int{1, 2, 3}, values)
+				assert.Contains(t, logs.String(), "boom")
 			})
 		})
 	}

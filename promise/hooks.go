@@ -3,12 +3,16 @@ package promise
 import (
 	"context"
 	"slices"
+
+	"github.com/cotask/cotask/internal/sched"
 )
 
-// Hooks observe tasks. Any field may be nil. They are called on the task's own
-// goroutine unless they say otherwise, so concurrently for different tasks, and a
-// panic in one is a panic in the task. A returned context must derive from the
-// one given.
+// Hooks observe tasks, and never change how they are run. Any field may be nil. They are
+// called on the task's own goroutine unless they say otherwise, so concurrently for
+// different tasks. A returned context must derive from the one given.
+//
+// A panic in Start or Await is a panic in the task. One in any other hook is logged.
+// Those must not call runtime.Goexit.
 //
 // Outside any task, Await, Suspend and Resume get an Info with only Executor set.
 type Hooks struct {
@@ -34,8 +38,7 @@ type Hooks struct {
 
 	// Queue is called when a task may have to wait for an executor or a scope's limit.
 	// For one that is Unstarted, that is on its owner's goroutine, and Start or Skip
-	// follows. For one that has been woken, Resume follows. It must return, and a panic in
-	// it is logged.
+	// follows. For one that has been woken, Resume follows.
 	Queue func(ctx context.Context, t Info)
 
 	// Skip is called in place of Start and Finish for a task that never begins.
@@ -43,7 +46,7 @@ type Hooks struct {
 
 	// Branch is called on a goroutine that sets out to do part of a task's work: items of
 	// a Map, a stream's calls, or a body that may be abandoned. The returned function,
-	// unless it is nil, is called there when that is done. As for Queue, both must return.
+	// unless it is nil, is called there when that is done.
 	Branch func(ctx context.Context, t Info) (ended func())
 
 	// Keep is called by task.Keep. The returned function, unless it is nil, is called
@@ -53,75 +56,50 @@ type Hooks struct {
 	// Schedule is for test schedulers. It is called wherever the library is about to let
 	// some code run concurrently: a new task or item, a callback of its own, or the caller
 	// after a wait. That code calls proceed, perhaps more than once, before it does anything
-	// that another task could notice. Locks may be held, so Schedule must not block or panic.
+	// that another task could notice. Locks may be held, so Schedule must not block.
 	//
-	// Under this hook, nothing else in the library is left to chance: an owner does not
-	// run its combinator's tasks itself, and Retry has no jitter. Only the newest
+	// Under this hook nothing is left to chance, so Retry has no jitter. Only the newest
 	// Schedule hook in a context is called.
 	Schedule func(ctx context.Context, t Info, op Op) (proceed func())
 }
 
 // An Op names a kind of wait.
-type Op string
+type Op = sched.Op
 
 // The waits of packages promise, safepoint and task. Other packages add their own.
 const (
-	OpAwait    Op = "await"    // Task.Await
-	OpAwaiter  Op = "awaiter"  // promise.Await
-	OpPromise  Op = "promise"  // Promise.Await
-	OpFuture   Op = "future"   // Future.Await
-	OpCheck    Op = "check"    // safepoint.Check and Reader
-	OpYield    Op = "yield"    // safepoint.Yield
-	OpTurn     Op = "turn"     // a hop that has to queue; not a safe point
-	OpJoin     Op = "join"     // Join, All, AllTry, and the end of a Map
-	OpRace     Op = "race"     // Race, Any, Quorum and Hedge
-	OpItem     Op = "item"     // an item of a Map that waited for the limit
-	OpScope    Op = "scope"    // Scoped and Scope.Wait
-	OpSubmit   Op = "submit"   // Scope.Submit
-	OpSleep    Op = "sleep"    // Sleep, and Retry's delay
-	OpRecv     Op = "recv"     // Recv
-	OpSend     Op = "send"     // Send
-	OpBlocking Op = "blocking" // Blocking
+	OpAwait    Op = "await"       // Task.Await
+	OpAwaiter  Op = "awaiter"     // promise.Await
+	OpPromise  Op = "promise"     // Promise.Await
+	OpFuture   Op = "future"      // Future.Await
+	OpCheck    Op = "check"       // safepoint.Check and Reader
+	OpYield    Op = sched.OpYield // safepoint.Yield
+	OpTurn     Op = sched.OpTurn  // a hop that has to queue; not a safe point
+	OpJoin     Op = "join"        // Join, All, AllTry, and the end of a Map
+	OpRace     Op = "race"        // Race, Any, Quorum and Hedge
+	OpItem     Op = "item"        // an item of a Map that waited for the limit
+	OpScope    Op = "scope"       // Scoped and Scope.Wait
+	OpSubmit   Op = "submit"      // Scope.Submit
+	OpPlace    Op = "place"       // a scope's member that has lent its place; not a safe point
+	OpSleep    Op = "sleep"       // Sleep, and Retry's delay
+	OpRecv     Op = "recv"        // Recv
+	OpSend     Op = "send"        // Send
+	OpBlocking Op = "blocking"    // Blocking
 
-	OpStart    Op = "start"    // for Schedule alone: a task or item is about to begin, or be withdrawn
-	OpCallback Op = "callback" // for Schedule alone: the library acts on a cancellation or a timer
+	// These are for Schedule alone.
+	OpStart    Op = sched.OpStart    // a new goroutine is about to begin a task, or withdraw it
+	OpSpare    Op = sched.OpSpare    // a new goroutine is about to look for a combinator's task or item
+	OpBegin    Op = sched.OpBegin    // the calling goroutine is about to begin a combinator's task or item
+	OpCallback Op = sched.OpCallback // the library acts on a cancellation or a timer
 )
-
-// A hookSet is what a context carries of hooks and tracing. It is immutable.
-type hookSet struct {
-	list    []Hooks // oldest first
-	await   bool    // some hook has Await
-	parking bool    // some hook has Suspend, Resume, Queue, Branch or Schedule
-
-	schedule func(context.Context, Info, Op) func()
-
-	tracer     *Tracer
-	setsTracer bool // to tracer, which is nil for none
-}
 
 // WithHooks returns a context under which h is called, after the hooks already
 // in ctx. Tasks below it inherit them.
 func WithHooks(ctx context.Context, h Hooks) context.Context {
-	parking := h.Suspend != nil || h.Resume != nil || h.Schedule != nil || h.Queue != nil || h.Branch != nil
-	return changeHooks(ctx, func(set *hookSet) {
+	return sched.Observe(ctx, func(o *sched.Observers) {
+		hooks, _ := o.Hooks.(hookList)
 		replaced := func(old Hooks) bool { return h.Name != "" && old.Name == h.Name }
-		set.list = append(slices.DeleteFunc(slices.Clone(set.list), replaced), h)
-		set.await = set.await || h.Await != nil
-		set.parking = set.parking || parking
-		if h.Schedule != nil {
-			set.schedule = h.Schedule
-		}
+		o.Hooks = append(slices.DeleteFunc(slices.Clone(hooks), replaced), h)
+		o.Awaits, o.Schedules = o.Awaits || h.Await != nil, o.Schedules || h.Schedule != nil
 	})
-}
-
-func changeHooks(ctx context.Context, change func(*hookSet)) context.Context {
-	site := Locate(ctx)
-	v, set := new(view), new(hookSet)
-	v.mirror(&site)
-	if v.hooks != nil {
-		*set = *v.hooks
-	}
-	change(set)
-	v.hooks = set
-	return v
 }

@@ -4,14 +4,16 @@ import (
 	"context"
 	"io"
 
-	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/promise"
 )
 
 // Check returns an error if the task should stop: ctx is cancelled, or a hook
 // refuses. The error matches both ctx.Err() and the cause. Check keeps the
 // executor's turn and does not allocate.
-func Check(ctx context.Context) error { return promise.SafePoint(ctx, promise.OpCheck) }
+func Check(ctx context.Context) error {
+	_, err := promise.AwaitTransform(ctx, promise.OpCheck)
+	return err
+}
 
 // Yield sends the task to the back of its executor's queue. On the default
 // executor it is runtime.Gosched.
@@ -19,12 +21,12 @@ func Check(ctx context.Context) error { return promise.SafePoint(ctx, promise.Op
 // Cancellation: a task that is cancelled before or during the wait goes on
 // ahead of the queue, and gets the error.
 func Yield(ctx context.Context) error {
-	site, err := promise.AwaitTransform(ctx, promise.OpYield)
+	at, err := promise.AwaitTransform(ctx, promise.OpYield)
 	if err != nil {
 		return err
 	}
-	site.Yield()
-	return cancel.Err(site.Context())
+	at.Yield()
+	return at.Err()
 }
 
 // Reader returns a reader that calls Check before each Read of r.

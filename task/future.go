@@ -4,29 +4,26 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
 )
 
 // A Future is a task that has been started. Any number of goroutines may wait
-// for it, and dropping it neither cancels the task nor discards its value.
+// for it, and dropping it does not cancel the task. If nobody has read its value by the
+// time that a Scoped fails, the value is discarded.
 type Future[T any] struct {
 	task    *Task[T]
 	member  *member // nil if detached
-	stopper stopper
+	stopper *stopper
 }
 
-// An origin is where a task begins, when that is not simply its scope.
-type origin struct {
-	site   promise.Site
-	tracer *promise.Tracer
-}
-
-// A stopper is the cancellation of one started task.
+// A stopper is the cancellation of one started task. The task's context points into it,
+// so it holds no result.
 type stopper struct {
-	origin  // inside region
-	region  promise.Region
-	lobby   promise.Lobby
+	region  sched.Region
+	site    sched.Site  // inside region
 	stopped atomic.Bool // by Future.Cancel
 }
 
@@ -38,9 +35,10 @@ func (t *Task[T]) Start(s *Scope) *Future[T] {
 	if s == nil {
 		panicNil("Start", t.name(), "scope")
 	}
-	f := &Future[T]{task: t, member: &member{task: &t.promise}}
-	s.adopt("Start", f.member, &f.stopper)
-	return f
+	m := &member{stopper: new(stopper)}
+	m.Task = t.promise.Runnable()
+	s.adopt("Start", m)
+	return &Future[T]{task: t, member: m, stopper: m.stopper}
 }
 
 // Await waits for the task and returns its result. A panic is raised again as a
@@ -52,26 +50,28 @@ func (f *Future[T]) Await(ctx context.Context) (T, error) { return f.AwaitTry(ct
 
 // AwaitTry is Await with the result, a panic or the cancellation in a Try.
 func (f *Future[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
-	if frame := f.task.promise.Frame(); !frame.Settled() {
-		if err := f.wait(ctx); err != nil && !frame.Settled() {
-			var zero T
-			return trycontainer.Of(zero, err)
+	if frame := f.task.core().Frame(); !frame.Settled() {
+		if err := f.wait(ctx, frame); err != nil && !frame.Settled() {
+			return trycontainer.Of(*new(T), err)
 		}
 	}
-	return f.task.promise.Ended()
+	if t := f.task.promise.Engine(); t.Outcome().Err() != nil || t.Deliver() {
+		return t.Ended()
+	}
+	return f.Result() // the scope has discarded it
 }
 
-func (f *Future[T]) wait(ctx context.Context) error {
-	site, err := promise.AwaitTransform(ctx, promise.OpFuture)
+func (f *Future[T]) wait(ctx context.Context, frame *sched.Frame) error {
+	at, err := promise.AwaitTransform(ctx, promise.OpFuture)
 	if err != nil {
 		return err
 	}
 	if f.member != nil {
-		if waited, err := f.member.scope.awaitMember(&site, f.member); waited {
-			return err
+		if holder := at.Holder(); holder != nil {
+			defer f.member.scope.stallOn(f.member, holder).end(at.Site)
 		}
 	}
-	return f.task.promise.Frame().Wait(&site, promise.OpFuture)
+	return frame.Ended().Wait(at.Site, promise.OpFuture, frame)
 }
 
 // Result returns the result without waiting. It is empty until the task has ended.
@@ -79,15 +79,15 @@ func (f *Future[T]) Result() trycontainer.Try[T] { return f.task.Result() }
 
 // Done returns a channel that is closed once the task has ended. Receiving from
 // it keeps the executor's turn and a member's place; Await gives them up.
-func (f *Future[T]) Done() <-chan struct{} { return f.task.promise.Done() }
+func (f *Future[T]) Done() <-chan struct{} { return f.task.core().Frame().Ended().Done() }
 
 // Cancel cancels the task, and does not wait for it. It is an orderly stop: if
 // the task returns the cancellation, it does not fail its scope and is not
 // logged. A nil cause means context.Canceled.
 func (f *Future[T]) Cancel(cause error) {
 	f.stopper.stopped.Store(true)
-	f.stopper.region.Signal().Cancel(cause)
-	if f.member != nil {
-		f.member.scope.withdraw(f.member)
+	f.stopper.region.Cancel(lazyctx.Because(cause))
+	if f.member != nil && f.member.place != nil {
+		f.member.place.withdraw()
 	}
 }

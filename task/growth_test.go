@@ -85,7 +85,7 @@ func TestTenTimesTheSizeIsAboutTenTimesTheWork(t *testing.T) {
 				task.Defer(ctx, 0, func(context.Context) error { return failure(n + i) })
 				return 0, failure(i)
 			})
-			assert.ErrorIs(t, tries[0].Err(), failure(2*n-1))
+			assert.ErrorIs(t, tries[n-1].Err(), failure(2*n-1))
 		}},
 		"Keep, Timeout and Join at each level under a token": {2000, func(t *testing.T, ctx context.Context, n int, _ func(int) error) {
 			var nest func(depth int) voidTask
@@ -99,6 +99,29 @@ func TestTenTimesTheSizeIsAboutTenTimesTheWork(t *testing.T) {
 				})
 			}
 			assert.NoError(t, errOf(nest(1).CancelOn(cancel.FromContext(ctx)).Await(ctx)))
+		}},
+		"WithValue and Join at each level": {2500, func(t *testing.T, ctx context.Context, n int, _ func(int) error) {
+			assert.NoError(t, nested(ctx, n, func(ctx context.Context, below voidTask) error { return task.Join(context.WithValue(ctx, t, 1), below) }))
+		}},
+		"a brief Keep and a Timeout at each level": {1000, func(t *testing.T, ctx context.Context, n int, _ func(int) error) {
+			assert.NoError(t, nested(ctx, n, func(ctx context.Context, below voidTask) error {
+				task.Keep(ctx)()
+				return errOf(below.Timeout(time.Hour).Await(ctx))
+			}))
+		}},
+		"CancelOn a context at each level": {3000, func(t *testing.T, ctx context.Context, n int, _ func(int) error) {
+			token := cancel.FromContext(ctx)
+			assert.NoError(t, nested(ctx, n, func(ctx context.Context, below voidTask) error { return errOf(below.CancelOn(token).Await(ctx)) }))
+		}},
+		"each level fails before those below": {1000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
+			depth := 0
+			assert.Len(t, multierr.Errors(nested(ctx, n, func(ctx context.Context, below voidTask) error {
+				depth++
+				return task.Join(ctx, stubborn(0, 0, failure(depth)), task.NewVoid("rest", func(ctx context.Context) error {
+					<-ctx.Done()
+					return errOf(below.Await(context.WithoutCancel(ctx)))
+				}))
+			})), n)
 		}},
 		"a brief Keep at each level": {5000, func(t *testing.T, ctx context.Context, n int, _ func(int) error) {
 			var nest func(depth int) voidTask
@@ -201,4 +224,18 @@ func TestAJobThatReschedulesItselfStaysFlat(t *testing.T) {
 			})
 		}
 	}
+}
+
+// nested awaits n levels of tasks, each of which is given the next.
+func nested(ctx context.Context, n int, level func(ctx context.Context, below voidTask) error) error {
+	var at func(depth int) voidTask
+	at = func(depth int) voidTask {
+		return task.NewVoid("level", func(ctx context.Context) error {
+			if depth == n {
+				return nil
+			}
+			return level(ctx, at(depth+1))
+		})
+	}
+	return errOf(at(0).Await(ctx))
 }

@@ -3,24 +3,21 @@ package task
 import (
 	"context"
 
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
 )
 
 // Joinable is a *Task of any type.
 type Joinable interface {
-	runnable() promise.Runnable
+	runnable() sched.Runnable
 }
 
-// Runnable returns the promise under t, for an owner that decides only later whether
-// its value is delivered. It is low-level.
-func Runnable(t Joinable) promise.Runnable { return t.runnable() }
-
-func (t *Task[T]) runnable() promise.Runnable {
+func (t *Task[T]) runnable() sched.Runnable {
 	if t == nil {
 		return nil
 	}
-	return &t.promise
+	return t.promise.Runnable()
 }
 
 // Join runs tasks of any types concurrently, and returns when all have ended.
@@ -38,8 +35,7 @@ func Join(ctx context.Context, tasks ...Joinable) error {
 	if len(tasks) == 0 {
 		return nil
 	}
-	g := &mixedGroup{list: tasks}
-	if err := g.init(g, len(tasks), failFast{}).await(ctx, "Join", promise.OpJoin); err != nil {
+	if err := newParty(tasks, failFast).await(ctx, "Join", promise.OpJoin); err != nil {
 		return err
 	}
 	for _, t := range tasks {
@@ -52,13 +48,13 @@ func Join(ctx context.Context, tasks ...Joinable) error {
 // or nil with an error.
 func All[T any](ctx context.Context, tasks ...*Task[T]) ([]T, error) {
 	if len(tasks) > 0 {
-		if err := newGroup(tasks, failFast{}).await(ctx, "All", promise.OpJoin); err != nil {
+		if err := newParty(tasks, failFast).await(ctx, "All", promise.OpJoin); err != nil {
 			return nil, err
 		}
 	}
 	values := make([]T, len(tasks))
 	for i, t := range tasks {
-		values[i], _ = t.promise.Take()
+		values[i], _ = t.take().Get()
 	}
 	return values, nil
 }
@@ -70,11 +66,11 @@ func All[T any](ctx context.Context, tasks ...*Task[T]) ([]T, error) {
 // stopped.
 func AllTry[T any](ctx context.Context, tasks ...*Task[T]) []trycontainer.Try[T] {
 	if len(tasks) > 0 {
-		_ = newGroup(tasks, keepGoing{}).await(ctx, "AllTry", promise.OpJoin) // this policy never fails
+		_ = newParty(tasks, keepGoing).await(ctx, "AllTry", promise.OpJoin) // this policy never fails
 	}
 	results := make([]trycontainer.Try[T], len(tasks))
 	for i, t := range tasks {
-		results[i] = t.promise.TakeTry()
+		results[i] = t.take()
 	}
 	return results
 }

@@ -1,10 +1,14 @@
 package task_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"runtime"
+	"sync"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -12,6 +16,7 @@ import (
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/tasksync"
 )
 
 // A keeper is a body that keeps its context.
@@ -133,4 +138,75 @@ func TestReleasedKeepsLeaveNothingInALongLivedTask(t *testing.T) {
 		}
 		assert.Less(t, testkit.LiveHeap()-before, int64(200_000))
 	})
+}
+
+func TestWithoutCancelStopsTheReleaseOfAKeep(t *testing.T) {
+	for name, derive := range derivers {
+		t.Run(name, func(t *testing.T) {
+			testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+				var k keeper
+				var around context.Context
+				err := derive(ctx, func(ctx context.Context) error {
+					around = ctx
+					background, stop := context.WithTimeout(context.WithoutCancel(ctx), time.Hour)
+					t.Cleanup(stop)
+					return cmp.Or(derive(background, k.body), errBoom)
+				})
+				require.ErrorIs(t, err, errBoom)
+				assert.Error(t, around.Err())
+				assert.NoError(t, k.ctx.Err())
+				k.release()
+				assert.Error(t, k.ctx.Err())
+			})
+		})
+	}
+}
+
+func TestAContextThatIsKeptHoldsNoResult(t *testing.T) {
+	type (
+		result = *[1 << 10]byte
+		body   = func(context.Context) (result, error)
+	)
+	var flight tasksync.Flight[int, result]
+	for name, own := range map[string]func(context.Context, body){
+		"Await":   func(ctx context.Context, fn body) { _, _ = task.New("t", fn).Timeout(time.Hour).Await(ctx) },
+		"Abandon": func(ctx context.Context, fn body) { _, _ = task.New("t", fn).Abandon().Await(ctx) },
+		"All":     func(ctx context.Context, fn body) { _, _ = task.All(ctx, task.New("t", fn), task.New("t", fn)) },
+		"Race":    func(ctx context.Context, fn body) { _, _ = task.Race(ctx, task.New("t", fn), task.New("t", fn)) },
+		"Detach":  func(ctx context.Context, fn body) { _, _ = task.New("t", fn).Detach(ctx).Await(ctx) },
+		"Flight":  func(ctx context.Context, fn body) { _, _ = flight.Do(ctx, "t", 0, fn) },
+		"Map": func(ctx context.Context, fn body) {
+			_, _ = task.Map(ctx, "m", 1, upTo(2), func(ctx context.Context, _ int) (result, error) { return fn(ctx) })
+		},
+		"Start": func(ctx context.Context, fn body) {
+			_ = task.Scoped(ctx, func(_ context.Context, s *task.Scope) error {
+				task.New("t", fn).OnDiscard(func(result) {}).Start(s)
+				task.New("t", fn).Start(s)
+				return nil
+			}, task.Limit(1))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			everywhere(t, func(t *testing.T, ctx context.Context) {
+				var mu sync.Mutex
+				var contexts []context.Context
+				var results []weak.Pointer[[1 << 10]byte]
+				own(ctx, func(ctx context.Context) (result, error) {
+					r := new([1 << 10]byte)
+					return r, errOf(task.NewVoid("child", func(ctx context.Context) error {
+						mu.Lock()
+						defer mu.Unlock()
+						contexts, results = append(contexts, ctx), append(results, weak.Make(r))
+						return nil
+					}).Await(context.WithoutCancel(ctx)))
+				})
+				require.NoError(t, task.Sleep(ctx, time.Second))
+				runtime.GC()
+				for _, r := range results {
+					assert.Nil(t, r.Value())
+				}
+				assert.NotEmpty(t, contexts)
+			})
+		})
+	}
 }

@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -16,65 +18,62 @@ import (
 const NoLimit = -1
 
 // Map calls fn on each element of in, at most limit at a time, and returns the
-// results in input order, or nil with an error. Failures and cancellation are as
-// for Join, and after either no waiting item begins. The values of the items that
-// succeeded are then dropped: use MapTry if they need releasing.
+// results in input order. Failures and cancellation are as for Join, and after
+// either no waiting item begins.
 //
-// The Map is one task, with the given name; its items are plain calls, and cost
-// no allocation. Map panics if limit is 0 and in is not empty.
+// With an error, Map runs the Undo functions of the items that succeeded. It returns the
+// values of those that have none in their slots, and zero values in the rest.
+//
+// The Map is one task, with the given name. An item has no span, but its clean-ups and
+// Keeps are its own, and it has ended before another takes its place.
+// Map panics if limit is 0 and in is not empty.
 func Map[A, B any](ctx context.Context, name string, limit int, in []A, fn func(context.Context, A) (B, error)) ([]B, error) {
-	m := newMapping("Map", name, limit, in, fn, failFast{})
-	m.values = make([]B, len(in))
-	values := m.values
-	if len(in) > 0 {
-		if _, err := m.newTask().Await(ctx); err != nil {
-			return nil, err
-		}
+	values := make([]B, len(in))
+	m := newMapping("Map", name, limit, in, fn, failFast)
+	if m.values = values; len(in) == 0 {
+		return values, nil
 	}
-	return values, nil
+	_, err := m.newTask().Await(ctx)
+	return values, err
 }
 
 // MapTry is Map with a result for each item. A failure or a panic cancels nobody.
-// If a clean-up that an item added with Defer fails, that joins every item's error.
 //
 // Cancellation: the errors of the items that had yet to begin match ErrNotStarted.
 func MapTry[A, B any](ctx context.Context, name string, limit int, in []A, fn func(context.Context, A) (B, error)) []trycontainer.Try[B] {
-	m := newMapping("MapTry", name, limit, in, fn, keepGoing{})
-	m.tries = make([]trycontainer.Try[B], len(in))
-	tries := m.tries
-	if len(in) == 0 {
+	tries := make([]trycontainer.Try[B], len(in))
+	m := newMapping("MapTry", name, limit, in, fn, keepGoing)
+	if m.tries = tries; len(in) == 0 {
 		return tries
 	}
-	whole := m.newTask().AwaitTry(ctx)
-	if whole.Err() == nil {
-		return tries
-	}
-	cleanups := whole.Err()
-	if errlist.IsList(cleanups) {
-		cleanups = fmt.Errorf("clean-ups: %w", cleanups) // so that the items share the list
-	}
-	for i, try := range tries {
-		switch v, err := try.Get(); {
-		case !m.began:
-			tries[i] = trycontainer.WithValue(whole, v)
-		case !try.Unwound():
-			tries[i] = trycontainer.Of(v, errlist.Combine(err, cleanups))
+	if whole := m.newTask().AwaitTry(ctx); whole.Err() != nil && m.Above() == nil { // the body never began
+		for i := range tries {
+			tries[i] = trycontainer.WithValue(whole, *new(B))
 		}
 	}
 	return tries
 }
 
-// A mapping is a fanout whose pieces are calls of fn.
+// A mapping is a group whose pieces are calls of fn.
 type mapping[A, B any] struct {
-	fanout
-	task   string
+	sched.Group
+	policy policy
+	name   string
+	window int
 	in     []A
 	fn     func(context.Context, A) (B, error)
 	values []B                   // for Map
 	tries  []trycontainer.Try[B] // for MapTry
-	began  bool
+
+	mu       sync.Mutex
+	undoable []endedItem // those that have succeeded, and left an Undo
 
 	failed, canceled atomic.Int64 // for the span
+}
+
+type endedItem struct {
+	i     int
+	frame *sched.Frame
 }
 
 func newMapping[A, B any](call, name string, limit int, in []A, fn func(context.Context, A) (B, error), p policy) *mapping[A, B] {
@@ -84,8 +83,7 @@ func newMapping[A, B any](call, name string, limit int, in []A, fn func(context.
 	if limit == 0 && len(in) > 0 {
 		panic(fmt.Sprintf("task: %s for %q with limit 0; for none, use task.NoLimit", call, name))
 	}
-	m := &mapping[A, B]{task: name, in: in, fn: fn}
-	m.work, m.policy, m.n, m.window = m, p, len(in), len(in)
+	m := &mapping[A, B]{policy: p, name: name, window: len(in), in: in, fn: fn}
 	if limit > 0 {
 		m.window = min(limit, len(in))
 	}
@@ -93,93 +91,112 @@ func newMapping[A, B any](call, name string, limit int, in []A, fn func(context.
 }
 
 func (m *mapping[A, B]) newTask() *Task[struct{}] {
-	t := NewVoid(m.task, m.body)
-	t.promise.Frame().SetBody(reflect.ValueOf(m.fn).Pointer())
+	t := NewVoid(m.name, m.body)
+	t.promise.Engine().SetCode(reflect.ValueOf(m.fn).Pointer())
 	return t
 }
 
 func (m *mapping[A, B]) body(ctx context.Context) error {
-	m.began = true
-	m.open(promise.Locate(ctx))
-
-	// As the first clean-up this runs last, so the items' own get a live context.
-	m.outer.Frame().AtExit(m.close)
-	m.execute(promise.OpJoin, false)
-
-	failures := m.failures.Load()
-	if failures == nil {
+	m.Open(sched.Locate(ctx), false)
+	succeeded := false
+	defer func() { m.close(ctx, succeeded) }()
+	m.Plan(sched.Plan{Work: m, Pieces: len(m.in), Window: m.window, OwnerRuns: m.policy.ownerRuns()})
+	m.Run(promise.OpJoin)
+	if succeeded = m.policy.excuses(&m.Group); succeeded {
 		return nil
 	}
-	if m.tries != nil {
-		failures.Forget()
-		return nil
-	}
-	_, err := m.failure().Raise()
+	_, err := m.Failure().Raise()
 	return err
 }
 
-func (m *mapping[A, B]) close() error {
-	if span := m.outer.Span(); span != nil {
-		span.Items(m.n, int(m.failed.Load()), int(m.canceled.Load()))
+func (m *mapping[A, B]) close(ctx context.Context, succeeded bool) {
+	if span := m.Outer.Span(); span.Exists() {
+		span.Items(len(m.in), int(m.failed.Load()), int(m.canceled.Load()))
 	}
-	if failures := m.failures.Load(); failures != nil {
-		failures.Log(m.outer.Context()) // any are left only if body did not return
+	items, values := m.undoable, m.values
+	m.in, m.fn, m.values, m.tries, m.undoable = nil, nil, nil, nil, nil // a context that was kept points into m
+	m.Close()
+	if succeeded {
+		for _, item := range items {
+			item.frame.TakeUndos()
+		}
+		return
 	}
-	m.region.Close()
-	m.in, m.fn, m.values, m.tries = nil, nil, nil, nil // a context that was kept points into m
-	return nil
+	m.Failures().Log(ctx) // any are left only if body has not returned
+	slices.SortFunc(items, func(a, b endedItem) int { return a.i - b.i })
+	discardOnFailure(ctx, len(items), func(failures *sched.Failures, n int) {
+		values[items[n].i] = *new(B)
+		failures.Record(m.name, items[n].i+1, items[n].frame.Discard(), context.Background())
+	})
 }
 
-func (m *mapping[A, B]) name(i int) (string, int)    { return m.task, i + 1 }
-func (m *mapping[A, B]) frame(int) *promise.Frame    { return nil }
-func (m *mapping[A, B]) context(int) context.Context { return m.site.Context() }
-
-func (m *mapping[A, B]) runner() {
-	s := shift{fanout: &m.fanout}
-	defer s.end()
-	if ended := m.site.Branch(); ended != nil {
-		defer ended()
-	}
-	for s.next() {
-		s.finished(m.run(s.i))
-	}
+// Worker implements sched.Work.
+func (m *mapping[A, B]) Worker() sched.Worker {
+	w := &itemWorker[A, B]{m: m}
+	w.body = w.call
+	return w
 }
 
-func (m *mapping[A, B]) run(i int) promise.Outcome {
-	ctx := m.site.Context()
-	if i >= m.window {
-		if err := promise.SafePoint(ctx, promise.OpItem); err != nil {
-			return m.skip(i, err)
+// An itemWorker runs each of its items as an anonymous task. It reuses the promise, but not
+// the frame, which is the item's context.
+type itemWorker[A, B any] struct {
+	m      *mapping[A, B]
+	body   func(context.Context) error
+	frames sched.Slab
+	begun  int
+
+	promise promise.TaskPromise[struct{}]
+	i       int
+	value   B
+	made    bool // fn has returned value with a nil error
+}
+
+func (w *itemWorker[A, B]) Begin(i int) (sched.Runnable, *sched.Site) {
+	w.promise, w.i = promise.TaskPromise[struct{}]{}, i
+	w.promise.InitVoid(w.m.name, w.body)
+	w.begun++
+	t, frame := w.promise.Runnable(), w.frames.Next(w.begun)
+	frame.Anonymous = true
+	t.Core().Claim("Map", frame)
+	return t, &w.m.Inner
+}
+
+func (w *itemWorker[A, B]) call(ctx context.Context) (err error) {
+	if w.i >= w.m.window {
+		if _, err := promise.AwaitTransform(ctx, promise.OpItem); err != nil {
+			return sched.NotStarted(err)
 		}
 	}
-	v, err := m.fn(ctx, m.in[i])
-	if err == nil && m.tries == nil {
-		m.values[i] = v
-		return errorOutcome(nil)
+	w.value, err = w.m.fn(ctx, w.m.in[w.i])
+	w.made = err == nil
+	return err
+}
+
+func (w *itemWorker[A, B]) End(i int, t sched.Runnable) {
+	m, frame, o := w.m, t.Core().Frame(), t.Outcome()
+	value, made := w.value, w.made
+	if w.value, w.made = *new(B), false; o.Err() != nil && frame.Undone() {
+		value = w.value
 	}
-	return m.store(i, trycontainer.Of(v, err))
-}
-
-func (m *mapping[A, B]) unwound(i int, recovered any) promise.Outcome {
-	var zero B
-	return m.store(i, trycontainer.WithValue(m.site.Recovered(recovered), zero))
-}
-
-func (m *mapping[A, B]) skip(i int, why error) promise.Outcome {
-	var zero B
-	return m.store(i, trycontainer.Of(zero, promise.NotStarted(why)))
-}
-
-func (m *mapping[A, B]) store(i int, result trycontainer.Try[B]) promise.Outcome {
 	if m.tries != nil {
-		m.tries[i] = result
+		m.tries[i] = trycontainer.WithValue(o, value)
+	} else if made {
+		m.values[i] = value
 	}
-	switch err := result.Err(); {
-	case err == nil:
-	case cancel.Is(m.site.Context(), err):
+	if o.Err() != nil {
+		m.fail(i, o)
+	} else if frame.HasUndos() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.undoable = append(m.undoable, endedItem{i, frame})
+	}
+}
+
+func (m *mapping[A, B]) fail(i int, o sched.Outcome) {
+	if cancel.Is(m.Context(), o.Err()) {
 		m.canceled.Add(1)
-	default:
+	} else {
 		m.failed.Add(1)
 	}
-	return trycontainer.WithValue(result, struct{}{})
+	m.policy.failed(&m.Group, m.name, i+1, o)
 }

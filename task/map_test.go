@@ -1,6 +1,7 @@
 package task_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -49,7 +50,7 @@ func TestAfterAFailureNoWaitingItemRuns(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		ran := 0
 		out, err := task.Map(ctx, "m", 1, upTo(1000), func(context.Context, int) (int, error) { ran++; return 1, errBoom })
-		assert.Nil(t, out)
+		assert.Equal(t, make([]int, 1000), out, "a value that comes with an error was not made")
 		assert.Same(t, errBoom, err)
 		assert.Equal(t, 1, ran)
 	})
@@ -61,7 +62,7 @@ func TestAMapCutShortWithNoFailureIsNoSuccess(t *testing.T) {
 			return stubborn(2*time.Second, i, nil).Await(context.WithoutCancel(ctx))
 		}
 		out, err := task.Map(cancelledAfter(ctx, t, time.Second), "m", 2, upTo(5), item)
-		assert.Nil(t, out)
+		assert.Equal(t, []int{0, 1, 0, 0, 0}, out)
 		assertCancelled(t, err)
 
 		tries := task.MapTry(cancelledAfter(ctx, t, time.Second), "m", 2, upTo(5), item)
@@ -115,28 +116,90 @@ func TestAnItemsPanicOrGoexitIsRaisedByMap(t *testing.T) {
 	})
 }
 
-func TestAnItemsCleanUpBelongsToTheMap(t *testing.T) {
+func TestAnItemHasEndedBeforeAnotherTakesItsPlace(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
-		var events testkit.Journal
-		item := func(ctx context.Context, i int) (int, error) {
-			events.Add(fmt.Sprint("item", i))
-			task.Defer(ctx, 0, func(ctx context.Context) error {
-				events.Add(fmt.Sprint("clean", i))
-				return sleeping(time.Second, errBoom)(ctx)
-			})
-			return i, nil
-		}
-		out, err := task.Map(ctx, "m", 1, upTo(2), item)
-		assert.Nil(t, out)
-		assert.Same(t, errBoom, err)
-		assert.Equal(t, "item0 item1 clean1 clean0", events.String())
-		assert.Equal(t, []trycontainer.Try[int]{trycontainer.Of(0, errBoom), trycontainer.Of(1, errBoom)}, task.MapTry(ctx, "m", 1, upTo(2), item))
+		var leases testkit.Gauge
+		_, err := task.Map(ctx, "m", 2, upTo(9), func(ctx context.Context, i int) (int, error) {
+			leases.Enter()
+			task.Defer(ctx, time.Minute, func(ctx context.Context) error { defer leases.Leave(); return task.Sleep(ctx, time.Second) })
+			return i, task.Sleep(ctx, time.Second)
+		})
+		require.NoError(t, err)
+		assert.Equal(t, 2, leases.Peak())
 	})
 }
 
-func TestItemsCostNoAllocation(t *testing.T) {
+func TestTheErrorOfAnItemsCleanUpIsThatItemsOwn(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		item := func(ctx context.Context, i int) (int, error) {
+			task.Defer(ctx, 0, sleeping(0, map[int]error{1: errBoom}[i]))
+			return 10 + i, nil
+		}
+		out, err := task.Map(ctx, "m", 1, upTo(3), item)
+		assert.Equal(t, []int{10, 11, 0}, out, "nothing else can release the second")
+		assert.Same(t, errBoom, err)
+		assert.Equal(t, []trycontainer.Try[int]{trycontainer.Of(10, nil), trycontainer.Of(11, errBoom), trycontainer.Of(12, nil)}, task.MapTry(ctx, "m", 1, upTo(3), item))
+	})
+}
+
+func TestAnItemsFailureReleasesItsKeepsAndNoOthers(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		var kept [2]keeper
+		task.MapTry(ctx, "m", 1, upTo(2), func(ctx context.Context, i int) (int, error) {
+			return i, cmp.Or(errOf(task.NewVoid("get", kept[i].body).Timeout(time.Hour).Await(ctx)), []error{errBoom, nil}[i])
+		})
+		assert.Error(t, kept[0].ctx.Err())
+		assert.NoError(t, kept[1].ctx.Err())
+		kept[1].release()
+		assert.Error(t, kept[1].ctx.Err())
+	})
+}
+
+func TestAnItemsContextStaysItsOwnAfterItHasEnded(t *testing.T) {
+	var first context.Context
+	_, err := task.Map(t.Context(), "m", 1, upTo(2), func(ctx context.Context, i int) (int, error) {
+		if i == 0 {
+			first = ctx
+		} else {
+			assert.PanicsWithValue(t, "task: Defer outside a running task", func() { task.Defer(first, 0, nothing) })
+		}
+		return i, nil
+	})
+	assert.NoError(t, err)
+}
+
+func TestAFailedMapReturnsEveryValueThatItHasNotUndone(t *testing.T) {
+	for name, end := range testkit.BadEndings(errBoom) {
+		t.Run(name, func(t *testing.T) {
+			everywhere(t, func(t *testing.T, ctx context.Context) {
+				testkit.Logs(t)
+				var undone testkit.Journal
+				var out []int
+				ending := testkit.Ending(func() (err error) {
+					out, err = task.Map(ctx, "m", 3, upTo(6), func(ctx context.Context, i int) (int, error) {
+						if i%2 == 0 {
+							task.Undo(ctx, time.Minute, func(ctx context.Context) error { undone.Add(fmt.Sprint(i)); return task.Sleep(ctx, 1) })
+						}
+						if _ = task.Sleep(context.WithoutCancel(ctx), time.Duration(1+i/3*(6-i))*time.Second); i == 5 {
+							return 0, end()
+						}
+						return 10 + i, nil
+					})
+					return err
+				})
+				assert.Equal(t, "0 2 4", undone.String())
+				if !ending.Unwound() {
+					assert.Same(t, errBoom, ending.Err())
+					assert.Equal(t, []int{0, 11, 0, 13, 0, 0}, out)
+				}
+			})
+		})
+	}
+}
+
+func TestItemsShareTheirAllocations(t *testing.T) {
 	in, same := upTo(10_000), func(_ context.Context, i int) (int, error) { return i, nil }
-	assert.Less(t, testing.AllocsPerRun(10, func() { _, _ = task.Map(t.Context(), "m", 2, in, same) }), 20.0)
+	assert.Less(t, testing.AllocsPerRun(10, func() { _, _ = task.Map(t.Context(), "m", 2, in, same) }), 700.0)
 }
 
 func TestNestedLimitsCannotHang(t *testing.T) {

@@ -7,7 +7,9 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -17,8 +19,8 @@ import (
 // A task that is cancelled while it is queued for its first turn is withdrawn,
 // and its error matches ErrNotStarted.
 func (t *Task[T]) On(e executor.Executor) *Task[T] {
-	t.mustBeModifiable("On", e == nil, "executor")
-	t.promise.Bind(e)
+	t.mustBeModifiable("On", e == nil || e == (*executor.Queue)(nil), "executor")
+	t.core().Bind(e)
 	return t
 }
 
@@ -30,54 +32,59 @@ func (t *Task[T]) On(e executor.Executor) *Task[T] {
 // So On(e).Timeout(d) counts the time spent queued, and Timeout(d).On(e) does not.
 func (t *Task[T]) Timeout(d time.Duration) *Task[T] {
 	t.mustBeModifiable("Timeout", false, "")
-	t.promise.Wrap(func(ctx context.Context, inner promise.Inner[T]) trycontainer.Try[T] {
-		region := openRegion(ctx)
-		region.Signal().SetTimeout(d, &timeoutError{inner.Name(), d})
-		return runInside(region, inner, func(err error) error {
-			if why := region.Signal().Expired(); why != nil {
-				return cancel.TimedOut(why, err)
-			}
-			return promise.Explain(region.Context(), err)
-		})
-	})
+	m := &timeout{after: d}
+	t.core().Wrap(&m.Modifier, m)
 	return t
 }
 
-type timeoutError struct {
-	task  string
+type timeout struct {
+	sched.Modifier
 	after time.Duration
 }
 
-func (e *timeoutError) Error() string {
-	return fmt.Sprintf("task %q timed out after %v", e.task, e.after)
+func (m *timeout) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
+	site, r := sched.Locate(ctx), new(struct {
+		sched.Region
+		deadline lazyctx.Timeout
+	})
+	r.OpenTimed(&site, &r.deadline, inner.Task.Core().Name(), m.after)
+	defer r.Close()
+	o := inner.Run(r.Context())
+	if !returnedError(o) {
+		return o
+	}
+	if why := r.deadline.Fired(); why != nil {
+		return sched.Failed(cancelerr.TimedOut(why, o.Err()))
+	}
+	return sched.Failed(cancelerr.Explain(r.Context(), o.Err()))
 }
+
+// returnedError reports whether o is an error, and not a success, a panic or a Goexit.
+func returnedError(o sched.Outcome) bool { return o.Err() != nil && !o.Unwound() }
 
 // CancelOn cancels the task, with the modifiers to its left, when token fires as
 // well as when its owner's context does. A Retry to its right then gives up.
 func (t *Task[T]) CancelOn(token cancel.Token) *Task[T] {
 	t.mustBeModifiable("CancelOn", false, "")
-	t.promise.AddToken(token)
-	t.promise.Wrap(func(ctx context.Context, inner promise.Inner[T]) trycontainer.Try[T] {
-		region := openRegion(ctx)
-		region.Signal().AddTokens(token)
-		return runInside(region, inner, func(err error) error { return promise.Explain(region.Context(), err) })
-	})
+	m := &cancelOn{token: token}
+	t.core().Wrap(&m.Modifier, m)
 	return t
 }
 
-func openRegion(ctx context.Context) *promise.Region {
-	site, region := promise.Locate(ctx), new(promise.Region)
-	region.Open(&site)
-	return region
+type cancelOn struct {
+	sched.Modifier
+	token cancel.Token
 }
 
-func runInside[T any](region *promise.Region, inner promise.Inner[T], explain func(error) error) trycontainer.Try[T] {
-	defer region.Close()
-	result := inner.Run(region.Context())
-	if v, err := result.Get(); err != nil && !result.Unwound() {
-		return trycontainer.Of(v, explain(err))
+func (m *cancelOn) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
+	site, r := sched.Locate(ctx), new(sched.Region)
+	r.Open(&site, lazyctx.Token(m.token).Context())
+	defer r.Close()
+	o := inner.Run(r.Context())
+	if !returnedError(o) {
+		return o
 	}
-	return result
+	return sched.Failed(cancelerr.Explain(r.Context(), o.Err()))
 }
 
 // OnDiscard calls fn with a value that the body returned with a nil error but
@@ -85,7 +92,7 @@ func runInside[T any](region *promise.Region, inner promise.Inner[T], explain fu
 // failed. The call comes before the owner returns. Use it to close or roll back.
 func (t *Task[T]) OnDiscard(fn func(T)) *Task[T] {
 	t.mustBeModifiable("OnDiscard", fn == nil, "function")
-	t.promise.OnDiscard(fn)
+	t.promise.Engine().OnDiscard(fn)
 	return t
 }
 
@@ -94,12 +101,12 @@ func (t *Task[T]) OnDiscard(fn func(T)) *Task[T] {
 // be discarded. Several are called in the order given.
 func (t *Task[T]) Finally(fn func(trycontainer.Try[T])) *Task[T] {
 	t.mustBeModifiable("Finally", fn == nil, "function")
-	t.promise.Finally(fn)
+	t.promise.Engine().Finally(fn)
 	return t
 }
 
 func (t *Task[T]) mustBeModifiable(call string, argIsNil bool, arg string) {
-	if t.promise.Frame().Claimed() {
+	if t.core().Frame() != nil {
 		panic(fmt.Sprintf("task: %s on task %q, which already has an owner", call, t.name()))
 	}
 	if argIsNil {

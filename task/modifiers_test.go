@@ -245,3 +245,37 @@ func TestErrDiscardedIsInTheResultAndNotInWhatAnAwaiterGets(t *testing.T) {
 		return errOf(failingCleanUp().Start(s).Await(ctx))
 	}))
 }
+
+func TestADeadlineReachesStdChildrenAsADeadlineThroughEveryLayer(t *testing.T) {
+	sources := map[string]func(context.Context, voidTask) error{
+		"Timeout": func(ctx context.Context, t voidTask) error { return errOf(t.Timeout(time.Second).Await(ctx)) },
+		"the parent": func(ctx context.Context, t voidTask) error {
+			ctx, stop := context.WithTimeout(ctx, time.Second)
+			defer stop()
+			return errOf(t.Await(ctx))
+		},
+		"a token": func(ctx context.Context, t voidTask) error {
+			request, stop := context.WithTimeout(context.Background(), time.Second)
+			defer stop()
+			return errOf(t.CancelOn(cancel.FromContext(request)).Await(ctx))
+		},
+	}
+	for sourceName, source := range sources {
+		for name, derive := range derivers {
+			t.Run(sourceName+"/"+name, func(t *testing.T) {
+				testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+					err := source(ctx, task.NewVoid("t", func(ctx context.Context) error {
+						return derive(ctx, func(ctx context.Context) error {
+							child, stop := context.WithCancel(ctx)
+							defer stop()
+							<-child.Done()
+							assert.Equal(t, context.DeadlineExceeded, child.Err())
+							return child.Err()
+						})
+					}))
+					assert.ErrorIs(t, err, context.DeadlineExceeded)
+				})
+			})
+		}
+	}
+}

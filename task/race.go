@@ -2,12 +2,9 @@ package task
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"sync"
 	"time"
 
-	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -41,11 +38,7 @@ func Quorum[T any](ctx context.Context, n int, tasks ...*Task[T]) ([]T, error) {
 // Hedge is Any with the tasks started one at a time: the next begins when one
 // fails, or delay after the last began. None begins after a win. With no delay it is Any.
 func Hedge[T any](ctx context.Context, delay time.Duration, tasks ...*Task[T]) (T, error) {
-	c := &contest{need: 1, spare: len(tasks) - 1}
-	if delay > 0 {
-		c.hedge = &hedge{delay: delay}
-	}
-	return first(race(ctx, "Hedge", c, tasks))
+	return first(race(ctx, "Hedge", &contest{need: 1, spare: len(tasks) - 1, delay: delay}, tasks))
 }
 
 func first[T any](values []T, err error) (v T, _ error) {
@@ -56,110 +49,14 @@ func first[T any](values []T, err error) (v T, _ error) {
 }
 
 func race[T any](ctx context.Context, call string, c *contest, tasks []*Task[T]) ([]T, error) {
-	g := newGroup(tasks, c)
-	g.contest, g.racing = c, true
-	if err := g.await(ctx, call, promise.OpRace); err != nil {
+	c.party = newParty(tasks, failFast)
+	c.party.contest = c
+	if err := c.party.await(ctx, call, promise.OpRace); err != nil {
 		return nil, err
 	}
 	values := make([]T, len(c.winners))
 	for place, i := range c.winners {
-		values[place], _ = tasks[i].promise.Take()
+		values[place], _ = tasks[i].take().Get()
 	}
 	return values, nil
-}
-
-// A contest is the policy of the racing forms.
-type contest struct {
-	need     int
-	hedge    *hedge // nil unless the tasks start one at a time
-	entrants []entrant
-
-	mu      sync.Mutex
-	spare   int   // how many more may fail without losing
-	winners []int // in finishing order
-	decided bool  // after which winners and entrant.won do not change
-}
-
-// An entrant has a region of its own, so that a winner which keeps its context
-// is not cancelled with the losers.
-type entrant struct {
-	region promise.Region
-	site   promise.Site
-	won    bool
-}
-
-var errLost = cancel.Reason(context.Canceled, errors.New("the race is over, and another task has won"))
-
-func (c *contest) run(g *group) {
-	switch {
-	case g.n < c.need:
-		g.refuse(fmt.Errorf("%w: %d given, %d needed", ErrNoTasks, g.n, c.need))
-		return
-	case c.need == 0:
-		c.decided = true
-		g.skipUnsettled(errLost)
-		return
-	}
-	c.entrants = make([]entrant, g.n)
-	for i := range c.entrants {
-		e := &c.entrants[i]
-		e.site = e.region.Open(&g.outer)
-	}
-	if c.hedge == nil {
-		g.execute(promise.OpRace, g.bound)
-		return
-	}
-	g.window = 1
-	c.hedge.run(&g.fanout)
-}
-
-func (c *contest) settled(g *fanout, i int, o promise.Outcome) {
-	failed := o.Err() != nil && g.record(i, o)
-	if cause := c.judge(g, i, o, failed); cause != nil {
-		g.cancelAll(cause)
-	} else if c.hedge != nil {
-		c.hedge.restart()
-	}
-}
-
-// judge returns why the rest must stop, if this outcome decides the contest.
-func (c *contest) judge(g *fanout, i int, o promise.Outcome, failed bool) (cause error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case c.decided:
-		return nil
-	case o.Err() == nil:
-		c.entrants[i].won = true
-		if c.winners = append(c.winners, i); len(c.winners) == c.need {
-			cause = errLost
-		}
-	case failed:
-		if c.spare--; c.spare < 0 || o.Unwound() {
-			cause = g.failedCause(i, o)
-		}
-	}
-	c.decided = cause != nil
-	return cause
-}
-
-// cancel decides the contest, if nothing has, and cancels all but the winners.
-func (c *contest) cancel(cause error) {
-	c.mu.Lock()
-	c.decided = true
-	c.mu.Unlock()
-	for i := range c.entrants {
-		if c.isLoser(i) {
-			c.entrants[i].region.Signal().Cancel(cause)
-		}
-	}
-}
-
-func (c *contest) won() bool          { return c.decided && len(c.winners) == c.need }
-func (c *contest) isLoser(i int) bool { return c.entrants == nil || !c.entrants[i].won }
-
-func (c *contest) close() {
-	for i := range c.entrants {
-		c.entrants[i].region.Close()
-	}
 }

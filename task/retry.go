@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/promise"
-	"github.com/cotask/cotask/trycontainer"
+	"github.com/cotask/cotask/internal/sched"
 )
 
 // A RetryPolicy says how often and how soon a task is tried again.
@@ -52,33 +52,43 @@ func (t *Task[T]) Retry(p RetryPolicy) *Task[T] {
 	if p.InitialDelay < 0 || p.MaxDelay < 0 {
 		panic(fmt.Sprintf("task: Retry on task %q with a negative delay", t.name()))
 	}
-	t.promise.Frame().MakeRetried()
-	tokens := t.promise.Tokens()
-	t.promise.Wrap(func(ctx context.Context, inner promise.Inner[T]) trycontainer.Try[T] {
-		var previous error
-		for attempt := 1; ; attempt++ {
-			result := inner.Run(ctx)
-			v, err := result.Get()
-			if err == nil || result.Unwound() || inner.Succeeded() {
-				return result
-			}
-			if final := p.backOff(ctx, tokens, inner.Name(), attempt, previous, err); final != nil {
-				return trycontainer.Of(v, final)
-			}
-			previous = err
-		}
-	})
+	m := &retry{policy: p}
+	t.core().Wrap(&m.Modifier, m)
 	return t
 }
 
-// backOff waits until it is time for another attempt, or returns the task's error.
-// The tokens would cancel that attempt, so they end the wait as ctx does.
-func (p RetryPolicy) backOff(ctx context.Context, tokens []cancel.Token, name string, attempt int, previous, err error) error {
-	if len(tokens) > 0 {
-		var release context.CancelFunc
-		ctx, release = cancel.Merge(ctx, tokens...)
-		defer release()
+type retry struct {
+	sched.Modifier
+	policy RetryPolicy
+}
+
+func (m *retry) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
+	frame := inner.Task.Core().Frame()
+	frame.MakeRetried()
+	var previous error
+	for attempt := 1; ; attempt++ {
+		o := inner.Run(ctx)
+		if !returnedError(o) || frame.Discarded() { // in the second case the body has succeeded
+			return o
+		}
+		if final := m.policy.backOff(ctx, inner, attempt, previous, o.Err()); final != nil {
+			return sched.Failed(final)
+		}
+		previous = o.Err()
 	}
+}
+
+// backOff waits until it is time for another attempt, or returns the task's error.
+// The tokens inside would cancel that attempt, so they end the wait as ctx does.
+func (p RetryPolicy) backOff(ctx context.Context, inner sched.Inner, attempt int, previous, err error) error {
+	for w := range inner.Wrappers {
+		if m, ok := w.(*cancelOn); ok {
+			var release context.CancelFunc
+			ctx, release = cancel.Merge(ctx, m.token)
+			defer release()
+		}
+	}
+	name := inner.Task.Core().Name()
 	both := func(failure, stopped error) error {
 		return errlist.Of(errlist.Member{Err: failure, Task: name}, errlist.Member{Err: stopped, Task: name})
 	}
@@ -88,18 +98,18 @@ func (p RetryPolicy) backOff(ctx context.Context, tokens []cancel.Token, name st
 	if attempt == p.MaxAttempts || IsPermanent(err) || p.RetryIf != nil && !p.RetryIf(err) {
 		return err
 	}
-	if stopped := cancel.Ended(ctx); stopped != nil {
+	if stopped := cancelerr.Ended(ctx); stopped != nil {
 		return both(err, stopped)
 	}
-	site, hint := promise.Locate(ctx), retryAfter(err)
+	site, hint := sched.Locate(ctx), retryAfter(err)
 	delay := p.delay(attempt, hint, !site.Scheduled())
 	if deadline, ok := ctx.Deadline(); ok && delay >= time.Until(deadline) {
-		return both(err, cancel.Reason(context.DeadlineExceeded, fmt.Errorf("task %q has no time to wait %v for attempt %d", name, delay, attempt+1)))
+		return both(err, cancelerr.Reason(context.DeadlineExceeded, fmt.Errorf("task %q has no time to wait %v for attempt %d", name, delay, attempt+1)))
 	}
 	if hint > p.maxDelay() {
 		return err
 	}
-	if span := site.Span(); span != nil {
+	if span := site.Span(); span.Exists() {
 		span.Attempt(attempt, err, delay)
 	}
 	if stopped := Sleep(ctx, delay); stopped != nil {
@@ -152,17 +162,23 @@ func IsPermanent(err error) bool { return errtree.IsPermanent(err) }
 // what fn returns the result. A panic or a cancellation from outside passes it by.
 func (t *Task[T]) OrElse(fn func(error) (T, error)) *Task[T] {
 	t.mustBeModifiable("OrElse", fn == nil, "function")
-	t.promise.Wrap(func(ctx context.Context, inner promise.Inner[T]) trycontainer.Try[T] {
-		result := inner.Run(ctx)
-		// A failure that Retry has joined to a cancellation passes by too.
-		if err := result.Err(); err != nil && !result.Unwound() && !holdsEcho(ctx, err) {
-			return trycontainer.Of(fn(err))
-		}
-		return result
-	})
+	m := &orElse[T]{fallback: fn}
+	t.core().Wrap(&m.Modifier, m)
 	return t
 }
 
-func holdsEcho(ctx context.Context, err error) bool {
-	return !errtree.Same(promise.Real(errorOutcome(err), ctx).Err(), err)
+type orElse[T any] struct {
+	sched.Modifier
+	fallback func(error) (T, error)
+}
+
+func (m *orElse[T]) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
+	o := inner.Run(ctx)
+	// A failure that Retry has joined to a cancellation holds an echo, and passes by too.
+	if !returnedError(o) || !errtree.Same(sched.Real(o, ctx).Err(), o.Err()) {
+		return o
+	}
+	v, err := m.fallback(o.Err())
+	inner.Task.(sched.Typed[T]).SetValue(v)
+	return sched.Failed(err)
 }

@@ -9,7 +9,9 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/lazyctx"
 	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -29,26 +31,18 @@ var (
 // Each member has a goroutine of its own once it begins, and inherits the
 // executor of the goroutine that added it.
 type Scope struct {
-	limit, backlog int
+	group    sched.Group
+	site     sched.Site // where Go and Start begin members
+	reporter *reporter  // nil in Scoped
+	places   places
 
-	site     promise.Site // where Go and Start begin members
-	region   promise.Region
-	body     *member   // stands for the body of Scoped; nil in a NewScope
-	reporter *reporter // nil in Scoped
-
-	lobby      promise.Lobby
 	concluding sync.Mutex // makes conclude atomic
-	failures   promise.Failures
 
-	// Every member writes census, so it sits between fields that they do not read.
-	census census
-
-	mu      sync.Mutex // guards the rest, and the places of the members
+	mu      sync.Mutex // guards the rest, and places
 	cutOff  int        // members that a cancellation stopped, other than an orderly one
 	orderly bool       // Cancel(nil) is what cancelled the scope
 	closing bool       // Wait has begun
-	joiners list.List[scopeWait]
-	places
+	unread  list.List[unreadValue]
 }
 
 // A ScopeOption configures a Scope.
@@ -56,9 +50,9 @@ type ScopeOption func(*Scope)
 
 // Limit lets at most n members be in flight; the default is NoLimit.
 //
-// A member that waits in Submit on its scope, or in Await on another member,
-// lends its place meanwhile, so members that wait for each other cannot hang.
-func Limit(n int) ScopeOption { return func(s *Scope) { s.limit = n } }
+// While all of a member is waiting for others, in Submit or in Await on a Future, it lends
+// its place, so members that wait for each other cannot hang.
+func Limit(n int) ScopeOption { return func(s *Scope) { s.places.limit = n } }
 
 // Backlog lets n members queue for the limit before Submit waits and TrySubmit
 // refuses; the default is 0. It panics if n is negative.
@@ -66,18 +60,18 @@ func Backlog(n int) ScopeOption {
 	if n < 0 {
 		panic(fmt.Sprintf("task: Backlog of %d", n))
 	}
-	return func(s *Scope) { s.backlog = n }
+	return func(s *Scope) { s.places.backlog = n }
 }
 
-func openScope(ctx context.Context, opts []ScopeOption) *Scope {
-	s := &Scope{limit: NoLimit}
-	s.census.Store(unsettledMember + presentMember) // taken back by close
+func openScope(at sched.Site, outlives bool, opts []ScopeOption) *Scope {
+	s := new(Scope)
+	s.places.scope, s.places.limit = s, NoLimit
 	for _, opt := range opts {
 		opt(s)
 	}
-	outer := promise.Locate(ctx)
-	s.site = s.region.Open(&outer)
-	s.lobby.Init(s.region.Context())
+	s.group.Open(at, outlives)
+	s.group.Hold() // until close
+	s.site = s.group.Inner
 	return s
 }
 
@@ -86,45 +80,48 @@ func openScope(ctx context.Context, opts []ScopeOption) *Scope {
 //
 // The first failure, of the body or of a member, cancels the rest, whether or not
 // anyone awaits that member. Errors, panics and cancellation are as for Join.
+// The values of members that nobody has read are then discarded.
 // Clean-ups that the body adds with Defer run after the members have ended.
 func Scoped(ctx context.Context, body func(context.Context, *Scope) error, opts ...ScopeOption) error {
 	if body == nil {
 		panic("task: Scoped with a nil body")
 	}
-	s := openScope(ctx, opts)
+	at, err := promise.AwaitTransform(ctx, promise.OpScope)
+	if err != nil {
+		return sched.NotStarted(err)
+	}
+	s := openScope(at.Site, false, opts)
 	succeeded := false
 	defer func() {
 		if !succeeded {
-			s.region.Release()
+			s.group.Release()
 		}
-		s.region.Close()
+		s.group.Close()
 	}()
 
-	// An anonymous task holds the clean-ups, and marks contexts as the body's.
-	t := new(voidMember)
-	t.promise.InitVoid("Scoped", func(ctx context.Context) error { return s.runBody(ctx, body) })
-	t.promise.Frame().MakeAnonymous()
-	t.scope, t.task, s.body = s, &t.promise, &t.member
-	t.Init(s.body, promise.CurrentExecutor())
-
-	t.promise.Call(s.region.Context(), nil)
-	_, err := t.promise.Take()
+	// An anonymous task holds the clean-ups.
+	t := NewVoid("Scoped", func(ctx context.Context) error { return s.runBody(ctx, body) })
+	t.core().Claim("Scoped", &sched.Frame{Anonymous: true})
+	t.runnable().Run(&s.group.Inner, nil)
+	_, err = t.take().Raise()
 	succeeded = err == nil
 	return err
 }
 
 func (s *Scope) runBody(ctx context.Context, body func(context.Context, *Scope) error) error {
-	s.site = promise.Locate(ctx)
+	s.site = sched.Locate(ctx)
 	joined := false
 	defer func() {
-		if !joined { // Goexit, or a panic in a hook
-			defer s.failures.Log(ctx)
-			s.join(s.close(), &s.site)
+		if !joined { // Goexit, or a panic in an executor
+			defer s.group.Failures().Log(ctx)
+			defer s.discardUnreadOnFailure(ctx)
+			s.join(s.site)
 		}
 	}()
 	s.callBody(ctx, body)
-	s.join(s.close(), &s.site)
+	s.join(s.site)
 	joined = true
+	s.discardUnreadOnFailure(ctx)
 	_, err := s.conclude().Raise()
 	return err
 }
@@ -133,13 +130,13 @@ func (s *Scope) callBody(ctx context.Context, body func(context.Context, *Scope)
 	returned := false
 	defer func() {
 		if !returned {
-			s.judge(s.body, s.site.Recovered(recover()))
+			s.judge(nil, s.site.Frame().Recovered(recover()))
 		}
 	}()
 	err := body(ctx, s)
 	returned = true
 	if err != nil {
-		s.judge(s.body, errorOutcome(err))
+		s.judge(nil, sched.Failed(err))
 	}
 }
 
@@ -148,18 +145,22 @@ func (s *Scope) callBody(ctx context.Context, body func(context.Context, *Scope)
 //
 // A member's failure or panic cancels nobody. It goes to onError at once, as does
 // each member that is withdrawn or cut off, one call at a time. If onError is
-// nil they are logged.
+// nil they are logged. A member that has failed keeps its place until that call begins.
 func NewScope(ctx context.Context, onError func(name string, err error), opts ...ScopeOption) *Scope {
-	s := openScope(ctx, opts)
+	s := openScope(sched.Locate(ctx), true, opts)
 	s.reporter = &reporter{scope: s, onError: onError}
 	return s
 }
 
 // Go adds a member. It never blocks: beyond the limit, members queue without
-// bound. It is for the scope's owner and members, and panics once Wait has
-// returned. Anyone else should use Submit.
+// bound. As under errgroup, body always runs, even if the scope is cancelled first.
+//
+// Go is for the scope's owner and members, and panics once Wait has returned.
+// Anyone else should use Submit.
 func (s *Scope) Go(name string, body func(context.Context) error) {
-	s.adopt("Go", newVoidMember("Scope.Go", name, body), nil)
+	m := newVoidMember("Scope.Go", name, body)
+	m.Insist = true
+	s.adopt("Go", m)
 }
 
 // Cancel cancels the members and closes the scope to submissions. It does not wait.
@@ -169,10 +170,10 @@ func (s *Scope) Go(name string, body func(context.Context) error) {
 func (s *Scope) Cancel(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if ctx := s.region.Context(); cause != nil && (s.census.unsettled() > 0 || s.body != nil) {
-		s.failures.Add(ctx, promise.Real(errorOutcome(cause), ctx))
+	if ctx := s.group.Context(); cause != nil && (s.group.Unsettled() > 0 || s.reporter == nil) {
+		s.group.Failures().Add(ctx, sched.Real(sched.Failed(cause), ctx))
 	}
-	if s.region.Signal().Cancel(cause) {
+	if s.group.Cancel(lazyctx.Because(cause)) {
 		s.orderly = cause == nil
 	}
 }
@@ -185,60 +186,103 @@ func (s *Scope) Cancel(cause error) {
 // still waits, and its error says how many that cut off. Give it a deadline for a
 // graceful shutdown.
 func (s *Scope) Wait(ctx context.Context) error {
-	site := promise.Locate(ctx)
-	if m := s.caller(&site); m != nil && (!m.Frame().Settled() || m == running.Get()) {
-		panic(fmt.Sprintf("task: Scope.Wait in member %q, which would wait for itself", m.Frame().Name()))
+	site := sched.Locate(ctx)
+	if name, ok := s.caller(site); ok {
+		panic(fmt.Sprintf("task: Scope.Wait in member %q, which would wait for itself", name))
 	}
-	w := s.close() // first, so that no member can slip in after the cut
+	s.close() // first, so that no member can slip in after the cut
 	cutOff := func() {
-		if s.census.unsettled() > 0 { // else it would only reach contexts that were kept
-			s.region.Signal().Cancel(cancel.Err(ctx))
+		if s.group.Unsettled() > 0 { // else it would only reach contexts that were kept
+			s.group.Cancel(lazyctx.Because(cancel.Err(ctx)))
 		}
 	}
 	if ctx.Err() != nil {
 		cutOff()
 	} else {
-		defer promise.AfterFunc(ctx, cutOff)()
+		defer sched.AfterFunc(ctx, cutOff)()
 	}
-	if s.body == nil {
-		defer s.region.Close()
+	if s.reporter != nil {
+		defer s.group.Close()
 	}
-	s.join(w, &site)
+	s.join(site)
 	_, err := s.conclude().Raise()
 	return err
 }
 
+// caller returns the member of s that a wait at site would hold up, if there is one. It may
+// use a captured outer context, as errgroup's functions must.
+func (s *Scope) caller(site sched.Site) (name string, ok bool) {
+	switch owner := sched.CurrentOwner().(type) {
+	case *member:
+		if owner.scope == s {
+			return owner.Frame().Name(), true
+		}
+	case *reporter:
+		if owner.scope == s {
+			return owner.current, true
+		}
+	}
+	f := s.group.MemberAt(site)
+	return f.Name(), f != nil && !f.Settled()
+}
+
+// close refuses outsiders from now on.
+func (s *Scope) close() {
+	s.mu.Lock()
+	wasOpen := !s.closing
+	s.closing = true
+	s.places.turnAway(func(w submission) bool { return !w.inside })
+	s.mu.Unlock()
+	if wasOpen {
+		s.group.Unhold()
+	}
+}
+
+// join closes s, and waits until every member is wholly over.
+func (s *Scope) join(site sched.Site) {
+	s.close()
+	defer s.places.stopWatching()
+	s.group.Join(site, promise.OpScope)
+}
+
 // Stats returns how many members are in flight, and how many queue for the limit.
+// One that has failed is in flight until onError is called for it.
 func (s *Scope) Stats() executor.Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case s.limit >= 0:
-		return executor.Stats{Running: s.placed, Queued: s.queue.Len()}
-	case s.closing:
-		return executor.Stats{Running: s.census.unsettled()}
+	if s.places.limited() {
+		return executor.Stats{Running: s.places.taken, Queued: s.places.queue.Len()}
 	}
-	return executor.Stats{Running: s.census.unsettled() - 1}
+	running := s.group.Unsettled()
+	if !s.closing {
+		running--
+	}
+	if r := s.reporter; r != nil && r.draining {
+		running += r.pending.Len() - 1
+	}
+	return executor.Stats{Running: max(running, 0)}
 }
 
 // conclude returns the result of a scope that has been joined.
-func (s *Scope) conclude() promise.Outcome {
+func (s *Scope) conclude() sched.Outcome {
 	s.concluding.Lock()
 	defer s.concluding.Unlock()
-	ctx := s.region.Context()
-	if o := s.failures.Outcome(ctx); o.Err() != nil {
-		s.failures.Add(context.Background(), o) // for the next Wait
-		return o
+	ctx := s.group.Context()
+	if !s.group.Flawless() {
+		if o := s.group.Failures().Outcome(ctx); o.Err() != nil {
+			s.group.Failures().Add(context.Background(), o) // for the next Wait
+			return o
+		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.cutOff == 0 {
-		return errorOutcome(nil)
+		return sched.Failed(nil)
 	}
 	// A member may have seen the parent's cancellation before the scope has.
-	why := cmp.Or(s.failures.Cancellation(ctx), s.failures.Cancellation(s.region.Signal().Parent()))
-	if s.body == nil {
+	why := cmp.Or(s.group.Failures().Cancellation(ctx), s.group.Failures().Cancellation(s.group.Above()))
+	if s.reporter != nil {
 		why = fmt.Errorf("%d of the scope's members were cut off: %w", s.cutOff, why)
 	}
-	return errorOutcome(why)
+	return sched.Failed(why)
 }

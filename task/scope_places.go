@@ -1,244 +1,304 @@
 package task
 
 import (
-	"context"
+	"slices"
 
-	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
 // places enforces a scope's limit. A free place goes to a member that lent its
 // own, then to the queue, then to a waiting Submit.
 //
-// Scope.mu guards everything in this file, and is held by the callers of its
-// functions unless they say otherwise.
+// Scope.mu guards everything in this file. The exported methods and change take it, and the
+// callers of the rest hold it unless they say otherwise.
 type places struct {
-	placed     int // can exceed the limit: a cancelled lender does not wait
-	regaining  list.List[scopeWait]
-	queue      list.List[member]
-	submitters list.List[scopeWait]
-	leaving    list.List[scopeWait] // submitters that are cancelled, and have yet to notice
-	stopWatch  func() bool          // not nil while watching for cancellation
+	scope          *Scope
+	limit, backlog int
+
+	taken         int
+	doubted       int  // of those, by members that may be waiting: see sched.Place.Doubt
+	unreported    int  // of those, by members that have failed and wait for onError
+	reporterWaits bool // onError waits for a member
+
+	cancelled  list.List[place] // regaining, after a wait that was cancelled
+	regaining  list.List[place]
+	queue      list.List[place]
+	submitters sched.WaitList[submission]
+	stopWatch  func() bool // not nil while watching for the scope's cancellation
 }
 
-// A place is a member's standing under the limit.
+// A place is a member's standing under the limit. The member's context points into it.
 type place struct {
-	node      list.Node[member] // in the queue
-	held      bool
-	vacated   bool                 // for good
-	loans     int                  // the member's waits that lend its place
-	awaitedBy list.List[scopeWait] // other members
+	places   *places
+	member   *member // nil once it has ended
+	site     sched.Site
+	holder   sched.Holder
+	follower sched.Follower
+
+	state     placeState
+	node      list.Node[place] // in line
+	line      *list.List[place]
+	doubts    int
+	strands   sched.WaitList[struct{}] // that wait for it to be regained
+	awaitedBy list.List[stall]
 }
 
-// A scopeWait is a goroutine in Submit or Wait, or a member awaiting another.
-type scopeWait struct {
-	promise.Waiter
-	node list.Node[scopeWait]
-	line *list.List[scopeWait] // the list that node is in
+type placeState uint8
 
-	from      *member // the member that waits, if it is one
-	inside    bool    // the context is a member's or the body's
-	lends     bool
-	ctx       context.Context // of a submitter
-	submitted *member         // until it is accepted
+const (
+	unplaced   placeState = iota // queued, or it has ended
+	held                         // counts in places.taken
+	lent                         // the member is stalled
+	regaining                    // the member is no longer stalled, and waits
+	unreported                   // counts in places.taken
+)
+
+func (ps *places) limited() bool { return ps.limit >= 0 }
+
+// change calls fn, and then hands out whatever room there is.
+func (ps *places) change(fn func()) {
+	ps.scope.mu.Lock()
+	defer ps.scope.mu.Unlock()
+	fn()
+	ps.admit()
 }
 
-func (w *scopeWait) enter(line *list.List[scopeWait]) {
-	w.line = line
-	line.Push(&w.node, w)
+// hasFree reports whether a member may have a place, given that many above the limit.
+//
+// If every place is with a member that may be waiting for another, there is one more.
+// A Limit that is exceeded is better than a hang.
+func (ps *places) hasFree(extra int) bool {
+	taken := ps.taken
+	if ps.reporterWaits {
+		taken -= ps.unreported
+	}
+	return taken-extra < ps.limit || taken == ps.doubted
 }
 
-func (s *Scope) hasFreePlace() bool { return s.placed < s.limit }
+func (ps *places) hasRoom() bool {
+	return !ps.limited() || ps.hasFree(0) || ps.queue.Len() < ps.backlog
+}
 
-func (s *Scope) hasRoom() bool { return s.limit < 0 || s.hasFreePlace() || s.queue.Len() < s.backlog }
+func (p *place) become(state placeState) {
+	p.count(-1)
+	if p.line != nil {
+		p.line.Remove(&p.node)
+	}
+	p.state, p.line = state, nil
+	p.count(1)
+	if state != regaining {
+		p.strands.WakeAll()
+	}
+}
+
+func (p *place) count(delta int) {
+	switch ps := p.places; {
+	case p.state == unreported:
+		ps.taken, ps.unreported = ps.taken+delta, ps.unreported+delta
+	case p.state == held && p.doubts > 0:
+		ps.taken, ps.doubted = ps.taken+delta, ps.doubted+delta
+	case p.state == held:
+		ps.taken += delta
+	}
+}
+
+func (p *place) join(line *list.List[place], state placeState) {
+	p.become(state)
+	p.line = line
+	line.Push(&p.node, p)
+}
 
 // seat starts a new member, or queues it.
-func (s *Scope) seat(m *member) {
-	m.place = new(place)
-	if s.hasFreePlace() && s.queue.Len() == 0 {
-		s.occupy(m)
-		m.start()
-		return
-	}
-	s.queue.Push(&m.place.node, m)
-	s.watch()
-}
-
-func (s *Scope) occupy(m *member) {
-	m.place.held = true
-	s.placed++
-}
-
-func (s *Scope) free(m *member) {
-	if m.place.held {
-		m.place.held = false
-		s.placed--
+func (ps *places) seat(p *place) {
+	switch {
+	case ps.hasFree(0) && ps.queue.Len() == 0:
+		p.become(held)
+		p.member.Start()
+	case !p.dismiss():
+		p.join(&ps.queue, unplaced)
+		ps.watch()
 	}
 }
 
-// vacate frees the place of a member that has settled. Those that await it get in
-// line first, or the queue would overtake them while they wake.
-func (s *Scope) vacate(m *member) {
-	m.place.vacated = true
-	s.free(m)
-	for w := m.place.awaitedBy.Pop(); w != nil; w = m.place.awaitedBy.Pop() {
-		s.answer(w)
+// dismiss withdraws a member that has to queue, if it is cancelled, and reports whether it has.
+func (p *place) dismiss() bool {
+	if p.member.Insist || !p.site.Cancelled() {
+		return false
 	}
-	s.admit()
+	p.become(unplaced)
+	p.member.Dismiss(p.site.Err())
+	return true
 }
 
 // admit hands out whatever room there is.
-func (s *Scope) admit() {
-	for s.hasFreePlace() && s.regaining.Len() > 0 {
-		w := s.regaining.Pop()
-		s.repay(w)
-		w.Wake()
-	}
-	if s.region.Signal().Err() != nil {
-		return // withdrawAll is on its way
-	}
-	for s.hasFreePlace() && s.queue.Len() > 0 {
-		m := s.queue.Pop()
-		s.occupy(m)
-		m.start()
-	}
-	for s.submitters.Len() > 0 && s.submitters.Front().ctx.Err() != nil {
-		s.submitters.Pop().enter(&s.leaving)
-	}
-	if s.hasRoom() && s.submitters.Len() > 0 {
-		w := s.submitters.Pop()
-		s.census.add() // cannot fail: a submitter waits only for members that are unsettled
-		s.accept(w.submitted)
-		w.submitted = nil
-		s.answer(w)
-		s.admit()
-	}
-}
-
-// lend frees the place of the member that is about to wait, if it has one, for
-// awaited first. A member that waits in several goroutines at once regains it
-// only with the last of them, since any of the others may need it.
-func (s *Scope) lend(w *scopeWait, awaited *member) {
-	if w.from == nil || w.from.place == nil {
-		return
-	}
-	w.lends = true
-	w.from.place.loans++
-	s.free(w.from)
-	if awaited != nil && s.hasFreePlace() && s.region.Signal().Err() == nil && s.queue.Remove(&awaited.place.node) {
-		s.occupy(awaited)
-		awaited.start()
-	}
-	s.admit()
-}
-
-// repay ends a loan, whether or not there is a free place.
-func (s *Scope) repay(w *scopeWait) {
-	if !w.lends {
-		return
-	}
-	w.lends = false
-	p := w.from.place
-	if p.loans--; p.loans == 0 && !p.vacated {
-		s.occupy(w.from)
-	}
-}
-
-// answer ends a wait that is in no line, once it has its place back.
-// The caller must go on to admit.
-func (s *Scope) answer(w *scopeWait) {
-	if w.lends && w.from.place.loans == 1 && !w.from.place.vacated {
-		w.enter(&s.regaining)
-		return
-	}
-	s.repay(w)
-	w.Wake()
-}
-
-// park waits for w, which is in a line. It takes the lock itself.
-func (s *Scope) park(w *scopeWait, site *promise.Site, op promise.Op) error {
-	return w.Wait(site, op, func() bool {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if !w.line.Remove(&w.node) {
-			return false
+func (ps *places) admit() {
+	for {
+		switch {
+		case ps.cancelled.Len() > 0 && ps.hasFree(1):
+			ps.cancelled.Front().become(held)
+		case ps.regaining.Len() > 0 && ps.hasFree(0):
+			ps.regaining.Front().become(held)
+		case ps.queue.Len() > 0 && ps.hasFree(0):
+			if p := ps.queue.Front(); !p.dismiss() {
+				p.become(held)
+				p.member.Start()
+			}
+		case !ps.hasRoom() || !ps.admitSubmitter():
+			return
 		}
-		s.repay(w)
-		return true
+	}
+}
+
+func (ps *places) admitSubmitter() bool {
+	w := ps.submitters.Front()
+	if w == nil {
+		return false
+	}
+	w.err = ps.scope.offer(*w)
+	ps.submitters.WakeFront()
+	return true
+}
+
+// vacate frees the place of a member that has ended.
+func (p *place) vacate() { p.end(unplaced) }
+
+// awaitReport is vacate for a member that keeps its place until the reporter vacates it.
+func (p *place) awaitReport() {
+	if p.state == held {
+		p.end(unreported)
+	} else {
+		p.vacate()
+	}
+}
+
+// end puts those who await p in line for their own places, or the queue would overtake
+// them while they wake.
+func (p *place) end(state placeState) {
+	p.become(state)
+	p.member = nil
+	for w := p.awaitedBy.Pop(); w != nil; w = p.awaitedBy.Pop() {
+		w.lender.reclaim()
+	}
+	p.places.admit()
+}
+
+func (p *place) Limit() sched.Limit { return &p.places.scope.mu }
+func (p *place) Reclaim()           { p.places.change(p.reclaim) }
+
+func (p *place) reclaim() {
+	if p.state == lent {
+		p.join(&p.places.regaining, regaining)
+	}
+}
+
+func (p *place) Lend() {
+	p.places.change(func() {
+		if p.state == held || p.state == regaining {
+			p.become(lent)
+		}
 	})
 }
 
-// turnAway refuses the chosen submitters.
-func (s *Scope) turnAway(chosen func(*scopeWait) bool) {
-	if s.submitters.Len() == 0 {
-		return
-	}
-	for range s.submitters.Len() {
-		if w := s.submitters.Pop(); chosen(w) {
-			s.answer(w)
-		} else {
-			w.enter(&s.submitters)
+func (p *place) Doubt(delta int) {
+	p.places.change(func() {
+		p.count(-1)
+		p.doubts += delta
+		p.count(1)
+	})
+}
+
+// Await goes to the front if s is cancelled, and may then take one place above the limit. The
+// member may be about to cancel the very one that has borrowed its place.
+func (p *place) Await(s sched.Site) {
+	ps := p.places
+	for insist := false; ; insist = true {
+		ps.scope.mu.Lock()
+		if insist && p.state == regaining && p.line != &ps.cancelled {
+			p.join(&ps.cancelled, regaining)
+			ps.admit()
+		}
+		if p.state != regaining {
+			ps.scope.mu.Unlock()
+			return
+		}
+		if _, err := p.strands.Wait(&ps.scope.mu, sched.Wait[struct{}]{Site: s, Op: promise.OpPlace, Insist: insist}); err == nil {
+			return
 		}
 	}
-	s.admit()
 }
+
+// turnAway refuses the chosen submitters.
+func (ps *places) turnAway(chosen func(submission) bool) { ps.submitters.WakeIf(chosen) }
 
 // watch arranges for withdrawAll once the scope is cancelled.
-func (s *Scope) watch() {
-	if s.stopWatch == nil {
-		s.stopWatch = promise.AfterFunc(s.region.Context(), s.withdrawAll)
+func (ps *places) watch() {
+	if ps.stopWatch == nil && !ps.scope.group.Cancelled() {
+		ps.stopWatch = sched.AfterFunc(ps.scope.group.Context(), func() { ps.change(ps.withdrawAll) })
 	}
 }
 
-func (s *Scope) stopWatching() {
-	if s.stopWatch != nil {
-		s.stopWatch()
-		s.stopWatch = nil
+// stopWatching takes the lock itself.
+func (ps *places) stopWatching() {
+	ps.change(func() {
+		if ps.stopWatch != nil {
+			ps.stopWatch()
+		}
+	})
+}
+
+func (ps *places) withdrawAll() {
+	ps.turnAway(func(submission) bool { return true })
+	for _, p := range slices.Collect(ps.queue.All) {
+		p.dismiss()
 	}
 }
 
-// withdrawAll empties the queue of a cancelled scope. It takes the lock itself.
-func (s *Scope) withdrawAll() {
-	why := cancel.Err(s.region.Context())
+// withdraw takes a cancelled member out of the queue, if it is there. It takes the lock itself.
+func (p *place) withdraw() {
+	p.places.change(func() {
+		if p.line == &p.places.queue {
+			p.dismiss()
+		}
+	})
+}
+
+// A stall is a holder's wait for a member.
+type stall struct {
+	holder  *sched.Holder
+	node    list.Node[stall] // in awaited.awaitedBy
+	awaited *place           // nil unless there is a lender
+	lender  *place           // the holder's, in the same scope
+}
+
+// stallOn begins a wait for m. If that is queued it goes to the front, to be the one that
+// borrows the holder's place. It takes the lock itself.
+func (s *Scope) stallOn(m *member, holder *sched.Holder) *stall {
+	w, p := &stall{holder: holder}, m.place
+	if p == nil {
+		holder.Stall(&s.group, nil)
+		return w
+	}
+	lender, _ := holder.PlaceUnder(p.Limit()).(*place)
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.stopWatch = nil // a latecomer starts a new watch, which fires at once
-	s.turnAway(func(*scopeWait) bool { return true })
-	for m := s.queue.Pop(); m != nil; m = s.queue.Pop() {
-		m.Dismiss(why)
+	if lender != nil && p.member != nil {
+		w.awaited, w.lender = p, lender
+		p.awaitedBy.Push(&w.node, w)
 	}
-}
-
-// withdraw takes a cancelled member out of the queue, if it is there.
-// It takes the lock itself.
-func (s *Scope) withdraw(m *member) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if m.place != nil && s.queue.Remove(&m.place.node) {
-		m.Dismiss(cancel.Err(m.Context()))
-		s.admit()
+	if queue := &s.places.queue; p.line == queue && !s.group.IsPartOf(holder) {
+		queue.Remove(&p.node)
+		queue.PushFront(&p.node, p)
 	}
-}
-
-// awaitMember waits for m to settle, lending the place of the member at site.
-// It returns false if there is no such member. It takes the lock itself.
-func (s *Scope) awaitMember(site *promise.Site, m *member) (waited bool, err error) {
-	if m.place == nil {
-		return false, nil
-	}
-	w := &scopeWait{from: s.caller(site)}
-	if w.from == nil {
-		return false, nil
-	}
-	s.mu.Lock()
-	if m.place.vacated {
-		s.mu.Unlock()
-		return true, nil
-	}
-	w.Blocker = m.Frame()
-	w.enter(&m.place.awaitedBy)
-	s.lend(w, m)
 	s.mu.Unlock()
-	return true, s.park(w, site, promise.OpFuture)
+	holder.Stall(&s.group, p.Limit())
+	return w
+}
+
+// end returns once the holder has its places back. It takes the lock itself.
+func (w *stall) end(site sched.Site) {
+	if p := w.awaited; p != nil {
+		p.places.change(func() { p.awaitedBy.Remove(&w.node) })
+	}
+	w.holder.Unstall(site)
 }

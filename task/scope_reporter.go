@@ -1,23 +1,24 @@
 package task
 
 import (
-	"sync"
+	"context"
 
+	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/report"
-	"github.com/cotask/cotask/promise"
-	"github.com/cotask/cotask/trycontainer"
+	"github.com/cotask/cotask/internal/sched"
 )
 
-// A reporter calls onError one failure at a time. Whoever finds it idle makes the
-// calls, for the others too. A mutex would stop synctest's clock if onError slept.
+// A reporter calls onError one failure at a time. It does so in a job of its own, on the
+// default executor, for as long as there are any.
 type reporter struct {
 	scope   *Scope
 	onError func(name string, err error)
+	current string // the member that onError is being called for
 
-	mu       sync.Mutex
+	// Scope.mu guards these.
 	pending  list.List[failure]
 	draining bool
 	panics   int // added since nothing was pending
@@ -27,47 +28,75 @@ type failure struct {
 	node    list.Node[failure]
 	name    string
 	err     error
+	place   *place // nil unless the scope has a limit
 	overdue report.Overdue
 }
 
-func (r *reporter) add(name string, o promise.Outcome) {
-	f := &failure{name: name, err: o.Err()}
-	r.mu.Lock()
-	defer r.mu.Unlock()
+// add is for a member that has yet to be counted out.
+func (r *reporter) add(m *member, o sched.Outcome) {
+	s, f := r.scope, &failure{name: m.Frame().Name(), err: o.Err(), place: m.place}
+	s.mu.Lock()
 	r.pending.Push(&f.node, f)
-	if o.Unwound() && f.err != trycontainer.ErrGoexit { // an earlier call may be stuck
+	if o.Panicked() { // an earlier call may be stuck
 		if r.panics++; r.panics <= errlist.Shown {
-			f.overdue.Add(r.scope.region.Context(), f.err)
+			f.overdue.Add(s.group.Context(), f.err)
 		}
+	}
+	if f.place != nil {
+		f.place.awaitReport()
+	}
+	idle := !r.draining
+	if r.draining = true; idle {
+		s.group.Add()
+	}
+	s.mu.Unlock()
+	if idle {
+		r.start()
 	}
 }
 
-func (r *reporter) drain() {
-	r.mu.Lock()
-	busy := r.draining
-	r.draining = true
-	r.mu.Unlock()
-	if busy {
-		return
+func (r *reporter) start() {
+	s, t := r.scope, NewVoid("onError", r.drain)
+	t.core().Claim("onError", &sched.Frame{Anonymous: true})
+	site := s.site.HandOff(&s.group.Region, false) // the task that made the scope may have ended
+	job := &sched.Job{Task: t.runnable(), Site: &site, Owner: r, Group: &s.group, Insist: true}
+	if s.places.limited() {
+		job.Hold(&sched.Holder{Place: reporterPlace{&s.places}}, nil)
 	}
+	job.Prepare(executor.Default(), false)
+	job.Start()
+}
+
+// Settled implements sched.Owner.
+func (*reporter) Settled(*sched.Job) {}
+
+func (r *reporter) drain(context.Context) error {
 	always.While(func() bool {
-		r.mu.Lock()
-		f := r.pending.Pop()
-		if r.draining = f != nil; !r.draining {
-			r.panics = 0
-		}
-		r.mu.Unlock()
+		f := r.next()
 		if f != nil {
 			r.call(f)
 		}
 		return f != nil
 	})
+	return nil
+}
+
+func (r *reporter) next() *failure {
+	r.scope.mu.Lock()
+	defer r.scope.mu.Unlock()
+	f := r.pending.Pop()
+	if r.draining = f != nil; !r.draining {
+		r.panics = 0
+	} else if f.place != nil {
+		f.place.vacate()
+	}
+	return f
 }
 
 // call makes a panic in onError the scope's own, for Wait to raise.
 func (r *reporter) call(f *failure) {
 	f.overdue.Stop()
-	ctx := r.scope.region.Context()
+	s, ctx := r.scope, r.scope.group.Context()
 	if r.onError == nil {
 		report.Failure(ctx, f.name, f.err)
 		return
@@ -75,10 +104,22 @@ func (r *reporter) call(f *failure) {
 	returned := false
 	defer func() {
 		if !returned {
-			r.scope.failures.Add(ctx, r.scope.site.Recovered(recover()))
+			s.group.Failures().Add(ctx, s.site.Frame().Recovered(recover()))
 			report.Failure(ctx, f.name, f.err)
 		}
 	}()
+	r.current = f.name
 	r.onError(f.name, f.err)
 	returned = true
 }
+
+// A reporterPlace stands for the places of the members whose failures are pending. They are
+// lent while onError waits for a member, which may need one. Their bodies have ended, so
+// there is nothing to regain.
+type reporterPlace struct{ places *places }
+
+func (p reporterPlace) Limit() sched.Limit { return &p.places.scope.mu }
+func (p reporterPlace) Lend()              { p.places.change(func() { p.places.reporterWaits = true }) }
+func (p reporterPlace) Reclaim()           { p.places.change(func() { p.places.reporterWaits = false }) }
+func (reporterPlace) Doubt(int)            {}
+func (reporterPlace) Await(sched.Site)     {}

@@ -98,7 +98,7 @@ func TestHowANewScopeEnds(t *testing.T) {
 					task.Defer(ctx, time.Hour, sleeping(time.Second, nil))
 					return forever(ctx)
 				})
-				s.Go("queued", nothing)
+				task.NewVoid("queued", nothing).Start(s)
 				require.NoError(t, task.Sleep(ctx, 1))
 				assert.Equal(t, executor.Stats{Running: 1, Queued: 1}, s.Stats())
 

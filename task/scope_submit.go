@@ -1,10 +1,12 @@
 package task
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -19,35 +21,55 @@ import (
 func (s *Scope) Submit(ctx context.Context, name string, body func(context.Context) error) error {
 	m := newVoidMember("Scope.Submit", name, body)
 	s.mustBeUsable("Submit", m)
-	site, err := promise.AwaitTransform(ctx, promise.OpSubmit)
-	inside := s.memberAt(site.Frame()) != nil
+	at, err := promise.AwaitTransform(ctx, promise.OpSubmit)
+	w := submission{member: m, inside: s.group.Contains(at.Site)}
 	if err == nil {
-		err = s.submit(&site, inside, m)
+		err = s.submit(at.Site, w, true)
 	}
-	return s.explainRefusal(site.Context(), inside, err)
+	return s.explainRefusal(at.Context(), w.inside, err)
 }
 
-func (s *Scope) submit(site *promise.Site, inside bool, m *member) (err error) {
-	s.prepare(site, inside, m)
-	defer func() { m.refuse(err) }()
-	s.mu.Lock()
-	if err := s.offer(inside, m); err != ErrScopeFull {
-		s.mu.Unlock()
-		return err
-	}
-	w := &scopeWait{from: s.caller(site), inside: inside, submitted: m, ctx: site.Context()}
-	w.enter(&s.submitters)
-	s.watch()
-	s.lend(w, nil)
-	s.mu.Unlock()
+// A submission is a call of Submit or TrySubmit.
+type submission struct {
+	member *member
+	inside bool  // the context is a member's or the body's
+	err    error // once it has waited
+}
 
-	switch err := s.park(w, site, promise.OpSubmit); {
-	case w.submitted == nil:
-		return nil // accepted, even if cancelled while regaining a place
-	case err != nil:
-		return err
+func (s *Scope) submit(from sched.Site, w submission, mayWait bool) error {
+	s.prepare("Submit", w.member, new(from.HandOff(&s.group.Region, !w.inside)))
+	s.mu.Lock()
+	w.err = s.offer(w)
+	s.mu.Unlock()
+	defer func() {
+		if w.err != nil { // hooks that have heard of the member must hear of its end
+			w.member.Refuse(w.err)
+		}
+	}()
+	if w.err != ErrScopeFull || !mayWait {
+		return w.err
 	}
-	return ErrScopeClosed
+	if holder := from.Holder(); holder != nil {
+		holder.Stall(&s.group, &s.mu)
+		defer holder.Unstall(from)
+	}
+	s.awaitRoom(from, &w)
+	return w.err
+}
+
+// awaitRoom sets w.err, even if an executor panics.
+func (s *Scope) awaitRoom(from sched.Site, w *submission) {
+	s.mu.Lock()
+	if w.err = s.offer(*w); w.err != ErrScopeFull {
+		s.mu.Unlock()
+		return
+	}
+	s.places.watch()
+	w.err = ErrScopeClosed // unless it is offered again
+	answer, err := s.places.submitters.Wait(&s.mu, sched.Wait[submission]{
+		Site: from, Op: promise.OpSubmit, Value: *w, Undo: func(answer submission) { w.err = answer.err },
+	})
+	w.err = cmp.Or(err, answer.err)
 }
 
 // TrySubmit is Submit, but returns ErrScopeFull instead of waiting. It ignores the
@@ -55,42 +77,22 @@ func (s *Scope) submit(site *promise.Site, inside bool, m *member) (err error) {
 func (s *Scope) TrySubmit(ctx context.Context, name string, body func(context.Context) error) error {
 	m := newVoidMember("Scope.TrySubmit", name, body)
 	s.mustBeUsable("TrySubmit", m)
-	site := promise.Locate(ctx)
-	inside := s.memberAt(site.Frame()) != nil
-	s.prepare(&site, inside, m)
-	s.mu.Lock()
-	err := s.offer(inside, m)
-	s.mu.Unlock()
-	m.refuse(err)
-	return s.explainRefusal(context.Background(), inside, err)
+	site := sched.Locate(ctx)
+	w := submission{member: m, inside: s.group.Contains(site)}
+	return s.explainRefusal(context.Background(), w.inside, s.submit(site, w, false))
 }
 
-func (s *Scope) prepare(site *promise.Site, inside bool, m *member) {
-	m.scope, m.origin = s, new(origin)
-	m.origin.site, m.origin.tracer = site.HandOff(&s.region, tracerAt(*site), !inside)
-	m.Frame().Claim()
-	m.bind()
-}
-
-// refuse settles a member that was prepared in vain, unless why is nil, so that hooks
-// which have heard of it hear of its end.
-func (m *member) refuse(why error) {
-	if why != nil {
-		m.task.Skip(m.site(), why).ValueOr(struct{}{})
-	}
-}
-
-// offer accepts m if it can. s.mu is held.
-func (s *Scope) offer(inside bool, m *member) error {
+// offer accepts the member if it can. s.mu is held.
+func (s *Scope) offer(w submission) error {
 	switch {
-	case s.closing && !inside || s.region.Signal().Err() != nil:
+	case s.closing && !w.inside || s.group.Cancelled():
 		return ErrScopeClosed
-	case !s.hasRoom():
+	case !s.places.hasRoom():
 		return ErrScopeFull
-	case !s.census.add():
+	case !s.group.Add():
 		return ErrScopeClosed
 	}
-	s.accept(m)
+	s.accept(w.member)
 	return nil
 }
 
@@ -98,7 +100,7 @@ func (s *Scope) offer(inside bool, m *member) error {
 // caller that shares the cancellation it is also an echo, which can be returned
 // without burying the failure behind it.
 func (s *Scope) explainRefusal(ctx context.Context, inside bool, err error) error {
-	if err == nil || s.region.Signal().Err() == nil {
+	if err == nil || !s.group.Cancelled() {
 		return err
 	}
 	switch {
@@ -109,7 +111,7 @@ func (s *Scope) explainRefusal(ctx context.Context, inside bool, err error) erro
 	case ctx.Err() != nil:
 		return closedBy(cancel.Err(ctx))
 	case inside:
-		return closedBy(cancel.Err(s.region.Context()))
+		return closedBy(cancel.Err(s.group.Context()))
 	}
 	return err
 }

@@ -6,22 +6,22 @@ import (
 	"fmt"
 
 	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
-	"github.com/cotask/cotask/task/tracing"
 	"github.com/cotask/cotask/trycontainer"
 )
 
 var (
 	// ErrNotStarted matches the error of a task whose body never began.
 	// The error also matches the reason, which is usually a cancellation.
-	ErrNotStarted = promise.ErrNotStarted
+	ErrNotStarted = sched.ErrNotStarted
 
 	// ErrDiscarded matches the Result of a task whose value was not delivered.
-	ErrDiscarded = promise.ErrDiscarded
+	ErrDiscarded = sched.ErrDiscarded
 
-	// ErrTooDeep matches the error of a task that has 100,000 ancestors.
-	// It stops a runaway recursion before the stack overflows.
-	ErrTooDeep = promise.ErrTooDeep
+	// ErrTooDeep matches the error of a task that has 100,000 running ancestors, or whose
+	// goroutine is running out of stack. It stops a runaway recursion.
+	ErrTooDeep = sched.ErrTooDeep
 
 	// ErrNoTasks matches the error of a race with too few tasks to be won.
 	ErrNoTasks = errors.New("too few tasks")
@@ -32,7 +32,7 @@ var (
 // It runs once, for its one owner: the first Await, combinator, Start or Detach
 // that is given it. A second owner panics. To share work, share a Future.
 type Task[T any] struct {
-	promise promise.Promise[T]
+	promise promise.TaskPromise[T]
 }
 
 // New returns a task that will call body. Nothing runs until it has an owner.
@@ -66,17 +66,11 @@ func panicNil(call, name, what string) {
 //
 // Cancellation: if ctx is cancelled already, the body does not begin. Later, it
 // is up to the body to notice, and Await still waits for it.
-func (t *Task[T]) Await(ctx context.Context) (T, error) {
-	t.promise.Call(ctx, tracing.Global())
-	return t.promise.Take()
-}
+func (t *Task[T]) Await(ctx context.Context) (T, error) { return t.promise.Await(ctx).Raise() }
 
 // AwaitTry is Await, but returns a panic in the Try. It cannot stop
 // runtime.Goexit, since the body runs on this goroutine.
-func (t *Task[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
-	t.promise.Call(ctx, tracing.Global())
-	return t.promise.TakeTry()
-}
+func (t *Task[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] { return t.promise.Await(ctx) }
 
 // Result returns the task's result, which is empty until the task is settled.
 // Its owner settles it before returning, even if the body never began.
@@ -92,16 +86,14 @@ func (t *Task[T]) Value() T {
 	return v
 }
 
-func (t *Task[T]) name() string { return t.promise.Frame().Name() }
+// Promise returns the promise that t wraps. It is low-level.
+func (t *Task[T]) Promise() *promise.TaskPromise[T] { return &t.promise }
 
-func panicUnclaimable(call string, f *promise.Frame) {
-	if f == nil {
-		panic("task: " + call + " of a nil task")
-	}
-	f.PanicOwned(call)
+func (t *Task[T]) core() *sched.Task { return t.promise.Runnable().Core() }
+func (t *Task[T]) name() string      { return t.core().Name() }
+
+// take delivers the result of a task that is settled.
+func (t *Task[T]) take() trycontainer.Try[T] {
+	t.promise.Runnable().Deliver()
+	return t.promise.Engine().Ended()
 }
-
-// tracerAt returns the tracer for the tasks begun at site, or nil.
-func tracerAt(site promise.Site) *promise.Tracer { return site.Tracer(tracing.Global()) }
-
-func errorOutcome(err error) promise.Outcome { return trycontainer.Of(struct{}{}, err) }

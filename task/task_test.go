@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
 	"runtime"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/safepoint"
@@ -79,11 +81,12 @@ func TestAwaitReturnsWhatTheBodyDidAndResultRereadsIt(t *testing.T) {
 	assert.Equal(t, 7, whole.Value())
 }
 
-func TestAnAwaitIsOneAllocation(t *testing.T) {
+// They are apart so that a context which is kept does not hold the result.
+func TestAnAwaitAllocatesOnlyTheTaskAndItsContext(t *testing.T) {
 	body := func(context.Context) (int, error) { return 1, nil }
 	measure := func(ctx context.Context) {
-		assert.EqualValues(t, 1, testing.AllocsPerRun(100, func() { _, _ = task.New("t", body).Await(ctx) }))
-		assert.EqualValues(t, 1, testing.AllocsPerRun(100, func() { _, _ = task.NewVoid("t", nothing).Await(ctx) }))
+		assert.EqualValues(t, 2, testing.AllocsPerRun(100, func() { _, _ = task.New("t", body).Await(ctx) }))
+		assert.EqualValues(t, 2, testing.AllocsPerRun(100, func() { _, _ = task.NewVoid("t", nothing).Await(ctx) }))
 	}
 	measure(t.Context())
 	measure(tracing.Disable(t.Context()))
@@ -222,4 +225,46 @@ func TestEverythingWorksOutsideABubbleInTwoAndOutsideAgain(t *testing.T) {
 	testkit.Bubble(t, use)
 	testkit.Bubble(t, use)
 	use(t, t.Context())
+}
+
+func TestErrAbortHandlerIsRaisedAsItself(t *testing.T) {
+	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+		logs := testkit.Logs(t)
+		assert.PanicsWithValue(t, http.ErrAbortHandler, func() {
+			_ = task.Scoped(ctx, func(ctx context.Context, s *task.Scope) error {
+				s.Go("proxy", func(ctx context.Context) error { return task.Join(ctx, panics(0, http.ErrAbortHandler)) })
+				return nil
+			})
+		})
+		assert.Empty(t, logs.Entries())
+	})
+}
+
+func TestOnlyAncestorsThatAreStillRunningCountTowardsErrTooDeep(t *testing.T) {
+	ended := make(chan error)
+	var step func(ctx context.Context, left int)
+	step = func(ctx context.Context, left int) {
+		var own context.Context
+		_, err := task.NewVoid("step", func(ctx context.Context) error { own = ctx; return nil }).Await(ctx)
+		if err != nil || left == 0 {
+			ended <- err
+			return
+		}
+		go step(own, left-1)
+	}
+	go step(t.Context(), 110_000)
+	assert.NoError(t, <-ended)
+}
+
+func TestErrTooDeepComesBeforeTheStackOverflows(t *testing.T) {
+	if !gls.Fast || testing.Short() {
+		t.Skip("needs to know the stack's size, and some hundreds of megabytes")
+	}
+	var recurse func(ctx context.Context) (int, error)
+	recurse = func(ctx context.Context) (int, error) {
+		var large [32 << 10]byte
+		i, err := task.New("recurse", recurse).Await(ctx)
+		return int(large[i]), err
+	}
+	assert.ErrorIs(t, errOf(recurse(t.Context())), task.ErrTooDeep)
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/lazyctx"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -12,28 +12,23 @@ import (
 //
 // Cancellation: it returns the error at once.
 func Sleep(ctx context.Context, d time.Duration) error {
-	site, err := promise.AwaitTransform(ctx, promise.OpSleep)
+	at, err := promise.AwaitTransform(ctx, promise.OpSleep)
 	if err != nil || d <= 0 {
 		return err
 	}
-	site.Park(promise.OpSleep, func() {
-		// On fake time a deadline can fall on the same instant, and chance must not decide.
-		if start := time.Now(); sleep(site.Context(), d) != nil && time.Since(start) < d {
-			err = cancel.Err(site.Context())
-		}
-	})
-	return err
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
+	parked := at.Park(promise.OpSleep)
+	defer parked.Unpark()
+	start, timer := time.Now(), time.NewTimer(d)
 	select {
 	case <-timer.C:
 		return nil
-	case <-ctx.Done():
+	case <-at.Context().Done():
 		timer.Stop()
-		return cancel.Err(ctx)
 	}
+	if time.Since(start) >= d { // on fake time a deadline can fall on the same instant, and chance must not decide
+		return nil
+	}
+	return at.Err()
 }
 
 // Recv receives from ch, without the executor's turn if it has to wait.
@@ -41,7 +36,7 @@ func sleep(ctx context.Context, d time.Duration) error {
 //
 // Cancellation: with an error, nothing was received.
 func Recv[T any](ctx context.Context, ch <-chan T) (v T, ok bool, err error) {
-	site, err := promise.AwaitTransform(ctx, promise.OpRecv)
+	at, err := promise.AwaitTransform(ctx, promise.OpRecv)
 	if err != nil {
 		return v, false, err
 	}
@@ -50,14 +45,15 @@ func Recv[T any](ctx context.Context, ch <-chan T) (v T, ok bool, err error) {
 		return v, ok, nil
 	default:
 	}
-	site.Park(promise.OpRecv, func() {
-		select {
-		case v, ok = <-ch:
-		case <-site.Context().Done():
-			err = cancel.Err(site.Context())
-		}
-	})
-	return v, ok, err
+	parked := at.Park(promise.OpRecv)
+	defer parked.Unpark()
+	select {
+	case v, ok = <-ch:
+		return v, ok, nil
+	case <-at.Context().Done():
+	case <-lazyctx.Upstream(at.Context()):
+	}
+	return v, false, at.Err()
 }
 
 // Send sends v on ch, without the executor's turn if it has to wait.
@@ -65,7 +61,7 @@ func Recv[T any](ctx context.Context, ch <-chan T) (v T, ok bool, err error) {
 //
 // Cancellation: with an error, nothing was sent.
 func Send[T any](ctx context.Context, ch chan<- T, v T) error {
-	site, err := promise.AwaitTransform(ctx, promise.OpSend)
+	at, err := promise.AwaitTransform(ctx, promise.OpSend)
 	if err != nil {
 		return err
 	}
@@ -74,14 +70,15 @@ func Send[T any](ctx context.Context, ch chan<- T, v T) error {
 		return nil
 	default:
 	}
-	site.Park(promise.OpSend, func() {
-		select {
-		case ch <- v:
-		case <-site.Context().Done():
-			err = cancel.Err(site.Context())
-		}
-	})
-	return err
+	parked := at.Park(promise.OpSend)
+	defer parked.Unpark()
+	select {
+	case ch <- v:
+		return nil
+	case <-at.Context().Done():
+	case <-lazyctx.Upstream(at.Context()):
+	}
+	return at.Err()
 }
 
 // Blocking calls fn on this goroutine without the executor's turn, so that other
@@ -93,10 +90,11 @@ func Blocking(ctx context.Context, fn func() error) error {
 	if fn == nil {
 		panic("task: Blocking with a nil function")
 	}
-	site, err := promise.AwaitTransform(ctx, promise.OpBlocking)
+	at, err := promise.AwaitTransform(ctx, promise.OpBlocking)
 	if err != nil {
 		return err
 	}
-	site.Park(promise.OpBlocking, func() { err = fn() })
-	return err
+	parked := at.Park(promise.OpBlocking)
+	defer parked.Unpark()
+	return fn()
 }

@@ -24,7 +24,7 @@ func Collect[T any](tries []Try[T]) ([]T, error) {
 		if err := t.Err(); err != nil {
 			errs = append(errs, err)
 		}
-		if t.Unwound() && (!worst.Unwound() || worst.Err() == ErrGoexit) {
+		if t.Unwound() && !worst.Panicked() {
 			worst = t
 		}
 	}

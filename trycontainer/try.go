@@ -3,6 +3,7 @@ package trycontainer
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"runtime"
 
 	"github.com/cotask/cotask/internal/errtree"
@@ -93,8 +94,12 @@ func (t Try[T]) Unwound() bool {
 	return ok
 }
 
+// Panicked reports whether the function panicked.
+func (t Try[T]) Panicked() bool { return t.Unwound() && t.Err() != ErrGoexit }
+
 // Raise ends the way the function did: it returns the same results, panics
-// with the *PanicError, or calls runtime.Goexit.
+// with the *PanicError, or calls runtime.Goexit. A panic with http.ErrAbortHandler is
+// raised as itself, since net/http compares it with ==.
 func (t Try[T]) Raise() (T, error) {
 	if state, ok := t.state.(*unwound); ok {
 		state.raise()
@@ -105,6 +110,9 @@ func (t Try[T]) Raise() (T, error) {
 func (u *unwound) raise() {
 	if u.error == ErrGoexit {
 		runtime.Goexit()
+	}
+	if p, ok := u.error.(*PanicError); ok && p.Value == http.ErrAbortHandler {
+		panic(http.ErrAbortHandler)
 	}
 	panic(u.error)
 }

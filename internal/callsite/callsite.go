@@ -18,6 +18,9 @@ func Here() (s Site) {
 	return s
 }
 
+// Of returns the site of the function whose code is at that address.
+func Of(code uintptr) Site { return Site{code + 1} } // as a return address would be
+
 // String returns the file's name and the line of the innermost call that the user
 // wrote, or "" if there is none.
 func (s Site) String() string {

@@ -92,8 +92,11 @@ func Find[T any](err error) (found T, ok bool) {
 
 // Same is a == b, without the panic on errors that cannot be compared. Those are the
 // same only if one is a copy of the other's interface value.
-func Same(a, b error) bool {
-	return reflect.TypeOf(a) == reflect.TypeOf(b) && Identity(a) == Identity(b)
+func Same(a, b error) bool { return SameValue(a, b) }
+
+// SameValue is Same for any interface values, such as contexts.
+func SameValue(a, b any) bool {
+	return words(a) == words(b) || reflect.TypeOf(a) == reflect.TypeOf(b) && reflect.ValueOf(a).Comparable() && a == b
 }
 
 // Identity returns a map key that is equal for the errors that are the Same.
@@ -101,7 +104,11 @@ func Identity(err error) any {
 	if err == nil || reflect.ValueOf(err).Comparable() {
 		return err
 	}
-	// The two words of an interface, as package sync/atomic reads them. Package reflect
-	// cannot tell two boxed values apart.
-	return *(*[2]unsafe.Pointer)(unsafe.Pointer(&err)) //nolint:gosec // only ever compared
+	return words(err)
+}
+
+// words returns the two words of an interface, as package sync/atomic reads them.
+// Package reflect cannot tell two boxed values apart.
+func words(v any) [2]unsafe.Pointer {
+	return *(*[2]unsafe.Pointer)(unsafe.Pointer(&v)) //nolint:gosec // only ever compared
 }

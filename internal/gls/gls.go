@@ -1,7 +1,8 @@
-// Package gls attaches a value to the calling goroutine.
+// Package gls knows what the runtime does not tell: which goroutine is calling, and how
+// much stack it has used.
 //
-// It exists because an executor's turn belongs to a goroutine, and the context
-// that a caller passes may be another task's.
+// An executor's turn belongs to a goroutine, and the context that a caller passes may be
+// another task's. So a Table attaches a value to the calling goroutine.
 package gls
 
 import (

@@ -7,3 +7,10 @@ TEXT ·self(SB), NOSPLIT, $0-8
 	MOVQ (TLS), AX
 	MOVQ AX, ret+0(FP)
 	RET
+
+TEXT ·StackUsed(SB), NOSPLIT, $0-8
+	MOVQ (TLS), AX
+	MOVQ 8(AX), AX
+	SUBQ SP, AX
+	MOVQ AX, ret+0(FP)
+	RET

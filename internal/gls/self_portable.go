@@ -24,3 +24,6 @@ func self() uintptr {
 	// Zero marks a free slot, and a 32-bit uintptr can wrap to it.
 	return max(uintptr(id), 1)
 }
+
+// StackUsed returns zero, since there is no portable way to tell.
+func StackUsed() uintptr { return 0 }

@@ -40,6 +40,18 @@ func (l *List[T]) Push(n *Node[T], value *T) {
 	l.len++
 }
 
+// PushFront lists value ahead of the others, using n.
+func (l *List[T]) PushFront(n *Node[T], value *T) {
+	n.next, n.value = l.front, value
+	if l.front == nil {
+		l.back = n
+	} else {
+		l.front.prev = n
+	}
+	l.front = n
+	l.len++
+}
+
 // Pop removes and returns the oldest value, or nil.
 func (l *List[T]) Pop() *T {
 	value := l.Front()

@@ -8,8 +8,8 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/trycontainer"
@@ -38,7 +38,7 @@ func Of(ctx context.Context, err error) Kind {
 	switch {
 	case err == nil:
 		return OK
-	case !cancel.Is(ctx, err):
+	case !cancelerr.Is(ctx, err):
 		return kindOf(err)
 	case ctx.Err() != context.Canceled: // a deadline, whose timer may have yet to fire
 		return Timeout

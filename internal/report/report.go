@@ -32,6 +32,12 @@ func Failure(ctx context.Context, task string, err error) {
 	slog.ErrorContext(ctx, "cotask: task failed", "task", task, "error", printable(err))
 }
 
+// ObserverPanic logs the panic of a hook, a tracer or an executor, which no task can take
+// as its own.
+func ObserverPanic(ctx context.Context, panicked error) {
+	slog.ErrorContext(ctx, "cotask: a hook, tracer or executor panicked", "error", panicked)
+}
+
 // printable keeps an Error method that panics from a log handler, which may not recover.
 func printable(err error) error {
 	if errtree.Ask(func() bool { _ = err.Error(); return true }) {

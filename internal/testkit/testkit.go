@@ -116,6 +116,23 @@ func (l *LIFO) grant() {
 	}
 }
 
+// Brittle is a policy with no limit, whose Add panics with "broken" once Break has been called.
+type Brittle struct{ broken atomic.Bool }
+
+// Break breaks b for good.
+func (b *Brittle) Break() { b.broken.Store(true) }
+
+// Add implements executor.Executor.
+func (b *Brittle) Add(t *executor.Turn) {
+	if b.broken.Load() {
+		panic("broken")
+	}
+	t.Grant()
+}
+
+// Done implements executor.Executor.
+func (*Brittle) Done(*executor.Turn) {}
+
 // Ending calls fn on a new goroutine and returns how it ended: its error, its
 // panic as a *trycontainer.PanicError, or trycontainer.ErrGoexit.
 func Ending(fn func() error) trycontainer.Try[struct{}] {

@@ -6,7 +6,9 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/waitlist"
+	"github.com/cotask/cotask/internal/fifo"
+	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -17,19 +19,19 @@ type buffer[T any] struct {
 	lockstep bool // an item is pending until the loop asks for the next
 
 	mu        sync.Mutex
-	slots     fifo[slot[T]]
+	slots     fifo.Queue[slot[T]]
 	taken     int // the number of the first of slots
 	pending   int // items begun and not yet delivered
 	finished  bool
-	consumer  waitlist.Cond
-	producers waitlist.Cond
-	idle      waitlist.Cond // a Map's workers
+	consumer  cond
+	producers cond
+	idle      cond // a Map's workers
 }
 
 type slot[T any] struct {
 	value  T
 	filled bool
-	call   *promise.Region // the context that made the value; nil unless it has one to itself
+	call   *sched.Region // the context that made the value; nil unless it has one to itself
 }
 
 // delivered ends the value's context, unless it is kept.
@@ -40,17 +42,17 @@ func (s *slot[T]) delivered() {
 }
 
 // abandon ends the context of a call whose value will never be delivered.
-func abandon(call *promise.Region) {
+func abandon(call *sched.Region) {
 	if call != nil {
-		call.Signal().Cancel(errStageFailed)
+		call.Cancel(lazyctx.Because(errStageFailed))
 		call.Release()
 	}
 }
 
 // watch returns the site of ctx, at which waits on b end when ctx does, until stop
 // is called.
-func (b *buffer[T]) watch(ctx context.Context) (site *promise.Site, stop func() bool) {
-	return new(promise.Locate(ctx)), promise.AfterFunc(ctx, func() {
+func (b *buffer[T]) watch(ctx context.Context) (site *sched.Site, stop func() bool) {
+	return new(sched.Locate(ctx)), sched.AfterFunc(ctx, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.consumer.WakeAll()
@@ -61,14 +63,14 @@ func (b *buffer[T]) watch(ctx context.Context) (site *promise.Site, stop func() 
 
 // enter is the safe point before a wait at a site that is watched. It returns the site as
 // the hooks leave it, and a function, unless nil, to call after the wait.
-func (b *buffer[T]) enter(site *promise.Site, op promise.Op) (_ *promise.Site, leave func(), err error) {
+func (b *buffer[T]) enter(site *sched.Site, op promise.Op) (_ *sched.Site, leave func(), err error) {
 	ctx := site.Context()
-	if !site.Hooked() {
+	if site.Observers() == nil {
 		return site, nil, cancel.Err(ctx)
 	}
 	hooked, err := promise.AwaitTransform(ctx, op)
 	if err != nil || hooked.Context().Done() == ctx.Done() {
-		return &hooked, nil, err
+		return &hooked.Site, nil, err
 	}
 
 	// A hook can add a cancellation, but the stream must still be able to stop.
@@ -79,20 +81,20 @@ func (b *buffer[T]) enter(site *promise.Site, op promise.Op) (_ *promise.Site, l
 
 // claim returns the number of the next place in the order. b.mu is held.
 func (b *buffer[T]) claim() int {
-	b.slots.push(slot[T]{})
-	return b.taken + b.slots.len - 1
+	b.slots.Push(slot[T]{})
+	return b.taken + b.slots.Len() - 1
 }
 
 // fill puts a value in a place that was claimed. b.mu is held.
-func (b *buffer[T]) fill(number int, value T, call *promise.Region) {
-	*b.slots.at(number - b.taken) = slot[T]{value, true, call}
+func (b *buffer[T]) fill(number int, value T, call *sched.Region) {
+	*b.slots.At(number - b.taken) = slot[T]{value, true, call}
 	if number == b.taken {
 		b.consumer.WakeFront()
 	}
 }
 
 // push adds a value. It never refuses one, so that it is delivered or discarded.
-func (b *buffer[T]) push(value T, call *promise.Region) {
+func (b *buffer[T]) push(value T, call *sched.Region) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.pending++
@@ -101,7 +103,7 @@ func (b *buffer[T]) push(value T, call *promise.Region) {
 
 // awaitRoom waits until the window has room, and until also returns true unless it is
 // nil. Producers call it before they make an item, so none is left holding one.
-func (b *buffer[T]) awaitRoom(site *promise.Site, also func() bool) error {
+func (b *buffer[T]) awaitRoom(site *sched.Site, also func() bool) error {
 	site, leave, err := b.enter(site, OpOffer)
 	if leave != nil {
 		defer leave()
@@ -123,7 +125,7 @@ func (b *buffer[T]) awaitRoom(site *promise.Site, also func() bool) error {
 
 // next returns the next value. It is not filled at the end, which is also where a place
 // was claimed in vain.
-func (b *buffer[T]) next(site *promise.Site) (item slot[T], err error) {
+func (b *buffer[T]) next(site *sched.Site) (item slot[T], err error) {
 	site, leave, err := b.enter(site, OpNext)
 	if leave != nil {
 		defer leave()
@@ -135,11 +137,11 @@ func (b *buffer[T]) next(site *promise.Site) (item slot[T], err error) {
 	}
 	for err == nil {
 		switch {
-		case b.slots.len > 0 && b.slots.at(0).filled:
+		case b.slots.Len() > 0 && b.slots.At(0).filled:
 			if b.taken++; !b.lockstep {
 				b.makeRoom()
 			}
-			return b.slots.pop(), nil
+			return b.slots.Pop(), nil
 		case b.finished:
 			return item, nil
 		default:
@@ -163,11 +165,33 @@ func (b *buffer[T]) finish() {
 
 // discardAll gives fn the values that are left, once the producers have stopped.
 func (b *buffer[T]) discardAll(fn func(T)) {
-	always.Each(b.slots.len, func(int) {
-		s := b.slots.pop()
+	always.Each(b.slots.Len(), func(int) {
+		s := b.slots.Pop()
 		defer abandon(s.call)
 		if s.filled && fn != nil {
 			fn(s.value)
 		}
 	})
+}
+
+// A cond is a wait list for callers that check a condition in a loop. They must see to a
+// WakeAll when a waiter's context is cancelled.
+type cond struct{ sched.WaitList[struct{}] }
+
+func (c *cond) WakeFront() bool { return c.WakeOne() }
+
+// Await unlocks mu and parks, unless the site is cancelled: then it returns that.
+// It returns with mu locked.
+func (c *cond) Await(site *sched.Site, op promise.Op, mu *sync.Mutex) error {
+	if err := site.Err(); err != nil {
+		return err
+	}
+	defer mu.Lock()
+	_, err := c.Wait(mu, sched.Wait[struct{}]{Site: *site, Op: op, Insist: true})
+	return err
+}
+
+func safePoint(ctx context.Context, op promise.Op) error {
+	_, err := promise.AwaitTransform(ctx, op)
+	return err
 }

@@ -9,7 +9,8 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task"
 )
 
@@ -26,14 +27,12 @@ func Completed[T any](ctx context.Context, tasks ...*task.Task[T]) iter.Seq2[T, 
 	if slices.Contains(tasks, nil) {
 		panic("stream: Completed of a nil task")
 	}
-	discard := OnDiscard(func(t *task.Task[T]) { _, _ = task.Runnable(t).Discard().Raise() })
+	discard := OnDiscard(func(t *task.Task[T]) { _, _ = t.Promise().Runnable().Discard().Raise() })
 	return func(yield func(T, error) bool) {
 		c := new(completion[T])
 		defer c.skipUnstarted(ctx)
 		for _, t := range tasks {
-			if f := task.Runnable(t).Frame(); !f.Claim() {
-				f.PanicOwned("stream.Completed")
-			}
+			t.Promise().Runnable().Core().Claim("stream.Completed", new(sched.Frame))
 			c.unstarted = append(c.unstarted, t)
 		}
 		for t, err := range produce(ctx, "stream.Completed", 1, []Option[*task.Task[T]]{discard}, c.run) {
@@ -41,7 +40,7 @@ func Completed[T any](ctx context.Context, tasks ...*task.Task[T]) iter.Seq2[T, 
 				fail(yield, err)
 				return
 			}
-			if task.Runnable(t).Deliver(); !yield(t.Value(), nil) {
+			if t.Promise().Runnable().Deliver(); !yield(t.Value(), nil) {
 				return
 			}
 		}
@@ -52,26 +51,26 @@ type completion[T any] struct {
 	unstarted []*task.Task[T]
 
 	mu      sync.Mutex
-	running map[*promise.Region]struct{} // nil once they have been cancelled
+	running map[*sched.Region]struct{} // nil once they have been cancelled
 }
 
 func (c *completion[T]) run(ctx context.Context, out *producer[*task.Task[T]]) error {
-	own := promise.Locate(ctx)
+	own := sched.Locate(ctx)
 	site, stop := cancellable(own)
 	t := newTeam(site)
 	cancelAll := func() { stop(); c.cancel(cancel.Err(site.Context())) }
 
-	from, calls := out.calls(own), make([]*promise.Region, len(c.unstarted))
-	c.running = make(map[*promise.Region]struct{})
+	from, calls := out.calls(own), make([]*sched.Region, len(c.unstarted))
+	c.running = make(map[*sched.Region]struct{})
 	for i := range calls {
 		calls[i] = from()
 		c.running[calls[i]] = struct{}{}
 	}
-	defer promise.AfterFunc(ctx, cancelAll)()
+	defer sched.AfterFunc(ctx, cancelAll)()
 	tasks := c.unstarted
 	c.unstarted = nil
 	for i, started := range tasks {
-		t.start(task.Runnable(started), promise.Locate(calls[i].Context()), func(ok bool) {
+		t.start(started.Promise().Runnable(), sched.Locate(calls[i].Context()), func(ok bool) {
 			if !ok {
 				cancelAll()
 				return
@@ -82,7 +81,7 @@ func (c *completion[T]) run(ctx context.Context, out *producer[*task.Task[T]]) e
 			out.push(started, calls[i])
 		})
 	}
-	t.join(cancelAll)
+	t.join()
 	return t.result()
 }
 
@@ -90,13 +89,13 @@ func (c *completion[T]) cancel(why error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for call := range c.running {
-		call.Signal().Cancel(why)
+		call.Cancel(lazyctx.Because(why))
 	}
 	c.running = nil
 }
 
 // skipUnstarted settles the tasks of a stream that ended before it began.
 func (c *completion[T]) skipUnstarted(ctx context.Context) {
-	site, why := promise.Locate(ctx), cmp.Or(cancel.Err(ctx), errLoopLeft)
-	always.Each(len(c.unstarted), func(i int) { task.Runnable(c.unstarted[i]).Skip(&site, why).ValueOr(struct{}{}) })
+	site, why := sched.Locate(ctx), cmp.Or(cancel.Err(ctx), errLoopLeft)
+	always.Each(len(c.unstarted), func(i int) { c.unstarted[i].Promise().Runnable().Skip(&site, why, nil) })
 }

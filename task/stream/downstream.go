@@ -8,7 +8,7 @@ import (
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/report"
-	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -50,7 +50,7 @@ func reading(ctx context.Context, read func(*downstream) error) (err error) {
 	ctx, release := linked(ctx)
 	defer release()
 	d := &downstream{stopped: cancel.NewSource(), ctx: ctx}
-	defer promise.AfterFunc(ctx, func() { d.stopped.Cancel(cancel.Err(ctx)) })()
+	defer sched.AfterFunc(ctx, func() { d.stopped.Cancel(cancel.Err(ctx)) })()
 
 	outer := downstreams.Get()
 	if outer != nil {
@@ -73,11 +73,11 @@ func reading(ctx context.Context, read func(*downstream) error) (err error) {
 	told, forget := cancel.Merge(context.Background(), d.stopped.Token())
 	defer forget()
 	all := failuresOf(ctx, append([]error{err}, d.errs...)...).Outcome(ctx)
-	return cmp.Or(promise.Real(all, ctx, told).Err(), cancel.Err(ctx))
+	return cmp.Or(sched.Real(all, ctx, told).Err(), cancel.Err(ctx))
 }
 
-func failuresOf(ctx context.Context, errs ...error) *promise.Failures {
-	failures := new(promise.Failures)
+func failuresOf(ctx context.Context, errs ...error) *sched.Failures {
+	failures := new(sched.Failures)
 	for _, err := range errs {
 		failures.Add(ctx, trycontainer.Of(struct{}{}, err))
 	}

@@ -7,7 +7,9 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/internal/fifo"
+	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -21,8 +23,8 @@ type mapper[A, B any] struct {
 	stopFeed func()
 
 	// Guarded by out.mu.
-	calls    func() *promise.Region
-	waiting  fifo[job[A]]
+	calls    func() *sched.Region
+	waiting  fifo.Queue[job[A]]
 	inFlight int // waiting or running
 	read     int
 	allRead  bool
@@ -37,21 +39,21 @@ type job[A any] struct {
 }
 
 type worker struct {
-	number int             // of its job
-	call   *promise.Region // nil unless it has one
+	number int           // of its job
+	call   *sched.Region // nil unless it has one
 }
 
 func (spec mapSpec[A, B]) run(ctx context.Context, out *producer[B]) error {
-	site := promise.Locate(ctx)
+	site := sched.Locate(ctx)
 	feeder, stopFeed := cancellable(site)
 	m := &mapper[A, B]{mapSpec: spec, out: out, team: newTeam(site), stopFeed: stopFeed, calls: out.calls(site), failedAt: math.MaxInt}
 	_, stop := out.watch(ctx)
 	defer stop()
 	cancelAll := func() { m.cancelAfter(-1) }
-	defer promise.AfterFunc(ctx, cancelAll)()
+	defer sched.AfterFunc(ctx, cancelAll)()
 
 	m.team.help(feeder, m.feed, m.fed)
-	m.team.join(cancelAll)
+	m.team.join()
 
 	// After a cancellation no worker is sent for, and the items that are left come here.
 	always.While(func() bool {
@@ -67,7 +69,7 @@ func (spec mapSpec[A, B]) run(ctx context.Context, out *producer[B]) error {
 func (m *mapper[A, B]) hasWaiting() bool {
 	m.out.mu.Lock()
 	defer m.out.mu.Unlock()
-	return m.waiting.len > 0
+	return m.waiting.Len() > 0
 }
 
 func (m *mapper[A, B]) feed(ctx context.Context) error {
@@ -86,7 +88,7 @@ func (m *mapper[A, B]) add(item A) {
 	if m.ordered {
 		m.out.claim()
 	}
-	m.waiting.push(job[A]{m.read, item})
+	m.waiting.Push(job[A]{m.read, item})
 	m.read++
 	m.out.pending++
 	m.inFlight++
@@ -107,10 +109,10 @@ func (m *mapper[A, B]) fed(bool) {
 // Of the idle ones it wakes one for each item. A processor with nothing to do sleeps
 // before it takes the goroutine that was woken last from a busy one, but not the others.
 func (m *mapper[A, B]) summon() {
-	for m.summoned < m.waiting.len && m.out.idle.WakeFront() {
+	for m.summoned < m.waiting.Len() && m.out.idle.WakeFront() {
 		m.summoned++
 	}
-	if m.summoned > 0 || m.waiting.len == 0 || m.team.site.Context().Err() != nil {
+	if m.summoned > 0 || m.waiting.Len() == 0 || m.team.site.Context().Err() != nil {
 		return
 	}
 	m.summoned++
@@ -140,7 +142,7 @@ func (m *mapper[A, B]) catch(w *worker, err *error, returned *bool) {
 	case *err != nil:
 		m.failed(w, trycontainer.Of(struct{}{}, *err))
 	case !*returned:
-		m.failed(w, m.team.site.Recovered(recover()))
+		m.failed(w, m.team.site.Frame().Recovered(recover()))
 	}
 }
 
@@ -154,7 +156,7 @@ func (m *mapper[A, B]) trade(w *worker, result B) (item A, ok bool) {
 	} else {
 		m.arrive()
 	}
-	for m.waiting.len == 0 {
+	for m.waiting.Len() == 0 {
 		if m.allRead || m.out.idle.Await(&m.team.site, OpIdle, &m.out.mu) != nil {
 			return item, false
 		}
@@ -174,7 +176,7 @@ func (m *mapper[A, B]) arrive() {
 
 // take gives w the oldest job that waits, and returns its item. out.mu is held.
 func (m *mapper[A, B]) take(w *worker) A {
-	j := m.waiting.pop()
+	j := m.waiting.Pop()
 	if w.number, w.call = j.number, m.calls(); j.number > m.failedAt {
 		m.cancel(w)
 	}
@@ -195,7 +197,7 @@ func (m *mapper[A, B]) complete(w *worker, result B) {
 }
 
 // failed ends w, and stops the input and the calls whose results cannot be delivered now.
-func (m *mapper[A, B]) failed(w *worker, o promise.Outcome) {
+func (m *mapper[A, B]) failed(w *worker, o sched.Outcome) {
 	after, ctx := -1, m.team.site.Context()
 	if w.call != nil { // else it was a hook that panicked
 		defer abandon(w.call)
@@ -230,5 +232,5 @@ func (m *mapper[A, B]) cancelAfter(number int) {
 }
 
 func (m *mapper[A, B]) cancel(w *worker) {
-	w.call.Signal().Cancel(cmp.Or(cancel.Err(m.team.site.Context()), errStageFailed))
+	w.call.Cancel(lazyctx.Because(cmp.Or(cancel.Err(m.team.site.Context()), errStageFailed)))
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"iter"
 
-	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/internal/sched"
 )
 
 // Merge returns the items of all the streams as they come. Each is read on a goroutine
@@ -14,7 +14,7 @@ import (
 // and takes nothing if it is cancelled.
 func Merge[T any](ctx context.Context, streams []iter.Seq2[T, error], opts ...Option[T]) iter.Seq2[T, error] {
 	return stage(produce(ctx, "stream.Merge", max(len(streams), 1), opts, func(ctx context.Context, out *producer[T]) error {
-		shared, cancelAll := cancellable(promise.Locate(ctx))
+		shared, cancelAll := cancellable(sched.Locate(ctx))
 		site, stop := out.watch(shared.Context())
 		defer stop()
 		t := newTeam(shared)
@@ -30,7 +30,7 @@ func Merge[T any](ctx context.Context, streams []iter.Seq2[T, error], opts ...Op
 				}
 			})
 		}
-		t.join(cancelAll)
+		t.join()
 		return t.result()
 	}), streams...)
 }
@@ -67,7 +67,7 @@ func Filter[T any](in iter.Seq2[T, error], keep func(T) bool) iter.Seq2[T, error
 // error and any of the stream's, including those that come up while it unwinds.
 // It waits as in does, with a safe point after each item. Cancelling ctx cancels the stream.
 func ForEach[T any](ctx context.Context, in iter.Seq2[T, error], fn func(context.Context, T) error) error {
-	if err := promise.SafePoint(ctx, OpNext); err != nil {
+	if err := safePoint(ctx, OpNext); err != nil {
 		closeAll(in)
 		return err
 	}
@@ -75,7 +75,7 @@ func ForEach[T any](ctx context.Context, in iter.Seq2[T, error], fn func(context
 		if err := fn(ctx, item); err != nil {
 			return err
 		}
-		return promise.SafePoint(ctx, OpNext)
+		return safePoint(ctx, OpNext)
 	})
 }
 

@@ -7,7 +7,8 @@ import (
 	"iter"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/sched"
 )
 
 // A producer is the task behind one loop.
@@ -15,9 +16,9 @@ type producer[T any] struct {
 	buffer[T]
 	name    string
 	discard func(T)
-	outer   promise.Site    // of the context that the stream was given
+	outer   sched.Site      // of the context that the stream was given
 	waiting context.Context // that, and cancelled also when the stage that reads this one stops
-	region  promise.Region  // the task's, which lasts as long as the loop
+	region  sched.Region    // the task's, which lasts as long as the loop
 	team    *team           // the task alone
 	joined  bool
 }
@@ -29,16 +30,17 @@ func produce[T any](ctx context.Context, name string, window int, opts []Option[
 	return func(yield func(T, error) bool) {
 		waiting, release := linked(ctx)
 		defer release()
-		if err := promise.SafePoint(waiting, OpNext); err != nil {
+		if err := safePoint(waiting, OpNext); err != nil {
 			fail(yield, err)
 			return
 		}
-		p := &producer[T]{name: name, discard: o.discard, outer: promise.Locate(ctx), waiting: waiting}
+		p := &producer[T]{name: name, discard: o.discard, outer: sched.Locate(ctx), waiting: waiting}
 		p.window, p.lockstep = max(window+o.readAhead, 1), window+o.readAhead == 0
 		site, stop := p.watch(waiting)
 		defer stop()
 
-		p.team = newTeam(p.region.Open(&p.outer))
+		p.region.Open(&p.outer)
+		p.team = newTeam(p.region.Site())
 		p.team.start(claimed(name, func(ctx context.Context) error { return body(ctx, p) }), p.team.site, func(bool) { p.finish() })
 		p.deliver(site, yield)
 	}
@@ -47,17 +49,17 @@ func produce[T any](ctx context.Context, name string, window int, opts []Option[
 // calls returns the maker of the contexts in which the task at s makes one value each. They
 // are not cancelled with the task, so that a value which has been delivered is out of reach
 // of whatever happens to the stream afterwards.
-func (p *producer[T]) calls(s promise.Site) func() *promise.Region {
-	return func() *promise.Region {
-		r := new(promise.Region)
-		r.OpenBeside(&s, &p.outer)
+func (p *producer[T]) calls(s sched.Site) func() *sched.Region {
+	return func() *sched.Region {
+		r := new(sched.Region)
+		r.OpenApart(&s, &p.outer)
 		return r
 	}
 }
 
 var errLoopLeft = errors.New("the loop over the stream has been left")
 
-func (p *producer[T]) deliver(waiting *promise.Site, yield func(T, error) bool) {
+func (p *producer[T]) deliver(waiting *sched.Site, yield func(T, error) bool) {
 	var item slot[T]
 	concluded := false
 	defer func() {
@@ -79,7 +81,7 @@ func (p *producer[T]) deliver(waiting *promise.Site, yield func(T, error) bool) 
 		p.join(left || stopped != nil)
 		concluded = true
 		ctx := p.outer.Context() // which may have ended after the task's own
-		_, err := promise.Real(p.team.failures.Outcome(ctx), ctx).Raise()
+		_, err := sched.Real(p.team.failures.Outcome(ctx), ctx).Raise()
 		if !left {
 			fail(yield, cmp.Or(err, stopped, cancel.Err(waiting.Context())))
 		} else if err != nil {
@@ -98,8 +100,8 @@ func (p *producer[T]) join(early bool) {
 	}
 	if !p.joined {
 		p.joined = true
-		p.team.join(p.stop)
+		p.team.join()
 	}
 }
 
-func (p *producer[T]) stop() { p.region.Signal().Cancel(errLoopLeft) }
+func (p *producer[T]) stop() { p.region.Cancel(lazyctx.Because(errLoopLeft)) }

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 )
 
@@ -48,13 +47,13 @@ func FromSeq[T any](ctx context.Context, seq iter.Seq[T]) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		ctx, release := linked(ctx)
 		defer release()
-		err := promise.SafePoint(ctx, OpNext)
+		err := safePoint(ctx, OpNext)
 		if err == nil {
 			for item := range seq {
 				if !yield(item, nil) {
 					return
 				}
-				if err = promise.SafePoint(ctx, OpNext); err != nil {
+				if err = safePoint(ctx, OpNext); err != nil {
 					break
 				}
 			}

@@ -4,107 +4,79 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync/atomic"
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
-	"github.com/cotask/cotask/task/tracing"
+	"github.com/cotask/cotask/task"
 )
 
 // A team is goroutines that one owner starts and joins. Unlike in a scope, a failure
 // cancels only what the owner chooses, and each member can have a context of its own.
 type team struct {
-	site      promise.Site // the owner's; a member that is still queued is withdrawn when it ends
-	on        executor.Executor
-	lobby     promise.Lobby
-	unsettled atomic.Int64 // this and present count the owner too, until it joins
-	present   atomic.Int64
-	owner     promise.Waiter
-	failures  promise.Failures
+	site     sched.Site // the owner's
+	on       executor.Executor
+	group    sched.Group
+	failures sched.Failures
 }
 
-func newTeam(site promise.Site) *team {
-	t := &team{site: site, on: promise.CurrentExecutor()}
-	t.lobby.Init(site.Context())
-	t.unsettled.Store(1)
-	t.present.Store(1)
+func newTeam(site sched.Site) *team {
+	t := &team{site: site, on: sched.CurrentExecutor()}
+	t.group.Open(site, true)
+	t.group.Hold()
 	return t
 }
 
-// A member is the promise.Job of one of a team.
+// A member is the job of one of a team.
 type member struct {
-	promise.Binding
-	team   *team
-	task   promise.Runnable
-	site   promise.Site
-	tracer *promise.Tracer
-	ended  func(ok bool) // may be nil
+	sched.Job
+	team  *team
+	site  sched.Site
+	ended func(ok bool) // may be nil
 }
 
 // start runs a task that has been claimed. When it has settled, its failure is recorded
 // and ended is called.
-func (t *team) start(task promise.Runnable, site promise.Site, ended func(ok bool)) {
-	t.unsettled.Add(1)
-	t.enter()
-	m := &member{team: t, task: task, site: site, tracer: site.Tracer(tracing.Global()), ended: ended}
-	m.Init(m, t.on)
-	m.Start(&t.lobby)
+func (t *team) start(task sched.Runnable, site sched.Site, ended func(ok bool)) {
+	t.group.Add()
+	m := &member{team: t, site: site, ended: ended}
+	m.Task, m.Site, m.Owner, m.Group = task, &m.site, m, &t.group
+	m.Prepare(t.on, false)
+	m.Start()
 }
 
 // help is start for work that is part of the owner's task, and so has no span.
-func (t *team) help(site promise.Site, work func(context.Context) error, ended func(ok bool)) {
+func (t *team) help(site sched.Site, work func(context.Context) error, ended func(ok bool)) {
 	p := claimed(t.site.Frame().Name(), work)
-	p.Frame().MakeAnonymous()
+	p.Core().Frame().Anonymous = true
 	t.start(p, site, ended)
 }
 
-func claimed(name string, body func(context.Context) error) *promise.Promise[struct{}] {
-	p := promise.New[struct{}]()
-	p.InitVoid(name, body)
-	p.Frame().MakePiecemeal()
-	p.Frame().Claim()
-	return p
+func claimed(name string, body func(context.Context) error) sched.Runnable {
+	t := task.NewVoid(name, body).Promise().Runnable()
+	t.Core().Claim(name, &sched.Frame{Piecemeal: true})
+	return t
 }
 
-func (m *member) Context() context.Context { return m.site.Context() }
-func (m *member) Frame() *promise.Frame    { return m.task.Frame() }
-func (m *member) Run()                     { m.task.Run(&m.site, m.tracer) }
-func (m *member) Skip(why error)           { m.task.Skip(&m.site, why) }
-
-func (m *member) Settled() {
-	t, o := m.team, m.task.Outcome()
-	t.record(m.Context(), o)
-	if m.ended != nil {
+func (m *member) Settled(*sched.Job) {
+	o := m.Task.Outcome()
+	if m.team.record(m.Context(), o); m.ended != nil {
 		m.ended(o.Err() == nil)
-	}
-	if t.unsettled.Add(-1) == 0 {
-		t.owner.Queue()
-	}
-}
-
-func (m *member) Released() { m.team.leave() }
-
-// enter makes join wait until leave is called. Somebody else must still be present.
-func (t *team) enter() { t.present.Add(1) }
-
-func (t *team) leave() {
-	if t.present.Add(-1) == 0 {
-		t.owner.Wake()
 	}
 }
 
 // record keeps what is real of the outcome of something that ran under ctx.
-func (t *team) record(ctx context.Context, o promise.Outcome) {
-	t.failures.Add(ctx, promise.Real(o, t.site.Context(), ctx))
+func (t *team) record(ctx context.Context, o sched.Outcome) {
+	t.failures.Add(ctx, sched.Real(o, t.site.Context(), ctx))
 }
 
-// join waits for every member. Call it once. If a hook panics, it calls stop.
-func (t *team) join(stop func()) {
-	defer t.lobby.Close()
-	t.unsettled.Add(-1)
-	t.leave()
-	t.owner.Join(&t.site, promise.OpJoin, stop)
+// join waits for every member. Call it once.
+func (t *team) join() {
+	defer t.group.Close()
+	t.group.Unhold()
+	t.group.Join(t.site, promise.OpJoin)
 }
 
 // result returns the real failures, or else the cancellation. It raises a panic.
@@ -117,7 +89,8 @@ var errStageFailed = errors.New("another part of the stream has failed")
 
 // cancellable returns a site below s that stop cancels. It needs no other release, as
 // every context of a stream's task ends with the loop.
-func cancellable(s promise.Site) (below promise.Site, stop func()) {
-	region := new(promise.Region)
-	return region.Open(&s), func() { region.Signal().Cancel(errStageFailed) }
+func cancellable(s sched.Site) (below sched.Site, stop func()) {
+	region := new(sched.Region)
+	region.Open(&s)
+	return region.Site(), func() { region.Cancel(lazyctx.Because(errStageFailed)) }
 }

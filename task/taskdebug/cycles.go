@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -13,23 +14,24 @@ func (t *tree) awaited(task *Task) []*Task {
 	switch {
 	case task.State != Parked:
 	case t.byID[t.seen[task.ID].above] != nil:
-		// The owner of a combinator runs one of its tasks, and then waits for the others,
-		// which share that one's cancellation. A scope's members do too, but have a Job.
-		done := t.seen[t.seen[task.ID].above].ctx.Done()
-		return append(slices.DeleteFunc(slices.Clone(t.children[task.ID]), func(child *Task) bool {
-			ctx := t.seen[child.ID].ctx
-			return done == nil || ctx.Done() != done || promise.Locate(ctx).Frame().Job() != nil
-		}), t.byID[t.seen[task.ID].above])
+		// The owner of a combinator runs one of its tasks, and then waits for the others.
+		above := t.seen[task.ID].above
+		return append(t.among(task, sched.Locate(t.seen[above].ctx).Frame().JoinedBy(task.ID), above), t.byID[above])
 	case t.byID[task.WaitsFor] != nil:
 		return []*Task{t.byID[task.WaitsFor]}
 	case task.Op == promise.OpJoin || task.Op == promise.OpScope:
 		// Its other children, as in a scope around this wait, do not hold it up.
-		group, _ := t.seen[task.ID].blocker.(*promise.Region)
-		return slices.DeleteFunc(slices.Clone(t.children[task.ID]), func(child *Task) bool {
-			return group == nil || !group.Has(t.seen[child.ID].ctx)
-		})
+		members, _ := t.seen[task.ID].blocker.(*sched.Members)
+		return t.among(task, members, 0)
 	}
 	return nil
+}
+
+// among returns those of a task's children that are members, but for one.
+func (t *tree) among(task *Task, members *sched.Members, except uint64) []*Task {
+	return slices.DeleteFunc(slices.Clone(t.children[task.ID]), func(child *Task) bool {
+		return child.ID == except || !members.Has(t.seen[child.ID].ctx)
+	})
 }
 
 // cycles finds rings of tasks that each wait for the next. A snapshot is not atomic, so

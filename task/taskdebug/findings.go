@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"runtime/pprof"
 	"slices"
 	"strconv"
@@ -156,6 +157,9 @@ func (m *Monitor) unreleasedKeeps() []Finding {
 	})
 }
 
+// parkedStack matches the stack of a goroutine that is in one of cotask's waits.
+var parkedStack = regexp.MustCompile(`/cotask/(internal/sched\.\(\*Waiter\)\.Wait|internal/turn\.|task\.(Sleep|Recv|Send|Blocking)\b)`)
+
 // addStacks takes a goroutine profile, which unlike runtime.Stack lets the program run on.
 func addStacks(t *tree, findings []Finding) {
 	if len(findings) == 0 {
@@ -172,7 +176,7 @@ func addStacks(t *tree, findings []Finding) {
 		label := fmt.Sprintf("%q:%q", idLabel, strconv.FormatUint(id, 10))
 		for _, entry := range entries {
 			// Goroutines that the task has started have its labels too, and so do its parked branches.
-			if strings.Contains(entry, label) && strings.Contains(entry, "/cotask/promise.") && !strings.Contains(entry, "promise.(*Site).park") {
+			if strings.Contains(entry, label) && strings.Contains(entry, "/cotask/promise.") && !parkedStack.MatchString(entry) {
 				findings[i].Stack = tidy(entry)
 			}
 		}

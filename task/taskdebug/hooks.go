@@ -3,12 +3,12 @@ package taskdebug
 import (
 	"context"
 	"math/rand/v2"
-	"reflect"
 	"time"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -70,7 +70,7 @@ func (m *Monitor) push(ctx context.Context, t promise.Info, isBranch bool) {
 		r.id, r.parent = max(rand.Uint64(), 1), t.ID
 	}
 	r.isBranch, r.born, r.state, r.since = isBranch, now, Running, now
-	if r == &s.first || t.Executor != executor.Default() || promise.CurrentExecutor() != executor.Default() {
+	if r == &s.first || t.Executor != executor.Default() || sched.CurrentExecutor() != executor.Default() {
 		if waited := m.dequeue(r.id); waited != nil {
 			r.born, r.queued = waited.born, now-waited.born
 		}
@@ -97,11 +97,7 @@ func (m *Monitor) push(ctx context.Context, t promise.Info, isBranch bool) {
 
 // hops reports whether r holds another turn than the task below it does.
 func (r *record) hops() bool {
-	return r.resume.state != Running || !sameExecutor(r.executor, r.below.executor)
-}
-
-func sameExecutor(a, b executor.Executor) bool {
-	return a == executor.Default() && b == a || reflect.ValueOf(a).Comparable() && a == b
+	return r.resume.state != Running || !sched.SameExecutor(r.executor, r.below.executor)
 }
 
 func (m *Monitor) register(s *strand) {

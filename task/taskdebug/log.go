@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/internal/sched"
 )
 
 // LogHandler returns a handler that adds the attributes task.name and task.id to each
@@ -30,11 +30,11 @@ func (h logHandler) Handle(ctx context.Context, r slog.Record) error {
 	if ctx == nil {
 		return h.Handler.Handle(ctx, r)
 	}
-	t := promise.Locate(ctx).Frame().Task().Info()
-	if t.ID == 0 {
+	t := sched.Locate(ctx).Frame().Task()
+	if t == nil {
 		return h.Handler.Handle(ctx, r)
 	}
-	attrs := []slog.Attr{slog.String("task.name", t.Name), slog.String("task.id", strconv.FormatUint(t.ID, 10))}
+	attrs := []slog.Attr{slog.String("task.name", t.Name()), slog.String("task.id", strconv.FormatUint(t.ID(), 10))}
 	if len(h.grouping) == 0 {
 		r = r.Clone()
 		r.AddAttrs(attrs...)

@@ -4,6 +4,7 @@ import (
 	"context"
 	runtimetrace "runtime/trace"
 
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -26,7 +27,7 @@ func Profile(ctx context.Context) context.Context {
 			runtimetrace.Log(ctx, "parks on", string(op))
 		},
 		Finish: func(ctx context.Context, t promise.Info, _ error) {
-			if _, unwrapped := ctx.(*promise.Frame); !unwrapped {
+			if _, unwrapped := ctx.(*sched.Frame); !unwrapped {
 				if traced, ok := ctx.Value(tracedKey(t.ID)).(*runtimetrace.Task); ok {
 					traced.End()
 				}

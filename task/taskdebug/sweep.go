@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/internal/sched"
 )
 
 // A context does not say when it was cancelled, and watching each task's would double
@@ -60,7 +60,7 @@ func (c *cancellation) stop() {
 
 // bodyContext returns the context with the task's own Timeout or CancelOn in it.
 func (r *record) bodyContext() context.Context {
-	if frame := promise.Locate(r.ctx).Frame(); !r.isBranch && frame.Holder() == r.id {
+	if frame := sched.Locate(r.ctx).Frame(); !r.isBranch && frame.Holder() == r.id {
 		return frame.BodyContext()
 	}
 	return r.ctx

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/task"
 )
 
@@ -84,7 +84,7 @@ type halfCloser interface {
 func (b *keptBody) Read(p []byte) (int, error) {
 	n, err := b.body.Read(p)
 	if err != nil && err != io.EOF {
-		err = promise.Explain(b.ctx, err) // HTTP/1 reports only the cause, and HTTP/2 only the kind
+		err = cancelerr.Explain(b.ctx, err) // HTTP/1 reports only the cause, and HTTP/2 only the kind
 	}
 	return n, err
 }

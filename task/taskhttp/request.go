@@ -15,7 +15,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -127,7 +128,7 @@ func explainFailure(ctx context.Context, err error, mayRepeat bool) error {
 	if !ok {
 		return err
 	}
-	failed.URL, failed.Err = redactURL(failed.URL), redactError(promise.Explain(ctx, failed.Err))
+	failed.URL, failed.Err = redactURL(failed.URL), redactError(cancelerr.Explain(ctx, failed.Err))
 	if !mayRepeat {
 		failed.Err = task.Permanent(failed.Err)
 	}
@@ -147,8 +148,8 @@ func (s *sender) withOwnValues(ctx context.Context) context.Context {
 	if own == context.Background() {
 		return ctx
 	}
-	merged := promise.WithValuesOf(ctx, own)
-	if promise.Locate(ctx).Span() == nil {
+	merged := sched.WithValuesOf(ctx, own)
+	if !sched.Locate(ctx).Span().Exists() {
 		return merged
 	}
 	return trace.ContextWithSpan(merged, trace.SpanFromContext(ctx)) // own has an ancestor's

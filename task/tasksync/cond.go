@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/cotask/cotask/internal/waitlist"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -14,7 +14,7 @@ type Cond struct {
 	L *Mutex
 
 	mu      sync.Mutex
-	waiters waitlist.List[struct{}]
+	waiters sched.WaitList[struct{}]
 }
 
 // NewCond returns a Cond with the lock l.
@@ -29,37 +29,31 @@ func (c *Cond) Wait(ctx context.Context) error {
 	if c.L == nil || c.L.permits.state.Load()>>1 == 0 {
 		panic("tasksync: Cond.Wait without holding Cond.L")
 	}
-	site, err := promise.AwaitTransform(ctx, OpCond)
+	at, err := promise.AwaitTransform(ctx, OpCond)
 	if err != nil {
 		return err
 	}
 	c.mu.Lock() // before L is free, so that no Signal can fall in between
 	c.L.Unlock()
-	defer c.relock(site)
-	_, err = c.waiters.Wait(&site, OpCond, &c.mu, struct{}{}, nil, func(struct{}) { c.Signal() })
+	defer c.relock(at.Site)
+	_, err = c.waiters.Wait(&c.mu, sched.Wait[struct{}]{Site: at.Site, Op: OpCond, Undo: func(struct{}) { c.Signal() }})
 	return err
 }
 
 // relock is Lock with no safe point and no cancellation.
-func (c *Cond) relock(site promise.Site) {
+func (c *Cond) relock(site sched.Site) {
 	p := &c.L.permits
-	locked := p.tryAcquire(1, 1)
-	defer func() {
-		if !locked { // a hook has panicked, and the caller is going to unlock
-			_ = p.wait(promise.Locate(context.Background()), OpLock, 1, 1)
-		}
-		p.holder.Store(site.TaskID())
-	}()
-	locked = locked || p.wait(promise.Locate(context.WithoutCancel(site.Context())), OpLock, 1, 1) == nil
+	if !p.tryAcquire(1, 1) {
+		_ = p.wait(sched.Wait[uint64]{Site: site, Op: OpLock, Value: 1, Insist: true}, 1)
+	}
+	p.holder.Store(site.TaskID())
 }
 
 // Signal wakes the oldest waiter, if there is one.
 func (c *Cond) Signal() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.waiters.Front() != nil {
-		c.waiters.WakeFront()
-	}
+	c.waiters.WakeOne()
 }
 
 // Broadcast wakes every waiter.

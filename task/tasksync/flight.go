@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -40,27 +41,28 @@ func (f *Flight[K, V]) Do(ctx context.Context, name string, key K, fn func(conte
 	if fn == nil {
 		panic(fmt.Sprintf("tasksync: Flight.Do or Lazy.Get for %q with a nil function", name))
 	}
-	site, err := promise.AwaitTransform(ctx, OpFlight)
+	at, err := promise.AwaitTransform(ctx, OpFlight)
 	if err != nil {
 		return v, err
 	}
-	from := enclosingRun(&site)
-	r, edge, err := f.join(&site, from, name, key, fn)
+	waiter := at.Holder()
+	r, w, err := f.join(at.Site, waiter, name, key, fn)
 	if err != nil {
 		return v, err
 	}
 	if r == nil {
 		return *f.kept.Load(), nil
 	}
-	defer edge.remove()
-	_, err = r.callers.Wait(&site, OpFlight, &f.mu, struct{}{}, r.left, r.missed)
+	defer w.end(at.Site)
+	_, err = r.callers.Wait(&f.mu, sched.Wait[struct{}]{Site: at.Site, Op: OpFlight, Blocker: r.Frame(), Withdrawn: r.left, Undo: r.missed})
 	if r.link(ctx); err != nil {
 		return v, err
 	}
-	if f.kept != nil && r.promise.Outcome().Err() == nil {
+	if f.kept != nil && r.Task.Outcome().Err() == nil {
 		return *f.kept.Load(), nil // an earlier run may have got there first
 	}
-	return r.promise.Ended().Raise()
+	r.Task.Deliver()
+	return r.promise.Engine().Ended().Raise()
 }
 
 // Forget makes the next Do for key start a new run, as after a change that the one in
@@ -71,13 +73,13 @@ func (f *Flight[K, V]) Forget(key K) {
 	delete(f.runs, key)
 }
 
-// join returns the run for key with f.mu locked, and the edge to it if the caller is part
-// of the run from. It returns no run with an error, or if a Lazy has its value.
-func (f *Flight[K, V]) join(site *promise.Site, from *node, name string, key K, fn func(context.Context) (V, error)) (joined *run[K, V], _ *edge, _ error) {
-	deadline := deadlineOf(site.Context(), from)
+// join returns the run for key with f.mu locked, and the wait of the caller's holder for it.
+// It returns no run with an error, or if a Lazy has its value.
+func (f *Flight[K, V]) join(site sched.Site, waiter *sched.Holder, name string, key K, fn func(context.Context) (V, error)) (joined *run[K, V], _ *wait, _ error) {
+	deadline := deadlineOf(site.Context(), runOf(waiter))
 	f.mu.Lock()
 	defer func() {
-		if joined == nil { // or key cannot be hashed, or an executor has panicked
+		if joined == nil { // or key cannot be hashed
 			f.mu.Unlock()
 		}
 	}()
@@ -85,24 +87,23 @@ func (f *Flight[K, V]) join(site *promise.Site, from *node, name string, key K, 
 		return nil, nil, nil
 	}
 	if r := f.runs[key]; r != nil && !r.isStaleFor(deadline) {
-		e := from.waitFor(&r.node)
-		if err := e.cycle(); err != nil {
-			e.remove()
+		w, err := r.shared.awaitedBy(waiter)
+		if err != nil {
 			return nil, nil, err
 		}
-		return r, e, nil
+		return r, w, nil
 	}
-	r := &run[K, V]{flight: f, key: key}
-	r.deadline, r.describe = deadline, r
-	e := from.waitFor(&r.node) // before it starts, and can look for a cycle
-	r.start(site, name, fn)
+	r := f.newRun(site, name, key, fn)
+	r.shared.deadline = deadline
+	w, _ := r.shared.awaitedBy(waiter) // before it starts, and so closes no cycle
+	r.Start()
 	if f.runs == nil {
 		f.runs = make(map[K]*run[K, V])
 	}
-	if key == r.key { // a NaN could never be found or deleted again
+	if key == r.shared.key { // a NaN could never be found or deleted again
 		f.runs[key] = r
 	}
-	return r, e, nil
+	return r, w, nil
 }
 
 // deadlineOf returns when a caller's time is up, or zero for never. A run has no deadline,

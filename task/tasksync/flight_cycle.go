@@ -10,7 +10,7 @@ import (
 
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/list"
-	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/internal/sched"
 )
 
 // ErrCycle matches the error of a Flight's or Lazy's run that would wait for itself.
@@ -21,6 +21,7 @@ var ErrCycle = errors.New("tasksync: shared work waits for itself")
 type node struct {
 	describe fmt.Stringer
 	deadline time.Time // of the caller that started it; zero if none
+	holder   sched.Holder
 
 	mu    sync.Mutex
 	edges [2]list.List[edge] // by direction
@@ -38,16 +39,41 @@ const (
 	backward        // to the run that waits
 )
 
-func (n *node) asNode() *node { return n }
-
-// enclosingRun returns the run that a wait at site would hold up, or nil.
-func enclosingRun(site *promise.Site) *node {
-	for f := site.Frame().Launched(); f != nil; f = f.Around().Launched() {
-		if r, ok := f.Job().(interface{ asNode() *node }); ok {
-			return r.asNode()
-		}
+// runOf returns the run that h, which may be nil, is part of, or nil.
+func runOf(h *sched.Holder) *node {
+	if h == nil {
+		return nil
 	}
-	return nil
+	n, _ := h.Run.(*node)
+	return n
+}
+
+// A wait is that of a scope's member, or of a run, for a run.
+type wait struct {
+	edge     *edge // nil unless it is a run's
+	follower sched.Follower
+}
+
+// awaitedBy begins a wait by h, unless that is nil or the wait would close a cycle.
+func (n *node) awaitedBy(h *sched.Holder) (*wait, error) {
+	if h == nil {
+		return nil, nil
+	}
+	w := &wait{edge: runOf(h).waitFor(n)}
+	if err := w.edge.cycle(); err != nil {
+		w.edge.remove()
+		return nil, err
+	}
+	h.Follow(&w.follower, &n.holder)
+	return w, nil
+}
+
+// end does nothing if w is nil.
+func (w *wait) end(site sched.Site) {
+	if w != nil {
+		w.edge.remove()
+		w.follower.End(site)
+	}
 }
 
 // waitFor adds an edge, unless n is nil.

@@ -9,42 +9,76 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/report"
-	"github.com/cotask/cotask/internal/waitlist"
+	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
-	"github.com/cotask/cotask/task/tracing"
 )
 
-// A run is one shared call, and its promise.Job.
+// A run is one shared call, and its own sched.Owner.
 type run[K comparable, V any] struct {
-	promise.Binding
-	node
+	sched.Job
 	flight  *Flight[K, V]
-	key     K
-	promise promise.Promise[V]
-	region  promise.Region
-	site    promise.Site
-	tracer  *promise.Tracer
-	lobby   promise.Lobby
+	shared  *shared[K]
+	promise promise.TaskPromise[V]
 	span    atomic.Pointer[trace.SpanContext] // nil unless it is traced and has begun
 
 	// Guarded by flight.mu.
-	callers waitlist.List[struct{}]
+	callers sched.WaitList[struct{}]
 	woken   int // by the result
 	over    bool
+}
+
+// shared is the part of a run that its context points into, so it holds no result.
+type shared[K comparable] struct {
+	node
+	region   sched.Region
+	site     sched.Site
+	key      K
+	lazyName *string // nil unless it is a Lazy's, which has no key
+}
+
+func (s *shared[K]) String() string {
+	if s.lazyName != nil {
+		return *s.lazyName
+	}
+	return errtree.Sprint(s.key)
+}
+
+func (f *Flight[K, V]) newRun(from sched.Site, name string, key K, fn func(context.Context) (V, error)) *run[K, V] {
+	s := &shared[K]{key: key}
+	if s.describe, s.holder.Run = s, &s.node; f.kept != nil {
+		s.lazyName = new(name)
+	}
+	s.region.OpenDetached(&from, &s.holder)
+	s.site = s.region.Site()
+
+	r := &run[K, V]{flight: f, shared: s}
+	r.promise.Init(name, r.noteSpan(fn))
+	if f.OnDiscard != nil {
+		r.promise.Engine().OnDiscard(f.OnDiscard)
+	}
+	r.Task, r.Site, r.Owner = r.promise.Runnable(), &s.site, r
+	r.Task.Core().Claim("Flight.Do", new(sched.Frame))
+	r.Hold(&s.holder, nil)
+	r.Prepare(sched.CurrentExecutor(), false)
+	return r
+}
+
+func (r *run[K, V]) noteSpan(fn func(context.Context) (V, error)) func(context.Context) (V, error) {
+	if r.shared.site.Tracer() == nil {
+		return fn
+	}
+	return func(ctx context.Context) (V, error) {
+		r.span.Store(new(trace.SpanContextFromContext(ctx)))
+		return fn(ctx)
+	}
 }
 
 // isStaleFor reports whether a caller with that deadline should start afresh. One that is
 // as late as the run's starter, as when both serve one request, gains nothing by that.
 func (r *run[K, V]) isStaleFor(deadline time.Time) bool {
-	return !r.deadline.IsZero() && (deadline.IsZero() || deadline.After(r.deadline)) && time.Until(r.deadline) <= 0
-}
-
-func (r *run[K, V]) String() string {
-	if r.flight.kept != nil {
-		return r.promise.Frame().Name() // a Lazy has no key
-	}
-	return errtree.Sprint(r.key)
+	own := r.shared.deadline
+	return !own.IsZero() && (deadline.IsZero() || deadline.After(own)) && time.Until(own) <= 0
 }
 
 // link links the span in ctx to the run's.
@@ -54,50 +88,27 @@ func (r *run[K, V]) link(ctx context.Context) {
 	}
 }
 
-func (r *run[K, V]) start(from *promise.Site, name string, fn func(context.Context) (V, error)) {
-	r.site, r.tracer = r.region.OpenDetached(from, from.Tracer(tracing.Global()))
-	if body := fn; r.tracer != nil {
-		fn = func(ctx context.Context) (V, error) {
-			r.span.Store(new(trace.SpanContextFromContext(ctx)))
-			return body(ctx)
-		}
-	}
-	r.promise.Init(name, fn)
-	r.promise.Frame().Claim()
-	r.callers.Blocker = r.promise.Frame()
-	r.lobby.Init(r.site.Context())
-	r.Init(r, promise.CurrentExecutor())
-	r.Start(&r.lobby)
-}
-
-func (r *run[K, V]) Context() context.Context { return r.site.Context() }
-func (r *run[K, V]) Frame() *promise.Frame    { return r.promise.Frame() }
-func (r *run[K, V]) Run()                     { r.promise.Run(&r.site, r.tracer) }
-func (r *run[K, V]) Skip(why error)           { r.promise.Skip(&r.site, why) }
-func (r *run[K, V]) Released()                {}
-
-var errAllLeft = errors.New("every caller of the shared work has left")
+var allLeft = lazyctx.Because(errors.New("every caller of the shared work has left"))
 
 // left cancels the run if its last caller has just left. It does so under
 // flight.mu, so no newcomer can join a run that is cancelled.
 func (r *run[K, V]) left() {
 	if !r.over && r.callers.Len() == 0 {
 		r.unlist()
-		r.region.Signal().Cancel(errAllLeft)
+		r.shared.region.Cancel(allLeft)
 	}
 }
 
 func (r *run[K, V]) unlist() {
-	if r.flight.runs[r.key] == r {
-		delete(r.flight.runs, r.key)
+	if r.flight.runs[r.shared.key] == r {
+		delete(r.flight.runs, r.shared.key)
 	}
 }
 
 // Settled gives the result to the callers, or disposes of it if none is left.
-func (r *run[K, V]) Settled() {
-	r.lobby.Close()
+func (r *run[K, V]) Settled(*sched.Job) {
 	f := r.flight
-	v, err := r.promise.Ended().Get()
+	v, err := r.promise.Engine().Ended().Get()
 
 	f.mu.Lock()
 	r.unlist()
@@ -110,12 +121,14 @@ func (r *run[K, V]) Settled() {
 	if f.kept != nil && err == nil {
 		delivered = kept
 	}
-	if !delivered {
-		r.dispose()
+	if kept {
+		r.Task.Deliver()
+	} else if !delivered {
+		sched.Dispose(r.Context(), r.Task, false)
 	}
 }
 
-// missed is for a caller that the result has woken, and that a hook keeps from returning.
+// missed is for a caller that the result has woken, and whose executor keeps it from returning.
 func (r *run[K, V]) missed(struct{}) {
 	f := r.flight
 	f.mu.Lock()
@@ -123,19 +136,8 @@ func (r *run[K, V]) missed(struct{}) {
 	last := r.woken == 0
 	f.mu.Unlock()
 
-	lazyValue := f.kept != nil && r.promise.Outcome().Err() == nil // Settled has kept or discarded it
+	lazyValue := f.kept != nil && r.Task.Outcome().Err() == nil // Settled has kept or discarded it
 	if last && !lazyValue {
-		r.dispose()
-	}
-}
-
-// dispose discards the value, or logs the failure, that no caller will get.
-func (r *run[K, V]) dispose() {
-	if v, err := r.promise.Ended().Get(); err == nil && r.flight.OnDiscard != nil {
-		r.flight.OnDiscard(v)
-	}
-	ctx := r.region.Context()
-	if err := promise.Real(r.promise.Outcome(), ctx).Err(); err != nil {
-		report.Failure(ctx, r.promise.Frame().Name(), err)
+		sched.Dispose(r.Context(), r.Task, false)
 	}
 }

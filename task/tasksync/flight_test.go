@@ -2,6 +2,7 @@ package tasksync_test
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"sync/atomic"
 	"testing"
@@ -15,7 +16,6 @@ import (
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
-	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
 	"github.com/cotask/cotask/task/tracing"
@@ -229,9 +229,14 @@ func TestAKeyKeepsItsRunWhileOthersComeAndGo(t *testing.T) {
 
 func TestARunThatCouldNotBeStartedLeavesItsKeyUsable(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		testkit.Logs(t)
 		var f tasksync.Flight[string, int]
-		broken := promise.WithHooks(ctx, promise.Hooks{Schedule: func(context.Context, promise.Info, promise.Op) func() { panic("hook") }})
-		assert.PanicsWithValue(t, "hook", func() { _, _ = f.Do(broken, "load", "k", counting(0)) })
+		e := new(testkit.Brittle)
+		starter := task.New("starter", func(ctx context.Context) (int, error) {
+			e.Break()
+			return f.Do(ctx, "load", "k", counting(0))
+		}).On(e).AwaitTry(ctx)
+		assert.ErrorContains(t, starter.Err(), "broken")
 		assert.Equal(t, trycontainer.Of(1, nil), trycontainer.Of(f.Do(ctx, "load", "k", counting(0))))
 	})
 }
@@ -253,22 +258,26 @@ func TestARunHasItsStartersValuesAndExecutorButNoDeadline(t *testing.T) {
 	})
 }
 
-func TestAResultThatHooksKeepFromEveryCallerIsNotLost(t *testing.T) {
+func TestAResultThatAnExecutorKeepsFromEveryCallerIsNotLost(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		logs, discarded := testkit.Logs(t), []int(nil)
 		discard := func(v int) { discarded = append(discarded, v) }
 		f, lazy := tasksync.Flight[int, int]{OnDiscard: discard}, tasksync.Lazy[int]{OnDiscard: discard}
-		hooked := promise.WithHooks(ctx, promise.Hooks{Resume: func(context.Context, promise.Info) { panic("hook") }})
 		slow := func(v int, err error) work {
 			return func(context.Context) (int, error) { time.Sleep(time.Second); return v, err }
 		}
+		stranded := func(call work) {
+			e := new(testkit.Brittle)
+			time.AfterFunc(time.Millisecond, e.Break)
+			assert.Equal(t, "broken", testkit.PanicValue(task.New("caller", call).On(e).AwaitTry(ctx)))
+		}
 
-		assert.Panics(t, func() { _, _ = f.Do(hooked, "alone", 0, slow(1, nil)) })
-		assert.Panics(t, func() { _, _ = f.Do(hooked, "failing", 0, slow(0, errBoom)) })
-		assert.Panics(t, func() { _, _ = lazy.Get(hooked, "kept", slow(2, nil)) })
+		stranded(func(ctx context.Context) (int, error) { return f.Do(ctx, "alone", 0, slow(1, nil)) })
+		stranded(func(ctx context.Context) (int, error) { return f.Do(ctx, "failing", 0, slow(0, errBoom)) })
+		stranded(func(ctx context.Context) (int, error) { return lazy.Get(ctx, "kept", slow(2, nil)) })
 		go f.Do(ctx, "shared", 0, slow(3, nil)) //nolint:errcheck // it only has to be there
 		synctest.Wait()
-		assert.Panics(t, func() { _, _ = f.Do(hooked, "shared", 0, slow(4, nil)) })
+		stranded(func(ctx context.Context) (int, error) { return f.Do(ctx, "shared", 0, slow(4, nil)) })
 
 		synctest.Wait()
 		assert.Equal(t, []int{1}, discarded)
@@ -303,4 +312,72 @@ func TestAStalledRunDoesNotPoisonItsKey(t *testing.T) {
 			inOrder(caller(0, 10*time.Second, 0), caller(9*time.Second, 2*time.Hour, 1), caller(10*time.Second, time.Second, 2)).Wait()
 		})
 	}
+}
+
+func TestARunsUndoIsForAValueThatNobodyGets(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var events testkit.Journal
+		f := tasksync.Flight[int, int]{OnDiscard: func(v int) { events.Add(fmt.Sprint("discard", v)) }}
+		for v, patience := range []time.Duration{time.Hour, time.Second} {
+			_, _ = task.New("caller", func(ctx context.Context) (int, error) {
+				return f.Do(ctx, "open", 0, func(ctx context.Context) (int, error) {
+					task.Undo(ctx, time.Second, func(context.Context) error { events.Add(fmt.Sprint("undo", v)); return nil })
+					time.Sleep(time.Minute)
+					return v, nil
+				})
+			}).Timeout(patience).Await(ctx)
+		}
+		time.Sleep(time.Hour)
+		assert.Equal(t, "discard1 undo1", events.String())
+	})
+}
+
+func TestMembersThatWaitOnARunLendTheirPlacesToTheMemberThatItWaitsOn(t *testing.T) {
+	for _, limit := range []int{1, 3} {
+		testkit.OnEachExecutor(t, func(t *testing.T, ctx context.Context, e executor.Executor) {
+			var outer, inner tasksync.Flight[int, int]
+			var working testkit.Gauge
+			work := func(ctx context.Context) (int, error) {
+				working.Enter()
+				defer working.Leave()
+				return 1, task.Sleep(ctx, time.Second)
+			}
+			_, err := task.NewVoid("build", func(ctx context.Context) error {
+				return task.Scoped(ctx, func(_ context.Context, s *task.Scope) error {
+					compile := func(ctx context.Context) (int, error) {
+						if _, err := task.New("compile", work).Start(s).Await(ctx); err != nil {
+							return 0, err
+						}
+						return task.New("link", work).Start(s).Await(ctx)
+					}
+					for i := range 10 {
+						s.Go("step", func(ctx context.Context) error {
+							_, err := outer.Do(ctx, "package", i%2, func(ctx context.Context) (int, error) { return inner.Do(ctx, "dependency", 0, compile) })
+							if err == nil {
+								_, err = work(ctx)
+							}
+							return err
+						})
+					}
+					return nil
+				}, task.Limit(limit))
+			}).Timeout(time.Hour).On(e).Await(ctx)
+			require.NoError(t, err)
+			assert.LessOrEqual(t, working.Peak(), limit)
+		})
+	}
+}
+
+func TestAMemberThatWaitsOnARunAtWorkKeepsItsPlace(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var f tasksync.Flight[int, int]
+		start := time.Now()
+		require.NoError(t, task.Scoped(ctx, func(_ context.Context, s *task.Scope) error {
+			for key := range 6 {
+				s.Go("step", func(ctx context.Context) error { _, err := f.Do(ctx, "load", key, counting(time.Second)); return err })
+			}
+			return nil
+		}, task.Limit(2)))
+		assert.Equal(t, 3*time.Second, time.Since(start))
+	})
 }

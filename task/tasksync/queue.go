@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 
-	"github.com/cotask/cotask/internal/waitlist"
+	"github.com/cotask/cotask/internal/fifo"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -31,10 +31,10 @@ type Queue[T any] struct {
 	capacity int
 
 	mu      sync.Mutex
-	items   []T
-	closed  error                      // what Get returns after the last item
-	putters waitlist.List[handover[T]] // only while it is full
-	getters waitlist.List[handover[T]] // only while it is empty
+	items   fifo.Queue[T]
+	closed  error                       // what Get returns after the last item
+	putters sched.WaitList[handover[T]] // only while it is full
+	getters sched.WaitList[handover[T]] // only while it is empty
 }
 
 // A handover is the item that a waiter brings or is given, or why there is none.
@@ -54,7 +54,7 @@ func NewQueue[T any](capacity int) *Queue[T] {
 //
 // Cancellation: it is a safe point, and with an error the item was not added.
 func (q *Queue[T]) Put(ctx context.Context, item T) error {
-	site, err := promise.AwaitTransform(ctx, OpPut)
+	at, err := promise.AwaitTransform(ctx, OpPut)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (q *Queue[T]) Put(ctx context.Context, item T) error {
 		q.mu.Unlock()
 		return err
 	}
-	h, err := q.putters.Wait(&site, OpPut, &q.mu, handover[T]{item: item}, nil, nil)
+	h, err := q.putters.Wait(&q.mu, sched.Wait[handover[T]]{Site: at.Site, Op: OpPut, Value: handover[T]{item: item}})
 	return cmp.Or(err, h.err)
 }
 
@@ -79,10 +79,10 @@ func (q *Queue[T]) put(item T) error {
 	case q.closed != nil:
 		return ErrClosed
 	case q.handToGetter(item):
-	case q.bounded && len(q.items) >= q.capacity:
+	case q.bounded && q.items.Len() >= q.capacity:
 		return ErrFull
 	default:
-		q.items = append(q.items, item)
+		q.items.Push(item)
 	}
 	return nil
 }
@@ -92,7 +92,7 @@ func (q *Queue[T]) put(item T) error {
 //
 // Cancellation: it is a safe point, and with an error no item was removed.
 func (q *Queue[T]) Get(ctx context.Context) (item T, err error) {
-	site, err := promise.AwaitTransform(ctx, OpGet)
+	at, err := promise.AwaitTransform(ctx, OpGet)
 	if err != nil {
 		return item, err
 	}
@@ -100,7 +100,7 @@ func (q *Queue[T]) Get(ctx context.Context) (item T, err error) {
 	h, ok := q.get()
 	if ok {
 		q.mu.Unlock()
-	} else if h, err = q.getters.Wait(&site, OpGet, &q.mu, h, nil, q.putBack); err != nil {
+	} else if h, err = q.getters.Wait(&q.mu, sched.Wait[handover[T]]{Site: at.Site, Op: OpGet, Undo: q.putBack}); err != nil {
 		return item, err
 	}
 	return h.item, h.err
@@ -111,7 +111,7 @@ func (q *Queue[T]) putBack(h handover[T]) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if h.err == nil && !q.handToGetter(h.item) {
-		q.items = slices.Insert(q.items, 0, h.item)
+		q.items.PushFront(h.item)
 	}
 }
 
@@ -138,16 +138,15 @@ func (q *Queue[T]) TryGet() (T, error) {
 
 // get returns false if it would have to wait.
 func (q *Queue[T]) get() (h handover[T], ok bool) {
-	if waiting := q.putters.Front(); waiting != nil && len(q.items) <= q.capacity {
-		q.items = append(q.items, waiting.item)
+	if waiting := q.putters.Front(); waiting != nil && q.items.Len() <= q.capacity {
+		q.items.Push(waiting.item)
 		q.putters.WakeFront()
 	}
-	if len(q.items) == 0 {
+	if q.items.Len() == 0 {
 		h.err = q.closed
 		return h, q.closed != nil
 	}
-	h.item, q.items[0] = q.items[0], h.item // and lets go of it
-	q.items = q.items[1:]
+	h.item = q.items.Pop()
 	return h, true
 }
 
@@ -166,7 +165,7 @@ func (q *Queue[T]) Close(err error) bool {
 	return true
 }
 
-func refuse[T any](waiters *waitlist.List[handover[T]], err error) {
+func refuse[T any](waiters *sched.WaitList[handover[T]], err error) {
 	for waiting := waiters.Front(); waiting != nil; waiting = waiters.Front() {
 		waiting.err = err
 		waiters.WakeFront()
@@ -177,5 +176,5 @@ func refuse[T any](waiters *waitlist.List[handover[T]], err error) {
 func (q *Queue[T]) Len() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return len(q.items)
+	return q.items.Len()
 }

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/cotask/cotask/internal/waitlist"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -71,7 +71,7 @@ type permits struct {
 	holder atomic.Uint64 // the task that has locked them all, if hooks watch it
 
 	mu      sync.Mutex
-	waiters waitlist.List[uint64] // how many each wants
+	waiters sched.WaitList[uint64] // how many each wants
 }
 
 const contended = 1
@@ -90,14 +90,15 @@ func (p *permits) tryAcquire(n, size uint64) bool {
 
 // acquire also returns the ID of the task, if hooks watch it.
 func (p *permits) acquire(ctx context.Context, op promise.Op, n, size uint64) (uint64, error) {
-	site, err := promise.AwaitTransform(ctx, op)
+	at, err := promise.AwaitTransform(ctx, op)
 	if err == nil && !p.tryAcquire(n, size) {
-		err = p.wait(site, op, n, size)
+		err = p.wait(sched.Wait[uint64]{Site: at.Site, Op: op, Value: n}, size)
 	}
-	return site.TaskID(), err
+	return at.TaskID(), err
 }
 
-func (p *permits) wait(site promise.Site, op promise.Op, n, size uint64) error {
+func (p *permits) wait(w sched.Wait[uint64], size uint64) error {
+	n := w.Value
 	p.mu.Lock()
 	if p.waiters.Len() == 0 {
 		// A release either comes before this, and shows in the state, or sees the bit.
@@ -107,10 +108,12 @@ func (p *permits) wait(site promise.Site, op promise.Op, n, size uint64) error {
 			return nil
 		}
 	}
-	p.waiters.Blocker = p
-
-	// One that gives up may have been holding up those behind it.
-	_, err := p.waiters.Wait(&site, op, &p.mu, n, func() { p.grant(size) }, func(n uint64) { p.release(n, size, size) })
+	w.Blocker = p
+	w.Withdrawn = func() { p.grant(size) } // it may have been holding up those behind it
+	if !w.Insist {                         // else the caller is going to release it anyway
+		w.Undo = func(n uint64) { p.release(n, size, size) }
+	}
+	_, err := p.waiters.Wait(&p.mu, w)
 	return err
 }
 

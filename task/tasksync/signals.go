@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/cotask/cotask/internal/waitlist"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -78,7 +78,7 @@ func (wg *WaitGroup) Wait(ctx context.Context) error { return wg.gate.wait(ctx, 
 type gate struct {
 	mu      sync.Mutex
 	count   int
-	waiters waitlist.List[struct{}]
+	waiters sched.WaitList[struct{}]
 }
 
 func (g *gate) update(change func(int) int, open int) {
@@ -96,7 +96,7 @@ func (g *gate) is(count int) bool {
 }
 
 func (g *gate) wait(ctx context.Context, op promise.Op, open int) error {
-	site, err := promise.AwaitTransform(ctx, op)
+	at, err := promise.AwaitTransform(ctx, op)
 	if err != nil {
 		return err
 	}
@@ -105,6 +105,6 @@ func (g *gate) wait(ctx context.Context, op promise.Op, open int) error {
 		g.mu.Unlock()
 		return nil
 	}
-	_, err = g.waiters.Wait(&site, op, &g.mu, struct{}{}, nil, nil)
+	_, err = g.waiters.Wait(&g.mu, sched.Wait[struct{}]{Site: at.Site, Op: op})
 	return err
 }

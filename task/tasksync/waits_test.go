@@ -193,21 +193,18 @@ func TestMisusePanicsNameTheCallAndChangeNothing(t *testing.T) {
 	assert.ErrorIs(t, s.Acquire(t.Context(), 3), tasksync.ErrTooMany)
 }
 
-func TestAWaitThatAHookUnwindsGivesBackWhatItGot(t *testing.T) {
+func TestAWaitThatAnExecutorUnwindsGivesBackWhatItGot(t *testing.T) {
 	for name, setUp := range everyWait() {
 		if name == "Queue.Put" { // its item was accepted
 			continue
 		}
 		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 			b := setUp()
-			time.AfterFunc(time.Second, b.unblock)
-			waiter := task.NewVoid("waiter", b.wait).AwaitTry(promise.WithHooks(ctx, promise.Hooks{Resume: func(_ context.Context, t promise.Info) {
-				if t.Name == "waiter" {
-					panic("boom")
-				}
-			}}))
+			e := new(testkit.Brittle)
+			time.AfterFunc(time.Second, func() { e.Break(); b.unblock() })
+			waiter := task.NewVoid("waiter", b.wait).On(e).AwaitTry(ctx)
 			synctest.Wait()
-			assert.Equal(t, "boom", testkit.PanicValue(waiter), name)
+			assert.Equal(t, "broken", testkit.PanicValue(waiter), name)
 			assert.True(t, b.intact(), name)
 		})
 	}

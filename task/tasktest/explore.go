@@ -161,7 +161,7 @@ func nextPrefix(steps []step, bound int, costly func(step) bool) []step {
 		if costly(s) {
 			spent--
 		}
-		if s.choice++; s.choice < s.options && (spent < bound || !costly(s)) {
+		if s.choice++; s.choice < s.options && !s.spareFirst && (spent < bound || !costly(s)) {
 			return append(slices.Clone(steps[:i]), s)
 		}
 	}

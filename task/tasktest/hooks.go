@@ -57,9 +57,12 @@ func (s *scheduler) gate(_ context.Context, t promise.Info, op promise.Op) (proc
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var th *thread
-	if op == promise.OpStart || op == promise.OpCallback {
+	switch op {
+	case promise.OpStart, promise.OpSpare, promise.OpCallback:
 		th = s.newThread()
-	} else {
+	case promise.OpBegin: // on a goroutine that has had another thread, and may be far from the user's call
+		th, at.op, at.site = s.newThread(), promise.OpStart, callsite.Of(t.Body)
+	default:
 		th, at.op = s.self(), "wakes from "+op
 	}
 	return func() {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -19,13 +20,14 @@ type ledger struct {
 
 type liveTask struct {
 	promise.Info
-	thread *thread
+	goroutine uintptr
 }
 
 func (s *scheduler) started(ctx context.Context, t promise.Info) context.Context {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tasks = append(s.tasks, liveTask{t, s.self()})
+	s.tasks = append(s.tasks, liveTask{t, gls.ID()})
+	s.self() // so that its goroutine has a thread
 	return ctx
 }
 
@@ -85,7 +87,7 @@ func (s *scheduler) describeTasks() string {
 		}
 	}
 	for _, t := range s.tasks {
-		innermost[t.thread] = t.Name
+		innermost[s.byGoroutine[t.goroutine]] = t.Name
 	}
 	var b strings.Builder
 	for _, th := range slices.SortedFunc(maps.Keys(innermost), func(a, b *thread) int { return a.number - b.number }) {

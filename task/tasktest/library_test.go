@@ -14,7 +14,6 @@ import (
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
-	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/stream"
@@ -189,7 +188,7 @@ func everything(tell func(trace string)) scenario {
 				order.Add(name)
 				defer order.Add(name)
 				return cmp.Or(task.Sleep(ctx, d), err)
-			}).Finally(func(r promise.Outcome) { order.Add(fmt.Sprint(name, "=", r.Err() == nil)) })
+			}).Finally(func(r trycontainer.Try[struct{}]) { order.Add(fmt.Sprint(name, "=", r.Err() == nil)) })
 		}
 		task.AllTry(ctx,
 			sleeper("tie", time.Second, nil).Timeout(time.Second).On(serial),

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/cotask/cotask/promise"
 )
 
 const notDeterministic = "tasktest: the code under test is not deterministic: the same choices led to different steps. " +
@@ -46,7 +48,7 @@ func (e *explorer) describeSteps(r *result) string {
 	b.WriteString("each task runs from the place shown to its next\n")
 	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	for i, s := range r.steps {
-		if i < len(r.steps)-stepsShown || i == 0 { // the first step awaits the test itself
+		if i < len(r.steps)-stepsShown || i == 0 || s.op == promise.OpSpare { // the first step awaits the test itself
 			continue
 		}
 		var notes []string

@@ -71,14 +71,14 @@ var brokenTests = map[string]struct {
 			tasktest.Explore(t, func(*testing.T, context.Context) {}) // so that the replay has to find the second
 			tasktest.Explore(t, interleaved(3), tasktest.Random())
 		},
-		[]string{`bad order`, `"b" +start +report_test.go:\d+ +preempts\n.*"a" +check +tasktest_test.go:\d+ +preempts\n`, `-1,\d+:\d,\d+:\d\n`},
+		[]string{`bad order`, `"b" +start +tasktest_test.go:\d+ +preempts\n.*"a" +check +tasktest_test.go:\d+ +preempts\n`, `-1,\d+:\d,\d+:\d\n`},
 	},
 	"too long to search": {explored(interleaved(30), tasktest.Random()), []string{`bad order`, `replay=\w+,\w+,-1(,\d+:\d+){1,12}\n`}},
 	"it's a deadlock": {
 		explored(func(_ *testing.T, ctx context.Context) {
 			var mu tasksync.Mutex
 			_ = mu.Lock(ctx)
-			_ = task.Join(ctx, void("locks", mu.Lock), void("raw", func(context.Context) error { <-make(chan int); return nil }))
+			_ = task.Join(ctx, void("ends", safepoint.Check), void("locks", mu.Lock), void("raw", func(context.Context) error { <-make(chan int); return nil }))
 		}),
 		[]string{`deadlock:`, `task "test" waits in join at report_test.go:\d+\n`, `task "locks" waits in lock, for task "test"`, `task "raw" is blocked outside cotask`},
 	},

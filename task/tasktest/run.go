@@ -34,10 +34,11 @@ type step struct {
 	choice, options int
 	offered         uint32 // the fingerprint of the options
 	unforced        bool   // the thread that took the last step could have taken this one
+	spareFirst      bool   // the plain choice is a spare
 	faulted         bool
 }
 
-func (s step) isPreemption() bool { return s.unforced && s.choice != 0 }
+func (s step) isPreemption() bool { return s.unforced && s.choice != 0 && !s.spareFirst }
 func (s step) isDetour() bool     { return s.choice != 0 }
 
 func (r *result) choices() []int {

@@ -57,6 +57,12 @@ type thread struct {
 	waits  promise.Blocker
 }
 
+// isSpare reports whether th is a goroutine on its way to a combinator's tasks. It runs none
+// of the user's code. If it goes first, every task gets a goroutine and any can be the next to
+// begin, so only the random strategy holds it back. Then tasks share goroutines, as quick ones
+// do in production.
+func (th *thread) isSpare() bool { return th.at.op == promise.OpSpare }
+
 // A point is a place in a task.
 type point struct {
 	task string
@@ -160,12 +166,14 @@ func (s *scheduler) step() (stepped, over bool) {
 	th := s.ready[choice]
 	s.result.steps = append(s.result.steps, step{
 		point: th.at, thread: th.number, choice: choice, options: len(s.ready), offered: fingerprint(s.ready),
-		unforced: slices.Contains(s.ready, s.last),
+		unforced: slices.Contains(s.ready, s.last), spareFirst: s.ready[0].isSpare(),
 	})
-	if s.streak++; th != s.last {
-		s.streak = 1
+	if th == s.last {
+		s.streak++
+	} else if !th.isSpare() {
+		s.last, s.streak = th, 1
 	}
-	s.current, s.last, s.ready = th, th, slices.Delete(s.ready, choice, choice+1)
+	s.current, s.ready = th, slices.Delete(s.ready, choice, choice+1)
 	th.open <- struct{}{}
 	return true, false
 }
@@ -173,6 +181,8 @@ func (s *scheduler) step() (stepped, over bool) {
 func (s *scheduler) plainOrder(a, b *thread) int {
 	rank := func(th *thread) int {
 		switch {
+		case th.isSpare():
+			return -2
 		case th != s.last:
 			return 0
 		case th.yields:

@@ -42,6 +42,9 @@ func pct(random *rand.Rand, depth, steps int) strategy {
 	priority := map[*thread]float64{}
 	var last *thread
 	return func(step int, ready []*thread) int {
+		if ready[0].isSpare() {
+			return 0
+		}
 		// A thread that yields may be waiting for one of lower priority.
 		if last != nil && (last.yields || slices.Contains(demotions, step)) {
 			priority[last] = -float64(step)

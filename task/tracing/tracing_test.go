@@ -24,6 +24,7 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
+	internalspans "github.com/cotask/cotask/internal/spans"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
@@ -230,7 +231,7 @@ func TestTheNearestSettingWins(t *testing.T) {
 
 func TestTheGlobalProviderIsUsedWheneverItIsInstalled(t *testing.T) {
 	defer otel.SetTracerProvider(otel.GetTracerProvider())
-	assert.Nil(t, tracing.Global(), "the placeholder is recognised")
+	assert.Nil(t, internalspans.Global(), "the placeholder is recognised")
 	for range 2 {
 		spans := tracetest.NewSpanRecorder()
 		otel.SetTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))

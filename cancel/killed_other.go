@@ -1,7 +1,0 @@
-//go:build !unix
-
-package cancel
-
-// wasKilled cannot tell here. On Windows a process that is killed exits with status 1,
-// as one that fails does.
-func wasKilled(error) bool { return false }

@@ -1,0 +1,147 @@
+package cancelerr
+
+import (
+	"context"
+	"os"
+	"reflect"
+	"time"
+
+	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
+)
+
+// Is is cancel.Is.
+func Is(ctx context.Context, err error) bool {
+	if err == nil {
+		return false
+	}
+	kind := endOf(ctx)
+	return kind != nil && (err == kind || (&ending{kind: kind, cause: causeOf(ctx, kind)}).echoedBy(err))
+}
+
+// Echo is cancel.Echo.
+func Echo(ctx context.Context, err error) error {
+	why := Ended(ctx)
+	switch {
+	case err == nil || why == nil:
+		return err
+	case err == endOf(ctx):
+		return why
+	case Is(ctx, err) && errtree.Is(err, endOf(ctx)) && errtree.Is(err, rootCause(why)):
+		return err
+	}
+	return &echo{explained{errtree.Wrapper{Err: err}, why}}
+}
+
+// Explain makes an echo of ctx match its cancellation and the cause, and returns any
+// other error as it is.
+func Explain(ctx context.Context, err error) error {
+	if Is(ctx, err) {
+		return Echo(ctx, err)
+	}
+	return err
+}
+
+// Ended is Err, but goes by the clock too: a client that reads the deadline itself can
+// fail before the context's timer has fired.
+func Ended(ctx context.Context) error {
+	if kind := endOf(ctx); kind != nil {
+		return explain(kind, causeOf(ctx, kind))
+	}
+	return nil
+}
+
+// endOf is ctx.Err, but goes by the clock too.
+func endOf(ctx context.Context) error {
+	if kind := ctx.Err(); kind != nil {
+		return kind
+	}
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
+
+func causeOf(ctx context.Context, otherwise error) error {
+	if cause := context.Cause(ctx); cause != nil {
+		return cause
+	}
+	return otherwise
+}
+
+// An ending is how a context ended, while errors are compared with it.
+type ending struct {
+	kind, cause error
+	depth       int // of the error that is being looked at
+}
+
+func (e *ending) echoedBy(err error) bool {
+	defer func(depth int) { e.depth = depth }(e.depth)
+	for ; err != nil && e.depth < errtree.MaxDepth; e.depth++ {
+		if err == e.kind || carries(e.cause, err) {
+			return true
+		}
+		switch err := err.(type) {
+		case *reason:
+			// A token may be made from ctx, or from one of its ancestors.
+			return carries(e.cause, err.cause) || err.fromToken && e.echoedBy(err.cause)
+		case *echo:
+			return e.echoedBy(err.why)
+		case *timedOut:
+			return false
+		}
+		if errlist.IsList(err) {
+			return errlist.Without(err, e.echoedBy) == nil
+		}
+		one, several := errtree.Unwrap(err)
+		if several != nil {
+			return e.echoedByAll(several)
+		}
+		if e.isSaidBy(err) {
+			return true
+		}
+		err = one
+	}
+	return false
+}
+
+func (e *ending) echoedByAll(errs []error) bool {
+	e.depth++
+	for _, err := range errs {
+		if !e.echoedBy(err) {
+			return false
+		}
+	}
+	return len(errs) > 0
+}
+
+// isSaidBy reports whether err itself, and not what it wraps, is a client's way to say e.
+func (e *ending) isSaidBy(err error) bool {
+	return errtree.Matches(err, e.kind) ||
+		e.kind == context.DeadlineExceeded && err == os.ErrDeadlineExceeded ||
+		errtree.Ask(func() bool { return wasKilled(err) || isCancelledRPC(err) })
+}
+
+// isCancelledRPC reads err.GRPCStatus().Code() by reflection. Naming the result's type
+// would make every program that imports cotask depend on gRPC.
+func isCancelledRPC(err error) bool {
+	const canceled, deadlineExceeded = 1, 4
+	status := reflect.ValueOf(err).MethodByName("GRPCStatus")
+	if !status.IsValid() {
+		return false
+	}
+	code := status.Call(nil)[0].MethodByName("Code").Call(nil)[0].Uint()
+	return code == canceled || code == deadlineExceeded
+}
+
+// carries reports whether cause is err, or is err in this package's wrapping.
+func carries(cause, err error) bool {
+	for !errtree.Same(cause, err) {
+		r, ok := cause.(*reason)
+		if !ok {
+			return false
+		}
+		cause = r.cause
+	}
+	return true
+}

@@ -1,0 +1,71 @@
+package cancelerr
+
+import (
+	"context"
+	"errors"
+
+	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
+)
+
+// An explained error is a body's, with the cancellation that came before it. It unwraps
+// to the body's alone, or multierr.Errors would take it for two failures.
+type explained struct {
+	errtree.Wrapper
+	why error
+}
+
+func (e *explained) Is(target error) bool { return errtree.Is(e.why, target) }
+func (e *explained) As(target any) bool   { return errors.As(e.why, target) }
+
+// An echo is an error that only tells of the cancellation.
+type echo struct{ explained }
+
+func (e *echo) Error() string {
+	text := errtree.Text(e.Err)
+	if r, hasCause := e.why.(*reason); hasCause && !errtree.Is(e.Err, rootCause(r)) && rootCause(r) != r.kind {
+		return text + " (" + r.Error() + ")"
+	}
+	return text
+}
+
+// Timeout is for os.IsTimeout and url.Error, which do not unwrap.
+func (e *echo) Timeout() bool { return errtree.Is(e.why, context.DeadlineExceeded) }
+
+// A timedOut error is whatever a body returned once its own timeout had fired.
+type timedOut struct{ explained }
+
+// TimedOut returns the error of a task that returned err after its own timeout, which is
+// why, had fired.
+func TimedOut(why, err error) error {
+	cause := why.(*reason).cause
+	named := errtree.Is(err, cause)
+	switch netErr, ok := err.(netError); {
+	case err == context.DeadlineExceeded:
+		return why
+	case errlist.IsList(err) && named:
+		return errlist.AsTimeout(err)
+	case errlist.IsList(err):
+		return errlist.AsTimeout(errlist.Combine(err, why))
+	case ok && named && errtree.Ask(netErr.Timeout) && (&ending{kind: context.DeadlineExceeded, cause: why}).echoedBy(err):
+		return err // a *url.Error stays one
+	}
+	return &timedOut{explained{errtree.Wrapper{Err: err}, why}}
+}
+
+// netError is net.Error, without the import.
+type netError interface {
+	Timeout() bool
+	Temporary() bool
+}
+
+func (e *timedOut) Error() string {
+	cause := e.why.(*reason).cause
+	if errtree.Is(e.Err, cause) {
+		return errtree.Text(e.Err)
+	}
+	return cause.Error() + ": " + errtree.Text(e.Err)
+}
+
+func (*timedOut) Timeout() bool   { return true }
+func (*timedOut) Temporary() bool { return true }

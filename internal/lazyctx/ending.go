@@ -1,0 +1,36 @@
+package lazyctx
+
+import (
+	"context"
+	"sync"
+
+	"github.com/cotask/cotask/internal/cancelerr"
+)
+
+// An Ending is why a Context ended. Those below it share the one Ending.
+type Ending struct {
+	kind, cause error
+	expired     *Timeout // nil unless that is the cause
+
+	once sync.Once
+	std  context.Context
+}
+
+// Canceled is the Ending with no cause.
+var Canceled = Because(nil)
+
+// Because returns a cancellation with a cause, which may be nil.
+func Because(cause error) *Ending {
+	return &Ending{kind: context.Canceled, cause: cancelerr.Cause(cause)}
+}
+
+// carrier returns a std context that has e's cause. No interface lets another kind of
+// context give context.Cause an answer.
+func (e *Ending) carrier() context.Context {
+	e.once.Do(func() {
+		var cancel context.CancelCauseFunc
+		e.std, cancel = context.WithCancelCause(context.Background())
+		cancel(e.cause)
+	})
+	return e.std
+}

@@ -1,0 +1,39 @@
+package sched
+
+import (
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/gls"
+)
+
+// A goroutine is what the engine knows of one. Only that goroutine touches it. Most have none.
+//
+// Keeping these in the context would be simpler, and wrong: a body that waits with a
+// captured outer context would give up the wrong turn, and a goroutine that it starts
+// would give up one that is still in use.
+type goroutine struct {
+	turn   *turnOn // nil on the default executor, and while it is parked
+	holder *Holder // nil unless it is a strand
+	owner  Owner   // of the job that it runs, if any
+}
+
+var goroutines gls.Table[goroutine]
+
+func current() goroutine {
+	if g := goroutines.Get(); g != nil {
+		return *g
+	}
+	return goroutine{}
+}
+
+// CurrentExecutor returns the executor whose turn this goroutine holds, or the default one.
+func CurrentExecutor() executor.Executor { return current().executor() }
+
+// CurrentOwner returns the Owner of the job that this goroutine runs, or nil.
+func CurrentOwner() Owner { return current().owner }
+
+func (g goroutine) executor() executor.Executor {
+	if g.turn == nil {
+		return executor.Default()
+	}
+	return g.turn.executor
+}

@@ -1,0 +1,155 @@
+package sched
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/trycontainer"
+)
+
+// A Group is a region whose owner waits for all that is started in it. It is the one engine
+// under every combinator, scope and stream. It either runs a fixed number of pieces (see
+// Run), or is given jobs one by one (see Add).
+type Group struct {
+	Region
+	Outer, Inner Site // the owner's, and the region's
+
+	holder   *Holder                  // the owner's, if the work is part of that
+	failures atomic.Pointer[Failures] // nil while everything has succeeded
+
+	census  atomic.Int64
+	mu      sync.Mutex
+	joiners WaitList[bool] // true for one that has left holder
+
+	fanout
+}
+
+// The census is two counts in one word, so that a job can come and go without a lock: those
+// that are unsettled, and may still run a user's code, and those that are present, and may
+// still hold a turn.
+const (
+	present   int64 = 1
+	unsettled int64 = 1 << 31
+	awaited   int64 = 1 << 62 // somebody has joined, and countOut has to take the lock
+)
+
+// Open derives g's region from the owner's site. The work in it is part of whatever the
+// owner is, unless it may outlive the call that started it.
+func (g *Group) Open(outer Site, outlives bool) {
+	g.Outer = outer
+	g.Region.Open(&g.Outer)
+	g.Inner, g.group = g.Region.Site(), g
+	if !outlives {
+		g.holder = current().holder
+	}
+}
+
+// Hold counts the owner in, so that jobs can be added until it calls Unhold.
+func (g *Group) Hold() { g.census.Add(unsettled + present) }
+
+// Unhold takes back Hold, or an Add whose job is not going to be started.
+func (g *Group) Unhold() { g.countOut(unsettled + present) }
+
+// Add counts a job in, unless nothing is unsettled any more.
+func (g *Group) Add() bool {
+	for {
+		counts := g.census.Load()
+		if counts&^awaited < unsettled {
+			return false
+		}
+		if g.census.CompareAndSwap(counts, counts+unsettled+present) {
+			return true
+		}
+	}
+}
+
+// Unsettled returns how many jobs are, and the owner if it holds g.
+func (g *Group) Unsettled() int { return int(g.census.Load() &^ awaited / unsettled) }
+
+// countOut queues the joiners on their executors once nothing is unsettled, and wakes them
+// once nothing is present.
+func (g *Group) countOut(n int64) {
+	if counts := g.census.Add(-n); counts < awaited || counts >= awaited+unsettled {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.joiners.QueueAll()
+	for g.census.Load() == awaited && g.joiners.Len() > 0 {
+		if *g.joiners.Front() {
+			g.holder.Enter() // for the owner, before the last strand leaves
+		}
+		g.joiners.WakeFront()
+	}
+}
+
+// Join parks until everything in g is wholly over, whether or not s is cancelled.
+func (g *Group) Join(s Site, op Op) {
+	if g.census.Load()&^awaited == 0 {
+		return
+	}
+	isStrand := g.holder != nil && current().holder == g.holder
+	g.mu.Lock()
+	if g.census.Or(awaited)&^awaited == 0 {
+		g.mu.Unlock()
+		return
+	}
+	if isStrand {
+		g.holder.Leave()
+		defer g.holder.AwaitPlaces(s)
+	}
+	_, _ = g.joiners.Wait(&g.mu, Wait[bool]{Site: s, Op: op, Value: isStrand, Blocker: (*Members)(g), Insist: true})
+}
+
+// IsPartOf reports whether the work in g is part of h.
+func (g *Group) IsPartOf(h *Holder) bool { return g.holder == h }
+
+// Failures returns g's, which it makes if need be.
+func (g *Group) Failures() *Failures {
+	if g.failures.Load() == nil {
+		g.failures.CompareAndSwap(nil, new(Failures))
+	}
+	return g.failures.Load()
+}
+
+// Flawless reports whether Failures has never been called.
+func (g *Group) Flawless() bool { return g.failures.Load() == nil }
+
+// Record keeps what is real of the failure of a task, or of its item counted from 1, that
+// ran at s. It returns that, which may be a success.
+func (g *Group) Record(task string, item int, o Outcome, s *Site) Outcome {
+	return g.Failures().Record(task, item, o, g.Outer.ctx, g.Inner.ctx, s.ctx)
+}
+
+// Failure returns how a group that has not succeeded ends: with its real failures or, only
+// if there are none, with the cancellation.
+func (g *Group) Failure() Outcome {
+	if o := g.Failures().Outcome(g.Outer.ctx); o.Err() != nil {
+		return o
+	}
+	return Failed(g.Failures().Cancellation(g.Outer.ctx))
+}
+
+// SiblingFailed is why a failure cancels the rest. It tells of the failure but does not
+// match it: a sibling must not take sql.ErrNoRows for its own.
+func SiblingFailed(task string, o Outcome) *lazyctx.Ending {
+	return Because(&siblingError{task, o.Err()})
+}
+
+type siblingError struct {
+	task string
+	err  error
+}
+
+func (e *siblingError) Error() string {
+	err := e.err
+	if p, ok := err.(*trycontainer.PanicError); ok && p != nil {
+		err = errors.New("panic: " + errtree.Sprint(p.Value))
+	}
+	return fmt.Sprintf("task %q failed: %s", e.task, report.Quote(err))
+}

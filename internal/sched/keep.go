@@ -1,0 +1,188 @@
+package sched
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/list"
+)
+
+// A keep is a node in a tree of unreleased Keeps. Each call to Keep is a leaf, and each
+// frame and region around it a node, up to the nearest context.WithoutCancel. A region
+// that is closed is cancelled once it has no leaf below it.
+//
+// A node with no leaf stays in the tree while its owner runs, or else a Keep at each of n
+// levels would climb to the root n times. Closing a region ends that for all below it.
+type keep struct {
+	tree   *sync.Mutex // guards the fields below up, in every node of the tree
+	region *Region     // at most one of these two is set, and neither in a leaf
+	frame  *Frame
+	up     *keep
+
+	node     list.Node[keep] // in up.inside
+	inside   list.List[keep]
+	closed   bool   // it is a region's, and the owner has returned
+	strict   bool   // it or a node above is closed, so it is in the tree only with a leaf
+	released func() // a leaf's, for the observers, until it has been called; may be nil
+}
+
+// unkept stands for the keep of a region that was closed with none.
+var unkept = new(keep)
+
+// Keep is task.Keep.
+func Keep(ctx context.Context) (release func()) {
+	site := Locate(ctx)
+	leaf := newKeep(signalOf(ctx), site.frame, site.Region())
+	if hooks := site.hooks(); hooks != nil {
+		leaf.released = hooks.Keep(site)
+	}
+	leaf.tree.Lock()
+	defer leaf.tree.Unlock()
+	leaf.link()
+	return leaf.releaseAll
+}
+
+// newKeep returns a node for something under the given signal, frame and region.
+// A nil signal is a shield's, which does not cut the tree.
+func newKeep(signal context.Context, frame *Frame, region *Region) *keep {
+	k := new(keep)
+	reaches := func(above context.Context) bool {
+		return signal == nil || errtree.SameValue(signal, signalOf(above)) || lazyctx.Descends(signal, above)
+	}
+	switch {
+	case region != nil && (frame == nil || region.view.frame == frame):
+		if reaches(&region.view) {
+			k.up = region.keep()
+		}
+	case frame != nil && reaches(frame):
+		k.up = frame.keep()
+	}
+	if k.up != nil {
+		k.tree = k.up.tree
+	} else {
+		k.tree = new(sync.Mutex)
+	}
+	return k
+}
+
+func (f *Frame) keep() *keep {
+	r := f.needRare()
+	if r.kept.Load() == nil {
+		k := newKeep(signalOf(f), f.Parent(), Locate(f).Region())
+		k.frame = f
+		r.kept.CompareAndSwap(nil, k)
+		f.state.Or(eventful)
+	}
+	return r.kept.Load()
+}
+
+// keep returns nil if r has been closed with no Keep.
+func (r *Region) keep() *keep {
+	if r.kept.Load() == nil {
+		above := r.Above()
+		if r.shielded {
+			above = nil
+		}
+		k := newKeep(above, r.view.frame, r.outer)
+		k.region = r
+		r.kept.CompareAndSwap(nil, k)
+	}
+	if k := r.kept.Load(); k != unkept {
+		return k
+	}
+	return nil
+}
+
+func (k *keep) isLeaf() bool { return k.region == nil && k.frame == nil }
+
+func (k *keep) link() {
+	if k.up != nil && !k.node.Listed() {
+		k.up.link()
+		k.up.inside.Push(&k.node, k)
+		k.strict = k.strict || k.up.strict
+	}
+}
+
+// aftermath is what has to be done once the tree is unlocked.
+type aftermath struct {
+	released []func()
+	ended    []*Region
+}
+
+func (k *keep) change(fn func(*aftermath)) {
+	if k == nil || k == unkept {
+		return
+	}
+	var after aftermath
+	k.tree.Lock()
+	fn(&after)
+	k.tree.Unlock()
+	for _, released := range after.released {
+		released()
+	}
+	for _, r := range after.ended {
+		r.signal.Cancel(returned)
+	}
+}
+
+// prune takes k and those above it out of the tree, for as long as they have no use.
+func (k *keep) prune(after *aftermath) {
+	for ; k != nil && k.inside.Len() == 0 && (k.isLeaf() || k.strict || k.frame != nil && k.frame.Settled()); k = k.up {
+		if k.closed {
+			after.ended = append(after.ended, k.region)
+		}
+		if k.up == nil || !k.up.inside.Remove(&k.node) {
+			return
+		}
+	}
+}
+
+// leave is for the node of a frame that has settled. k may be nil.
+func (k *keep) leave() { k.change(k.prune) }
+
+// close is for the node of a region whose owner has returned.
+func (k *keep) close() {
+	k.change(func(after *aftermath) {
+		k.closed = true
+		k.makeStrict()
+		k.prune(after)
+	})
+}
+
+func (k *keep) makeStrict() {
+	if k.strict {
+		return
+	}
+	k.strict = true
+	for _, in := range slices.Collect(k.inside.All) {
+		if in.makeStrict(); in.inside.Len() == 0 && !in.isLeaf() {
+			k.inside.Remove(&in.node)
+		}
+	}
+}
+
+// releaseAll releases every Keep at or below k, which may be nil.
+func (k *keep) releaseAll() { k.change(k.release) }
+
+func (k *keep) release(after *aftermath) {
+	if !k.isLeaf() {
+		for _, in := range slices.Collect(k.inside.All) {
+			in.release(after)
+		}
+		return
+	}
+	if k.released != nil {
+		after.released, k.released = append(after.released, k.released), nil
+	}
+	k.prune(after)
+}
+
+// ReleaseKeeps ends every Keep made in f, whose result will not be delivered.
+func (f *Frame) ReleaseKeeps() {
+	if r := f.rare.Load(); r != nil && !f.Piecemeal {
+		r.kept.Load().releaseAll()
+	}
+}

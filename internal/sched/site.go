@@ -1,0 +1,97 @@
+package sched
+
+import (
+	"context"
+
+	"github.com/cotask/cotask/internal/cancelerr"
+)
+
+// A Site is where a wait happens: a context, and what was found in it.
+type Site struct {
+	// At four words it stays in registers.
+	ctx   context.Context
+	frame *Frame // nil outside a task
+	env   *view  // the nearest; nil if there is none
+}
+
+// siteKey finds the nearest *Frame or *view.
+type siteKey struct{}
+
+// Locate returns the site of ctx, without passing a safe point.
+func Locate(ctx context.Context) Site {
+	if f, ok := ctx.(*Frame); ok {
+		return Site{ctx, f, f.env()}
+	}
+	return search(ctx)
+}
+
+func search(ctx context.Context) Site {
+	if ctx == nil {
+		panic("cotask: nil context")
+	}
+	switch nearest := ctx.Value(siteKey{}).(type) {
+	case *Frame:
+		return Site{ctx, nearest, nearest.env()}
+	case *view:
+		return Site{ctx, nearest.frame, nearest}
+	}
+	return Site{ctx: ctx}
+}
+
+// Context returns the context to wait under.
+func (s Site) Context() context.Context { return s.ctx }
+
+// Under returns s with ctx, which was derived from its own.
+func (s Site) Under(ctx context.Context) Site { return Site{ctx, s.frame, s.env} }
+
+// Frame returns the innermost frame, or nil outside a task.
+func (s Site) Frame() *Frame { return s.frame }
+
+// Region returns the innermost region, or nil.
+func (s Site) Region() *Region {
+	if s.env == nil {
+		return nil
+	}
+	return s.env.region
+}
+
+// Cancelled reports whether the context at s is. It asks the context that was passed, and
+// not a task found further up: the caller may have added a deadline, or taken one away.
+func (s Site) Cancelled() bool {
+	switch ctx := s.ctx.(type) {
+	case *Frame:
+		if s.env == nil {
+			return ctx.base.Err() != nil
+		}
+		return s.env.signal.Err() != nil
+	case *view:
+		return ctx.signal.Err() != nil
+	}
+	if r := s.Region(); r != nil {
+		_ = r.signal.Err() // polls, so that a cancellation from above is through to s.ctx
+	}
+	return s.ctx.Err() != nil
+}
+
+// Err returns cancel.Err of the context at s.
+func (s Site) Err() error {
+	if !s.Cancelled() {
+		return nil
+	}
+	return cancelerr.Err(s.ctx)
+}
+
+// base returns the base of a frame under s. If any view is in force at s, that is a view,
+// so that a frame finds it with no search.
+func (s *Site) base() context.Context {
+	switch ctx := s.ctx.(type) {
+	case *Frame:
+		return ctx.base
+	case *view:
+		return ctx
+	}
+	if s.env == nil {
+		return s.ctx
+	}
+	return new(view).mirror(s)
+}

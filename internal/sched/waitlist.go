@@ -1,0 +1,172 @@
+package sched
+
+import (
+	"sync"
+
+	"github.com/cotask/cotask/internal/list"
+)
+
+// A WaitList is the waiters for one thing, oldest first. Each carries a T, to or from
+// whoever wakes it. A mutex of the caller's guards it. The zero value is empty.
+//
+// A waker does the waiter's work for it, such as taking a permit, and then wakes it.
+// So nobody can barge in between, and a wait that has been woken has succeeded.
+type WaitList[T any] struct{ entries list.List[entry[T]] }
+
+type entry[T any] struct {
+	Waiter
+	node    list.Node[entry[T]]
+	value   T
+	site    Site // zero if the wait cannot be cancelled
+	dropped bool // by Front, and it has yet to notice
+}
+
+// A Wait describes one.
+type Wait[T any] struct {
+	Site    Site
+	Op      Op
+	Value   T
+	Blocker Blocker // may be nil, as may the functions
+
+	// Insist says that the wait goes on when the site is cancelled.
+	Insist bool
+
+	// Withdrawn is called, with the mutex held, when a cancelled waiter has left.
+	Withdrawn func()
+
+	// Undo gives back what a waiter got that cannot go on, because its executor has panicked.
+	Undo func(T)
+}
+
+// Len returns the number of waiters.
+func (l *WaitList[T]) Len() int { return l.entries.Len() }
+
+// Front returns the value of the oldest waiter, which may be changed before WakeFront,
+// or nil if there is none. It first drops those that are cancelled and have yet to notice.
+func (l *WaitList[T]) Front() *T {
+	for e := l.entries.Front(); e != nil; e = l.entries.Front() {
+		if e.site.ctx == nil || !e.site.Cancelled() {
+			return &e.value
+		}
+		l.entries.Pop().dropped = true
+	}
+	return nil
+}
+
+// WakeFront wakes the waiter that Front has found.
+func (l *WaitList[T]) WakeFront() { l.entries.Pop().Wake() }
+
+// WakeOne wakes the oldest waiter that is not cancelled, and reports whether there was one.
+func (l *WaitList[T]) WakeOne() bool {
+	found := l.Front() != nil
+	if found {
+		l.WakeFront()
+	}
+	return found
+}
+
+// WakeAll wakes every waiter that is not cancelled, and returns how many.
+func (l *WaitList[T]) WakeAll() (woken int) {
+	for l.WakeOne() {
+		woken++
+	}
+	return woken
+}
+
+// WakeIf wakes the waiters whose values are chosen.
+func (l *WaitList[T]) WakeIf(chosen func(T) bool) {
+	for range l.Len() {
+		if e := l.entries.Pop(); chosen(e.value) {
+			e.Wake()
+		} else {
+			l.entries.Push(&e.node, e)
+		}
+	}
+}
+
+// QueueAll is Waiter.Queue for every waiter. WakeAll must follow it.
+func (l *WaitList[T]) QueueAll() {
+	for e := range l.entries.All {
+		e.Queue()
+	}
+}
+
+// Wait joins the list, unlocks mu and parks. It returns the value as the waker left it,
+// with mu unlocked. If the site is cancelled before the waiter is woken, it returns that.
+func (l *WaitList[T]) Wait(mu *sync.Mutex, w Wait[T]) (_ T, err error) {
+	e := &entry[T]{value: w.Value}
+	var abort func() bool
+	withdrawn, returned := false, false
+	if !w.Insist {
+		e.site = w.Site
+		abort = func() bool {
+			mu.Lock()
+			defer mu.Unlock()
+			if withdrawn = l.entries.Remove(&e.node) || e.dropped; withdrawn && w.Withdrawn != nil {
+				w.Withdrawn()
+			}
+			return withdrawn
+		}
+	}
+	l.entries.Push(&e.node, e)
+	mu.Unlock()
+	defer func() {
+		if !returned && !withdrawn && w.Undo != nil {
+			w.Undo(e.value)
+		}
+	}()
+	err = e.Wait(w.Site, w.Op, w.Blocker, abort)
+	returned = true
+	return e.value, err
+}
+
+// An Event happens once, and any number may wait for it. The zero value has not happened.
+type Event struct {
+	mu      sync.Mutex
+	set     bool
+	waiters WaitList[struct{}]
+	done    chan struct{}
+}
+
+// Set records the event, and queues the waiters on their executors. Wake must follow it.
+func (e *Event) Set() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.set {
+		return
+	}
+	if e.set = true; e.done != nil {
+		close(e.done)
+	}
+	e.waiters.QueueAll()
+}
+
+// Wake wakes the waiters.
+func (e *Event) Wake() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.waiters.WakeAll()
+}
+
+// Wait parks until the event, or returns the cancellation of s.
+func (e *Event) Wait(s Site, op Op, blocker Blocker) error {
+	e.mu.Lock()
+	if e.set {
+		e.mu.Unlock()
+		return nil
+	}
+	_, err := e.waiters.Wait(&e.mu, Wait[struct{}]{Site: s, Op: op, Blocker: blocker})
+	return err
+}
+
+// Done returns a channel that is closed at the event.
+func (e *Event) Done() <-chan struct{} {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.done == nil {
+		if e.done = make(chan struct{}); e.set {
+			close(e.done)
+		}
+	}
+	return e.done
+}

@@ -1,0 +1,107 @@
+package spans
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/outcome"
+	"github.com/cotask/cotask/trycontainer"
+)
+
+const (
+	itemsKey         = attribute.Key("task.map.item_count")
+	itemsFailedKey   = attribute.Key("task.map.failed_count")
+	itemsCanceledKey = attribute.Key("task.map.canceled_count")
+	attemptKey       = attribute.Key("task.attempt.number")
+	delayKey         = attribute.Key("task.attempt.delay")
+
+	attemptEvent = "task.attempt.failed"
+
+	maxMessage = 1024
+)
+
+// succeeded is shared, as the SDK copies what it is given.
+var succeeded = []attribute.KeyValue{outcome.Key.String(string(outcome.OK))}
+
+// A Span is the record of one task. The zero value is none, and its methods do nothing.
+type Span struct{ otel trace.Span }
+
+// Exists reports whether the task is traced.
+func (s Span) Exists() bool { return s.otel != nil }
+
+// Attempt records a failed attempt that will be retried after delay.
+func (s Span) Attempt(number int, err error, delay time.Duration) {
+	if s.Exists() && s.otel.IsRecording() {
+		s.otel.AddEvent(attemptEvent, trace.WithAttributes(
+			attemptKey.Int(number),
+			delayKey.Float64(delay.Seconds()),
+			semconv.ErrorTypeKey.String(outcome.AttemptType(err)),
+			semconv.ExceptionMessage(message(err)),
+		))
+	}
+}
+
+// Items records how the items of a Map ended.
+func (s Span) Items(total, failed, canceled int) {
+	if s.Exists() {
+		s.otel.SetAttributes(itemsKey.Int(total), itemsFailedKey.Int(failed), itemsCanceledKey.Int(canceled))
+	}
+}
+
+// End ends the span, which must exist, of the task with that context, name and depth.
+func (s Span) End(ctx context.Context, name string, depth int, o trycontainer.Try[struct{}]) {
+	switch err := o.Err(); {
+	case !s.otel.IsRecording():
+	case err == nil:
+		s.otel.SetAttributes(succeeded...)
+	default:
+		s.recordFailure(ctx, name, depth, err, o.Unwound())
+	}
+	s.otel.End()
+}
+
+func (s Span) recordFailure(ctx context.Context, name string, depth int, err error, unwound bool) {
+	kind := outcome.Of(ctx, err)
+	if kind == outcome.Panic && !unwound {
+		kind = outcome.Error // the body handled a panic, and returned it
+	}
+	s.otel.SetAttributes(outcome.Key.String(string(kind)))
+	if kind == outcome.Canceled {
+		return
+	}
+	s.otel.SetAttributes(semconv.ErrorTypeKey.String(outcome.ErrorType(kind, err)))
+	s.otel.SetStatus(codes.Error, message(err))
+
+	// A panic passes through every ancestor, and only the first gets the stack.
+	p, ok := err.(*trycontainer.PanicError)
+	if ok && unwound && len(p.Tasks) == depth && p.Tasks[0] == name {
+		s.otel.AddEvent(semconv.ExceptionEventName, trace.WithAttributes(
+			semconv.ExceptionType(fmt.Sprintf("%T", p.Value)),
+			semconv.ExceptionMessage(message(err)),
+			semconv.ExceptionStacktrace(string(p.Stack)),
+		))
+	}
+}
+
+// message is err's, short, without a stack, and valid UTF-8 as OTLP requires.
+func message(err error) string {
+	var text string
+	if p, ok := err.(*trycontainer.PanicError); ok && p != nil {
+		text = "panic: " + errtree.Sprint(p.Value)
+	} else {
+		text = errlist.Brief(err)
+	}
+	if len(text) > maxMessage {
+		text = text[:maxMessage] + "…"
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}

@@ -1,0 +1,53 @@
+package task
+
+import (
+	"context"
+
+	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/sched"
+)
+
+// A policy is what the failure of one piece of a group means for the others.
+// The racing forms have a contest instead.
+type policy uint8
+
+const (
+	failFast  policy = iota // it cancels the rest
+	keepGoing               // it cancels nobody, and is in that piece's result alone
+)
+
+// ownerRuns reports whether the owner's goroutine may run pieces, and so be ended by their Goexit.
+func (p policy) ownerRuns() bool { return p != keepGoing }
+
+// failed is for a task, or its item counted from 1, that has not succeeded.
+func (p policy) failed(g *sched.Group, task string, item int, o sched.Outcome) {
+	switch {
+	case p == failFast && g.Record(task, item, o, &g.Inner).Err() != nil:
+		g.Cancel(sched.SiblingFailed(task, o))
+	case p == keepGoing && o.Unwound():
+		g.Record(task, item, o, &g.Inner) // so that it is logged if a sibling never ends
+	}
+}
+
+// excuses reports whether g, whose pieces have ended, has succeeded.
+func (p policy) excuses(g *sched.Group) bool {
+	if p == keepGoing && !g.Flawless() {
+		g.Failures().Forget()
+	}
+	return p == keepGoing || g.Flawless()
+}
+
+// discardOnFailure has discard called with 0 to n-1 if the task in ctx fails. What it records
+// joins that failure.
+func discardOnFailure(ctx context.Context, n int, discard func(failures *sched.Failures, i int)) {
+	if n == 0 {
+		return
+	}
+	Undo(ctx, 0, func(context.Context) error {
+		var failures sched.Failures
+		defer failures.Log(ctx) // any are left only after a Goexit
+		always.Each(n, func(i int) { discard(&failures, i) })
+		_, err := failures.Outcome(ctx).Raise()
+		return err
+	})
+}
