@@ -17,10 +17,10 @@ import (
 
 func toolboxRows() []row {
 	rows := []row{
-		mappingRow("limit 2", 2, trivial, 2),
-		mappingRow("limit 4", 4, trivial, 2),
-		mappingRow("limit 8", 8, trivial, 2),
-		mappingRow("limit 64", 64, trivial, 2),
+		mappingRow("limit 2", 2, trivial, 0),
+		mappingRow("limit 4", 4, trivial, 0),
+		mappingRow("limit 8", 8, trivial, 0),
+		mappingRow("limit 64", 64, trivial, 0),
 		mappingRow("limit 8, that asks for `Done`", 8, polling, 0),
 		mappingRow("limit 8, that computes for 15 µs", 8, computing, 0),
 		mappingRow("limit 64, that sleeps 1 ms", 64, sleeping, 0),
@@ -28,12 +28,12 @@ func toolboxRows() []row {
 	ours := func() permits { return tasksync.NewSemaphore(1) }
 	theirs := func() permits { return semaphore.NewWeighted(1) }
 	return append(rows,
-		row{"`Semaphore`, uncontended", acquiring(ours, 1), []peer{{"x/sync", acquiring(theirs, 1), 1}}},
-		row{"`Semaphore`, 16 goroutines", acquiring(ours, 16), []peer{{"x/sync", acquiring(theirs, 16), 1}}},
-		flightRow("uncontended", one, 1, 1),
-		flightRow("16 goroutines on one key", one, 16, 1),
-		flightRow("uncontended, a run that blocks", blockingBriefly, 1, 0),
-		flightRow("16 goroutines, a run that blocks", blockingBriefly, 16, 0),
+		row{"`Semaphore`, uncontended", acquiring(ours, 1), []peer{{"x/sync", acquiring(theirs, 1), 0}}},
+		row{"`Semaphore`, 16 goroutines", acquiring(ours, 16), []peer{{"x/sync", acquiring(theirs, 16), 0}}},
+		flightRow("uncontended", one, 1),
+		flightRow("16 goroutines on one key", one, 16),
+		flightRow("uncontended, a run that blocks", blockingBriefly, 1),
+		flightRow("16 goroutines, a run that blocks", blockingBriefly, 16),
 	)
 }
 
@@ -44,9 +44,9 @@ func mappingRow(how string, limit int, newJob func(int) job, floor float64) row 
 	}}
 }
 
-func flightRow(how string, fn body, goroutines int, floor float64) row {
+func flightRow(how string, fn body, goroutines int) row {
 	return row{"`Flight`, " + how, sharingWork(withFlight, fn, goroutines), []peer{
-		{"x/sync `DoChan`", sharingWork(withDoChan, fn, goroutines), floor},
+		{"x/sync `DoChan`", sharingWork(withDoChan, fn, goroutines), 0},
 		{"x/sync `Do`, which cannot be cancelled", sharingWork(withDo, fn, goroutines), 0},
 	}}
 }

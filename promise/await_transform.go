@@ -22,6 +22,13 @@ func (Awaiting) Executor() executor.Executor { return sched.CurrentExecutor() }
 // AwaitTransform is the way into every wait. It runs the Await hooks, and then checks the
 // safe point. What it returns is valid even with an error. It is low-level.
 func AwaitTransform(ctx context.Context, op Op) (Awaiting, error) {
+	if site, ok := sched.OfBody(ctx); ok && site.Observers() == nil && site.Signal().Err() == nil {
+		return Awaiting{site}, nil // as below, but with no further call
+	}
+	return transform(ctx, op)
+}
+
+func transform(ctx context.Context, op Op) (Awaiting, error) {
 	site := sched.Locate(ctx)
 	if o := site.Observers(); o != nil && o.Awaits {
 		var err error

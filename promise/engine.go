@@ -16,22 +16,19 @@ type engine[T any] TaskPromise[T]
 
 func (e *engine[T]) Core() *sched.Task { return &e.core }
 
-func (e *engine[T]) Run(s *sched.Site, job *sched.Job) { e.run(*s, job) }
-
-// run's frame is on the stack of every task that is parked, so all that is rare is elsewhere.
-func (e *engine[T]) run(s sched.Site, job *sched.Job) {
-	final := FinalAwaiter[T]{e, job}
+// Run's frame is on the stack of every task that is parked, so all that is rare is elsewhere.
+func (e *engine[T]) Run(s *sched.Site, job *sched.Job) {
 	returned := false
 	defer func() {
 		if !returned {
-			final.finish(e.core.Frame().Recovered(recover()))
+			FinalAwaiter[T]{e, job}.finish(e.core.Frame().Recovered(recover()))
 		}
 	}()
 	var outcome sched.Outcome
 	switch ctx := e.begin(s); {
 	case ctx == nil:
 		returned = true
-		final.skip(s, sched.ErrTooDeep)
+		e.Skip(s, sched.ErrTooDeep, job)
 		return
 	case e.core.Modified():
 		outcome = e.core.Whole(e).Run(ctx)
@@ -39,20 +36,20 @@ func (e *engine[T]) run(s sched.Site, job *sched.Job) {
 		outcome = sched.Failed(e.call(ctx))
 	}
 	returned = true
-	final.end(outcome)
+	FinalAwaiter[T]{e, job}.end(outcome)
 }
 
 // begin returns the context for the body, or nil if that would be too deep.
-func (e *engine[T]) begin(s sched.Site) context.Context {
+func (e *engine[T]) begin(s *sched.Site) context.Context {
 	f := e.core.Frame()
 	switch {
-	case !f.Link(&s):
+	case !f.Link(s):
 		return nil
-	case f.Anonymous:
+	case f.Is(sched.Anonymous):
 		return f
 	}
-	if tracer, hooks := s.Tracer(), hooksAt(s); tracer != nil || hooks != nil {
-		return hooks.start(f, sched.StartObserving(e, &s, tracer))
+	if tracer, hooks := s.Tracer(), hooksAt(*s); tracer != nil || hooks != nil {
+		return hooks.start(f, sched.StartObserving(e, s, tracer))
 	}
 	return f
 }
@@ -65,17 +62,17 @@ func (e *engine[T]) call(ctx context.Context) (err error) {
 	return e.stage.(voidBody)(ctx)
 }
 
-// runBound is run for an awaited task that may be bound to an executor.
+// runBound is Run for an awaited task that may be bound to an executor.
 func (e *engine[T]) runBound(s sched.Site) {
 	on := e.core.TakeBinding()
 	if on == nil {
-		e.run(s, nil)
+		e.Run(&s, nil)
 		return
 	}
 	if hooks := hooksAt(s); hooks != nil && on != executor.Default() {
 		hooks.Queue(s, e, on)
 	}
-	if err := s.Hop(on, e.core.Frame(), func() { e.run(s, nil) }); err != nil {
+	if err := s.Hop(on, e.core.Frame(), func() { e.Run(&s, nil) }); err != nil {
 		e.skipAt(s, err)
 	}
 }
@@ -112,7 +109,7 @@ func (e *engine[T]) Attempt(ctx context.Context) (outcome sched.Outcome) {
 	}
 	returned := false
 	defer func() {
-		if !returned { // all that run will see is the Goexit
+		if !returned { // all that Run will see is the Goexit
 			sched.LogDisplaced(ctx, outcome)
 		}
 	}()
@@ -146,7 +143,7 @@ func (e *engine[T]) Ended() trycontainer.Try[T] { return (*TaskPromise[T])(e).en
 
 func (e *engine[T]) Deliver() bool {
 	f := e.core.Frame()
-	if f.Shared || e.callbacks != nil || f.Eventful() {
+	if f.Is(sched.Shared) || e.callbacks != nil || f.Eventful() {
 		if !f.Dispose(true) {
 			return !f.Discarded()
 		}

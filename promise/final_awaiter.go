@@ -47,7 +47,7 @@ func (fa FinalAwaiter[T]) skip(s sched.Site, why error) {
 	f, outcome := fa.promise.core.Frame(), sched.Failed(sched.NotStarted(why))
 	f.Withdraw(&s)
 	defer fa.finish(outcome)
-	if !f.Anonymous {
+	if !f.Is(sched.Anonymous) {
 		hooksAt(s).skip(s, fa.promise, outcome.Err())
 	}
 }
@@ -123,7 +123,7 @@ func (fa FinalAwaiter[T]) store(outcome sched.Outcome) {
 func (fa FinalAwaiter[T]) publish(exit *sched.Exit) {
 	exit.Done()
 	f, succeeded := exit.Frame, exit.Outcome.Err() == nil
-	if f.Fatal && exit.Outcome.Panicked() {
+	if f.Is(sched.Fatal) && exit.Outcome.Panicked() {
 		report.Crash(exit.Outcome.Err())
 	}
 	if succeeded {

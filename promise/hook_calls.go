@@ -41,7 +41,7 @@ func (hooks hookList) start(f *sched.Frame, seen *sched.Observation) context.Con
 	for i := range hooks {
 		seen.Started = append(seen.Started, ctx)
 		if start := hooks[i].Start; start != nil {
-			ctx = mustDerive(start(ctx, infoOf(f, seen.Executor)), "Start")
+			ctx = mustDerive(start(ctx, infoOf(f, f.Executor())), "Start")
 			seen.Started[i] = ctx
 		}
 	}
@@ -87,7 +87,7 @@ func (hooks hookList) finish(f *sched.Frame, ended sched.Outcome) {
 	if hooks == nil {
 		return
 	}
-	info := infoOf(f, seen.Executor)
+	info := infoOf(f, f.Executor())
 	always.Each(len(hooks), func(step int) {
 		defer logPanic(s)
 		switch i := len(hooks) - 1 - step; {
@@ -177,7 +177,7 @@ func (hooks hookList) open(s sched.Site, info Info, choose func(*Hooks) opener) 
 func (hooks hookList) Schedule(s sched.Site, op Op, starting sched.Runnable) sched.Gate {
 	defer logPanic(s)
 	info := infoAt(s)
-	if starting != nil && !starting.Core().Frame().Anonymous {
+	if starting != nil && !starting.Core().Frame().Is(sched.Anonymous) {
 		info = preview(starting, s, info.Executor)
 	}
 	for i := len(hooks) - 1; i >= 0; i-- {

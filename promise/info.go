@@ -52,7 +52,7 @@ func Stack(ctx context.Context) []Info {
 		if e := f.Executor(); e != nil {
 			on = e
 		}
-		if !f.Anonymous {
+		if !f.Is(sched.Anonymous) {
 			stack = append(stack, infoOf(f, on))
 		}
 	}

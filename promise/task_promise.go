@@ -50,7 +50,7 @@ func (p *TaskPromise[T]) Result() trycontainer.Try[T] {
 	if f == nil || !f.Settled() {
 		return trycontainer.Try[T]{}
 	}
-	if f.Shared {
+	if f.Is(sched.Shared) {
 		p.engine().Deliver()
 	}
 	if o := p.engine().Outcome(); f.Discarded() && !o.Unwound() {
@@ -68,13 +68,19 @@ func (p *TaskPromise[T]) Token() cancel.Token {
 	return cancel.Token{}
 }
 
-// Executor returns the executor that the task is bound to, or nil if it runs wherever its
-// owner does. It is for whoever has the task before its owner, and then as for Token.
+// Executor returns where the task runs. Until it has an owner, that is what On has bound it
+// to, or nil. From then on it is as for Token.
 func (p *TaskPromise[T]) Executor() executor.Executor {
-	if f := p.core.Frame(); f != nil {
-		return f.Executor()
+	f := p.core.Frame()
+	if f == nil {
+		return p.core.Home(nil)
 	}
-	return p.core.Home(nil)
+	for ; f != nil; f = f.Parent() {
+		if e := f.Executor(); e != nil {
+			return e
+		}
+	}
+	return executor.Default()
 }
 
 // Init gives a new promise a name and a body.
@@ -105,7 +111,7 @@ func (p *TaskPromise[T]) Await(ctx context.Context) trycontainer.Try[T] {
 	case p.core.Modified():
 		e.runBound(at.Site)
 	default:
-		e.run(at.Site, nil)
+		e.Run(&at.Site, nil)
 	}
 	returned = true
 	e.Deliver()

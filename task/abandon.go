@@ -49,10 +49,11 @@ type abandonable struct {
 
 // await runs t. It returns nil once that has ended, or the cancellation if it leaves t behind.
 func (a *abandonable) await(site sched.Site, t sched.Runnable) error {
-	frame := &sched.Frame{Anonymous: true}
-	t.Core().Claim("Abandon", frame)
+	frame := &sched.Frame{Kind: sched.Anonymous}
+	t.Core().ClaimOwn(frame)
 	a.site, a.Task, a.Site, a.Owner = site, t, &a.site, a
 	a.Prepare(sched.CurrentExecutor(), false)
+	queues := frame.Executor() != executor.Default()
 	t.Core().Wrap(&a.Modifier, a)
 	if waiter := site.Holder(); waiter != nil {
 		own, follower := &sched.Holder{Run: waiter.Run}, new(sched.Follower)
@@ -67,7 +68,7 @@ func (a *abandonable) await(site sched.Site, t sched.Runnable) error {
 	switch {
 	case err == nil || a.decided.Swap(true):
 		return nil
-	case a.Executor() != executor.Default() && !a.begun.Swap(true):
+	case queues && !a.begun.Swap(true):
 		return sched.NotStarted(err)
 	}
 	return err

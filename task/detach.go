@@ -14,7 +14,7 @@ import (
 // panic ends the process, as one under a go statement would.
 func (t *Task[T]) Detach(ctx context.Context) *Future[T] {
 	site, f := sched.Locate(ctx), &Future[T]{task: t, stopper: new(stopper)}
-	t.core().Claim("Detach", &sched.Frame{Fatal: true, Shared: true})
+	t.core().Claim("Detach", &sched.Frame{Kind: sched.Fatal | sched.Shared})
 	f.stopper.region.OpenDetached(&site, nil)
 	f.stopper.site = f.stopper.region.Site()
 	job := &sched.Job{Task: t.promise.Runnable(), Site: &f.stopper.site, Owner: nobody{}}

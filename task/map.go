@@ -156,8 +156,8 @@ func (w *itemWorker[A, B]) Begin(i int) (sched.Runnable, *sched.Site) {
 	w.promise.InitVoid(w.m.name, w.body)
 	w.begun++
 	t, frame := w.promise.Runnable(), w.frames.Next(w.begun)
-	frame.Anonymous = true
-	t.Core().Claim("Map", frame)
+	frame.Kind = sched.Anonymous
+	t.Core().ClaimOwn(frame)
 	return t, &w.m.Inner
 }
 

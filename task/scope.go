@@ -101,7 +101,7 @@ func Scoped(ctx context.Context, body func(context.Context, *Scope) error, opts 
 
 	// An anonymous task holds the clean-ups.
 	t := NewVoid("Scoped", func(ctx context.Context) error { return s.runBody(ctx, body) })
-	t.core().Claim("Scoped", &sched.Frame{Anonymous: true})
+	t.core().ClaimOwn(&sched.Frame{Kind: sched.Anonymous})
 	t.runnable().Run(&s.group.Inner, nil)
 	_, err = t.take().Raise()
 	succeeded = err == nil

@@ -18,9 +18,11 @@ type member struct {
 	place   *place   // nil unless the scope has a limit
 }
 
-// A voidMember is a member with its task, in one allocation.
+// A voidMember is a member with its task, in one allocation. Its context is part of that,
+// which is safe since it has no value.
 type voidMember struct {
 	member
+	frame   sched.Frame
 	promise promise.TaskPromise[struct{}]
 }
 
@@ -30,7 +32,8 @@ func newVoidMember(call, name string, body func(context.Context) error) *member 
 	}
 	m := new(voidMember)
 	m.promise.InitVoid(name, body)
-	m.Task = m.promise.Runnable()
+	m.Task, m.frame.Kind = m.promise.Runnable(), sched.Shared
+	m.Task.Core().ClaimOwn(&m.frame)
 	return &m.member
 }
 
@@ -40,23 +43,29 @@ func (s *Scope) adopt(call string, m *member) {
 	if !s.group.Add() {
 		panic(fmt.Sprintf("task: %s of %q on a finished scope", call, m.Task.Core().Name()))
 	}
-	prepared := false
-	defer func() {
-		if !prepared { // the task has another owner
-			s.group.Unhold()
-		}
-	}()
 	site := &s.site
-	if stop := m.stopper; stop != nil {
-		site = &stop.site
+	if m.stopper != nil {
+		site = s.claimStarted(m)
 	}
-	s.prepare(call, m, site)
-	prepared = true
+	s.prepare(m, site)
 	if s.places.limited() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 	}
 	s.accept(m)
+}
+
+// claimStarted claims the user's task of a member that is counted in, and gives it a region.
+func (s *Scope) claimStarted(m *member) (site *sched.Site) {
+	defer func() {
+		if site == nil { // the task has another owner
+			s.group.Unhold()
+		}
+	}()
+	m.Task.Core().Claim("Start", &sched.Frame{Kind: sched.Shared})
+	m.stopper.region.OpenFor(&s.group, &s.site)
+	m.stopper.site = m.stopper.region.Site()
+	return &m.stopper.site
 }
 
 func (s *Scope) mustBeUsable(call string, m *member) {
@@ -68,13 +77,8 @@ func (s *Scope) mustBeUsable(call string, m *member) {
 	}
 }
 
-// prepare claims the task of m, which is to begin at site.
-func (s *Scope) prepare(call string, m *member, site *sched.Site) {
-	m.Task.Core().Claim(call, &sched.Frame{Shared: true})
-	if stop := m.stopper; stop != nil {
-		stop.region.OpenFor(&s.group, &s.site)
-		stop.site = stop.region.Site()
-	}
+// prepare readies m to begin at site.
+func (s *Scope) prepare(m *member, site *sched.Site) {
 	m.scope, m.Site, m.Owner, m.Group = s, site, m, &s.group
 	if s.places.limited() {
 		m.place = &place{places: &s.places, member: m}
@@ -100,10 +104,8 @@ func (m *member) Settled(*sched.Job) {
 	s, reported := m.scope, false
 	if o := m.Task.Outcome(); o.Err() != nil {
 		reported = s.judge(m, o)
-	} else if s.reporter == nil && m.Task.Discardable() {
+	} else if m.Task.Discardable() {
 		s.holdUnread(m.Task)
-	} else if m.stopper == nil || s.reporter != nil {
-		m.Task.Deliver()
 	}
 	if m.stopper != nil {
 		m.stopper.region.Close()
@@ -162,8 +164,13 @@ type unreadValue struct {
 	task sched.Runnable
 }
 
-// holdUnread remembers t until somebody reads its value.
+// holdUnread remembers t until somebody reads its value. A NewScope never fails, and so
+// has no need to.
 func (s *Scope) holdUnread(t sched.Runnable) {
+	if s.reporter != nil {
+		t.Deliver()
+		return
+	}
 	v := &unreadValue{task: t}
 	s.mu.Lock()
 	s.unread.Push(&v.node, v)

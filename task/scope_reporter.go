@@ -57,7 +57,7 @@ func (r *reporter) add(m *member, o sched.Outcome) {
 
 func (r *reporter) start() {
 	s, t := r.scope, NewVoid("onError", r.drain)
-	t.core().Claim("onError", &sched.Frame{Anonymous: true})
+	t.core().ClaimOwn(&sched.Frame{Kind: sched.Anonymous})
 	site := s.site.HandOff(&s.group.Region, false) // the task that made the scope may have ended
 	job := &sched.Job{Task: t.runnable(), Site: &site, Owner: r, Group: &s.group, Insist: true}
 	if s.places.limited() {

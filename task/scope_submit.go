@@ -37,7 +37,7 @@ type submission struct {
 }
 
 func (s *Scope) submit(from sched.Site, w submission, mayWait bool) error {
-	s.prepare("Submit", w.member, new(from.HandOff(&s.group.Region, !w.inside)))
+	s.prepare(w.member, new(from.HandOff(&s.group.Region, !w.inside)))
 	s.mu.Lock()
 	w.err = s.offer(w)
 	s.mu.Unlock()

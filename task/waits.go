@@ -4,7 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -12,23 +14,46 @@ import (
 //
 // Cancellation: it returns the error at once.
 func Sleep(ctx context.Context, d time.Duration) error {
-	at, err := promise.AwaitTransform(ctx, promise.OpSleep)
-	if err != nil || d <= 0 {
+	s, err := beginSleep(ctx, d)
+	if s == nil {
 		return err
 	}
-	parked := at.Park(promise.OpSleep)
-	defer parked.Unpark()
-	start, timer := time.Now(), time.NewTimer(d)
 	select {
-	case <-timer.C:
+	case <-s.timer.C:
+		s.parked.Unpark()
 		return nil
-	case <-at.Context().Done():
-		timer.Stop()
+	case <-s.done:
+		return s.interrupt()
 	}
-	if time.Since(start) >= d { // on fake time a deadline can fall on the same instant, and chance must not decide
+}
+
+// A sleep is on the heap, so that a task which sleeps fits in its goroutine's first stack.
+type sleep struct {
+	ctx    context.Context
+	done   <-chan struct{}
+	until  time.Time
+	timer  *time.Timer
+	parked *sched.Parked
+}
+
+// beginSleep returns nil if there is no need to wait.
+func beginSleep(ctx context.Context, d time.Duration) (*sleep, error) {
+	at, err := promise.AwaitTransform(ctx, promise.OpSleep)
+	if err != nil || d <= 0 {
+		return nil, err
+	}
+	s := &sleep{ctx: at.Context(), done: at.Context().Done(), until: time.Now().Add(d)}
+	s.parked = at.Park(promise.OpSleep)
+	s.timer = time.NewTimer(d)
+	return s, nil
+}
+
+func (s *sleep) interrupt() error {
+	defer s.parked.Unpark()
+	if s.timer.Stop(); time.Until(s.until) <= 0 { // on fake time a deadline can fall on the same instant, and chance must not decide
 		return nil
 	}
-	return at.Err()
+	return cancel.Err(s.ctx)
 }
 
 // Recv receives from ch, without the executor's turn if it has to wait.

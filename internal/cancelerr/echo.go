@@ -51,6 +51,9 @@ func Ended(ctx context.Context) error {
 	return nil
 }
 
+// HasEnded is Ended(ctx) != nil, without the cost of the cause.
+func HasEnded(ctx context.Context) bool { return endOf(ctx) != nil }
+
 // endOf is ctx.Err, but goes by the clock too.
 func endOf(ctx context.Context) error {
 	if kind := ctx.Err(); kind != nil {

@@ -170,7 +170,8 @@ func (f *foreign) ending(c *Context) *Ending {
 		return e
 	}
 	if f.parentFired() {
-		return &Ending{kind: c.parent.Err(), cause: context.Cause(c.parent)}
+		// Not context.Cause, which waits until the parent has woken everybody.
+		return &Ending{kind: c.parent.Err(), std: c.parent}
 	}
 	token := f.firedToken()
 	return &Ending{kind: token.Err(), cause: cancelerr.FromToken(token)}

@@ -62,8 +62,8 @@ func (c *Context) closeStd(e *Ending) {
 	case c.endStd != nil:
 		c.endStd()
 	case c.cancel == nil:
-	case e.kind == context.DeadlineExceeded && c.foreign.parentFired():
-		<-c.std.Done() // the parent's deadline is on its way, and cancel would make it Canceled
+	case e.cause == nil:
+		<-c.std.Done() // the parent's ending is on its way, and cancel would make a deadline Canceled
 	default:
 		c.cancel(e.cause)
 	}

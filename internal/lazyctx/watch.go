@@ -49,13 +49,16 @@ func (w *Watch) Stop() {
 
 // tellNext tells one watcher, and reports whether there was one.
 func (c *Context) tellNext(e *Ending) bool {
+	var watcher Watcher
 	c.mu.Lock()
-	w := c.watches.Pop()
-	c.mu.Unlock()
-	if w != nil {
-		w.watcher.Ended(e)
+	if w := c.watches.Pop(); w != nil {
+		watcher = w.watcher // w may be used again once the lock is free
 	}
-	return w != nil
+	c.mu.Unlock()
+	if watcher != nil {
+		watcher.Ended(e)
+	}
+	return watcher != nil
 }
 
 // A child is a Context as the Watcher of its parent.

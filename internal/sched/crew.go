@@ -88,8 +88,8 @@ func (c *crew) remove(g *Group) {
 
 func (c *crew) spare(gate Gate) {
 	gate.Pass()
-	if g := c.assign(); g != nil {
-		g.help(nil)
+	if g := c.assign(); g != nil && !g.helpAsStrand() {
+		g.runner()
 	}
 }
 
@@ -129,7 +129,7 @@ func (c *crew) assign() *Group {
 
 func (g *Group) flood(runners int) {
 	for ; runners > 0 && g.untaken() > 0; runners-- {
-		go g.help(g.Inner.Gate(OpSpare, nil))
+		g.hire()
 	}
 	g.holder.change(-runners, 0)
 }

@@ -14,7 +14,7 @@
 //	keep      A node in the tree of unreleased calls to task.Keep.
 //	turn      Leave to run on an executor. It belongs to a goroutine, and not to a context.
 //	hop       Awaiting a task on another executor: one turn ends and another begins.
-//	park      Blocking without the turn. Every wait does so by Site.park.
+//	park      Blocking without the turn. Every wait does so by Parked.park.
 //	job       A task that gets a goroutine of its own, once it has a turn.
 //	group     A region whose owner waits for everything that is started in it.
 //	piece     One of a fixed number of tasks or items in a group.

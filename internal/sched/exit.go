@@ -128,7 +128,7 @@ func (e *Exit) LetGo() {
 func (c cleanup) runLate() (err error) {
 	shield := NewShield(c.ctx, c.grace)
 	defer shield.Lower()
-	site, f := shield.region.Site(), &Frame{Anonymous: true}
+	site, f := shield.region.Site(), &Frame{Kind: Anonymous}
 	f.Link(&site)
 	exit := Exit{Frame: f, Context: f, Outcome: Failed(nil)}
 	defer exit.Done()

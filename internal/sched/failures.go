@@ -32,7 +32,7 @@ func Real(o Outcome, contexts ...context.Context) Outcome {
 		return o
 	}
 	for _, ctx := range contexts {
-		if cancelerr.Ended(ctx) != nil {
+		if cancelerr.HasEnded(ctx) {
 			err = errlist.Without(err, func(err error) bool { return cancelerr.Is(ctx, err) })
 		}
 	}

@@ -38,11 +38,12 @@ type Plan struct {
 // On the default executor, runners take the pieces in order, and a crew finds as many as
 // they turn out to need. Otherwise each piece is a job, which asks its executor for a turn.
 type fanout struct {
+	next     atomic.Int64 // the first piece that nobody has taken; every runner writes it
+	staffing              // which runners do not read, keeps next out of the cache line of the rest
+
 	work           Work
 	pieces, window int
 	inherited      executor.Executor // nil if there are runners
-	next           atomic.Int64      // the first piece that nobody has taken
-	staffing
 }
 
 // Plan readies g for Run and Widen.
@@ -84,7 +85,7 @@ func (g *Group) Widen() bool {
 		g.advance()
 	} else {
 		g.holder.Enter()
-		go g.help(g.Inner.Gate(OpSpare, nil))
+		g.hire()
 	}
 	return true
 }
@@ -126,26 +127,32 @@ func (g *Group) advance() {
 	}
 }
 
-// help makes a new goroutine a runner. Whoever started it has entered g.holder for it.
-func (g *Group) help(gate Gate) {
-	gate.Pass()
-	pprof.SetGoroutineLabels(g.Inner.ctx)
-	if g.holder != nil {
-		g.helpAsStrand()
-	} else {
-		g.runner()
-	}
+// hire starts a runner. The caller has entered g.holder for it.
+func (g *Group) hire() {
+	gate := g.Inner.Gate(OpSpare, nil)
+	go func() {
+		if gate.Pass(); !g.helpAsStrand() {
+			g.runner()
+		}
+	}()
 }
 
-func (g *Group) helpAsStrand() {
+// helpAsStrand readies a new goroutine to be a runner. If g has a holder it makes it one too,
+// and returns true. Otherwise that is left to the caller, to keep this frame off the stack.
+func (g *Group) helpAsStrand() bool {
+	pprof.SetGoroutineLabels(g.Inner.ctx)
+	if g.holder == nil {
+		return false
+	}
 	goroutines.Set(&goroutine{holder: g.holder})
 	defer goroutines.Clear()
 	defer g.holder.Leave()
 	g.holder.AwaitPlaces(g.Inner)
 	g.runner()
+	return true
 }
 
-// runner runs pieces until none is left to take. Its frame, and help's, stay on the stack of
+// runner runs pieces until none is left to take. Its frame stays on the stack of
 // a task that is parked, which is why all else is in the methods of shift.
 func (g *Group) runner() {
 	s := shift{group: g}
@@ -169,6 +176,7 @@ type shift struct {
 }
 
 // next finds a piece to run, and withdraws those that had to queue if they are cancelled.
+// An item sees to that itself, at its safe point.
 func (s *shift) next() bool {
 	for g := s.group; ; s.finish() {
 		var ok bool
@@ -180,11 +188,12 @@ func (s *shift) next() bool {
 			s.worker = g.work.Worker()
 		}
 		s.task, s.site = s.worker.Begin(s.i)
-		if first && s.task.Core().Frame().Anonymous {
+		isItem := s.task.Core().Frame().Is(Anonymous)
+		if first && isItem {
 			s.endBranch = g.Inner.branch(s.task)
 		}
 		s.site.Gate(OpBegin, s.task).Pass()
-		if s.i < g.window || !g.Cancelled() {
+		if s.i < g.window || isItem && g.inherited == nil || !g.Cancelled() {
 			return true
 		}
 		s.task.Skip(s.site, cmp.Or(s.site.Err(), g.Inner.Err()), nil)
@@ -204,7 +213,7 @@ func (s *shift) end() {
 	if s.task != nil {
 		if s.finish(); g.untaken() > 0 {
 			g.holder.Enter()
-			go g.help(g.Inner.Gate(OpSpare, nil))
+			g.hire()
 		}
 	}
 	if s.endBranch != nil {

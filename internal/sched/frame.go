@@ -18,22 +18,42 @@ import (
 type Frame struct {
 	// base is the nearest context above that is not a Frame. Pointing at the parent
 	// instead would make Err, Done and Value linear in the depth.
-	base   context.Context
-	name   string
-	parent atomic.Pointer[Frame] // nil where ancestry stops
-	state  atomic.Uint32
-	depth  uint32 // the number of tasks from the root to here
+	base    context.Context
+	name    string
+	parent  link[Frame]   // nil where ancestry stops
+	setting link[setting] // nil if it is unobserved, and runs where its parent does
+	rare    atomic.Pointer[rare]
+	state   atomic.Uint32
+	depth   uint24 // the number of tasks from the root to here
 
-	turn atomic.Pointer[turnOn]      // nil if it runs where its parent does
-	seen atomic.Pointer[Observation] // nil unless there are observers
-	rare atomic.Pointer[rare]
-
-	// The owner sets these before the claim.
-	Anonymous bool // it holds clean-ups, but is no task: it has no span, hooks or place in a stack
-	Fatal     bool // a panic ends the process, before any waiter sees it
-	Shared    bool // whoever reads its value has taken it
-	Piecemeal bool // it hands over values as it goes, so its failure releases no Keep
+	Kind Kind // set before the claim
 }
+
+// A Kind is a set of the ways in which a frame can differ from that of an awaited task.
+type Kind uint8
+
+// The kinds.
+const (
+	Anonymous Kind = 1 << iota // it holds clean-ups, but is no task: it has no span, hooks or place in a stack
+	Fatal                      // a panic ends the process, before any waiter sees it
+	Shared                     // whoever reads its value has taken it
+	Piecemeal                  // it hands over values as it goes, so its failure releases no Keep
+)
+
+// Is reports whether f is of that kind.
+func (f *Frame) Is(kind Kind) bool { return f.Kind&kind != 0 }
+
+// A setting is part of a turn or of an Observation, so that a frame needs one word for both.
+type setting struct {
+	executor    executor.Executor
+	observation *Observation
+}
+
+// A uint24 lets a Frame fit in 64 bytes.
+type uint24 [3]byte
+
+func toUint24(n int) uint24 { return uint24{byte(n), byte(n >> 8), byte(n >> 16)} } //nolint:gosec // takes it apart
+func (n uint24) int() int   { return int(n[0]) | int(n[1])<<8 | int(n[2])<<16 }
 
 // The bits of Frame.state.
 const (
@@ -76,29 +96,31 @@ const (
 // Link puts f under s, and reports whether that is not too deep for its body to run.
 func (f *Frame) Link(s *Site) bool {
 	f.base = s.base()
-	if !f.Anonymous {
-		f.depth = 1
+	depth := 1
+	if f.Is(Anonymous) {
+		depth = 0
 	}
-	if s.frame == nil {
-		return true
-	}
-	f.parent.Store(s.frame)
-	f.depth += s.frame.depth
-	return (f.depth <= maxDepth || f.recount()) && gls.StackUsed() < maxStack
-}
-
-// recount drops the ancestors that have ended, and reports whether f then fits.
-// A job that starts its successor with a go statement has any number of those.
-func (f *Frame) recount() bool {
-	f.depth = 1
-	for below, above := f, f.Parent(); above != nil; above = above.Parent() {
-		if above.Settled() {
-			below.parent.Store(above.Parent())
-		} else if below = above; !above.Anonymous {
-			f.depth++
+	if s.frame != nil {
+		f.parent.init(s.frame)
+		if depth += s.frame.Depth(); depth > maxDepth {
+			depth = f.recount()
 		}
 	}
-	return f.depth <= maxDepth
+	f.depth = toUint24(depth)
+	return depth <= maxDepth && gls.StackUsed() < maxStack
+}
+
+// recount drops the ancestors that have ended, and returns f's depth without them.
+// A job that starts its successor with a go statement has any number of those.
+func (f *Frame) recount() (depth int) {
+	for below, above := f, f.Parent(); above != nil; above = above.Parent() {
+		if above.Settled() {
+			below.parent.store(above.Parent())
+		} else if below = above; !above.Is(Anonymous) {
+			depth++
+		}
+	}
+	return depth + 1
 }
 
 // Withdraw is Link for a frame whose body will never begin.
@@ -118,23 +140,23 @@ func (f *Frame) Name() string {
 }
 
 // Parent returns the frame that f was begun under, or nil.
-func (f *Frame) Parent() *Frame { return f.parent.Load() }
+func (f *Frame) Parent() *Frame { return f.parent.load() }
 
 // Depth returns the number of tasks from the root to f.
-func (f *Frame) Depth() int { return int(f.depth) }
+func (f *Frame) Depth() int { return f.depth.int() }
 
 // Task returns the innermost task at or above f, or nil. f may be nil.
 func (f *Frame) Task() *Frame {
-	for f != nil && f.Anonymous {
+	for f != nil && f.Is(Anonymous) {
 		f = f.Parent()
 	}
 	return f
 }
 
-// Executor returns where f's body runs, or nil if that is where its parent's does.
+// Executor returns where f's body runs. It may be nil if that is where its parent's does.
 func (f *Frame) Executor() executor.Executor {
-	if t := f.turn.Load(); t != nil {
-		return t.executor
+	if s := f.setting.load(); s != nil {
+		return s.executor
 	}
 	return nil
 }
@@ -309,7 +331,7 @@ type Slab struct{ unused []Frame }
 // Next returns a new frame, given how many the caller is likely to want in all from now on.
 func (s *Slab) Next(wanted int) *Frame {
 	if len(s.unused) == 0 {
-		s.unused = make([]Frame, min(max(wanted, 1), 16))
+		s.unused = make([]Frame, min(max(wanted, 1), 15)) // with the allocator's header, 15 fill a kilobyte
 	}
 	f := &s.unused[0]
 	s.unused = s.unused[1:]

@@ -3,7 +3,6 @@ package sched
 import (
 	"context"
 	"runtime/pprof"
-	"sync/atomic"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/gls"
@@ -38,7 +37,7 @@ type Owner interface {
 // A queuedJob is what a job needs in order to wait for its first turn with no goroutine.
 type queuedJob struct {
 	turn   turnOn
-	job    atomic.Pointer[Job] // nil once it has ended, since a frame that is kept points here
+	job    link[Job] // nil once it has ended, since a frame that is kept points here
 	watch  lazyctx.Watch
 	signal *lazyctx.Context // only to watch a site that is cancelled by a foreign context
 	gate   Gate             // for the withdrawal
@@ -51,11 +50,15 @@ func (j *Job) Prepare(inherited executor.Executor, mayQueue bool) {
 	if on == nil {
 		on = inherited
 	}
+	var turn *turnOn
 	if on != executor.Default() {
-		j.queue = &queuedJob{turn: turnOn{executor: on}}
-		j.queue.job.Store(j)
+		j.queue = new(queuedJob)
+		j.queue.job.init(j)
+		turn = &j.queue.turn
+		turn.executor = on
 	}
-	if hooks := j.Site.hooks(); hooks != nil && (mayQueue || j.queue != nil) && !j.Frame().Anonymous {
+	j.Frame().runsOn(turn)
+	if hooks := j.Site.hooks(); hooks != nil && (mayQueue || j.queue != nil) && !j.Frame().Is(Anonymous) {
 		hooks.Queue(*j.Site, j.Task, on)
 	}
 }
@@ -75,14 +78,6 @@ func (j *Job) Hold(h *Holder, f *Follower) {
 	default:
 		h.suspect(g.view.holder)
 	}
-}
-
-// Executor returns where a prepared j begins.
-func (j *Job) Executor() executor.Executor {
-	if j.queue == nil {
-		return executor.Default()
-	}
-	return j.queue.turn.executor
 }
 
 // Start runs the task on a new goroutine. Off the default executor that is once it has a turn.
@@ -129,7 +124,7 @@ func (j *Job) begin() {
 
 // Ended withdraws a job that is cancelled while it is queued.
 func (q *queuedJob) Ended(*lazyctx.Ending) {
-	j := q.job.Load()
+	j := q.job.load()
 	if j == nil {
 		return
 	}
@@ -181,8 +176,6 @@ func (j *Job) arrive() (hasState bool, why error) {
 		}
 		q.stopWatching()
 	}
-	f := j.Frame()
-	f.runsOn(j.state.turn)
 
 	// With only an owner to record, a slow gls is not worth it: a misuse goes unnoticed.
 	if hasState = gls.Fast || j.state.turn != nil || j.state.holder != nil; hasState {
@@ -192,7 +185,7 @@ func (j *Job) arrive() (hasState bool, why error) {
 		// An executor may panic as the job gets its turn back.
 		why = trycontainer.Catch(func() (_ struct{}, _ error) { j.Group.holder.AwaitPlaces(*j.Site); return }).Err()
 	}
-	if why == nil && f.Anonymous {
+	if why == nil && j.Frame().Is(Anonymous) {
 		j.endBranch = j.Site.branch(j.Task)
 	}
 	return hasState, why
@@ -210,7 +203,7 @@ func (j *Job) Resume() {
 
 func (j *Job) release(f *Frame) {
 	if j.queue != nil {
-		j.queue.job.Store(nil)
+		j.queue.job.store(nil)
 	}
 	leaving := unsettled + present
 	if t := j.state.turn; t != nil {

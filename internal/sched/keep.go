@@ -182,7 +182,7 @@ func (k *keep) release(after *aftermath) {
 
 // ReleaseKeeps ends every Keep made in f, whose result will not be delivered.
 func (f *Frame) ReleaseKeeps() {
-	if r := f.rare.Load(); r != nil && !f.Piecemeal {
+	if r := f.rare.Load(); r != nil && !f.Is(Piecemeal) {
 		r.kept.Load().releaseAll()
 	}
 }

@@ -43,7 +43,7 @@ func (g *Group) Contains(s Site) bool {
 // MemberAt returns the member of the scope g that s is part of, or nil.
 func (g *Group) MemberAt(s Site) *Frame {
 	for f := s.frame; f != nil; f = f.around() {
-		if f.Shared && f.group() == g {
+		if f.Is(Shared) && f.group() == g {
 			return f
 		}
 	}

@@ -95,18 +95,23 @@ func (s Site) Span() spans.Span {
 
 // An Observation is what a task carries when hooks or a tracer watch it.
 type Observation struct {
-	ID       uint64
-	Executor executor.Executor
-	Body     uintptr
-	Span     spans.Span
-	Started  []context.Context // what each hook's Start returned, so far
+	ID      uint64
+	Body    uintptr
+	Span    spans.Span
+	Started []context.Context // what each hook's Start returned, so far
 
-	first [1]context.Context              // backs Started while there is only one
-	inner atomic.Pointer[context.Context] // see Frame.BodyContext
+	setting setting
+	first   [1]context.Context              // backs Started while there is only one
+	inner   atomic.Pointer[context.Context] // see Frame.BodyContext
 }
 
 // Observation returns nil unless f is observed and has begun.
-func (f *Frame) Observation() *Observation { return f.seen.Load() }
+func (f *Frame) Observation() *Observation {
+	if s := f.setting.load(); s != nil {
+		return s.observation
+	}
+	return nil
+}
 
 // StartObserving gives the task t, which is linked under s, an Observation, and a span if tracer
 // is not nil.
@@ -123,19 +128,20 @@ func StartObserving(t Runnable, s *Site, tracer *spans.Tracer) *Observation {
 		seen, base = &both.Observation, both.view.mirror(s)
 	}
 	f := t.Core().Frame()
-	seen.Executor, seen.Body, seen.Started = t.Core().Home(CurrentExecutor()), t.Code(), seen.first[:0]
+	seen.setting = setting{t.Core().Home(CurrentExecutor()), seen}
+	seen.Body, seen.Started = t.Code(), seen.first[:0]
 	if r := f.rare.Load(); r != nil { // the Queue hook may know it already
 		seen.ID = f.ID()
 	} else {
 		seen.ID = newID()
 	}
-	f.seen.Store(seen)
+	f.setting.store(&seen.setting)
 	if tracer != nil {
 		var handedOff context.Context
 		if s.frame == nil {
 			handedOff = base.values
 		}
-		base.values, seen.Span = tracer.Start(s.ctx, handedOff, f.name, seen.Executor)
+		base.values, seen.Span = tracer.Start(s.ctx, handedOff, f.name, seen.setting.executor)
 		f.base = base
 	}
 	return seen

@@ -3,6 +3,8 @@ package sched
 import (
 	"context"
 	"sync/atomic"
+
+	"github.com/cotask/cotask/internal/lazyctx"
 )
 
 // A Waiter is one wait by one goroutine, for another to wake it. It settles the race
@@ -13,7 +15,7 @@ type Waiter struct {
 	// Written before state becomes parked, and read by whoever ends that state.
 	turn   *turnOn
 	ctx    context.Context
-	wakeup chan struct{}
+	wakeup lazyctx.Bell
 }
 
 const (
@@ -33,38 +35,50 @@ type Parked struct {
 
 // Park gives up the executor's turn, for a caller that is about to block on a channel or a
 // timer. The caller must defer Unpark.
-func (s Site) Park(op Op) Parked { return s.park(op, nil, nil) }
+//
+// The result is nil if there is nothing to regain. It is not on the caller's stack, which
+// would then outgrow the size that a goroutine starts with.
+func (s Site) Park(op Op) *Parked {
+	if g := goroutines.Get(); s.hooks() == nil && (g == nil || g.turn == nil) {
+		return nil
+	}
+	p := &Parked{site: s}
+	p.park(op, nil)
+	return p
+}
 
-// park is the one way in which every wait begins to block. If w has been woken already,
-// the turn is kept, and blocking on w ends at once.
-func (s Site) park(op Op, w *Waiter, blocker Blocker) Parked {
-	p := Parked{site: s, waiter: w}
-	if hooks := s.hooks(); hooks != nil {
-		hooks.Suspend(s, op, blocker)
-		p.gate = s.Gate(op, nil)
+// park is the one way in which every wait begins to block. If p.waiter has been woken
+// already, the turn is kept, and blocking on it ends at once.
+func (p *Parked) park(op Op, blocker Blocker) {
+	if hooks := p.site.hooks(); hooks != nil {
+		hooks.Suspend(p.site, op, blocker)
+		p.gate = p.site.Gate(op, nil)
 	}
 	g := goroutines.Get()
 	if g != nil {
 		p.turn = g.turn
 	}
-	if w != nil {
+	if w := p.waiter; w != nil {
 		// Set the state to parked before ending the turn. Wake requeues only a parked waiter,
 		// so otherwise a Manual step could return and the next find the queue empty.
-		w.turn, w.ctx, w.wakeup = p.turn, s.ctx, make(chan struct{}, 1)
+		w.turn, w.ctx = p.turn, p.site.ctx
+		w.wakeup.Init()
 		if !w.state.CompareAndSwap(awake, parked) {
-			w.wakeup <- struct{}{}
-			return Parked{site: s}
+			w.wakeup.Ring()
+			p.turn, p.gate = nil, nil
 		}
 	}
 	if p.turn != nil {
 		g.turn = nil
 		p.turn.end()
 	}
-	return p
 }
 
 // Unpark regains the turn: at the front of the queue if the site is cancelled by then.
 func (p *Parked) Unpark() {
+	if p == nil {
+		return
+	}
 	p.gate.Pass()
 	hooks := p.site.hooks()
 	if hooks != nil {
@@ -89,24 +103,19 @@ func (w *Waiter) Wait(s Site, op Op, blocker Blocker, abort func() bool) (err er
 	if w.state.Load() == woken {
 		return nil
 	}
-	var done <-chan struct{}
-	if abort != nil {
-		done = s.ctx.Done()
-	}
-	p := s.park(op, w, blocker)
+	p := Parked{site: s, waiter: w}
+	p.park(op, blocker)
 	defer p.Unpark()
-	if done != nil {
-		select {
-		case <-w.wakeup:
+	if abort != nil {
+		if w.wakeup.WaitUnless(signalOf(s.ctx)) {
 			return nil
-		case <-done:
 		}
 		if p.gate.Pass(); abort() {
 			err = s.Err()
 			w.Wake() // and not a return, in case a stray Wake is half done
 		}
 	}
-	<-w.wakeup
+	w.wakeup.Wait()
 	return err
 }
 
@@ -129,6 +138,6 @@ func (w *Waiter) Wake() {
 		}
 		fallthrough
 	case queued:
-		w.wakeup <- struct{}{}
+		w.wakeup.Ring()
 	}
 }

@@ -19,10 +19,27 @@ type siteKey struct{}
 
 // Locate returns the site of ctx, without passing a safe point.
 func Locate(ctx context.Context) Site {
-	if f, ok := ctx.(*Frame); ok {
-		return Site{ctx, f, f.env()}
+	if s, ok := OfBody(ctx); ok {
+		return s
 	}
 	return search(ctx)
+}
+
+// OfBody is Locate for the very context that a body was given. It is small enough to be inlined.
+func OfBody(ctx context.Context) (_ Site, ok bool) {
+	f, ok := ctx.(*Frame)
+	if !ok {
+		return Site{}, false
+	}
+	return Site{ctx, f, f.env()}, true
+}
+
+// Signal returns what answers Err and Done for a site from OfBody.
+func (s Site) Signal() context.Context {
+	if s.env == nil {
+		return s.frame.base
+	}
+	return s.env.signal
 }
 
 func search(ctx context.Context) Site {
@@ -60,10 +77,7 @@ func (s Site) Region() *Region {
 func (s Site) Cancelled() bool {
 	switch ctx := s.ctx.(type) {
 	case *Frame:
-		if s.env == nil {
-			return ctx.base.Err() != nil
-		}
-		return s.env.signal.Err() != nil
+		return s.Signal().Err() != nil
 	case *view:
 		return ctx.signal.Err() != nil
 	}

@@ -3,7 +3,6 @@ package sched
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/trycontainer"
@@ -64,7 +63,7 @@ type Typed[T any] interface {
 
 // A Task is the part of a task's promise that does not depend on the result's type.
 type Task struct {
-	frame     atomic.Pointer[Frame] // nil until it has an owner
+	frame     link[Frame] // nil until it has an owner
 	name      string
 	modifiers *Modifier // the outermost
 }
@@ -76,15 +75,21 @@ func (t *Task) SetName(name string) { t.name = name }
 func (t *Task) Name() string { return t.name }
 
 // Frame returns the task's frame, or nil if it has no owner.
-func (t *Task) Frame() *Frame { return t.frame.Load() }
+func (t *Task) Frame() *Frame { return t.frame.load() }
 
 // Claim makes the caller the task's one owner, with a new frame, and panics in the name of
 // call if it has one already.
 func (t *Task) Claim(call string, f *Frame) {
 	f.name = t.name
-	if !t.frame.CompareAndSwap(nil, f) {
+	if !t.frame.claim(f) {
 		t.panicOwned(call)
 	}
+}
+
+// ClaimOwn is Claim for a task that the caller has made, and shown to nobody.
+func (t *Task) ClaimOwn(f *Frame) {
+	f.name = t.name
+	t.frame.init(f)
 }
 
 func (t *Task) panicOwned(call string) {

@@ -16,12 +16,12 @@ import (
 // since whoever makes one is often another task, which must not suffer if it panics.
 type turnOn struct {
 	turn.State
-	executor executor.Executor
-	refusal  atomic.Pointer[trycontainer.PanicError] // set before a request is refused
+	setting
+	refusal atomic.Pointer[trycontainer.PanicError] // set before a request is refused
 }
 
-// onDefault marks a frame that runs on the default executor. It is never asked for.
-var onDefault = &turnOn{executor: executor.Default()}
+// onDefault marks a frame that runs on the default executor.
+var onDefault = &setting{executor: executor.Default()}
 
 // submit passes the request on. It reports false if the executor panicked and the request
 // is refused; a Wait for it then ends.
@@ -66,7 +66,7 @@ func (t *turnOn) end() {
 // regain waits for a turn that has been requested for a task that has begun, and makes it
 // g's. If the executor has refused, the task cannot go on, and regain raises that panic.
 func (g *goroutine) regain(t *turnOn, ctx context.Context, gate Gate) { //nolint:revive // ctx is only watched
-	if t.Wait(ctx, false, gate.Pass); !t.Granted() {
+	if t.Wait(signalOf(ctx), false, gate.Pass); !t.Granted() {
 		g.turn = nil
 		panic(t.refusal.Load())
 	}
@@ -113,7 +113,8 @@ func (s Site) Hop(e executor.Executor, f *Frame, fn func()) error {
 		return nil
 	}
 	if e != executor.Default() {
-		h := &hop{to: turnOn{executor: e}}
+		h := new(hop)
+		h.to.executor = e
 		if to = &h.to; g == nil {
 			g = &h.ownState
 			goroutines.Set(g)
@@ -134,11 +135,17 @@ func (s Site) Hop(e executor.Executor, f *Frame, fn func()) error {
 	return nil
 }
 
+// runsOn records that f's body runs with the turn t, which is nil on the default executor.
 func (f *Frame) runsOn(t *turnOn) {
-	if t == nil {
-		t = onDefault
+	s := onDefault
+	if t != nil {
+		s = &t.setting
 	}
-	f.turn.Store(t)
+	if f.base == nil { // nobody else has f yet
+		f.setting.init(s)
+	} else if f.Observation() == nil { // else it has known from the start
+		f.setting.store(s)
+	}
 }
 
 // awaitFirstTurn leaves the turn in g if it was granted, even with an error.
@@ -151,7 +158,7 @@ func (s Site) awaitFirstTurn(g *goroutine, to *turnOn) error {
 		hooks.Suspend(s, OpTurn, nil)
 		defer hooks.Resume(s)
 	}
-	if to.Wait(s.ctx, true, s.Gate(OpTurn, nil).Pass); to.Granted() {
+	if to.Wait(signalOf(s.ctx), true, s.Gate(OpTurn, nil).Pass); to.Granted() {
 		g.turn = to
 	} else if refusal := to.refusal.Load(); refusal != nil {
 		return refusal

@@ -6,15 +6,16 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/cotask/cotask/internal/lazyctx"
 	"github.com/cotask/cotask/internal/list"
 )
 
 // A State is one task's request for a turn, which it makes again after each wait.
 type State struct {
-	state   atomic.Uint32
-	urgent  atomic.Bool   // the task is cancelled, and goes to the front
-	start   func()        // read by the Grant that leaves state unstarted
-	granted chan struct{} // written to by whoever leaves state blocked
+	state    atomic.Uint32
+	urgent   atomic.Bool   // the task is cancelled, and goes to the front
+	start    func()        // read by the Grant that leaves state unstarted
+	answered *lazyctx.Bell // rung by whoever leaves state blocked
 
 	// Set by Queue.Add and not beforehand, so that a policy can wrap a Queue.
 	keeper atomic.Pointer[Keeper]
@@ -69,7 +70,7 @@ func (t *State) answer(with uint32) bool {
 			continue
 		}
 		if state == blocked {
-			t.granted <- struct{}{}
+			t.answered.Ring()
 		}
 		if state == unstarted && with == granted {
 			start := t.start
@@ -128,23 +129,20 @@ func (t *State) Wait(ctx context.Context, mayWithdraw bool, woke func()) {
 	if t.state.Load() != queued {
 		return
 	}
-	if t.granted == nil {
-		t.granted = make(chan struct{}, 1)
+	if t.answered == nil {
+		t.answered = new(lazyctx.Bell)
+		t.answered.Init()
 	}
 	if !t.state.CompareAndSwap(queued, blocked) {
 		return
 	}
 	defer woke()
-	if done := ctx.Done(); done != nil {
-		select {
-		case <-t.granted:
-			return
-		case <-done:
-		}
-		if woke(); mayWithdraw && t.withdrawFrom(blocked) {
-			return
-		}
-		t.Expedite()
+	if t.answered.WaitUnless(ctx) {
+		return
 	}
-	<-t.granted
+	if woke(); mayWithdraw && t.withdrawFrom(blocked) {
+		return
+	}
+	t.Expedite()
+	t.answered.Wait()
 }

@@ -50,13 +50,13 @@ func (t *team) start(task sched.Runnable, site sched.Site, ended func(ok bool)) 
 // help is start for work that is part of the owner's task, and so has no span.
 func (t *team) help(site sched.Site, work func(context.Context) error, ended func(ok bool)) {
 	p := claimed(t.site.Frame().Name(), work)
-	p.Core().Frame().Anonymous = true
+	p.Core().Frame().Kind |= sched.Anonymous
 	t.start(p, site, ended)
 }
 
 func claimed(name string, body func(context.Context) error) sched.Runnable {
 	t := task.NewVoid(name, body).Promise().Runnable()
-	t.Core().Claim(name, &sched.Frame{Piecemeal: true})
+	t.Core().Claim(name, &sched.Frame{Kind: sched.Piecemeal})
 	return t
 }
 

@@ -58,7 +58,7 @@ func (f *Flight[K, V]) newRun(from sched.Site, name string, key K, fn func(conte
 		r.promise.Engine().OnDiscard(f.OnDiscard)
 	}
 	r.Task, r.Site, r.Owner = r.promise.Runnable(), &s.site, r
-	r.Task.Core().Claim("Flight.Do", new(sched.Frame))
+	r.Task.Core().ClaimOwn(new(sched.Frame))
 	r.Hold(&s.holder, nil)
 	r.Prepare(sched.CurrentExecutor(), false)
 	return r
