@@ -8,7 +8,7 @@ PLATFORMS     := linux/arm64 linux/386 darwin/arm64 windows/amd64 wasip1/wasm
 # each runs a command in every module.
 each = @set -e; for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)); done
 
-.PHONY: demo gateway test browser integration soak gallery lint vet bench
+.PHONY: demo gateway test test-all browser integration soak gallery lint vet bench
 
 demo:
 	go run ./examples/treehash $(ARGS)
@@ -17,6 +17,9 @@ gateway:
 	go -C examples/gateway run . $(ARGS)
 
 test:
+	go test -race -short ./...
+
+test-all:
 	go test -race -cpu 1,2,8 ./...
 	go test -tags purego ./...
 	go -C bench test -race ./...
@@ -33,7 +36,7 @@ browser:
 integration:
 	go -C internal/integration test -count 1 -timeout 30m ./...
 
-# make test has short forms of these. The trees go in batches, since under the race
+# make test-all has short forms of these. The trees go in batches, since under the race
 # detector the process grows with each one.
 soak:
 	for batch in $$(seq 40); do \

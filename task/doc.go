@@ -32,7 +32,7 @@
 //   - Return means stopped: bodies, clean-ups and spans have ended.
 //   - Every real error is reported, and no echo of the cancellation it caused.
 //   - A panic is raised again in the owner, with its original stack.
-//   - A value that is not delivered goes to [Task.OnDiscard].
+//   - A value that is not delivered goes to [Task.OnDiscard] and [Undo].
 //
 // A context that one of them derives is cancelled when it returns. A result that
 // still needs it, such as a response body, must call [Keep].

@@ -157,6 +157,9 @@ func TestTenTimesTheSizeIsAboutTenTimesTheWork(t *testing.T) {
 				})
 				return bytes, float64(asked.Load())
 			}
+			if testing.Short() {
+				w.size = max(w.size/10, 100)
+			}
 			smallBytes, smallQuestions := measure(w.size / 10)
 			bytes, questions := measure(w.size)
 			assert.Less(t, bytes/smallBytes, 25.0)

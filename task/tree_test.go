@@ -50,7 +50,7 @@ type node struct {
 	absorbs  bool // it may rightly drop an error from below
 	over     atomic.Bool
 	finally  atomic.Int64
-	counters [4]atomic.Int64
+	counters [5]atomic.Int64
 }
 
 const (
@@ -58,6 +58,7 @@ const (
 	accounted
 	deferred
 	cleaned
+	standing // attempts that have not been undone, less values that have not been discarded
 )
 
 var (
@@ -162,7 +163,7 @@ func (f *forest) handOver(err error) {
 func (f *forest) build(n *node) intTask {
 	n.absorbs = n.absorbs || slices.Contains(n.Modifiers, "Retry")
 	n.task = task.New("node", func(ctx context.Context) (int, error) { return f.body(ctx, n) }).
-		OnDiscard(func(int) { n.counters[accounted].Add(1) }).
+		OnDiscard(func(int) { n.counters[accounted].Add(1); n.counters[standing].Add(1) }).
 		Finally(func(trycontainer.Try[int]) { n.finally.Add(1) })
 	for _, name := range n.Modifiers {
 		switch name {
@@ -189,6 +190,13 @@ func (f *forest) build(n *node) intTask {
 func (f *forest) body(ctx context.Context, n *node) (int, error) {
 	f.runs(ctx, n)
 	defer f.runs(ctx, n)
+	n.counters[standing].Add(1)
+	task.Undo(ctx, 2, func(ctx context.Context) error {
+		n.counters[standing].Add(-1)
+		_ = task.Sleep(ctx, n.Sleep%2)
+		f.runs(ctx, n)
+		return nil
+	})
 	if n.CleanUp != "" {
 		n.counters[deferred].Add(1)
 		task.Defer(ctx, 2, func(ctx context.Context) error {
@@ -207,6 +215,7 @@ func (f *forest) body(ctx context.Context, n *node) (int, error) {
 		return 0, err
 	}
 	n.counters[made].Add(1)
+	n.counters[standing].Add(-1)
 	return 1, nil
 }
 
@@ -462,6 +471,7 @@ func (f *forest) audit() {
 	for _, n := range f.nodes {
 		f.check(n.finally.Load() == 1, "Finally ran %d times", n.finally.Load())
 		f.check(n.counters[made].Load() == n.counters[accounted].Load(), "%d values were made, and %d delivered or discarded", n.counters[made].Load(), n.counters[accounted].Load())
+		f.check(n.counters[standing].Load() == 0, "Undo did not run for exactly the attempts that were in vain")
 		f.check(n.counters[deferred].Load() == n.counters[cleaned].Load(), "a clean-up did not run exactly once")
 	}
 	for _, k := range f.kept {

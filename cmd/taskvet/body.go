@@ -9,7 +9,7 @@ import (
 var (
 	maps       = []string{"task.Map", "task.MapTry", "task/stream.Map", "task/stream.MapUnordered"}
 	bodyTakers = slices.Concat(maps, []string{
-		"task.New", "task.NewVoid", "task.Scoped", "task.Defer", "task.Scope.Go", "task.Scope.Submit", "task.Scope.TrySubmit",
+		"task.New", "task.NewVoid", "task.Scoped", "task.Defer", "task.Undo", "task.Scope.Go", "task.Scope.Submit", "task.Scope.TrySubmit",
 		"task/stream.Generate", "task/tasksync.Flight.Do", "task/tasksync.Lazy.Get",
 	})
 )
