@@ -43,7 +43,7 @@ soak:
 		go test -race ./task -run TestRandomTrees -v -rapid.checks 25000 -rapid.seed $${batch}000000000 || exit; \
 	done
 	go test ./task/stream -run TestMapRunsInFlatMemory -v -items 10000000
-	go test ./task/stream -run TestRandomChainsOfMaps -cpu 1,2,8 -chains 10000
+	go test ./task/stream -run TestRandomChains -cpu 1,2,8 -chains 10000
 	go -C examples/gateway test -run TestSoak -v -timeout 10m . -soak 100000
 
 gallery:

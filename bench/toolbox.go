@@ -87,7 +87,7 @@ func inOrder() (consume func(int, error), count *int) {
 func streaming(limit int, fn job) workload {
 	return func(ctx context.Context, items int) {
 		consume, count := inOrder()
-		for v, err := range stream.Map(ctx, "items", limit, stream.FromSeq(ctx, naturals(items)), fn) {
+		for v, err := range stream.Map("items", limit, stream.FromSeq(naturals(items)), fn).All(ctx) {
 			consume(v, err)
 		}
 		check(*count, items, nil)

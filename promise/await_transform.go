@@ -22,7 +22,7 @@ func (Awaiting) Executor() executor.Executor { return sched.CurrentExecutor() }
 // AwaitTransform is the way into every wait. It runs the Await hooks, and then checks the
 // safe point. What it returns is valid even with an error. It is low-level.
 func AwaitTransform(ctx context.Context, op Op) (Awaiting, error) {
-	if site, ok := sched.OfBody(ctx); ok && site.Observers() == nil && site.Signal().Err() == nil {
+	if site, ok := sched.OfBody(ctx); ok && site.Bare() != nil && site.Bare().Err() == nil {
 		return Awaiting{site}, nil // as below, but with no further call
 	}
 	return transform(ctx, op)

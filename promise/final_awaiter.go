@@ -83,6 +83,9 @@ func (fa FinalAwaiter[T]) step(exit *sched.Exit, run func()) {
 	var zero T
 	p, hadValue := fa.promise, exit.Outcome.Err() == nil
 	if exit.Outcome.Unwound() {
+		hadValue = exit.Frame.TakeStranded()
+	}
+	if exit.Outcome.Unwound() && !hadValue {
 		p.value = zero // of an earlier attempt
 	}
 	defer func() {

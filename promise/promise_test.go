@@ -143,3 +143,19 @@ func TestASettlementThatLosesCanReadTheResult(t *testing.T) {
 		require.NoError(t, p.Result().Err())
 	}
 }
+
+type badAbort struct{}
+
+func (badAbort) Ready() bool                { return false }
+func (badAbort) Suspend(func()) func() bool { return func() bool { panic("abort") } }
+func (badAbort) Result() (int, error)       { return 0, nil }
+
+func TestAPanicInAbortLeavesTheExecutorWhole(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		serial := executor.NewSerial("serial")
+		result := task.New("t", func(ctx context.Context) (int, error) { return promise.Await[int](ctx, badAbort{}) }).
+			Timeout(time.Second).On(serial).AwaitTry(ctx)
+		assert.Equal(t, "abort", testkit.PanicValue(result))
+		assert.Zero(t, serial.Stats())
+	})
+}

@@ -114,7 +114,9 @@ func (p *TaskPromise[T]) Await(ctx context.Context) trycontainer.Try[T] {
 		e.Run(&at.Site, nil)
 	}
 	returned = true
-	e.Deliver()
+	if e.Deliver(); e.Outcome().Unwound() {
+		sched.RaiseRefusal()
+	}
 	return p.ended()
 }
 

@@ -28,7 +28,14 @@ type abandon[T any] struct{ sched.Modifier }
 func (*abandon[T]) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
 	whole := inner.Task.(sched.Typed[T])
 	fork := whole.Fork(inner)
-	if err := new(abandonable).await(sched.Locate(ctx), fork); err != nil {
+	a, returned := new(abandonable), false
+	defer func() {
+		if !returned && a.fate.Swap(abandoned) == inTime { // an executor has panicked
+			sched.Dispose(ctx, fork, false)
+		}
+	}()
+	err := a.await(sched.Locate(ctx), fork)
+	if returned = true; err != nil {
 		whole.SetValue(*new(T))
 		return sched.Failed(err)
 	}
@@ -43,9 +50,16 @@ type abandonable struct {
 	sched.Job
 	sched.Modifier
 	site    sched.Site
-	begun   atomic.Bool // or it is too late to begin
-	decided atomic.Bool // the body has ended, or the owner has left
+	decided atomic.Bool // whether the body will begin: the first of it and its leaving owner sets this
+	fate    atomic.Uint32
 }
+
+// The fates of an abandonable.
+const (
+	pending uint32 = iota
+	inTime
+	abandoned
+)
 
 // await runs t. It returns nil once that has ended, or the cancellation if it leaves t behind.
 func (a *abandonable) await(site sched.Site, t sched.Runnable) error {
@@ -60,15 +74,16 @@ func (a *abandonable) await(site sched.Site, t sched.Runnable) error {
 		a.site = site.Inside(own)
 		a.Hold(own, nil)
 		waiter.Follow(follower, own)
-		defer follower.End(site)
+		defer waiter.AwaitPlaces(site)
+		defer follower.End()
 	}
 	a.Start()
 
 	err := frame.Ended().Wait(site, promise.OpAwait, nil)
 	switch {
-	case err == nil || a.decided.Swap(true):
+	case err == nil || !a.fate.CompareAndSwap(pending, abandoned):
 		return nil
-	case queues && !a.begun.Swap(true):
+	case queues && !a.decided.Swap(true):
 		return sched.NotStarted(err)
 	}
 	return err
@@ -76,14 +91,14 @@ func (a *abandonable) await(site sched.Site, t sched.Runnable) error {
 
 // Run settles the race between a queued body's first turn and its owner's leaving.
 func (a *abandonable) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
-	if a.begun.Swap(true) {
+	if a.decided.Swap(true) {
 		return sched.Failed(sched.NotStarted(a.site.Err()))
 	}
 	return inner.Run(ctx)
 }
 
 func (a *abandonable) Settled(*sched.Job) {
-	if ownerLeft := a.decided.Swap(true); ownerLeft {
+	if !a.fate.CompareAndSwap(pending, inTime) {
 		sched.Dispose(a.Context(), a.Task, true)
 	}
 }

@@ -66,3 +66,39 @@ func TestAnExecutorThatPanicsFailsOnlyTheTaskThatAsked(t *testing.T) {
 		}
 	}
 }
+
+func TestTasksThatShareATurnFailTogetherWhenItIsRefused(t *testing.T) {
+	for name, call := range map[string]func(context.Context, func(context.Context) error){
+		"AwaitTry": func(ctx context.Context, fn func(context.Context) error) { task.NewVoid("child", fn).AwaitTry(ctx) },
+		"MapTry": func(ctx context.Context, fn func(context.Context) error) {
+			task.MapTry(ctx, "m", 1, upTo(1), func(ctx context.Context, _ int) (int, error) { return 0, fn(ctx) })
+		},
+	} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			e := new(testkit.Brittle)
+			parent := task.NewVoid("parent", func(ctx context.Context) error {
+				call(ctx, func(ctx context.Context) error { time.Sleep(1); e.Break(); return task.Sleep(ctx, 1) })
+				return errBoom // with no turn
+			}).On(e).AwaitTry(ctx)
+			assert.Equal(t, "broken", testkit.PanicValue(parent), name)
+		})
+	}
+}
+
+func TestAValueIsDiscardedIfItsOwnerCannotGetItsTurnBack(t *testing.T) {
+	for name, modify := range map[string]func(intTask) intTask{
+		"On":             func(t intTask) intTask { return t },
+		"On and Timeout": func(t intTask) intTask { return t.Timeout(time.Hour) },
+		"On and Abandon": func(t intTask) intTask { return t.Abandon() },
+	} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			var events testkit.Journal
+			e := new(testkit.Brittle)
+			time.AfterFunc(time.Second, e.Break)
+			child := modify(undoable(time.Minute, &events, nil).On(executor.NewSerial("other")))
+			assert.Equal(t, "broken", testkit.PanicValue(task.New("owner", child.Await).On(e).AwaitTry(ctx)), name)
+			time.Sleep(time.Hour)
+			assert.Equal(t, "discard undo", events.String(), name)
+		})
+	}
+}

@@ -123,6 +123,11 @@ func TestTenTimesTheSizeIsAboutTenTimesTheWork(t *testing.T) {
 				}))
 			})), n)
 		}},
+		"a Future under a limit at each level": {2000, func(t *testing.T, ctx context.Context, n int, _ func(int) error) {
+			assert.NoError(t, nested(ctx, n, func(ctx context.Context, below voidTask) error {
+				return task.Scoped(ctx, func(ctx context.Context, s *task.Scope) error { return errOf(below.Start(s).Await(ctx)) }, task.Limit(1))
+			}))
+		}},
 		"a brief Keep at each level": {5000, func(t *testing.T, ctx context.Context, n int, _ func(int) error) {
 			var nest func(depth int) voidTask
 			nest = func(depth int) voidTask {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
 )
@@ -209,4 +210,15 @@ func TestAContextThatIsKeptHoldsNoResult(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAShieldDoesNotCarryAKeepsReleasePastWithoutCancel(t *testing.T) {
+	var k keeper
+	require.Error(t, errOf(task.NewVoid("outer", func(ctx context.Context) error {
+		ctx, lower := safepoint.Shield(context.WithoutCancel(ctx), time.Second)
+		t.Cleanup(lower)
+		return cmp.Or(errOf(task.NewVoid("inner", k.body).Timeout(time.Hour).Await(ctx)), errBoom)
+	}).Await(t.Context())))
+	assert.NoError(t, k.ctx.Err())
+	k.release()
 }

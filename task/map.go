@@ -46,10 +46,13 @@ func MapTry[A, B any](ctx context.Context, name string, limit int, in []A, fn fu
 	if m.tries = tries; len(in) == 0 {
 		return tries
 	}
-	if whole := m.newTask().AwaitTry(ctx); whole.Err() != nil && m.Above() == nil { // the body never began
-		for i := range tries {
-			tries[i] = trycontainer.WithValue(whole, *new(B))
-		}
+	whole := m.newTask().AwaitTry(ctx)
+	if began := m.Above() != nil; began {
+		whole.ValueOr(struct{}{}) // raises the panic of an executor that the caller cannot go on without
+		return tries
+	}
+	for i := range tries {
+		tries[i] = trycontainer.WithValue(whole, *new(B))
 	}
 	return tries
 }
@@ -125,7 +128,9 @@ func (m *mapping[A, B]) close(ctx context.Context, succeeded bool) {
 	m.Failures().Log(ctx) // any are left only if body has not returned
 	slices.SortFunc(items, func(a, b endedItem) int { return a.i - b.i })
 	discardOnFailure(ctx, len(items), func(failures *sched.Failures, n int) {
-		values[items[n].i] = *new(B)
+		if values != nil {
+			values[items[n].i] = *new(B)
+		}
 		failures.Record(m.name, items[n].i+1, items[n].frame.Discard(), context.Background())
 	})
 }

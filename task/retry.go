@@ -95,7 +95,7 @@ func (p RetryPolicy) backOff(ctx context.Context, inner sched.Inner, attempt int
 	if cancel.Is(ctx, err) {
 		return both(previous, cancel.Echo(ctx, err))
 	}
-	if attempt == p.MaxAttempts || IsPermanent(err) || p.RetryIf != nil && !p.RetryIf(err) {
+	if attempt == p.MaxAttempts || IsPermanent(err) || !p.allows(ctx, err) {
 		return err
 	}
 	if stopped := cancelerr.Ended(ctx); stopped != nil {
@@ -116,6 +116,26 @@ func (p RetryPolicy) backOff(ctx context.Context, inner sched.Inner, attempt int
 		return both(err, stopped)
 	}
 	return nil
+}
+
+func (p RetryPolicy) allows(ctx context.Context, err error) (allowed bool) {
+	if p.RetryIf == nil {
+		return true
+	}
+	handling(ctx, err, func() { allowed = p.RetryIf(err) })
+	return allowed
+}
+
+// handling calls a function of the user's that is given err, and logs err if that panics.
+func handling(ctx context.Context, err error, fn func()) {
+	returned := false
+	defer func() {
+		if !returned {
+			sched.LogDisplaced(ctx, sched.Failed(err))
+		}
+	}()
+	fn()
+	returned = true
 }
 
 func (p RetryPolicy) maxDelay() time.Duration { return cmp.Or(p.MaxDelay, defaultMaxDelay) }
@@ -178,7 +198,10 @@ func (m *orElse[T]) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
 	if !returnedError(o) || !errtree.Same(sched.Real(o, ctx).Err(), o.Err()) {
 		return o
 	}
-	v, err := m.fallback(o.Err())
-	inner.Task.(sched.Typed[T]).SetValue(v)
-	return sched.Failed(err)
+	handling(ctx, o.Err(), func() {
+		v, err := m.fallback(o.Err())
+		inner.Task.(sched.Typed[T]).SetValue(v)
+		o = sched.Failed(err)
+	})
+	return o
 }

@@ -266,3 +266,14 @@ func TestARetryCutShortStillCarriesTheCause(t *testing.T) {
 		assert.EqualError(t, err, `task "flaky": boom; context deadline exceeded: task "flaky" timed out after 1m0s`)
 	})
 }
+
+func TestTheFailureIsLoggedIfTheFunctionThatIsGivenItPanics(t *testing.T) {
+	for name, failing := range map[string]intTask{
+		"OrElse":  after(0, 0, errBoom).OrElse(func(error) (int, error) { panic("oops") }),
+		"RetryIf": after(0, 0, errBoom).Retry(task.RetryPolicy{MaxAttempts: 2, RetryIf: func(error) bool { panic("oops") }}),
+	} {
+		logs := testkit.Logs(t)
+		assert.Equal(t, "oops", testkit.PanicValue(failing.AwaitTry(t.Context())), name)
+		assert.Contains(t, logs.String(), "boom", name)
+	}
+}

@@ -51,7 +51,8 @@ type ScopeOption func(*Scope)
 // Limit lets at most n members be in flight; the default is NoLimit.
 //
 // While all of a member is waiting for others, in Submit or in Await on a Future, it lends
-// its place, so members that wait for each other cannot hang.
+// its place, so members that wait for each other do not hang. It should hold no lock meanwhile
+// that the borrower may want.
 func Limit(n int) ScopeOption { return func(s *Scope) { s.places.limit = n } }
 
 // Backlog lets n members queue for the limit before Submit waits and TrySubmit
@@ -168,11 +169,11 @@ func (s *Scope) Go(name string, body func(context.Context) error) {
 // With a nil cause it is an orderly stop: members that return the cancellation
 // have not failed. Any other cause becomes the result of Scoped or Wait.
 func (s *Scope) Cancel(cause error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if ctx := s.group.Context(); cause != nil && (s.group.Unsettled() > 0 || s.reporter == nil) {
 		s.group.Failures().Add(ctx, sched.Real(sched.Failed(cause), ctx))
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.group.Cancel(lazyctx.Because(cause)) {
 		s.orderly = cause == nil
 	}

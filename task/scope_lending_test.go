@@ -3,7 +3,9 @@ package task_test
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -14,6 +16,7 @@ import (
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/tasksync"
 )
 
 // A workshop counts the bodies that are at work.
@@ -195,5 +198,138 @@ func TestOnErrorCanWaitForAPlaceWhileFailuresHoldThemAll(t *testing.T) {
 		require.NoError(t, cmp.Or(task.Sleep(ctx, time.Hour), s.Wait(ctx)))
 		assert.EqualValues(t, 4, retried.Load())
 		assert.Equal(t, 1, w.Peak())
+	})
+}
+
+// noHang fails if body's Scoped needs a deadline, on fake time, to end.
+func noHang(t *testing.T, limit int, body func(s *task.Scope)) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		ctx, stop := context.WithTimeout(ctx, 100*time.Hour)
+		defer stop()
+		assert.NoError(t, task.Scoped(ctx, func(_ context.Context, s *task.Scope) error { body(s); return nil }, task.Limit(limit)), "it hung")
+	})
+}
+
+func awaitNew(s *task.Scope) waitFn {
+	return func(ctx context.Context) error { return errOf(task.NewVoid("dep", nothing).Start(s).Await(ctx)) }
+}
+
+func TestAnInnerMemberThatWaitsForItsPlaceLetsTheOuterOneLend(t *testing.T) {
+	noHang(t, 1, func(s *task.Scope) {
+		s.Go("M", func(ctx context.Context) error {
+			return task.Scoped(ctx, func(_ context.Context, inner *task.Scope) error {
+				inner.Go("N1", func(ctx context.Context) error { return inner.Submit(ctx, "N2", awaitNew(s)) })
+				return nil
+			}, task.Limit(1))
+		})
+	})
+}
+
+func TestEveryCallerOfARunWaitsOnTheMemberThatItDoes(t *testing.T) {
+	for _, callers := range []int{1, 2} {
+		t.Run(fmt.Sprint(callers), func(t *testing.T) {
+			var f tasksync.Flight[int, struct{}]
+			noHang(t, 1, func(s *task.Scope) {
+				s.Go("M", func(ctx context.Context) error {
+					return task.Scoped(ctx, func(ctx context.Context, inner *task.Scope) error {
+						x := task.NewVoid("X", awaitNew(s)).Start(inner)
+						for range callers {
+							inner.Go("caller", func(ctx context.Context) error { return errOf(f.Do(ctx, "run", 0, x.Await)) })
+						}
+						return nil
+					})
+				})
+			})
+		})
+	}
+}
+
+func TestAGoroutineOfARunsOwnCannotHangItsCallersScope(t *testing.T) {
+	for _, n := range []int{1, 2} {
+		t.Run(fmt.Sprint(n), func(t *testing.T) {
+			var f tasksync.Flight[int, int]
+			noHang(t, n, func(s *task.Scope) {
+				for range n {
+					s.Go("caller", func(ctx context.Context) error {
+						return errOf(f.Do(ctx, "run", 0, func(ctx context.Context) (int, error) {
+							time.Sleep(time.Second)
+							ended := make(chan error)
+							go func() { ended <- awaitNew(s)(ctx) }() // as errgroup does
+							return 0, <-ended
+						}))
+					})
+				}
+			})
+		})
+	}
+}
+
+func TestARunWorksInTheNextCallersPlaceOnceTheFirstHasLeft(t *testing.T) {
+	var f tasksync.Flight[int, int]
+	var w workshop
+	noHang(t, 2, func(s *task.Scope) {
+		dep := task.NewVoid("dep", sleeping(time.Hour, nil)).Start(s)
+		do := func(key int) voidTask {
+			return task.NewVoid("do", func(ctx context.Context) error {
+				return errOf(f.Do(ctx, "run", key, func(ctx context.Context) (int, error) {
+					return 0, cmp.Or(errOf(dep.Await(ctx)), w.work(ctx))
+				}))
+			})
+		}
+		for key := range 20 {
+			s.Go("impatient", func(ctx context.Context) error { do(key).Timeout(time.Minute).AwaitTry(ctx); return nil })
+			s.Go("patient", func(ctx context.Context) error { return errOf(do(key).Await(ctx)) })
+		}
+	})
+	assert.LessOrEqual(t, w.Peak(), 3)
+}
+
+func TestAWaitOnAnotherScopeKeepsThePlaceWhateverCameBefore(t *testing.T) {
+	for _, how := range []string{"plain", "Join", "Abandon", "Flight"} {
+		t.Run(how, func(t *testing.T) {
+			testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+				var f tasksync.Flight[int, struct{}]
+				var blocked atomic.Int64
+				down := task.NewScope(ctx, nil, task.Limit(1))
+				down.Go("slow", sleeping(time.Hour, nil))
+				up := task.NewScope(ctx, nil, task.Limit(1))
+				for i := range 20 {
+					push := func(ctx context.Context) error { blocked.Add(1); return down.Submit(ctx, "item", nothing) }
+					both := func(ctx context.Context) error { return cmp.Or(awaitNew(up)(ctx), push(ctx)) }
+					up.Go("stage", func(ctx context.Context) error {
+						switch how {
+						case "Join":
+							return task.Join(ctx, task.NewVoid("push", push), task.NewVoid("dep", awaitNew(up)))
+						case "Abandon":
+							return errOf(task.NewVoid("both", both).Abandon().Await(ctx))
+						case "Flight":
+							return errOf(f.Do(ctx, "both", i, func(ctx context.Context) (struct{}, error) { return struct{}{}, both(ctx) }))
+						}
+						return both(ctx)
+					})
+				}
+				time.Sleep(time.Minute)
+				assert.EqualValues(t, 1, blocked.Load(), "members that wait only in Submit on another scope")
+				require.NoError(t, cmp.Or(up.Wait(ctx), down.Wait(ctx)))
+			})
+		})
+	}
+}
+
+func TestAGoroutineOfAMembersOwnThatSubmitsDoesNotRaiseTheLimit(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var w workshop
+		var wg sync.WaitGroup
+		s := task.NewScope(ctx, nil, task.Limit(2))
+		for range 100 {
+			s.Go("member", func(ctx context.Context) error {
+				time.Sleep(time.Millisecond)
+				wg.Go(func() { _ = s.Submit(ctx, "follow-up", nothing) })
+				return w.work(ctx)
+			})
+		}
+		require.NoError(t, s.Wait(ctx))
+		wg.Wait()
+		assert.Equal(t, 2, w.Peak())
 	})
 }

@@ -254,3 +254,29 @@ func TestASubmitThatWasCancelledBeforeAPlaceCameFreeIsRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestACancellationWithdrawsEveryQueuedTaskWithoutAPlace(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		s := task.NewScope(ctx, func(string, error) {}, task.Limit(1))
+		stubborn(time.Hour, 0, nil).Start(s)
+		for range 2000 {
+			value(1).Start(s)
+		}
+		time.AfterFunc(time.Minute, func() { assert.Zero(t, s.Stats().Queued) })
+		assert.Error(t, s.Wait(cancelledAfter(ctx, t, time.Second)))
+	})
+}
+
+func TestASubmitThatRacesTheScopesCancellationDoesNotWaitForAPlace(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		for range 2000 {
+			parent, stop := context.WithCancel(ctx)
+			s, elapsed := task.NewScope(parent, nil, task.Limit(1)), stopwatch()
+			stubborn(time.Hour, 0, nil).Start(s)
+			go stop()
+			require.ErrorIs(t, s.Submit(ctx, "late", nothing), task.ErrScopeClosed)
+			require.Zero(t, elapsed())
+			require.NoError(t, s.Wait(ctx))
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/cotask/cotask/internal/list"
@@ -25,8 +26,9 @@ type places struct {
 	cancelled  list.List[place] // regaining, after a wait that was cancelled
 	regaining  list.List[place]
 	queue      list.List[place]
-	submitters sched.WaitList[submission]
-	stopWatch  func() bool // not nil while watching for the scope's cancellation
+	insiders   sched.WaitList[submission] // those that hold up a member, or may
+	submitters sched.WaitList[submission] // the others
+	stopWatch  func() bool                // not nil while watching for the scope's cancellation
 }
 
 // A place is a member's standing under the limit. The member's context points into it.
@@ -40,7 +42,8 @@ type place struct {
 	state     placeState
 	node      list.Node[place] // in line
 	line      *list.List[place]
-	doubts    int
+	doubted   bool
+	awaited   bool                     // by a holder
 	strands   sched.WaitList[struct{}] // that wait for it to be regained
 	awaitedBy list.List[stall]
 }
@@ -65,21 +68,21 @@ func (ps *places) change(fn func()) {
 	ps.admit()
 }
 
-// hasFree reports whether a member may have a place, given that many above the limit.
-//
-// If every place is with a member that may be waiting for another, there is one more.
-// A Limit that is exceeded is better than a hang.
-func (ps *places) hasFree(extra int) bool {
-	taken := ps.taken
+// inUse returns how many places are taken, less those that are lent to onError.
+func (ps *places) inUse() int {
 	if ps.reporterWaits {
-		taken -= ps.unreported
+		return ps.taken - ps.unreported
 	}
-	return taken-extra < ps.limit || taken == ps.doubted
+	return ps.taken
 }
 
-func (ps *places) hasRoom() bool {
-	return !ps.limited() || ps.hasFree(0) || ps.queue.Len() < ps.backlog
-}
+func (ps *places) hasFree() bool { return ps.inUse() < ps.limit }
+
+// mayBeStuck reports whether every place is with a member that may be waiting for another.
+// What it waits for then goes ahead regardless: a Limit that is exceeded is better than a hang.
+func (ps *places) mayBeStuck() bool { return ps.inUse() == ps.doubted }
+
+func (ps *places) hasRoom() bool { return !ps.limited() || ps.hasFree() || ps.queue.Len() < ps.backlog }
 
 func (p *place) become(state placeState) {
 	p.count(-1)
@@ -97,7 +100,7 @@ func (p *place) count(delta int) {
 	switch ps := p.places; {
 	case p.state == unreported:
 		ps.taken, ps.unreported = ps.taken+delta, ps.unreported+delta
-	case p.state == held && p.doubts > 0:
+	case p.state == held && p.doubted:
 		ps.taken, ps.doubted = ps.taken+delta, ps.doubted+delta
 	case p.state == held:
 		ps.taken += delta
@@ -113,7 +116,7 @@ func (p *place) join(line *list.List[place], state placeState) {
 // seat starts a new member, or queues it.
 func (ps *places) seat(p *place) {
 	switch {
-	case ps.hasFree(0) && ps.queue.Len() == 0:
+	case ps.hasFree() && ps.queue.Len() == 0:
 		p.become(held)
 		p.member.Start()
 	case !p.dismiss():
@@ -124,11 +127,12 @@ func (ps *places) seat(p *place) {
 
 // dismiss withdraws a member that has to queue, if it is cancelled, and reports whether it has.
 func (p *place) dismiss() bool {
-	if p.member.Insist || !p.site.Cancelled() {
+	why := cmp.Or(p.site.Err(), p.places.scope.group.Inner.Err()) // the member's own region hears of it later
+	if p.member.Insist || why == nil {
 		return false
 	}
 	p.become(unplaced)
-	p.member.Dismiss(p.site.Err())
+	p.member.Dismiss(why)
 	return true
 }
 
@@ -136,28 +140,29 @@ func (p *place) dismiss() bool {
 func (ps *places) admit() {
 	for {
 		switch {
-		case ps.cancelled.Len() > 0 && ps.hasFree(1):
+		case ps.cancelled.Len() > 0 && (ps.inUse() <= ps.limit || ps.mayBeStuck()):
 			ps.cancelled.Front().become(held)
-		case ps.regaining.Len() > 0 && ps.hasFree(0):
+		case ps.regaining.Len() > 0 && (ps.hasFree() || ps.mayBeStuck()):
 			ps.regaining.Front().become(held)
-		case ps.queue.Len() > 0 && ps.hasFree(0):
+		case ps.queue.Len() > 0 && (ps.hasFree() || ps.mayBeStuck() && ps.queue.Front().awaited):
 			if p := ps.queue.Front(); !p.dismiss() {
 				p.become(held)
 				p.member.Start()
 			}
-		case !ps.hasRoom() || !ps.admitSubmitter():
+		case (ps.hasRoom() || ps.mayBeStuck()) && ps.admitFrom(&ps.insiders):
+		case !ps.hasRoom() || !ps.admitFrom(&ps.submitters):
 			return
 		}
 	}
 }
 
-func (ps *places) admitSubmitter() bool {
-	w := ps.submitters.Front()
+func (ps *places) admitFrom(line *sched.WaitList[submission]) bool {
+	w := line.Front()
 	if w == nil {
 		return false
 	}
 	w.err = ps.scope.offer(*w)
-	ps.submitters.WakeFront()
+	line.WakeFront()
 	return true
 }
 
@@ -201,10 +206,10 @@ func (p *place) Lend() {
 	})
 }
 
-func (p *place) Doubt(delta int) {
+func (p *place) Doubt(doubted bool) {
 	p.places.change(func() {
 		p.count(-1)
-		p.doubts += delta
+		p.doubted = doubted
 		p.count(1)
 	})
 }
@@ -230,11 +235,14 @@ func (p *place) Await(s sched.Site) {
 }
 
 // turnAway refuses the chosen submitters.
-func (ps *places) turnAway(chosen func(submission) bool) { ps.submitters.WakeIf(chosen) }
+func (ps *places) turnAway(chosen func(submission) bool) {
+	ps.insiders.WakeIf(chosen)
+	ps.submitters.WakeIf(chosen)
+}
 
 // watch arranges for withdrawAll once the scope is cancelled.
 func (ps *places) watch() {
-	if ps.stopWatch == nil && !ps.scope.group.Cancelled() {
+	if ps.stopWatch == nil {
 		ps.stopWatch = sched.AfterFunc(ps.scope.group.Context(), func() { ps.change(ps.withdrawAll) })
 	}
 }
@@ -266,7 +274,7 @@ func (p *place) withdraw() {
 
 // A stall is a holder's wait for a member.
 type stall struct {
-	holder  *sched.Holder
+	sched.Stall
 	node    list.Node[stall] // in awaited.awaitedBy
 	awaited *place           // nil unless there is a lender
 	lender  *place           // the holder's, in the same scope
@@ -275,23 +283,23 @@ type stall struct {
 // stallOn begins a wait for m. If that is queued it goes to the front, to be the one that
 // borrows the holder's place. It takes the lock itself.
 func (s *Scope) stallOn(m *member, holder *sched.Holder) *stall {
-	w, p := &stall{holder: holder}, m.place
-	if p == nil {
-		holder.Stall(&s.group, nil)
+	w, p := new(stall), m.place
+	if p == nil || s.group.IsPartOf(holder) {
+		w.Stall = holder.Stall(&s.group, nil)
 		return w
 	}
-	lender, _ := holder.PlaceUnder(p.Limit()).(*place)
-	s.mu.Lock()
-	if lender != nil && p.member != nil {
-		w.awaited, w.lender = p, lender
-		p.awaitedBy.Push(&w.node, w)
-	}
-	if queue := &s.places.queue; p.line == queue && !s.group.IsPartOf(holder) {
-		queue.Remove(&p.node)
-		queue.PushFront(&p.node, p)
-	}
-	s.mu.Unlock()
-	holder.Stall(&s.group, p.Limit())
+	s.places.change(func() {
+		if lender, ok := holder.Place.(*place); ok && lender.places == p.places && p.member != nil {
+			w.awaited, w.lender = p, lender
+			p.awaitedBy.Push(&w.node, w)
+		}
+		if queue := &s.places.queue; p.line == queue {
+			queue.Remove(&p.node)
+			queue.PushFront(&p.node, p)
+			p.awaited = true
+		}
+	})
+	w.Stall = holder.Stall(&s.group, p.Limit())
 	return w
 }
 
@@ -300,5 +308,5 @@ func (w *stall) end(site sched.Site) {
 	if p := w.awaited; p != nil {
 		p.places.change(func() { p.awaitedBy.Remove(&w.node) })
 	}
-	w.holder.Unstall(site)
+	w.End(site)
 }

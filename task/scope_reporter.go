@@ -121,5 +121,5 @@ type reporterPlace struct{ places *places }
 func (p reporterPlace) Limit() sched.Limit { return &p.places.scope.mu }
 func (p reporterPlace) Lend()              { p.places.change(func() { p.places.reporterWaits = true }) }
 func (p reporterPlace) Reclaim()           { p.places.change(func() { p.places.reporterWaits = false }) }
-func (reporterPlace) Doubt(int)            {}
+func (reporterPlace) Doubt(bool)           {}
 func (reporterPlace) Await(sched.Site)     {}

@@ -31,9 +31,10 @@ func (s *Scope) Submit(ctx context.Context, name string, body func(context.Conte
 
 // A submission is a call of Submit or TrySubmit.
 type submission struct {
-	member *member
-	inside bool  // the context is a member's or the body's
-	err    error // once it has waited
+	member  *member
+	inside  bool  // the context is a member's or the body's
+	holdsUp bool  // the caller may be part of a member, or of what one waits for
+	err     error // once it has waited
 }
 
 func (s *Scope) submit(from sched.Site, w submission, mayWait bool) error {
@@ -50,8 +51,8 @@ func (s *Scope) submit(from sched.Site, w submission, mayWait bool) error {
 		return w.err
 	}
 	if holder := from.Holder(); holder != nil {
-		holder.Stall(&s.group, &s.mu)
-		defer holder.Unstall(from)
+		w.holdsUp = w.inside && !s.group.IsPartOf(holder) || holder.Run != nil
+		defer holder.Stall(&s.group, &s.mu).End(from)
 	}
 	s.awaitRoom(from, &w)
 	return w.err
@@ -66,7 +67,11 @@ func (s *Scope) awaitRoom(from sched.Site, w *submission) {
 	}
 	s.places.watch()
 	w.err = ErrScopeClosed // unless it is offered again
-	answer, err := s.places.submitters.Wait(&s.mu, sched.Wait[submission]{
+	line := &s.places.submitters
+	if w.holdsUp {
+		line = &s.places.insiders
+	}
+	answer, err := line.Wait(&s.mu, sched.Wait[submission]{
 		Site: from, Op: promise.OpSubmit, Value: *w, Undo: func(answer submission) { w.err = answer.err },
 	})
 	w.err = cmp.Or(err, answer.err)
@@ -87,7 +92,7 @@ func (s *Scope) offer(w submission) error {
 	switch {
 	case s.closing && !w.inside || s.group.Cancelled():
 		return ErrScopeClosed
-	case !s.places.hasRoom():
+	case !s.places.hasRoom() && (!w.holdsUp || !s.places.mayBeStuck()):
 		return ErrScopeFull
 	case !s.group.Add():
 		return ErrScopeClosed

@@ -182,3 +182,17 @@ func TestUndoMisusePanicsNameTheCall(t *testing.T) {
 	assert.PanicsWithValue(t, "task: Undo outside a running task", func() { task.Undo(t.Context(), 0, nothing) })
 	assert.PanicsWithValue(t, "task: Undo with a nil clean-up", func() { task.Undo(t.Context(), 0, nil) })
 }
+
+func TestAnUndoWaitsForItsExecutorHoweverShortItsGrace(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		db, undone := executor.NewSerial("db"), false
+		tx := task.NewVoid("tx", func(ctx context.Context) error {
+			task.Undo(ctx, 0, func(context.Context) error { undone = true; return nil })
+			return nil
+		}).On(db)
+		busy := task.NewVoid("busy", func(context.Context) error { time.Sleep(time.Hour); return nil }).On(db)
+		time.AfterFunc(time.Second, func() { busy.Detach(ctx) })
+		assert.Same(t, errBoom, task.Join(ctx, tx, after(time.Minute, 0, errBoom)))
+		assert.True(t, undone)
+	})
+}

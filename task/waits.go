@@ -77,6 +77,7 @@ func Recv[T any](ctx context.Context, ch <-chan T) (v T, ok bool, err error) {
 		return v, ok, nil
 	case <-at.Context().Done():
 	case <-lazyctx.Upstream(at.Context()):
+		<-at.Context().Done()
 	}
 	return v, false, at.Err()
 }
@@ -102,6 +103,7 @@ func Send[T any](ctx context.Context, ch chan<- T, v T) error {
 		return nil
 	case <-at.Context().Done():
 	case <-lazyctx.Upstream(at.Context()):
+		<-at.Context().Done()
 	}
 	return at.Err()
 }

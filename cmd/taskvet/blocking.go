@@ -10,7 +10,7 @@ import (
 var waits = slices.Concat(awaits, []string{
 	"task.Join", "task.All", "task.AllTry", "task.Race", "task.Any", "task.Quorum", "task.Hedge", "task.Map", "task.MapTry",
 	"task.Scoped", "task.Sleep", "task.Recv", "task.Send", "task.Blocking", "task.Future.Await", "task.Scope.Wait", "task.Scope.Submit",
-	"safepoint.Yield", "promise.Await", "promise.Promise.Await", "task/stream.Collect", "task/stream.ForEach",
+	"safepoint.Yield", "promise.Await", "promise.Promise.Await", "task/stream.Collect", "task/stream.ForEach", "task/stream.Tee",
 	"task/tasksync.Mutex.Lock", "task/tasksync.RWMutex.Lock", "task/tasksync.RWMutex.RLock", "task/tasksync.Semaphore.Acquire",
 	"task/tasksync.Event.Wait", "task/tasksync.Latch.Wait", "task/tasksync.WaitGroup.Wait", "task/tasksync.Cond.Wait",
 	"task/tasksync.Queue.Put", "task/tasksync.Queue.Get", "task/tasksync.Flight.Do", "task/tasksync.Lazy.Get",

@@ -10,7 +10,7 @@ var (
 	maps       = []string{"task.Map", "task.MapTry", "task/stream.Map", "task/stream.MapUnordered"}
 	bodyTakers = slices.Concat(maps, []string{
 		"task.New", "task.NewVoid", "task.Scoped", "task.Defer", "task.Undo", "task.Scope.Go", "task.Scope.Submit", "task.Scope.TrySubmit",
-		"task/stream.Generate", "task/tasksync.Flight.Do", "task/tasksync.Lazy.Get",
+		"task/stream.Generate", "task/stream.FlatMap", "task/tasksync.Flight.Do", "task/tasksync.Lazy.Get",
 	})
 )
 

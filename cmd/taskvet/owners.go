@@ -10,7 +10,7 @@ import (
 
 var (
 	constructors = []string{"task.New", "task.NewVoid", "task/taskhttp.Request", "task/taskhttp.RequestOK"}
-	combinators  = []string{"task.Join", "task.All", "task.AllTry", "task.Race", "task.Any", "task.Quorum", "task.Hedge", "task/stream.Completed"}
+	combinators  = []string{"task.Join", "task.All", "task.AllTry", "task.Race", "task.Any", "task.Quorum", "task.Hedge", "task/stream.Completed", "task/stream.CompletedTry"}
 	awaits       = []string{"task.Task.Await", "task.Task.AwaitTry"}
 	owningCalls  = slices.Concat(awaits, []string{"task.Task.Start", "task.Task.Detach"})
 )

@@ -14,9 +14,11 @@ func (c *checker) checkResult(cur cursor, call *ast.CallExpr) {
 		if is[*ast.ExprStmt](cur.Parent()) {
 			c.report(call, c.returnTheError(cur), "the error of %s is ignored, so a cancelled task goes on", name)
 		}
-	case "task/stream.Map", "task/stream.MapUnordered", "task/stream.Generate", "task/stream.Completed", "task/stream.Batch", "task/stream.Merge":
-		if dropped(cur) {
-			c.report(call, nil, "this stream never runs: range over it")
+	case "task/stream.Map", "task/stream.MapUnordered", "task/stream.FlatMap", "task/stream.Generate", "task/stream.Completed",
+		"task/stream.CompletedTry", "task/stream.Batch", "task/stream.Merge", "task/stream.Concat", "task/stream.Filter", "task/stream.Zip",
+		"task/stream.Stream.All":
+		if dropped(c.modifiedStream(cur)) {
+			c.report(call, nil, "this stream never runs: range over its All")
 		}
 	case "task.Keep":
 		if dropped(cur) || is[*ast.DeferStmt](cur.Parent()) {
@@ -28,6 +30,15 @@ func (c *checker) checkResult(cur cursor, call *ast.CallExpr) {
 			c.report(call, nil, "this scope is never waited for, so its members may be cut off unreported: call Wait")
 		}
 	}
+}
+
+// modifiedStream follows a stream through the methods that return it.
+func (c *checker) modifiedStream(cur cursor) cursor {
+	next, ok := receiverOf(cur)
+	if ok && c.calls(next.Node(), "task/stream.Stream.OnDiscard", "task/stream.Stream.ReadAhead", "task/stream.Stream.Take", "task/stream.Stream.Until") {
+		return c.modifiedStream(next)
+	}
+	return cur
 }
 
 func (c *checker) mayWait(use cursor) bool {

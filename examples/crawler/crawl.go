@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"io"
-	"iter"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -25,12 +24,12 @@ type page struct {
 //
 // The loop feeds its own input: each page's new links go into a pipe, which the
 // fetchers read. Only the loop touches seen, so it needs no lock.
-func crawl(ctx context.Context, client *http.Client, root *url.URL, limit int) iter.Seq2[page, error] {
-	return func(yield func(page, error) bool) {
+func crawl(client *http.Client, root *url.URL, limit int) *stream.Stream[page] {
+	return stream.Generate("crawl", func(ctx context.Context, yield func(page) error) error {
 		frontier, urls := stream.Pipe[*url.URL](ctx, task.NoLimit)
 		seen, unfinished := map[string]bool{}, 0
 		visit := func(u *url.URL) {
-			// Send fails only when the stream is ending, and the loop hears why.
+			// Send fails only when the stream is ending, and ForEach returns why.
 			if u.Host == root.Host && !seen[u.String()] && frontier.Send(ctx, u) == nil {
 				seen[u.String()] = true
 				unfinished++
@@ -38,20 +37,19 @@ func crawl(ctx context.Context, client *http.Client, root *url.URL, limit int) i
 		}
 		visit(root)
 
-		for p, err := range stream.MapUnordered(ctx, "crawl", limit, urls, func(ctx context.Context, u *url.URL) (page, error) {
+		pages := stream.MapUnordered("fetch pages", limit, urls, func(ctx context.Context, u *url.URL) (page, error) {
 			return fetch(client, u).Await(ctx)
-		}) {
-			if !yield(p, err) || err != nil {
-				return
-			}
+		})
+		return stream.ForEach(ctx, pages, func(_ context.Context, p page) error {
 			for _, link := range p.links {
 				visit(link)
 			}
 			if unfinished--; unfinished == 0 {
 				frontier.Close(nil)
 			}
-		}
-	}
+			return yield(p)
+		})
+	})
 }
 
 // href is enough for the site in this example. A real crawler needs an HTML parser.

@@ -44,7 +44,7 @@ func run(out io.Writer, limit, size, stopAfter int) error {
 	}
 
 	count := 0
-	for p, err := range crawl(ctx, server.Client(), root, limit) {
+	for p, err := range crawl(server.Client(), root, limit).All(ctx) {
 		switch {
 		case err != nil:
 			return err

@@ -33,7 +33,7 @@ func TestEachPageIsFetchedOnceAndRetriedUnderTheLimit(t *testing.T) {
 	root, err := url.Parse(server.URL + "/page/0")
 	require.NoError(t, err)
 
-	pages, err := stream.Collect(t.Context(), crawl(t.Context(), server.Client(), root, 3))
+	pages, err := stream.Collect(t.Context(), crawl(server.Client(), root, 3))
 	require.NoError(t, err)
 	require.Len(t, pages, 51)
 	for _, p := range pages {
@@ -44,7 +44,7 @@ func TestEachPageIsFetchedOnceAndRetriedUnderTheLimit(t *testing.T) {
 
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	for _, err = range crawl(ctx, server.Client(), root, 3) {
+	for _, err = range crawl(server.Client(), root, 3).All(ctx) {
 		stop()
 	}
 	assert.ErrorIs(t, err, context.Canceled)

@@ -90,6 +90,8 @@ func (e *ending) echoedBy(err error) bool {
 			return carries(e.cause, err.cause) || err.fromToken && e.echoedBy(err.cause)
 		case *echo:
 			return e.echoedBy(err.why)
+		case *Consequence:
+			return true
 		case *timedOut:
 			return false
 		}
@@ -147,4 +149,22 @@ func carries(cause, err error) bool {
 		cause = r.cause
 	}
 	return true
+}
+
+// A Consequence is an error that only tells that other work has stopped. It is an echo under
+// any context that has ended, and a group reports it only if nothing else has failed.
+type Consequence struct{ errtree.Wrapper }
+
+// AsConsequence returns one that has the message of err, and matches it.
+func AsConsequence(err error) error { return &Consequence{errtree.Wrapper{Err: err}} }
+
+// IsConsequence reports whether err is one, however it is wrapped, and holds nothing else.
+func IsConsequence(err error) bool {
+	for depth := 0; err != nil && !errlist.IsList(err) && depth < errtree.MaxDepth; depth++ {
+		if _, ok := err.(*Consequence); ok {
+			return true
+		}
+		err, _ = errtree.Unwrap(err)
+	}
+	return false
 }

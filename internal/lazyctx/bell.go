@@ -13,8 +13,12 @@ type Bell struct {
 	watch Watch
 }
 
-// Init readies b.
-func (b *Bell) Init() { b.rung = make(chan bool, 2) }
+// Init readies b, and may be repeated.
+func (b *Bell) Init() {
+	if b.rung == nil {
+		b.rung = make(chan bool, 2)
+	}
+}
 
 // Ring does not block.
 func (b *Bell) Ring() { b.rung <- true }
@@ -63,7 +67,7 @@ func (b *Bell) waitUnlessClosed(done <-chan struct{}) bool {
 }
 
 // Ended implements Watcher.
-func (b *Bell) Ended(*Ending) {
+func (b *Bell) Ended(*Ending, bool) {
 	if !b.told.Swap(true) { // else the waiter is going to look anyway
 		b.rung <- false
 	}

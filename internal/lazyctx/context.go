@@ -9,6 +9,9 @@
 //   - From a foreign context, which is any other kind, it is polled by Err and Done, since
 //     package context calls nobody else's code while it cancels.
 //   - For those who are blocked on Done meanwhile, context.AfterFunc does the polling.
+//
+// A top is a Context whose parent is foreign, or cannot end. A std context is fed if the
+// Context ends it by hand, and is otherwise a plain child of the foreign parent.
 package lazyctx
 
 import (
@@ -78,6 +81,9 @@ func (c *Context) attach(above *Context) {
 	if c.top != c {
 		above.add(&c.link, (*child)(c))
 	}
+	if c.foreign != nil && c.foreign.cut {
+		c.top.harden()
+	}
 }
 
 // resolve finds out how ctx is cancelled. If that is exactly as some Context is, it returns
@@ -90,10 +96,17 @@ func resolve(ctx context.Context) (above *Context, done <-chan struct{}) {
 		return nil, nil
 	}
 	above, _ = ctx.Value(nearestKey{}).(*Context)
-	if above != nil && above.state.Load()&hasStd != 0 && above.std.Done() == done {
+	// Contexts that have ended may share one channel, and be unrelated.
+	if above != nil && above.state.Load()&hasStd != 0 && above.std.Done() == done && !isClosed(done) && sameDeadline(ctx, above) {
 		return above, nil // only values lie between
 	}
 	return above, done
+}
+
+func sameDeadline(a, b context.Context) bool {
+	at, _ := a.Deadline()
+	other, _ := b.Deadline()
+	return at.Equal(other)
 }
 
 // Parent returns the context given to Init.
@@ -104,24 +117,19 @@ func (c *Context) Parent() context.Context { return c.parent }
 // ended when Cancel returns.
 func (c *Context) Cancel(e *Ending) bool {
 	c.poll()
-	return c.endOrWait(e)
+	return c.end(e, true)
 }
 
-func (c *Context) endOrWait(e *Ending) bool {
-	if c.end(e) {
-		return true
-	}
-	c.spreading.Lock()
-	c.spreading.Unlock() //nolint:staticcheck // only to wait for whoever has ended it
-	return false
-}
-
-// end reports whether e is what c has ended with. It calls the watches with no lock but
-// c.spreading, since a foreign context that they ask may ask c in turn.
-func (c *Context) end(e *Ending) bool {
+// end reports whether e is what c has ended with. With wait, it also waits for any other
+// goroutine that is half way through ending c or those below it. A poll must not, since it may
+// come from inside that very ending, by way of a foreign context.
+func (c *Context) end(e *Ending, wait bool) bool {
 	c.mu.Lock()
 	if c.ending.Load() != nil {
-		c.mu.Unlock()
+		if c.mu.Unlock(); wait {
+			c.spreading.Lock()
+			c.spreading.Unlock() //nolint:staticcheck // only to wait for whoever has ended it
+		}
 		return false
 	}
 	c.ending.Store(e)
@@ -134,15 +142,18 @@ func (c *Context) end(e *Ending) bool {
 	}
 	c.mu.Unlock()
 
-	c.link.Stop()
+	if watchers && c.state.Load()&hasStd != 0 {
+		_ = context.Cause(c.std) // waits for whoever is ending its children, which the watchers look at
+	}
+	for watchers {
+		watchers = c.tellNext(e, wait)
+	}
+	c.link.Stop() // not before, or a Cancel above could return while those below are live
 	if c.timeout != nil && c.timeout.ctx == c {
 		c.timeout.stop()
 	}
 	if c.foreign != nil {
 		c.foreign.stop()
-	}
-	for watchers {
-		watchers = c.tellNext(e)
 	}
 	return true
 }

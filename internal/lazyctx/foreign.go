@@ -2,6 +2,7 @@ package lazyctx
 
 import (
 	"context"
+	"time"
 
 	"github.com/cotask/cotask/internal/cancelerr"
 )
@@ -12,6 +13,7 @@ type foreign struct {
 	tokens     []token
 	above      *Context // the nearest, whether or not a foreign context lies between
 	next       *Context // the next up to poll
+	cut        bool     // the chain had got too long, and begins again here
 	length     int      // of the chain of next, with this one
 
 	stops []func() bool // guarded by Context.mu
@@ -36,8 +38,8 @@ func (c *Context) addInputs(above *Context, parentDone <-chan struct{}, tokens [
 			f.tokens[i].done = ctx.Done()
 			polls = polls || f.tokens[i].done != nil
 		}
-		if deadline, ok := ctx.Deadline(); ok && c.wouldAdvance(deadline) {
-			c.timeout = &Timeout{at: deadline}
+		if deadline, ok := ctx.Deadline(); ok {
+			c.addDeadline(deadline)
 		}
 	}
 	if !polls {
@@ -47,32 +49,40 @@ func (c *Context) addInputs(above *Context, parentDone <-chan struct{}, tokens [
 	if above != nil && above.polled != nil {
 		f.next = above.polled
 		if parentDone != nil && above.canBeStdChild() && len(above.polled.foreign.tokens) == 0 {
-			f.next = f.next.foreign.next // what reaches above goes on down to parent by itself
+			f.next = f.next.foreign.next // package context passes on to parent whatever ends above
 		}
 	}
 	if f.next != nil {
 		f.length += f.next.foreign.length
 	}
 	if f.length > maxPolled {
-		c.harden()
-		f.next, f.length = nil, 1
+		f.next, f.length, f.cut = nil, 1, true
 	}
 }
 
-// harden has a cancellation pushed down the chain from c, so that those below c need not
-// poll it. One that begins in a Context still arrives before its Cancel returns. This is
-// not done from the start, because unrelated requests would share the lock of a server's.
+// addDeadline records that of a token, even if it is not the earliest: the token may fire
+// first all the same, and then the std context has to be one that can say DeadlineExceeded.
+func (c *Context) addDeadline(deadline time.Time) {
+	if !c.wouldAdvance(deadline) {
+		deadline, _ = c.Deadline()
+	}
+	c.timeout = &Timeout{at: deadline}
+}
+
+// harden has a cancellation pushed to c, which is a top, and to the tops above it, so that nobody
+// need poll them. One that begins in a Context then arrives before its Cancel returns. This is
+// left until it is needed, since it takes the lock of each Context above.
 func (c *Context) harden() {
-	for ; c != nil && c.state.Or(hardened)&hardened == 0; c = c.foreign.next {
-		if c.foreign.parentDone == nil {
-			continue
-		}
+	for c.foreign != nil && c.foreign.parentDone != nil && c.state.Load()&hardened == 0 && c.state.Or(hardened)&hardened == 0 {
 		c.watchParent()
-		if above := c.foreign.above; above != nil {
-			w := new(Watch)
-			above.add(w, (*poller)(c))
-			c.onEnd(func() bool { w.Stop(); return true })
+		above := c.foreign.above
+		if above == nil {
+			return
 		}
+		w := new(Watch)
+		above.add(w, (*poller)(c))
+		c.onEnd(func() bool { w.Stop(); return true })
+		c = above.top
 	}
 }
 
@@ -80,7 +90,7 @@ func (c *Context) harden() {
 func (c *Context) watchTokens() {
 	for i := range c.foreign.tokens {
 		if t := &c.foreign.tokens[i]; t.done != nil {
-			c.onEnd(context.AfterFunc(t.ctx, c.poll))
+			c.onEnd(context.AfterFunc(t.ctx, c.pollAndWait))
 		} else if own, ok := t.ctx.(*Context); ok {
 			own.add(&t.watch, (*poller)(c))
 			c.onEnd(func() bool { t.watch.Stop(); return true })
@@ -92,7 +102,7 @@ func (c *Context) watchTokens() {
 // watchParent has c poll once its foreign parent has ended.
 func (c *Context) watchParent() {
 	if c.foreign != nil && c.foreign.parentDone != nil && c.state.Load()&(watched|closed) == 0 && c.state.Or(watched)&watched == 0 {
-		c.onEnd(context.AfterFunc(c.parent, c.poll))
+		c.onEnd(context.AfterFunc(c.parent, c.pollAndWait))
 	}
 }
 
@@ -119,7 +129,14 @@ func (f *foreign) stop() {
 // poll ends c if a foreign input at or above it has ended.
 func (c *Context) poll() {
 	if c.ending.Load() == nil && c.polled.anyFired() {
-		c.catchUp()
+		c.catchUp(false)
+	}
+}
+
+// pollAndWait is poll for a goroutine that cannot be inside an ending: see Context.end.
+func (c *Context) pollAndWait() {
+	if c.ending.Load() == nil && c.polled.anyFired() {
+		c.catchUp(true)
 	}
 }
 
@@ -135,18 +152,18 @@ func (c *Context) anyFired() bool {
 
 // catchUp goes from the top down, since ending one Context closes the input of the next.
 // It ends each one itself, because another goroutine may be half way through telling them.
-func (c *Context) catchUp() {
+func (c *Context) catchUp(wait bool) {
 	p := c.polled
 	if p.foreign.next != nil {
-		p.foreign.above.catchUp()
+		p.foreign.above.catchUp(wait)
 	}
 	if p.top != p && p.foreign.above.ending.Load() != nil {
-		p.end(p.foreign.above.ending.Load())
+		p.end(p.foreign.above.ending.Load(), wait)
 	} else if p.foreign.fired() {
-		p.end(p.foreign.ending(p))
+		p.end(p.foreign.ending(p), wait)
 	}
 	if e := p.ending.Load(); e != nil {
-		c.end(e)
+		c.end(e, wait)
 	}
 }
 

@@ -45,7 +45,7 @@ func (c *Context) makeStandard() {
 	}
 	c.mu.Unlock()
 	if isFed {
-		c.top.watchParent()
+		c.top.harden()
 	}
 }
 
@@ -63,7 +63,9 @@ func (c *Context) closeStd(e *Ending) {
 		c.endStd()
 	case c.cancel == nil:
 	case e.cause == nil:
-		<-c.std.Done() // the parent's ending is on its way, and cancel would make a deadline Canceled
+		// The parent has ended, and package context is ending std without calling back here.
+		// To call cancel would make a deadline Canceled.
+		<-c.std.Done()
 	default:
 		c.cancel(e.cause)
 	}

@@ -46,7 +46,7 @@ func (c *Context) wouldAdvance(deadline time.Time) bool {
 func (t *Timeout) expire() {
 	t.ctx.poll()
 	cause := cancelerr.Reason(context.DeadlineExceeded, &timedOut{t.task, t.after})
-	t.ctx.end(&Ending{kind: context.DeadlineExceeded, cause: cause, expired: t})
+	t.ctx.end(&Ending{kind: context.DeadlineExceeded, cause: cause, expired: t}, true)
 }
 
 func (t *Timeout) stop() {

@@ -7,8 +7,8 @@ import (
 )
 
 // A Watcher is told when a context ends, perhaps inside Cancel. It must not block, nor
-// cancel that context.
-type Watcher interface{ Ended(*Ending) }
+// cancel that context. The arguments are for Contexts: see Context.end.
+type Watcher interface{ Ended(e *Ending, wait bool) }
 
 // A Watch is a Watcher's place on a Context. The zero value is stopped.
 type Watch struct {
@@ -34,7 +34,7 @@ func (c *Context) add(w *Watch, watcher Watcher) {
 	}
 	c.mu.Unlock()
 	if e != nil {
-		watcher.Ended(e)
+		watcher.Ended(e, false)
 	}
 }
 
@@ -48,7 +48,7 @@ func (w *Watch) Stop() {
 }
 
 // tellNext tells one watcher, and reports whether there was one.
-func (c *Context) tellNext(e *Ending) bool {
+func (c *Context) tellNext(e *Ending, wait bool) bool {
 	var watcher Watcher
 	c.mu.Lock()
 	if w := c.watches.Pop(); w != nil {
@@ -56,7 +56,7 @@ func (c *Context) tellNext(e *Ending) bool {
 	}
 	c.mu.Unlock()
 	if watcher != nil {
-		watcher.Ended(e)
+		watcher.Ended(e, wait)
 	}
 	return watcher != nil
 }
@@ -64,19 +64,25 @@ func (c *Context) tellNext(e *Ending) bool {
 // A child is a Context as the Watcher of its parent.
 type child Context
 
-func (c *child) Ended(e *Ending) { (*Context)(c).endOrWait(e) }
+func (c *child) Ended(e *Ending, wait bool) { (*Context)(c).end(e, wait) }
 
 // A poller is a Context as the Watcher of a token, or of what lies above a foreign parent.
 type poller Context
 
-func (p *poller) Ended(*Ending) {
-	if c := (*Context)(p); c.foreign.fired() {
-		c.endOrWait(c.foreign.ending(c))
+func (p *poller) Ended(_ *Ending, wait bool) {
+	c := (*Context)(p)
+	if !c.foreign.fired() {
+		return
 	}
+	if c.top != c { // what lies above may have ended first, unnoticed
+		c.foreign.above.poll()
+	}
+	c.end(c.foreign.ending(c), wait)
 }
 
-// Upstream returns the Done channel of the nearest foreign context above ctx, if ctx may
-// hear of its closing a moment late. Otherwise it returns nil.
+// Upstream is for a select that must not take an item which comes after a cancellation. It
+// returns the Done channel of the nearest foreign context above ctx, if that of ctx closes only
+// a moment after it. Otherwise it returns nil.
 func Upstream(ctx context.Context) <-chan struct{} {
 	c, _ := ctx.Value(nearestKey{}).(*Context)
 	if c == nil || c.canBeStdChild() || c.top.foreign == nil || c.Done() != ctx.Done() {

@@ -28,6 +28,14 @@ func (l *List[T]) Front() *T {
 	return l.front.value
 }
 
+// Back returns the last value, or nil.
+func (l *List[T]) Back() *T {
+	if l.back == nil {
+		return nil
+	}
+	return l.back.value
+}
+
 // Push lists value at the back, using n.
 func (l *List[T]) Push(n *Node[T], value *T) {
 	n.prev, n.value = l.back, value

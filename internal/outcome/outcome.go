@@ -69,6 +69,9 @@ func kindAt(err error, depth int) Kind {
 			}
 			return Canceled
 		}
+		if _, ok := err.(*cancelerr.Consequence); ok {
+			return Canceled
+		}
 		var several []error
 		if err, several = errtree.Unwrap(err); several != nil {
 			return kindOfAll(several[:min(len(several), errlist.Shown)], depth+1)

@@ -111,7 +111,7 @@ func (c *crew) assign() *Group {
 				extra = wanted - 1
 			}
 			chosen, g.seen, g.runners = g, untaken, g.runners+1+extra
-			g.holder.change(1+extra, 0)
+			g.holder.addStrands(1 + extra)
 		}
 		if wanted <= 1+extra {
 			c.remove(g)
@@ -131,5 +131,5 @@ func (g *Group) flood(runners int) {
 	for ; runners > 0 && g.untaken() > 0; runners-- {
 		g.hire()
 	}
-	g.holder.change(-runners, 0)
+	g.holder.addStrands(-runners)
 }

@@ -21,9 +21,13 @@
 //	runner    A goroutine that takes pieces, one after another.
 //	crew      Finds runners for the groups on the default executor. Its spare is the one
 //	          goroutine that is on its way to become a runner.
-//	holder    A scope's member under a limit, or shared work: something that is stalled
-//	          when all of its strands are.
-//	strand    A goroutine that works for a holder.
+//	census    A group's count of the jobs and pieces that its owner has to wait for.
+//	place     Leave for a member to be in flight under its scope's Limit.
+//	holder    A member that needs a place, or shared work that such members wait for.
+//	strand    A goroutine that the engine has started for a holder.
+//	stalled   Said of a holder with no strand at work, and some waiting for members.
+//	follower  A strand that waits for another holder. The first is that holder's sponsor.
+//	doubt     A wait for a member, with a holder's context, by a goroutine that is no strand.
 //	observers The hooks and the tracer. They are told what happens, and decide nothing.
 //	gate      Where a test scheduler holds up a goroutine. There is none in production.
 //
@@ -42,8 +46,13 @@
 //
 // # Locks
 //
-// They are taken in this order: a crew's or a group's, a holder's, a scope's, the holder's
-// of the member around that scope, and so on outwards. Those of a lazyctx.Context and an
-// executor come last. No code of a user's runs under one, except for an executor's methods
-// and the Schedule hook.
+// They are taken in this order:
+//
+//  1. that of a Flight, a contest, a stream's buffer, a crew or a group;
+//  2. a holder's, and then those of the holders that follow it, which form no cycle;
+//  3. a scope's;
+//  4. those of a lazyctx.Context and an executor.
+//
+// No body or callback of a user's runs under one. An executor's methods do, as may the Queue
+// and Schedule hooks.
 package sched

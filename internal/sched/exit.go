@@ -2,6 +2,7 @@ package sched
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/cotask/cotask/executor"
@@ -125,21 +126,21 @@ func (e *Exit) LetGo() {
 
 // runLate is run for an Undo whose task may have ended. The caller may be on another
 // executor by now, and fn needs a frame of its own in case it calls Defer.
-func (c cleanup) runLate() (err error) {
-	shield := NewShield(c.ctx, c.grace)
-	defer shield.Lower()
-	site, f := shield.region.Site(), &Frame{Kind: Anonymous}
-	f.Link(&site)
+func (c cleanup) runLate() error {
+	f := &Frame{Kind: Anonymous}
 	exit := Exit{Frame: f, Context: f, Outcome: Failed(nil)}
 	defer exit.Done()
-	if err := site.Hop(c.undo, f, func() {
+	if err := Locate(context.WithoutCancel(c.ctx)).Hop(c.undo, f, func() { // the grace is not for queueing
+		shield := NewShield(c.ctx, c.grace)
+		defer shield.Lower()
+		f.Link(new(shield.region.Site()))
 		defer f.Settle()
 		defer exit.CleanUp(true)
 		exit.Guard(func() error { return cancelerr.Explain(f, c.fn(f)) })
 	}); err != nil {
-		return NotStarted(err)
+		return fmt.Errorf("an Undo could not run: %w", err)
 	}
-	_, err = exit.Outcome.Raise()
+	_, err := exit.Outcome.Raise()
 	return err
 }
 

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -13,12 +14,13 @@ import (
 // Failures reduces the outcomes of many tasks to the one that their owner
 // reports. The zero value is ready, and is safe for concurrent use.
 type Failures struct {
-	mu      sync.Mutex
-	errs    []errlist.Member // earliest first
-	echo    error            // the first that says more than the cancellation does
-	panics  []error          // other than worst
-	worst   Outcome          // the first panic, or else a Goexit; empty if neither
-	overdue report.Overdue
+	mu          sync.Mutex
+	errs        []errlist.Member // earliest first
+	echo        error            // the first that says more than the cancellation does
+	consequence error            // the first that is only a cancelerr.Consequence
+	panics      []error          // other than worst
+	worst       Outcome          // the first panic, or else a Goexit; empty if neither
+	overdue     report.Overdue
 }
 
 // Real returns o without the errors that echo the cancellation of any of the
@@ -84,6 +86,8 @@ func (f *Failures) add(ctx context.Context, o Outcome, from errlist.Member) bool
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
+	case !o.Unwound() && cancelerr.IsConsequence(err):
+		f.consequence = cmp.Or(f.consequence, err)
 	case !o.Unwound():
 		from.Err = err
 		f.errs = append(f.errs, from)
@@ -138,7 +142,10 @@ func (f *Failures) take() (worst Outcome, panics []error, err error) {
 	defer f.mu.Unlock()
 	f.overdue.Stop()
 	worst, panics, err = f.worst, f.panics, errlist.Of(f.errs...)
-	f.worst, f.panics, f.errs = Outcome{}, nil, nil
+	if err == nil && !worst.Unwound() {
+		err = f.consequence
+	}
+	f.worst, f.panics, f.errs, f.consequence = Outcome{}, nil, nil, nil
 	return worst, panics, err
 }
 

@@ -38,8 +38,10 @@ type Plan struct {
 // On the default executor, runners take the pieces in order, and a crew finds as many as
 // they turn out to need. Otherwise each piece is a job, which asks its executor for a turn.
 type fanout struct {
-	next     atomic.Int64 // the first piece that nobody has taken; every runner writes it
-	staffing              // which runners do not read, keeps next out of the cache line of the rest
+	// next is the first piece that nobody has taken. Every runner writes it, so it comes before
+	// staffing, which they do not read, and not in a cache line with the fields that they do.
+	next atomic.Int64
+	staffing
 
 	work           Work
 	pieces, window int

@@ -37,7 +37,7 @@ const (
 	Anonymous Kind = 1 << iota // it holds clean-ups, but is no task: it has no span, hooks or place in a stack
 	Fatal                      // a panic ends the process, before any waiter sees it
 	Shared                     // whoever reads its value has taken it
-	Piecemeal                  // it hands over values as it goes, so its failure releases no Keep
+	Piecemeal                  // it is a stream's, whose values may be delivered before it fails, so that releases no Keep
 )
 
 // Is reports whether f is of that kind.
@@ -64,6 +64,7 @@ const (
 	discarded                    // a value has not, and never will
 	withdrawn                    // the body never began
 	retried                      // it has a Retry
+	stranded                     // the body has succeeded, and its executor has panicked since
 	undone                       // an Undo has run for a body that succeeded
 )
 
@@ -255,6 +256,9 @@ func (f *Frame) tellDisposed() {
 		fn()
 	}
 }
+
+// TakeStranded reports, once, whether a panic has kept a modifier from returning a success.
+func (f *Frame) TakeStranded() bool { return f.state.And(^stranded)&stranded != 0 }
 
 // Undone reports whether an Undo has run for a value that the body returned.
 func (f *Frame) Undone() bool { return f.state.Load()&undone != 0 }

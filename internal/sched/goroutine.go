@@ -3,6 +3,7 @@ package sched
 import (
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/gls"
+	"github.com/cotask/cotask/trycontainer"
 )
 
 // A goroutine is what the engine knows of one. Only that goroutine touches it. Most have none.
@@ -11,9 +12,10 @@ import (
 // captured outer context would give up the wrong turn, and a goroutine that it starts
 // would give up one that is still in use.
 type goroutine struct {
-	turn   *turnOn // nil on the default executor, and while it is parked
-	holder *Holder // nil unless it is a strand
-	owner  Owner   // of the job that it runs, if any
+	turn    *turnOn                  // nil on the default executor, and while it is parked
+	refusal *trycontainer.PanicError // why it has no turn, if its executor has panicked
+	holder  *Holder                  // nil unless it is a strand
+	owner   Owner                    // of the job that it runs, if any
 }
 
 var goroutines gls.Table[goroutine]
@@ -37,3 +39,6 @@ func (g goroutine) executor() executor.Executor {
 	}
 	return g.turn.executor
 }
+
+// Strand returns the holder that this goroutine works for, or nil.
+func Strand() *Holder { return current().holder }

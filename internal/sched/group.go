@@ -24,7 +24,7 @@ type Group struct {
 
 	census  atomic.Int64
 	mu      sync.Mutex
-	joiners WaitList[bool] // true for one that has left holder
+	joiners WaitList[bool] // true for a strand of holder, which does not count as busy while it waits
 
 	fanout
 }
@@ -44,7 +44,9 @@ func (g *Group) Open(outer Site, outlives bool) {
 	g.Outer = outer
 	g.Region.Open(&g.Outer)
 	g.Inner, g.group = g.Region.Site(), g
-	if !outlives {
+	if outlives {
+		g.view.holder = g.view.holder.background()
+	} else {
 		g.holder = current().holder
 	}
 }
@@ -68,7 +70,7 @@ func (g *Group) Add() bool {
 	}
 }
 
-// Unsettled returns how many jobs are, and the owner if it holds g.
+// Unsettled returns the number of unsettled jobs, plus one between Hold and Unhold.
 func (g *Group) Unsettled() int { return int(g.census.Load() &^ awaited / unsettled) }
 
 // countOut queues the joiners on their executors once nothing is unsettled, and wakes them

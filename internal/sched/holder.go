@@ -9,31 +9,38 @@ import (
 )
 
 // A Holder is a scope's member under a limit, or work that others wait for: a Flight's run,
-// or a body that may be abandoned. It counts its strands, in order to tell when all of it is
-// waiting for members of a scope. Only then may a member lend its place.
+// or a body that may be abandoned. It counts its strands, in order to tell when it is stalled:
+// none is at work, and some wait for members of a scope. Only then may a member lend its place.
+//
+// Holders wait for each other by way of Followers. A stall is passed on to those at once. The
+// end of one is passed on only by AwaitPlaces, once the holder has its own place back, since
+// until then it is still waiting for a member.
 //
 // Every method may be called on nil, which is the holder of most goroutines.
 type Holder struct {
 	// These are set before it is shared.
 	Place Place // nil unless it is a member
 	Run   any   // the innermost run of shared work that it is part of, or nil
-	guess bool  // nothing says that all of above waits for it
 
-	above       atomic.Pointer[Holder] // whoever waits for it, or nil
-	everStalled atomic.Bool
+	owing atomic.Bool // it has stalled, and AwaitPlaces has yet to finish since
 
 	mu      sync.Mutex
-	busy    int  // strands that are neither of the next kind nor waiting for other strands
-	stalls  int  // strands that wait for a member, or for a holder that is stalled
-	stalled bool // all are waiting, and some for a member
-	limits  []Limit
-	doubted []Place             // above a guess that is stalled
-	sponsor *Follower           // the first follower, whose place it runs in
-	others  list.List[Follower] // these count as stalled from the first time that it is
-	told    int                 // how many of limits the others have heard of
+	busy    int   // strands at work, and followers of holders that are
+	waits   tally // what the rest wait for, other than each other
+	doubts  tally // what goroutines wait for that have its context, but are not its strands
+	stalls  int   // how often owing has been set
+	lent    bool
+	doubted bool
+
+	// The work is done in the place of the first follower. If it took those of all, a run that
+	// more members wait for than there are places could never go on. So once it has stalled,
+	// the others stay so.
+	sponsor *Follower
+	others  list.List[Follower]
+	told    []Limit // to the others
 }
 
-// A Limit identifies the places of one scope.
+// A Limit identifies the places of one scope. It is nil for any scope that has no limit.
 type Limit = *sync.Mutex
 
 // A Place is a member's standing under a limit.
@@ -44,9 +51,9 @@ type Place interface {
 	Lend()
 	Reclaim()
 
-	// Doubt counts the goroutines that wait for a member with this member's context, and are
-	// not its strands. The member may be blocked on them, or may be at work.
-	Doubt(delta int)
+	// Doubt says whether a goroutine that is not one of the member's strands waits for a member,
+	// with this one's context. The member may be blocked on that goroutine, or may be at work.
+	Doubt(bool)
 
 	// Await parks until a place that is being reclaimed is held again.
 	Await(s Site)
@@ -59,16 +66,22 @@ func (s Site) Holder() *Holder {
 		return h
 	}
 	h := &Holder{busy: 1}
-	h.suspect(s.env.holder)
+	h.doubtIn(s.env.holder)
 	return h
 }
 
-// suspect says that above, which may be nil, perhaps waits for h.
-func (h *Holder) suspect(above *Holder) {
-	if above != nil {
-		h.guess, h.Run = true, above.Run
-		h.above.Store(above)
+// doubtIn makes the stalls of a new h the doubts of outer, whose context it has.
+func (h *Holder) doubtIn(outer *Holder) {
+	h.Run, h.sponsor = outer.Run, &Follower{from: outer, to: h, unsure: true}
+}
+
+// background returns the holder for the context of work that h, which may be nil, starts and
+// need not wait for. That work is no part of a run, and so may call for the run's result.
+func (h *Holder) background() *Holder {
+	if h == nil || h.Run != nil {
+		return nil
 	}
+	return h
 }
 
 // Inside returns s as the site of the work of h.
@@ -78,181 +91,220 @@ func (s Site) Inside(h *Holder) Site {
 	return v.site()
 }
 
-// PlaceUnder returns the place under limit of the member that h is part of, or nil.
-func (h *Holder) PlaceUnder(limit Limit) Place {
-	for ; h != nil && h.Place != nil; h = h.above.Load() {
-		if h.Place.Limit() == limit {
-			return h.Place
-		}
-		if h.guess {
-			break
-		}
-	}
-	return nil
-}
-
 // Enter adds a strand, or takes back a Leave. That strand must call AwaitPlaces before it works.
-func (h *Holder) Enter() { h.change(1, 0) }
+func (h *Holder) Enter() { h.addStrands(1) }
 
 // Leave is for a strand that has ended, or waits for other strands.
-func (h *Holder) Leave() { h.change(-1, 0) }
+func (h *Holder) Leave() { h.addStrands(-1) }
 
-// Stall is for a strand that is going to wait for a member of g, under limit if that is not nil.
-func (h *Holder) Stall(g *Group, limit Limit) {
-	if limit == nil || g.IsPartOf(h) { // no place of h's is in its way
-		h.change(-1, 1)
-	} else {
-		h.change(-1, 1, limit)
+func (h *Holder) addStrands(n int) {
+	if h != nil {
+		h.change(func() { h.busy += n })
 	}
 }
 
-// Unstall takes back a Stall, and awaits the places that were lent meanwhile.
-func (h *Holder) Unstall(s Site) {
-	h.change(1, -1)
+// A Stall is one strand's wait for a member.
+type Stall struct {
+	holder *Holder
+	limits []Limit // none if the member is another strand of the same holder
+}
+
+// Stall is for a strand that is going to wait for a member of g, which has that limit.
+func (h *Holder) Stall(g *Group, limit Limit) Stall {
+	w := Stall{holder: h}
+	if !g.IsPartOf(h) {
+		w.limits = []Limit{limit}
+	}
+	h.change(func() { h.busy--; h.waits.add(w.limits, 1) })
+	return w
+}
+
+// End ends the wait, and awaits the places that were lent meanwhile.
+func (w Stall) End(s Site) {
+	h := w.holder
+	h.change(func() { h.busy++; h.waits.add(w.limits, -1) })
 	h.AwaitPlaces(s)
 }
 
-func (h *Holder) change(busy, stalls int, limits ...Limit) {
-	if h != nil {
-		h.update(busy, stalls, limits)
-	}
-}
-
-func (h *Holder) update(busy, stalls int, limits []Limit) {
+// change calls fn, and then tells the place and the followers what has become of h.
+func (h *Holder) change(fn func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, limit := range limits {
-		if !slices.Contains(h.limits, limit) {
-			h.limits = append(h.limits, limit)
-		}
-	}
-	was := h.stalled
-	h.busy, h.stalls = h.busy+busy, h.stalls+stalls
-	if h.stalled = h.busy == 0 && h.stalls > 0; h.stalled {
-		h.stall()
-	} else if was {
-		h.resume()
-	}
-	if h.stalls == 0 && h.Place != nil {
-		h.limits = h.limits[:0]
-	}
-}
-
-// stall may be repeated, with more limits.
-func (h *Holder) stall() {
-	h.everStalled.Store(true)
-	limits := h.limits
+	fn()
+	var own Limit
 	if h.Place != nil {
-		if own := slices.Index(limits, h.Place.Limit()); own >= 0 {
-			h.Place.Lend()
-			limits = slices.Concat(limits[:own], limits[own+1:])
-		}
+		own = h.Place.Limit()
+		h.tellPlace(own)
 	}
-	h.sponsor.stall(limits)
-	if h.Place == nil && h.told < len(limits) {
-		h.told = len(limits)
+	var waits []Limit
+	stalled, doubts := h.stalled(), h.doubts.except(own)
+	if stalled {
+		waits = h.waits.except(own)
+		h.owe()
+	}
+	switch f := h.sponsor; {
+	case f == nil:
+	case f.unsure:
+		f.set(false, nil, slices.Concat(waits, doubts))
+	case stalled:
+		f.set(true, waits, doubts)
+	default:
+		f.set(f.idle, f.waits, doubts)
+	}
+	if news := slices.Concat(waits, doubts); len(news) > 0 && h.Place == nil && !slices.Equal(news, h.told) {
+		h.told = news
 		for f := range h.others.All {
-			f.stall(limits)
-		}
-	}
-	if h.guess && len(limits) > 0 {
-		h.doubtAbove(limits)
-	}
-}
-
-func (h *Holder) doubtAbove(limits []Limit) {
-	for above := h.above.Load(); above != nil; above = above.above.Load() {
-		if p := above.Place; p != nil && slices.Contains(limits, p.Limit()) && !slices.Contains(h.doubted, p) {
-			h.doubted = append(h.doubted, p)
-			p.Doubt(1)
+			f.set(true, news, nil)
 		}
 	}
 }
 
-func (h *Holder) resume() {
-	if h.Place != nil {
+func (h *Holder) stalled() bool { return h.busy == 0 && len(h.waits) > 0 }
+
+func (h *Holder) owe() {
+	h.stalls++
+	h.owing.Store(true)
+}
+
+func (h *Holder) tellPlace(own Limit) {
+	if h.stalled() && h.waits.has(own) {
+		h.lent = true
+		h.Place.Lend()
+	} else if h.lent && h.busy > 0 {
+		h.lent = false
 		h.Place.Reclaim()
 	}
-	h.sponsor.unstall()
-	for _, p := range h.doubted {
-		p.Doubt(-1)
+	if h.doubted != h.doubts.has(own) {
+		h.doubted = !h.doubted
+		h.Place.Doubt(h.doubted)
 	}
-	h.doubted = nil
 }
 
-// AwaitPlaces parks until h has every place that it works in, the outermost first.
+// AwaitPlaces parks until h has every place that it works in, the innermost first.
 func (h *Holder) AwaitPlaces(s Site) {
-	if h == nil || !h.everStalled.Load() {
-		return
+	if h != nil && h.owing.Load() {
+		h.repay(s)
 	}
+}
+
+func (h *Holder) repay(s Site) {
 	h.mu.Lock()
-	sponsor := h.sponsor
+	stalls := h.stalls
 	h.mu.Unlock()
-	if sponsor != nil {
-		sponsor.from.AwaitPlaces(s)
+	var above *Holder
+	func() {
+		defer func() { above = h.resumeSponsor() }() // even if an executor panics
+		if h.Place != nil {
+			h.Place.Await(s)
+		}
+	}()
+	above.AwaitPlaces(s)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.stalls == stalls && !h.stalled() {
+		h.owing.Store(false)
 	}
-	if h.Place != nil {
-		h.Place.Await(s)
+}
+
+// resumeSponsor returns the holder in whose place h is at work again, or nil.
+func (h *Holder) resumeSponsor() *Holder {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	f := h.sponsor
+	if f == nil || f.unsure || h.stalled() {
+		return nil
 	}
+	f.set(false, nil, f.doubts)
+	return f.from
 }
 
 // A Follower is a strand of one holder that waits for another, and is stalled when that is.
-//
-// Only the first follower also goes back to work with it. If all did, a run that more
-// members wait for than there are places could never go on.
 type Follower struct {
 	from, to *Holder
-	node     list.Node[Follower] // guarded by to.mu, as is stalled
-	stalled  bool
+	unsure   bool // it is no strand of from: see Place.Doubt
+
+	// to.mu guards these. All but the first are what from has been told.
+	node          list.Node[Follower]
+	idle          bool
+	waits, doubts []Limit
 }
 
-// Follow has a strand of h wait for to, using f.
+// Follow has a strand of h wait for to, using f. No holder may come to follow itself.
 func (h *Holder) Follow(f *Follower, to *Holder) {
-	if h == nil {
-		return
-	}
 	f.from, f.to = h, to
-	to.mu.Lock()
-	defer to.mu.Unlock()
-	if to.sponsor == nil && to.told == 0 {
-		to.sponsor = f
-		to.above.Store(h)
+	to.change(func() {
+		if to.sponsor == nil {
+			to.sponsor = f
+		} else if to.others.Push(&f.node, f); to.told != nil {
+			f.set(true, to.told, nil)
+		}
+	})
+}
+
+// End ends the wait. The strand must call AwaitPlaces before it works.
+func (f *Follower) End() {
+	to := f.to
+	to.change(func() {
+		f.set(false, nil, nil)
+		if to.others.Remove(&f.node) {
+			return
+		}
+		if to.sponsor = to.others.Pop(); to.sponsor != nil && to.sponsor.idle && !to.stalled() {
+			to.sponsor.set(false, nil, nil)
+			to.owe()
+		}
+	})
+}
+
+func (f *Follower) set(idle bool, waits, doubts []Limit) {
+	if idle == f.idle && slices.Equal(waits, f.waits) && slices.Equal(doubts, f.doubts) {
 		return
 	}
-	if to.others.Push(&f.node, f); to.told > 0 {
-		f.stall(to.limits[:to.told])
+	h := f.from
+	h.change(func() {
+		if idle && !f.idle {
+			h.busy--
+		} else if f.idle && !idle {
+			h.busy++
+		}
+		h.waits.add(waits, 1)
+		h.waits.add(f.waits, -1)
+		h.doubts.add(doubts, 1)
+		h.doubts.add(f.doubts, -1)
+	})
+	f.idle, f.waits, f.doubts = idle, waits, doubts
+}
+
+// A tally counts waits by their limits. It has one or two, as a rule.
+type tally []tallied
+
+type tallied struct {
+	limit Limit
+	n     int
+}
+
+func (t tally) index(limit Limit) int {
+	return slices.IndexFunc(t, func(e tallied) bool { return e.limit == limit })
+}
+
+func (t tally) has(limit Limit) bool { return t.index(limit) >= 0 }
+
+func (t *tally) add(limits []Limit, n int) {
+	for _, limit := range limits {
+		if i := t.index(limit); i < 0 {
+			*t = append(*t, tallied{limit, n})
+		} else if (*t)[i].n += n; (*t)[i].n == 0 {
+			*t = slices.Delete(*t, i, i+1)
+		}
 	}
 }
 
-// End ends the wait, if Follow began one, and awaits the places that were lent meanwhile.
-func (f *Follower) End(s Site) {
-	if f.from == nil {
-		return
+// except returns the limits in t, but for own unless that is nil.
+func (t tally) except(own Limit) (limits []Limit) {
+	for _, e := range t {
+		if own == nil || e.limit != own {
+			limits = append(limits, e.limit)
+		}
 	}
-	f.to.mu.Lock()
-	if f.to.others.Remove(&f.node); f.to.sponsor == f {
-		f.to.sponsor = nil
-		f.to.above.Store(nil)
-	}
-	f.unstall()
-	f.to.mu.Unlock()
-	f.from.AwaitPlaces(s)
-}
-
-func (f *Follower) stall(limits []Limit) {
-	switch {
-	case f == nil:
-	case f.stalled:
-		f.from.update(0, 0, limits)
-	default:
-		f.stalled = true
-		f.from.update(-1, 1, limits)
-	}
-}
-
-func (f *Follower) unstall() {
-	if f != nil && f.stalled {
-		f.stalled = false
-		f.from.update(1, -1, nil)
-	}
+	return limits
 }

@@ -66,8 +66,8 @@ func (j *Job) Prepare(inherited executor.Executor, mayQueue bool) {
 // Frame returns the frame of j's task.
 func (j *Job) Frame() *Frame { return j.Task.Core().Frame() }
 
-// Hold makes j the first strand of h. Call it before Start. If j is in a group, h is
-// part of whatever waits for that, by way of f.
+// Hold makes j the first strand of h. Call it before Start. If the work in j's group is
+// part of a holder, that follows h, using f.
 func (j *Job) Hold(h *Holder, f *Follower) {
 	h.busy, j.state.holder = 1, h
 	switch g := j.Group; {
@@ -75,8 +75,8 @@ func (j *Job) Hold(h *Holder, f *Follower) {
 	case g.holder != nil:
 		h.Run = g.holder.Run
 		g.holder.Follow(f, h)
-	default:
-		h.suspect(g.view.holder)
+	case g.view.holder != nil:
+		h.doubtIn(g.view.holder)
 	}
 }
 
@@ -123,7 +123,7 @@ func (j *Job) begin() {
 }
 
 // Ended withdraws a job that is cancelled while it is queued.
-func (q *queuedJob) Ended(*lazyctx.Ending) {
+func (q *queuedJob) Ended(*lazyctx.Ending, bool) {
 	j := q.job.load()
 	if j == nil {
 		return

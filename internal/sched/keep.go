@@ -15,10 +15,11 @@ import (
 // that is closed is cancelled once it has no leaf below it.
 //
 // A node with no leaf stays in the tree while its owner runs, or else a Keep at each of n
-// levels would climb to the root n times. Closing a region ends that for all below it.
+// levels would climb to the root n times. Once a region is closed, the nodes in it stay only
+// while they have a leaf, so that it can tell when the last has gone.
 type keep struct {
-	tree   *sync.Mutex // guards the fields below up, in every node of the tree
-	region *Region     // at most one of these two is set, and neither in a leaf
+	tree   *keepTree // guards the fields below up, in every node of the tree
+	region *Region   // at most one of these two is set, and neither in a leaf
 	frame  *Frame
 	up     *keep
 
@@ -26,7 +27,13 @@ type keep struct {
 	inside   list.List[keep]
 	closed   bool   // it is a region's, and the owner has returned
 	strict   bool   // it or a node above is closed, so it is in the tree only with a leaf
+	number   int    // a leaf's, counted from 1 in its tree
 	released func() // a leaf's, for the observers, until it has been called; may be nil
+}
+
+type keepTree struct {
+	sync.Mutex
+	leaves int // made so far
 }
 
 // unkept stands for the keep of a region that was closed with none.
@@ -41,12 +48,14 @@ func Keep(ctx context.Context) (release func()) {
 	}
 	leaf.tree.Lock()
 	defer leaf.tree.Unlock()
+	leaf.tree.leaves++
+	leaf.number = leaf.tree.leaves
 	leaf.link()
 	return leaf.releaseAll
 }
 
 // newKeep returns a node for something under the given signal, frame and region.
-// A nil signal is a shield's, which does not cut the tree.
+// With a nil signal, nothing between them cuts the tree.
 func newKeep(signal context.Context, frame *Frame, region *Region) *keep {
 	k := new(keep)
 	reaches := func(above context.Context) bool {
@@ -60,10 +69,13 @@ func newKeep(signal context.Context, frame *Frame, region *Region) *keep {
 	case frame != nil && reaches(frame):
 		k.up = frame.keep()
 	}
+	for k.up != nil && k.up.frame != nil && k.up.frame.Settled() {
+		k.up = k.up.up // or a job that starts its successor would climb through all its past
+	}
 	if k.up != nil {
 		k.tree = k.up.tree
 	} else {
-		k.tree = new(sync.Mutex)
+		k.tree = new(keepTree)
 	}
 	return k
 }
@@ -73,8 +85,8 @@ func (f *Frame) keep() *keep {
 	if r.kept.Load() == nil {
 		k := newKeep(signalOf(f), f.Parent(), Locate(f).Region())
 		k.frame = f
-		r.kept.CompareAndSwap(nil, k)
 		f.state.Or(eventful)
+		r.kept.CompareAndSwap(nil, k)
 	}
 	return r.kept.Load()
 }
@@ -83,8 +95,8 @@ func (f *Frame) keep() *keep {
 func (r *Region) keep() *keep {
 	if r.kept.Load() == nil {
 		above := r.Above()
-		if r.shielded {
-			above = nil
+		if r.keptUnder != nil {
+			above = *r.keptUnder
 		}
 		k := newKeep(above, r.view.frame, r.outer)
 		k.region = r
@@ -165,13 +177,16 @@ func (k *keep) makeStrict() {
 }
 
 // releaseAll releases every Keep at or below k, which may be nil.
-func (k *keep) releaseAll() { k.change(k.release) }
+func (k *keep) releaseAll() { k.change(func(after *aftermath) { k.release(after, 0) }) }
 
-func (k *keep) release(after *aftermath) {
+func (k *keep) release(after *aftermath, mark int) {
 	if !k.isLeaf() {
 		for _, in := range slices.Collect(k.inside.All) {
-			in.release(after)
+			in.release(after, mark)
 		}
+		return
+	}
+	if k.number <= mark {
 		return
 	}
 	if k.released != nil {
@@ -185,4 +200,18 @@ func (f *Frame) ReleaseKeeps() {
 	if r := f.rare.Load(); r != nil && !f.Is(Piecemeal) {
 		r.kept.Load().releaseAll()
 	}
+}
+
+// KeepMark returns a number that tells the Keeps made in r so far from later ones.
+// It is zero if there has been none.
+func (r *Region) KeepMark() (mark int) {
+	k := r.kept.Load()
+	k.change(func(*aftermath) { mark = k.tree.leaves })
+	return mark
+}
+
+// ReleaseSince is Release for the Keeps that were made after KeepMark returned mark.
+func (r *Region) ReleaseSince(mark int) {
+	k := r.kept.Load()
+	k.change(func(after *aftermath) { k.release(after, mark) })
 }

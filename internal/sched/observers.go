@@ -41,8 +41,8 @@ type Observers struct {
 	Awaits    bool  // some hook has Await
 	Schedules bool  // some hook has Schedule
 
-	tracer     *spans.Tracer
-	setsTracer bool // to tracer, which is nil for none
+	tracer     *spans.Tracer // nil for none
+	setsTracer bool          // else the global one is used
 }
 
 // Observe returns a context with the observers of ctx, as change leaves them.

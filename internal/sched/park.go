@@ -99,24 +99,34 @@ func (p *Parked) Unpark() {
 // Wait parks until Wake is called. If s is cancelled first, Wait calls abort, which returns
 // true if it has withdrawn the wait, and false if Wake has been or will be called. In the
 // first case Wait returns the cancellation. With a nil abort, it ignores the cancellation.
-func (w *Waiter) Wait(s Site, op Op, blocker Blocker, abort func() bool) (err error) {
+func (w *Waiter) Wait(s Site, op Op, blocker Blocker, abort func() bool) error {
 	if w.state.Load() == woken {
 		return nil
 	}
 	p := Parked{site: s, waiter: w}
 	p.park(op, blocker)
 	defer p.Unpark()
-	if abort != nil {
-		if w.wakeup.WaitUnless(signalOf(s.ctx)) {
-			return nil
-		}
-		if p.gate.Pass(); abort() {
-			err = s.Err()
-			w.Wake() // and not a return, in case a stray Wake is half done
+	if abort == nil {
+		w.wakeup.Wait()
+	} else if !w.wakeup.WaitUnless(signalOf(s.ctx)) {
+		if p.gate.Pass(); w.withdraw(abort) {
+			return s.Err()
 		}
 	}
-	w.wakeup.Wait()
-	return err
+	return nil
+}
+
+// withdraw calls abort, which may be a user's and panic. However that ends, w is then woken
+// once, since that is what asks for its turn.
+func (w *Waiter) withdraw(abort func() bool) (withdrawn bool) {
+	withdrawn = true
+	defer func() {
+		if withdrawn {
+			w.Wake()
+		}
+		w.wakeup.Wait()
+	}()
+	return abort()
 }
 
 // Queue asks for the waiter's turn ahead of Wake, which must follow it.

@@ -19,7 +19,9 @@ type Region struct {
 	group  *Group               // that it is the region of, or of one task in; may be nil
 	kept   atomic.Pointer[keep] // nil until there is a Keep, or unkept
 
-	shielded bool // signal does not descend from the context above
+	// keptUnder is nil unless signal does not descend from the context above. It then points to
+	// the signal of that context, or to nil.
+	keptUnder *context.Context
 }
 
 // Because returns a cancellation with a cause in the library's own words.
@@ -55,13 +57,15 @@ func (r *Region) OpenFor(g *Group, s *Site) {
 // OpenBeside is OpenFor with the cancellation of g's owner, and not that of g.
 func (r *Region) OpenBeside(g *Group) {
 	r.OpenApart(&g.Inner, &g.Outer)
-	r.group, r.shielded = g, false
+	r.group, r.keptUnder = g, nil
 }
+
+var noSignal context.Context
 
 // OpenApart derives r from s, but with the cancellation of outer, which is above s.
 func (r *Region) OpenApart(s, outer *Site) {
 	r.enter(s)
-	r.outer, r.shielded = outer.Region(), true
+	r.outer, r.keptUnder = outer.Region(), &noSignal
 	r.signal.Init(signalOf(outer.ctx))
 }
 
@@ -87,9 +91,6 @@ func (r *Region) Cancel(why *lazyctx.Ending) bool { return r.signal.Cancel(why) 
 
 // Cancelled reports whether r is.
 func (r *Region) Cancelled() bool { return r.signal.Err() != nil }
-
-// Watch has watcher told when r is cancelled: see lazyctx.Context.Watch.
-func (r *Region) Watch(w *lazyctx.Watch, watcher lazyctx.Watcher) { r.signal.Watch(w, watcher) }
 
 // Close cancels r now or, if it is kept, once it no longer is.
 func (r *Region) Close() {

@@ -14,6 +14,7 @@ import (
 // A Shield is the region of safepoint.Shield.
 type Shield struct {
 	region    Region
+	above     context.Context // the signal that it holds off
 	grace     time.Duration
 	stopWatch func() bool
 
@@ -25,9 +26,9 @@ type Shield struct {
 // NewShield returns a shield that is cancelled grace after ctx is.
 func NewShield(ctx context.Context, grace time.Duration) *Shield {
 	site, s := Locate(ctx), &Shield{outer: ctx, grace: grace}
-	s.region.enter(&site)
+	s.above = s.region.enter(&site)
 	s.region.signal.Init(context.Background())
-	s.region.shielded = true
+	s.region.keptUnder = &s.above
 	if site.Cancelled() {
 		s.startClock()
 	} else if ctx.Done() != nil {

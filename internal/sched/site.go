@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/lazyctx"
 )
 
 // A Site is where a wait happens: a context, and what was found in it.
@@ -34,12 +35,13 @@ func OfBody(ctx context.Context) (_ Site, ok bool) {
 	return Site{ctx, f, f.env()}, true
 }
 
-// Signal returns what answers Err and Done for a site from OfBody.
-func (s Site) Signal() context.Context {
+// Bare returns the context above the tasks at a site from OfBody, or nil if cotask has added
+// more than tasks to it.
+func (s Site) Bare() context.Context {
 	if s.env == nil {
 		return s.frame.base
 	}
-	return s.env.signal
+	return nil
 }
 
 func search(ctx context.Context) Site {
@@ -75,16 +77,14 @@ func (s Site) Region() *Region {
 // Cancelled reports whether the context at s is. It asks the context that was passed, and
 // not a task found further up: the caller may have added a deadline, or taken one away.
 func (s Site) Cancelled() bool {
-	switch ctx := s.ctx.(type) {
-	case *Frame:
-		return s.Signal().Err() != nil
-	case *view:
-		return ctx.signal.Err() != nil
+	signal := signalOf(s.ctx)
+	if own, ok := signal.(*lazyctx.Context); ok {
+		return own.Err() != nil
 	}
 	if r := s.Region(); r != nil {
-		_ = r.signal.Err() // polls, so that a cancellation from above is through to s.ctx
+		_ = r.signal.Err() // polls, so that a cancellation from above is through to signal
 	}
-	return s.ctx.Err() != nil
+	return signal.Err() != nil
 }
 
 // Err returns cancel.Err of the context at s.

@@ -162,7 +162,14 @@ func (t *Task) Bind(e executor.Executor) {
 
 func (b *binding) Run(ctx context.Context, inner Inner) (o Outcome) {
 	site, f := Locate(ctx), inner.Task.Core().Frame()
-	if err := site.Hop(b.executor, f, func() { o = inner.Run(ctx) }); err != nil {
+	returned := false
+	defer func() {
+		if !returned && o.Err() == nil { // the way back is refused
+			f.state.Or(stranded)
+		}
+	}()
+	err := site.Hop(b.executor, f, func() { o = inner.Run(ctx) })
+	if returned = true; err != nil {
 		f.state.Or(withdrawn)
 		return Failed(NotStarted(err))
 	}

@@ -67,10 +67,18 @@ func (t *turnOn) end() {
 // g's. If the executor has refused, the task cannot go on, and regain raises that panic.
 func (g *goroutine) regain(t *turnOn, ctx context.Context, gate Gate) { //nolint:revive // ctx is only watched
 	if t.Wait(signalOf(ctx), false, gate.Pass); !t.Granted() {
-		g.turn = nil
-		panic(t.refusal.Load())
+		g.turn, g.refusal = nil, t.refusal.Load()
+		panic(g.refusal)
 	}
 	g.turn = t
+}
+
+// RaiseRefusal is for a task whose child has panicked. If that was for want of the turn which
+// they share, it cannot go on either.
+func RaiseRefusal() {
+	if refusal := current().refusal; refusal != nil {
+		panic(refusal)
+	}
 }
 
 // Yield goes to the back of the current executor's queue.
@@ -167,6 +175,7 @@ func (s Site) awaitFirstTurn(g *goroutine, to *turnOn) error {
 }
 
 func (s Site) hopBack(g *goroutine, from *turnOn) {
+	g.refusal = nil
 	if from != nil {
 		from.request(s.Cancelled())
 	}

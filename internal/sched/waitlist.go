@@ -11,11 +11,12 @@ import (
 //
 // A waker does the waiter's work for it, such as taking a permit, and then wakes it.
 // So nobody can barge in between, and a wait that has been woken has succeeded.
-type WaitList[T any] struct{ entries list.List[entry[T]] }
+type WaitList[T any] struct{ entries list.List[Seat[T]] }
 
-type entry[T any] struct {
-	Waiter
-	node    list.Node[entry[T]]
+// A Seat is a place on a WaitList.
+type Seat[T any] struct {
+	waiter  Waiter
+	node    list.Node[Seat[T]]
 	value   T
 	site    Site // zero if the wait cannot be cancelled
 	dropped bool // by Front, and it has yet to notice
@@ -27,6 +28,9 @@ type Wait[T any] struct {
 	Op      Op
 	Value   T
 	Blocker Blocker // may be nil, as may the functions
+
+	// Seat, unless it is nil, saves making one. It can be used again once the wait is over.
+	Seat *Seat[T]
 
 	// Insist says that the wait goes on when the site is cancelled.
 	Insist bool
@@ -54,7 +58,7 @@ func (l *WaitList[T]) Front() *T {
 }
 
 // WakeFront wakes the waiter that Front has found.
-func (l *WaitList[T]) WakeFront() { l.entries.Pop().Wake() }
+func (l *WaitList[T]) WakeFront() { l.entries.Pop().waiter.Wake() }
 
 // WakeOne wakes the oldest waiter that is not cancelled, and reports whether there was one.
 func (l *WaitList[T]) WakeOne() bool {
@@ -77,7 +81,7 @@ func (l *WaitList[T]) WakeAll() (woken int) {
 func (l *WaitList[T]) WakeIf(chosen func(T) bool) {
 	for range l.Len() {
 		if e := l.entries.Pop(); chosen(e.value) {
-			e.Wake()
+			e.waiter.Wake()
 		} else {
 			l.entries.Push(&e.node, e)
 		}
@@ -87,14 +91,20 @@ func (l *WaitList[T]) WakeIf(chosen func(T) bool) {
 // QueueAll is Waiter.Queue for every waiter. WakeAll must follow it.
 func (l *WaitList[T]) QueueAll() {
 	for e := range l.entries.All {
-		e.Queue()
+		e.waiter.Queue()
 	}
 }
 
 // Wait joins the list, unlocks mu and parks. It returns the value as the waker left it,
 // with mu unlocked. If the site is cancelled before the waiter is woken, it returns that.
 func (l *WaitList[T]) Wait(mu *sync.Mutex, w Wait[T]) (_ T, err error) {
-	e := &entry[T]{value: w.Value}
+	e := w.Seat
+	if e == nil {
+		e = new(Seat[T])
+	} else {
+		e.waiter.state.Store(awake)
+	}
+	e.value, e.site, e.dropped = w.Value, Site{}, false
 	var abort func() bool
 	withdrawn, returned := false, false
 	if !w.Insist {
@@ -115,9 +125,11 @@ func (l *WaitList[T]) Wait(mu *sync.Mutex, w Wait[T]) (_ T, err error) {
 			w.Undo(e.value)
 		}
 	}()
-	err = e.Wait(w.Site, w.Op, w.Blocker, abort)
+	err = e.waiter.Wait(w.Site, w.Op, w.Blocker, abort)
 	returned = true
-	return e.value, err
+	value := e.value
+	e.value = *new(T)
+	return value, err
 }
 
 // An Event happens once, and any number may wait for it. The zero value has not happened.

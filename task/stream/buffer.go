@@ -7,191 +7,202 @@ import (
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/fifo"
-	"github.com/cotask/cotask/internal/lazyctx"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
-// A buffer carries the items of one loop from its producers. A producer can claim a
-// place in the order before it has the value.
+// A buffer carries items from a stage's producers to its one consumer. A producer can claim
+// a place in the order before it has the value.
 type buffer[T any] struct {
-	window   int  // how many items may be pending before producers wait
-	lockstep bool // an item is pending until the loop asks for the next
+	sink[T]      // the stage's, for the producers to make items with
+	window  int  // how many items may be pending before producers wait
+	inStep  bool // an item is pending until the consumer has finished with it
 
 	mu        sync.Mutex
 	slots     fifo.Queue[slot[T]]
-	taken     int // the number of the first of slots
-	pending   int // items begun and not yet delivered
+	first     int // the number of the first of slots
+	pending   int // items that have been begun and not taken
 	finished  bool
-	consumer  cond
-	producers cond
-	idle      cond // a Map's workers
+	consumer  sched.WaitList[struct{}]
+	producers sched.WaitList[struct{}]
+	seats     []*sched.Seat[struct{}] // spare ones, for either list
 }
 
 type slot[T any] struct {
-	value  T
+	item[T]
 	filled bool
-	call   *sched.Region // the context that made the value; nil unless it has one to itself
 }
 
-// delivered ends the value's context, unless it is kept.
-func (s *slot[T]) delivered() {
-	if s.call != nil {
-		s.call.Close()
-	}
+func newBuffer[T any](out sink[T], window int) *buffer[T] {
+	window = plus(window, out.readAhead)
+	return &buffer[T]{sink: out, window: max(window, 1), inStep: window == 0}
 }
 
-// abandon ends the context of a call whose value will never be delivered.
-func abandon(call *sched.Region) {
-	if call != nil {
-		call.Cancel(lazyctx.Because(errStageFailed))
-		call.Release()
-	}
-}
-
-// watch returns the site of ctx, at which waits on b end when ctx does, until stop
-// is called.
-func (b *buffer[T]) watch(ctx context.Context) (site *sched.Site, stop func() bool) {
-	return new(sched.Locate(ctx)), sched.AfterFunc(ctx, func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.consumer.WakeAll()
-		b.producers.WakeAll()
-		b.idle.WakeAll()
-	})
-}
-
-// enter is the safe point before a wait at a site that is watched. It returns the site as
-// the hooks leave it, and a function, unless nil, to call after the wait.
-func (b *buffer[T]) enter(site *sched.Site, op promise.Op) (_ *sched.Site, leave func(), err error) {
-	ctx := site.Context()
-	if site.Observers() == nil {
-		return site, nil, cancel.Err(ctx)
-	}
-	hooked, err := promise.AwaitTransform(ctx, op)
-	if err != nil || hooked.Context().Done() == ctx.Done() {
-		return &hooked.Site, nil, err
-	}
-
-	// A hook can add a cancellation, but the stream must still be able to stop.
-	either, release := cancel.Merge(hooked.Context(), cancel.FromContext(ctx))
-	site, stop := b.watch(either)
-	return site, func() { stop(); release() }, cancel.Err(ctx)
+// buffered returns a stream whose items come from a task, which calls produce with a team of
+// its own, and may run ahead by window.
+func buffered[T any](name string, window int, produce func(*team, *buffer[T]) error) *Stream[T] {
+	return &Stream[T]{name: name, buffered: true, flow: func(t *team, out sink[T]) error {
+		b := newBuffer(out, window)
+		t.cleanUps = append(t.cleanUps, b.discardAll)
+		t.spawn(name, 0, func(ctx context.Context) error {
+			return lead(ctx, func(t *team) error {
+				if !t.guard(func() error { return produce(t, b) }) {
+					t.Cancel(stageEnded)
+				}
+				return nil
+			})
+		}, func(bool) { b.finish() })
+		return b.drain(t.Context(), out.send)
+	}}
 }
 
 // claim returns the number of the next place in the order. b.mu is held.
 func (b *buffer[T]) claim() int {
 	b.slots.Push(slot[T]{})
-	return b.taken + b.slots.Len() - 1
+	return b.first + b.slots.Len() - 1
 }
 
-// fill puts a value in a place that was claimed. b.mu is held.
-func (b *buffer[T]) fill(number int, value T, call *sched.Region) {
-	*b.slots.At(number - b.taken) = slot[T]{value, true, call}
-	if number == b.taken {
-		b.consumer.WakeFront()
+// fill puts an item in a place that was claimed. b.mu is held.
+func (b *buffer[T]) fill(number int, it item[T]) {
+	*b.slots.At(number - b.first) = slot[T]{it, true}
+	if number == b.first {
+		b.consumer.WakeOne()
 	}
 }
 
-// push adds a value. It never refuses one, so that it is delivered or discarded.
-func (b *buffer[T]) push(value T, call *sched.Region) {
+// push adds an item, whether or not there is room, unless b is finished.
+func (b *buffer[T]) push(it item[T]) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.pending++
-	b.fill(b.claim(), value, call)
+	if !b.finished {
+		b.pending++
+		b.fill(b.claim(), it)
+	}
+	return !b.finished
 }
 
-// awaitRoom waits until the window has room, and until also returns true unless it is
-// nil. Producers call it before they make an item, so none is left holding one.
-func (b *buffer[T]) awaitRoom(site *sched.Site, also func() bool) error {
-	site, leave, err := b.enter(site, OpOffer)
-	if leave != nil {
-		defer leave()
-	}
+// awaitRoom waits until the window has room or b is finished, and until also returns true,
+// unless it is nil. Producers call it before they make an item, so none is left holding one.
+func (b *buffer[T]) awaitRoom(ctx context.Context, also func() bool) error {
+	site, leave, err := enter(ctx, OpOffer)
+	defer leave()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	waited := false
-	for err == nil && (b.pending >= b.window || also != nil && !also()) {
-		waited, err = true, b.producers.Await(site, OpOffer, &b.mu)
+	for err == nil && !b.finished && (b.pending >= b.window || also != nil && !also()) {
+		err = b.await(&b.producers, site, OpOffer)
 	}
 	if b.pending < b.window {
-		b.producers.WakeFront() // there may be room for several
-	}
-	if err == nil && waited {
-		return cancel.Err(site.Context())
+		b.producers.WakeOne() // there may be room for several
 	}
 	return err
 }
 
-// next returns the next value. It is not filled at the end, which is also where a place
-// was claimed in vain.
-func (b *buffer[T]) next(site *sched.Site) (item slot[T], err error) {
-	site, leave, err := b.enter(site, OpNext)
-	if leave != nil {
-		defer leave()
+// enter is the safe point before a wait. A hook can give the wait another context, but the
+// stream must still be able to stop.
+func enter(ctx context.Context, op promise.Op) (_ sched.Site, leave func(), _ error) {
+	at, err := promise.AwaitTransform(ctx, op)
+	if err != nil || at.Context() == ctx {
+		return at.Site, func() {}, err
 	}
+	either, release := cancel.Merge(at.Context(), cancel.FromContext(ctx))
+	return at.Under(either), release, cancel.Err(either)
+}
+
+// await parks on one of b's lists. b.mu is held, except meanwhile.
+func (b *buffer[T]) await(list *sched.WaitList[struct{}], site sched.Site, op promise.Op) error {
+	w := sched.Wait[struct{}]{Site: site, Op: op}
+	if n := len(b.seats); n > 0 {
+		w.Seat, b.seats = b.seats[n-1], b.seats[:n-1]
+	} else {
+		w.Seat = new(sched.Seat[struct{}])
+	}
+	defer func() {
+		b.mu.Lock()
+		b.seats = append(b.seats, w.Seat)
+	}()
+	_, err := awaitStage(list, &b.mu, w)
+	return err
+}
+
+// awaitStage is WaitList.Wait for a wait on another goroutine of the same stream. If that is
+// part of a scope's member, the caller does not count as being at work.
+func awaitStage[T any](list *sched.WaitList[T], mu *sync.Mutex, w sched.Wait[T]) (T, error) {
+	if holder := sched.Strand(); holder != nil {
+		holder.Leave()
+		defer holder.AwaitPlaces(w.Site)
+		defer holder.Enter()
+	}
+	return list.Wait(mu, w)
+}
+
+// drain sends on the items, until there are no more or a place was claimed in vain.
+func (b *buffer[T]) drain(ctx context.Context, send func(item[T]) error) error {
+	for {
+		next, err := b.next(ctx)
+		if !next.filled {
+			return err
+		}
+		if err := send(next.item); err != nil {
+			return err
+		}
+	}
+}
+
+func (b *buffer[T]) next(ctx context.Context) (slot[T], error) {
+	site, leave, err := enter(ctx, OpNext)
+	defer leave()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if err == nil && b.lockstep && b.taken > 0 {
+	if err == nil && b.inStep && b.first > 0 {
 		b.makeRoom()
 	}
-	for err == nil {
-		switch {
-		case b.slots.Len() > 0 && b.slots.At(0).filled:
-			if b.taken++; !b.lockstep {
+	for ; err == nil; err = b.await(&b.consumer, site, OpNext) {
+		if b.slots.Len() > 0 && b.slots.At(0).filled {
+			if b.first++; !b.inStep {
 				b.makeRoom()
 			}
 			return b.slots.Pop(), nil
-		case b.finished:
-			return item, nil
-		default:
-			err = b.consumer.Await(site, OpNext, &b.mu)
+		}
+		if b.finished {
+			break
 		}
 	}
-	return item, err
+	return slot[T]{}, err
 }
 
 func (b *buffer[T]) makeRoom() {
 	b.pending--
-	b.producers.WakeFront()
+	b.producers.WakeOne()
 }
 
+// finish says that b takes no more items.
 func (b *buffer[T]) finish() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.finished = true
-	b.consumer.WakeFront()
+	b.consumer.WakeAll()
+	b.producers.WakeAll()
 }
 
-// discardAll gives fn the values that are left, once the producers have stopped.
-func (b *buffer[T]) discardAll(fn func(T)) {
+// discardAll is for the consumer, once it wants no more.
+func (b *buffer[T]) discardAll(t *team) {
+	b.finish()
 	always.Each(b.slots.Len(), func(int) {
-		s := b.slots.Pop()
-		defer abandon(s.call)
-		if s.filled && fn != nil {
-			fn(s.value)
+		if left := b.slots.Pop(); left.filled {
+			left.discard(t)
 		}
 	})
 }
 
-// A cond is a wait list for callers that check a condition in a loop. They must see to a
-// WakeAll when a waiter's context is cancelled.
-type cond struct{ sched.WaitList[struct{}] }
-
-func (c *cond) WakeFront() bool { return c.WakeOne() }
-
-// Await unlocks mu and parks, unless the site is cancelled: then it returns that.
-// It returns with mu locked.
-func (c *cond) Await(site *sched.Site, op promise.Op, mu *sync.Mutex) error {
-	if err := site.Err(); err != nil {
-		return err
+// pass is a send that puts items in b, for a producer under ctx.
+func (b *buffer[T]) pass(ctx context.Context) func(item[T]) error {
+	return func(it item[T]) error {
+		b.push(it)
+		return b.awaitRoom(ctx, nil)
 	}
-	defer mu.Lock()
-	_, err := c.Wait(mu, sched.Wait[struct{}]{Site: *site, Op: op, Insist: true})
-	return err
 }
 
-func safePoint(ctx context.Context, op promise.Op) error {
-	_, err := promise.AwaitTransform(ctx, op)
-	return err
+// readingAhead gives a flow that has no buffer the one that its sink asks for.
+func readingAhead[T any](plain flow[T]) flow[T] {
+	return buffered("stream.ReadAhead", 0, func(t *team, b *buffer[T]) error { return plain(t, b.through(b.pass(t.Context()))) }).flow
 }

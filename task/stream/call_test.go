@@ -22,7 +22,7 @@ func TestACallsContextIsOrdinaryHoweverLateItIsFirstUsed(t *testing.T) {
 		ctx, stop := context.WithDeadlineCause(context.WithValue(ctx, key{}, "value"), deadline, errCause)
 		defer stop()
 
-		made, err := drain(t, stream.Map(ctx, "m", 2, count(40, nil), itsContext))
+		made, err := drain(ctx, t, stream.Map("m", 2, count(40, nil), itsContext))
 		require.NoError(t, err)
 		for _, ended := range made {
 			<-ended.Done()
@@ -33,7 +33,7 @@ func TestACallsContextIsOrdinaryHoweverLateItIsFirstUsed(t *testing.T) {
 		}
 
 		var live context.Context
-		for live = range stream.Map(ctx, "m", 2, count(1, nil), itsContext) { //nolint:errcheck // only the items matter here
+		for live = range stream.Map("m", 2, count(1, nil), itsContext).All(ctx) { //nolint:errcheck // only the items matter here
 			got, _ := live.Deadline()
 			assert.Equal(t, deadline, got)
 			assert.NoError(t, live.Err())
@@ -68,7 +68,7 @@ func TestCallsAddNoLayerToAContext(t *testing.T) {
 				return <-depth, nil
 			}
 			return below(ctx, task.New("level", func(ctx context.Context) (int, error) {
-				depths, err := drain(t, stream.Map(ctx, "m", 1, stream.FromSlice(ctx, []int{levels - 1}), lookUpBelow))
+				depths, err := drain(ctx, t, stream.Map("m", 1, stream.FromSlice([]int{levels - 1}), lookUpBelow))
 				return depths[0], err
 			}))
 		}

@@ -3,99 +3,124 @@ package stream
 import (
 	"cmp"
 	"context"
-	"iter"
-	"slices"
+	"errors"
 	"sync"
 
-	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/trycontainer"
 )
 
-// Completed runs tasks concurrently, as their owner, and yields their values in
-// finishing order. The first failure cancels those still running, as in task.All. A value
-// that is not delivered goes to its task's OnDiscard. The stream can be ranged over once.
+// Completed runs tasks concurrently, as their owner, and yields their values in finishing
+// order. The first failure cancels those still running, as in task.All. A value that is not
+// delivered is discarded, and a task that never runs is settled with task.ErrNotStarted.
 //
 // Each task has a span below the stream's, and a context of its own, which ends when the
 // loop has finished with its value, unless it calls task.Keep.
-//
-// Waiting for a value is a safe point, gives up the executor's turn, works on fake time,
-// and takes nothing if it is cancelled.
-func Completed[T any](ctx context.Context, tasks ...*task.Task[T]) iter.Seq2[T, error] {
-	if slices.Contains(tasks, nil) {
-		panic("stream: Completed of a nil task")
-	}
-	discard := OnDiscard(func(t *task.Task[T]) { _, _ = t.Promise().Runnable().Discard().Raise() })
-	return func(yield func(T, error) bool) {
-		c := new(completion[T])
-		defer c.skipUnstarted(ctx)
-		for _, t := range tasks {
-			t.Promise().Runnable().Core().Claim("stream.Completed", new(sched.Frame))
-			c.unstarted = append(c.unstarted, t)
-		}
-		for t, err := range produce(ctx, "stream.Completed", 1, []Option[*task.Task[T]]{discard}, c.run) {
-			if err != nil {
-				fail(yield, err)
-				return
-			}
-			if t.Promise().Runnable().Deliver(); !yield(t.Value(), nil) {
-				return
-			}
-		}
-	}
+func Completed[T any](tasks ...*task.Task[T]) *Stream[T] {
+	return completing("Completed", tasks, func(result trycontainer.Try[T]) (T, bool) {
+		value, err := result.Get()
+		return value, err == nil
+	})
 }
 
-type completion[T any] struct {
-	unstarted []*task.Task[T]
-
-	mu      sync.Mutex
-	running map[*sched.Region]struct{} // nil once they have been cancelled
+// CompletedTry is Completed with a result for each task. A failure or a panic cancels nobody.
+// One that is not delivered, because the stream is stopped first, is the stream's own.
+func CompletedTry[T any](tasks ...*task.Task[T]) *Stream[trycontainer.Try[T]] {
+	return completing("CompletedTry", tasks, func(result trycontainer.Try[T]) (trycontainer.Try[T], bool) { return result, true })
 }
 
-func (c *completion[T]) run(ctx context.Context, out *producer[*task.Task[T]]) error {
-	own := sched.Locate(ctx)
-	site, stop := cancellable(own)
-	t := newTeam(site)
-	cancelAll := func() { stop(); c.cancel(cancel.Err(site.Context())) }
-
-	from, calls := out.calls(own), make([]*sched.Region, len(c.unstarted))
-	c.running = make(map[*sched.Region]struct{})
-	for i := range calls {
-		calls[i] = from()
-		c.running[calls[i]] = struct{}{}
-	}
-	defer sched.AfterFunc(ctx, cancelAll)()
-	tasks := c.unstarted
-	c.unstarted = nil
-	for i, started := range tasks {
-		t.start(started.Promise().Runnable(), sched.Locate(calls[i].Context()), func(ok bool) {
-			if !ok {
-				cancelAll()
-				return
-			}
-			c.mu.Lock()
-			delete(c.running, calls[i])
-			c.mu.Unlock()
-			out.push(started, calls[i])
+// completing yields what accept makes of each result, and fails at one that it refuses.
+func completing[T, V any](form string, tasks []*task.Task[T], accept func(trycontainer.Try[T]) (V, bool)) *Stream[V] {
+	entries := claimAll(form, tasks)
+	s := buffered("stream."+form, 1, func(t *team, out *buffer[V]) error {
+		return out.untilStopped(t.Context(), func(ctx context.Context) error {
+			return lead(ctx, func(t *team) error {
+				running := watchCalls(ctx, t, out)
+				for e := entries.Pop(); e != nil; e = entries.Pop() {
+					e.start(t, out.owner, &out.mu, running, func() bool {
+						value, ok := accept(e.task.Ended())
+						return ok && out.push(out.newItem(value, e))
+					})
+				}
+				return nil
+			})
 		})
-	}
-	t.join()
-	return t.result()
+	})
+	s.drop = func(t *team, _ []func(V)) { skipAll(t, entries) }
+	return s
 }
 
-func (c *completion[T]) cancel(why error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for call := range c.running {
-		call.Cancel(lazyctx.Because(why))
-	}
-	c.running = nil
+// An entry is one task of Completed, and the origin of its result.
+type entry[T any] struct {
+	task sched.Typed[T]
+	call *call // apart, since the task's context points into it
+	node list.Node[entry[T]]
 }
 
-// skipUnstarted settles the tasks of a stream that ended before it began.
-func (c *completion[T]) skipUnstarted(ctx context.Context) {
-	site, why := sched.Locate(ctx), cmp.Or(cancel.Err(ctx), errLoopLeft)
-	always.Each(len(c.unstarted), func(i int) { c.unstarted[i].Promise().Runnable().Skip(&site, why, nil) })
+func claimAll[T any](form string, tasks []*task.Task[T]) *list.List[entry[T]] {
+	entries := new(list.List[entry[T]])
+	defer func() {
+		if entries.Len() < len(tasks) {
+			_ = lead(context.Background(), func(t *team) error { skipAll(t, entries); return nil })
+		}
+	}()
+	for _, t := range tasks {
+		if t == nil {
+			panic("stream: " + form + " of a nil task")
+		}
+		e := &entry[T]{task: t.Promise().Engine(), call: new(call)}
+		e.task.Core().Claim("stream."+form, &e.call.frame)
+		entries.Push(&e.node, e)
+	}
+	return entries
+}
+
+var errNeverRun = errors.New("its stream has ended without running it")
+
+func skipAll[T any](t *team, entries *list.List[entry[T]]) {
+	why := cmp.Or(t.Outer.Err(), errNeverRun)
+	always.Each(entries.Len(), func(int) {
+		e := entries.Pop()
+		if e.task.Skip(&t.Outer, why, nil); e.task.Outcome().Unwound() { // in Finally
+			t.record(&t.Outer, e.task.Outcome())
+		}
+	})
+}
+
+// start runs the task, and then calls offer. If that refuses the result, the others are
+// cancelled. mu guards running.
+func (e *entry[T]) start(t *team, owner *sched.Site, mu *sync.Mutex, running *calls, offer func() bool) {
+	e.call.region.OpenApart(&t.Outer, owner)
+	mu.Lock()
+	running.begin(e.call)
+	mu.Unlock()
+	t.start(e.task, new(e.call.region.Site()), false, func(sched.Outcome) {
+		mu.Lock()
+		running.end(e.call)
+		mu.Unlock()
+		if offer() {
+			return
+		}
+		e.discard(t)
+		mu.Lock()
+		defer mu.Unlock()
+		running.cancelAfter(-1)
+	})
+}
+
+func (e *entry[T]) delivered() {
+	e.task.Deliver()
+	e.call.region.Close()
+}
+
+func (e *entry[T]) discard(t *team) {
+	defer e.call.region.Close()
+	if name, o := e.call.frame.Name(), e.task.Outcome(); o.Err() != nil {
+		t.Failures().Record(name, 0, o, t.Outer.Context(), e.call.region.Context())
+	} else {
+		t.undone(name, e.task.Discard())
+	}
 }

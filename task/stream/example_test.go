@@ -11,9 +11,9 @@ import (
 
 func Example() {
 	ctx := context.Background()
-	words := stream.FromSlice(ctx, []string{"1", "2", "three", "4"})
-	numbers := stream.Map(ctx, "parse", 2, words, func(_ context.Context, word string) (int, error) { return strconv.Atoi(word) })
-	for n, err := range numbers {
+	words := stream.FromSlice([]string{"1", "2", "three", "4"})
+	numbers := stream.Map("parse", 2, words, func(_ context.Context, word string) (int, error) { return strconv.Atoi(word) })
+	for n, err := range numbers.All(ctx) {
 		fmt.Println(n, err)
 	}
 	// Output:
@@ -24,7 +24,7 @@ func Example() {
 
 func ExampleGenerate() {
 	ctx := context.Background()
-	naturals := stream.Generate(ctx, "count", func(_ context.Context, yield func(int) error) error {
+	naturals := stream.Generate("count", func(_ context.Context, yield func(int) error) error {
 		defer fmt.Println("the producer has stopped")
 		for i := 1; ; i++ {
 			if err := yield(i); err != nil {
@@ -32,7 +32,7 @@ func ExampleGenerate() {
 			}
 		}
 	})
-	for batch, err := range stream.Batch(ctx, 3, time.Minute, naturals) {
+	for batch, err := range stream.Batch(3, time.Minute, naturals).All(ctx) {
 		fmt.Println(batch, err)
 		if batch[0] > 1 {
 			break

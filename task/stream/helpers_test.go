@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"iter"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -17,7 +16,7 @@ import (
 	"github.com/cotask/cotask/task/stream"
 )
 
-type ints = iter.Seq2[int, error]
+type ints = *stream.Stream[int]
 
 var (
 	errBoom  = errors.New("boom")
@@ -35,20 +34,22 @@ func everywhere(t *testing.T, fn func(t *testing.T, ctx context.Context)) {
 
 // count is the stream of 0 to n-1, or endless if n is negative. It counts what is read.
 func count(n int, read *atomic.Int64) ints {
-	return func(yield func(int, error) bool) {
+	return stream.FromSeq(func(yield func(int) bool) {
 		for i := 0; i != n; i++ {
 			if read != nil {
 				read.Add(1)
 			}
-			if !yield(i, nil) {
+			if !yield(i) {
 				return
 			}
 		}
-	}
+	})
 }
 
+func failing(err error) ints { return stream.From(func(yield func(int, error) bool) { yield(0, err) }) }
+
 func upTo(n int) (numbers []int) {
-	for i := range count(n, nil) { //nolint:errcheck // only the items matter here
+	for i := range n {
 		numbers = append(numbers, i)
 	}
 	return numbers
@@ -57,8 +58,8 @@ func upTo(n int) (numbers []int) {
 func same(_ context.Context, i int) (int, error) { return i, nil }
 
 // drain is a plain loop, which checks that an error is the last element.
-func drain[T any](t *testing.T, s iter.Seq2[T, error]) (items []T, last error) {
-	for item, err := range s {
+func drain[T any](ctx context.Context, t *testing.T, s *stream.Stream[T]) (items []T, last error) {
+	for item, err := range s.All(ctx) {
 		require.NoError(t, last, "an element came after the error")
 		if last = err; err == nil {
 			items = append(items, item)
@@ -67,43 +68,46 @@ func drain[T any](t *testing.T, s iter.Seq2[T, error]) (items []T, last error) {
 	return items, last
 }
 
-// A stage passes ints on, and gives those that it does not deliver to discard.
-type stage func(ctx context.Context, in ints, discard func(int)) ints
+func loopError[T any](ctx context.Context, s *stream.Stream[T]) (err error) {
+	for _, err = range s.All(ctx) { //nolint:revive // only the last element matters
+	}
+	return err
+}
+
+// A stage passes ints on. If it takes them over, it gives those that it does not deliver to discard.
+type stage func(in ints, discard func(int)) ints
 
 var stages = map[string]stage{
-	"Map": func(ctx context.Context, in ints, discard func(int)) ints {
-		return stream.Map(ctx, "map", 3, in, same, stream.OnDiscard(discard))
+	"Map": func(in ints, discard func(int)) ints { return stream.Map("map", 3, in, same).OnDiscard(discard) },
+	"MapUnordered": func(in ints, discard func(int)) ints {
+		return stream.MapUnordered("map", 1, in, same).OnDiscard(discard).ReadAhead(2)
 	},
-	"MapUnordered": func(ctx context.Context, in ints, discard func(int)) ints {
-		return stream.MapUnordered(ctx, "map", 1, in, same, stream.OnDiscard(discard), stream.ReadAhead[int](2))
+	"Merge":     func(in ints, _ func(int)) ints { return stream.Merge(in, count(0, nil)) },
+	"ReadAhead": func(in ints, _ func(int)) ints { return stream.Concat(in).ReadAhead(2) },
+	"Generate": func(in ints, discard func(int)) ints {
+		return stream.Generate("copy", func(ctx context.Context, yield func(int) error) error {
+			return stream.ForEach(ctx, in, func(_ context.Context, i int) error { return yield(i) })
+		}).OnDiscard(discard)
 	},
-	"Merge": func(ctx context.Context, in ints, discard func(int)) ints {
-		return stream.Merge(ctx, []ints{in, count(0, nil)}, stream.OnDiscard(discard))
+	"Batch": func(in ints, discard func(int)) ints {
+		return stream.Map("only", 1, stream.Batch(1, 0, in), func(_ context.Context, b []int) (int, error) { return b[0], nil }).OnDiscard(discard)
 	},
-	"Generate": func(ctx context.Context, in ints, discard func(int)) ints {
-		return stream.Generate(ctx, "copy", func(_ context.Context, yield func(int) error) error {
-			for i, err := range in {
-				if err != nil {
-					return err
-				}
-				if err := yield(i); err != nil {
-					return err
-				}
-			}
-			return nil
-		}, stream.OnDiscard(discard))
+	"Zip": func(in ints, discard func(int)) ints {
+		first := func(_ context.Context, p stream.Pair[int, int]) (int, error) { return p.First, nil }
+		return stream.Map("first", 1, stream.Zip(in, count(-1, nil)), first).OnDiscard(discard)
 	},
-	"Batch": func(ctx context.Context, in ints, discard func(int)) ints {
-		return func(yield func(int, error) bool) {
-			for batch, err := range stream.Batch(ctx, 1, 0, in, stream.OnDiscard(func(b []int) { discard(b[0]) })) {
-				if !yield(append(batch, 0)[0], err) {
-					return
-				}
-			}
-		}
+	"FlatMap": func(in ints, _ func(int)) ints {
+		return stream.FlatMap("flat", 2, count(1, nil), func(context.Context, int) (ints, error) { return in, nil })
 	},
-	"Filter and Concat of Map": func(ctx context.Context, in ints, discard func(int)) ints {
-		return stream.Concat(count(0, nil), stream.Filter(stream.Map(ctx, "map", 1, in, same, stream.OnDiscard(discard)), func(int) bool { return true }))
+	"Tee": func(in ints, discard func(int)) ints {
+		return stream.Generate("tee", func(ctx context.Context, yield func(int) error) error {
+			return stream.Tee(ctx, 1, in, func(ctx context.Context, in ints) error {
+				return stream.ForEach(ctx, in, func(_ context.Context, i int) error { return yield(i) })
+			}, func(context.Context, ints) error { return nil })
+		}).OnDiscard(discard)
+	},
+	"Filter and Concat of Map": func(in ints, discard func(int)) ints {
+		return stream.Concat(count(0, nil), stream.Filter(stream.Map("map", 1, in, same), func(int) bool { return true })).OnDiscard(discard)
 	},
 }
 
@@ -118,8 +122,8 @@ func forEveryStage(t *testing.T, test func(t *testing.T, ctx context.Context, s 
 func ignore(int) {}
 
 // stalling yields 0 to n-1 and waits to be cancelled. Then it takes a second to unwind.
-func stalling(ctx context.Context, n int, unwound func() error) ints {
-	return stream.Generate(ctx, "stalling", func(ctx context.Context, yield func(int) error) (err error) {
+func stalling(n int, unwound func() error) ints {
+	return stream.Generate("stalling", func(ctx context.Context, yield func(int) error) (err error) {
 		for i := 0; i < n && err == nil; i++ {
 			err = yield(i)
 		}
@@ -130,3 +134,23 @@ func stalling(ctx context.Context, n int, unwound func() error) ints {
 }
 
 func anHour(ctx context.Context) error { return task.Sleep(ctx, time.Hour) }
+
+// files counts what is open.
+type files struct{ open atomic.Int64 }
+
+type file struct {
+	of     *files
+	closed atomic.Bool
+}
+
+func (fs *files) Open(context.Context, int) (*file, error) {
+	fs.open.Add(1)
+	return &file{of: fs}, nil
+}
+
+func (f *file) Close() {
+	if f.closed.Swap(true) {
+		panic("closed twice")
+	}
+	f.of.open.Add(-1)
+}

@@ -3,48 +3,199 @@ package stream
 import (
 	"context"
 	"fmt"
-	"iter"
+
+	"github.com/cotask/cotask/internal/sched"
 )
 
-// Map returns the stream of fn's results on the items of in, in the same order.
-// At most limit items have been read and not yet delivered, so at most that many
-// calls run at once. They go on whatever the loop's body does. As in task.Map they are
-// calls, and may share a goroutine with each other.
+// Map returns the stream of fn's results on the values of in, in the same order. At most limit
+// values have been read and not yet delivered, so at most that many calls run at once. They go
+// on whatever the loop's body does. As in task.Map they are items, with clean-ups of their own,
+// and may share a goroutine with each other.
 //
-// When a call fails, the results before it are still delivered, the calls after it
-// are cancelled, and the stream ends with every real failure. fn gets each item that
-// was read, if need be with a cancelled context, so it can always release one.
+// When a call fails, the results before it are still delivered, the calls after it are
+// cancelled, and the stream ends with every real failure. fn gets each value that was read, if
+// need be with a cancelled context, and then owns it.
 //
-// Each call has a context of its own, which ends when the loop has finished with its
-// result, unless it calls task.Keep.
+// Each call has a context of its own, which ends when the loop has finished with its result,
+// unless it calls task.Keep.
 //
-// Waiting for an item is a safe point, gives up the executor's turn, works on fake time,
-// and takes nothing if it is cancelled.
-//
-// Map panics if limit is less than 1.
-func Map[A, B any](ctx context.Context, name string, limit int, in iter.Seq2[A, error], fn func(context.Context, A) (B, error), opts ...Option[B]) iter.Seq2[B, error] {
-	return mapping(ctx, "Map", name, mapSpec[A, B]{limit: limit, ordered: true, in: in, fn: fn}, opts)
+// Map panics if limit is 0.
+func Map[A, B any](name string, limit int, in *Stream[A], fn func(context.Context, A) (B, error)) *Stream[B] {
+	return mapping("Map", name, limit, in, fn, true)
 }
 
 // MapUnordered is Map, but yields each result as soon as it is ready. A failure
 // cancels all the other calls.
-func MapUnordered[A, B any](ctx context.Context, name string, limit int, in iter.Seq2[A, error], fn func(context.Context, A) (B, error), opts ...Option[B]) iter.Seq2[B, error] {
-	return mapping(ctx, "MapUnordered", name, mapSpec[A, B]{limit: limit, in: in, fn: fn}, opts)
+func MapUnordered[A, B any](name string, limit int, in *Stream[A], fn func(context.Context, A) (B, error)) *Stream[B] {
+	return mapping("MapUnordered", name, limit, in, fn, false)
 }
 
-type mapSpec[A, B any] struct {
+func mapping[A, B any](call, name string, limit int, in *Stream[A], fn func(context.Context, A) (B, error), ordered bool) *Stream[B] {
+	limit = checkStage(call, name, limit, fn == nil)
+	return reading(call, in, buffered(name, limit, func(t *team, out *buffer[B]) error {
+		m := &mapper[A, B]{team: t, out: out, fn: fn, limit: limit, ordered: ordered, calls: watchCalls(t.Outer.Context(), t, out)}
+		defer m.dismiss()
+		hasPlace := func() bool { return m.inFlight < limit }
+		return in.drive(t.Context(), feeding(out.sink, func(it item[A]) error {
+			m.begin(it)
+			return out.awaitRoom(t.Context(), hasPlace)
+		}))
+	}))
+}
+
+// checkStage returns the limit as a number that can be compared with.
+func checkStage(call, name string, limit int, fnIsNil bool) int {
+	if fnIsNil {
+		panic(fmt.Sprintf("stream: %s for %q with a nil function", call, name))
+	}
+	if limit == 0 {
+		panic(fmt.Sprintf("stream: %s for %q with limit 0; for none, use task.NoLimit", call, name))
+	}
+	return plus(limit, 0)
+}
+
+// A mapper hands each value to a worker that is idle, or else to a new one.
+type mapper[A, B any] struct {
+	team    *team
+	out     *buffer[B]
+	fn      func(context.Context, A) (B, error)
 	limit   int
 	ordered bool
-	in      iter.Seq2[A, error]
-	fn      func(context.Context, A) (B, error)
+
+	// Guarded by out.mu.
+	calls     *calls
+	read      int
+	inFlight  int
+	idle      sched.WaitList[errand[A]]
+	dismissed bool // there will be no more values
 }
 
-func mapping[A, B any](ctx context.Context, call, name string, spec mapSpec[A, B], opts []Option[B]) iter.Seq2[B, error] {
-	if spec.limit < 1 {
-		panic(fmt.Sprintf("stream: %s for %q with limit %d", call, name, spec.limit))
+// An errand is a worker's next call, or the zero value for none.
+type errand[A any] struct {
+	call *call
+	in   item[A]
+}
+
+// maxIdle keeps a burst from leaving its goroutines behind for as long as the stream lasts.
+const maxIdle = 256
+
+func (m *mapper[A, B]) begin(in item[A]) {
+	e := errand[A]{&call{number: m.read}, in}
+	e.call.region.OpenApart(&m.team.Outer, m.out.owner)
+	stopped := m.team.Outer.Cancelled()
+
+	m.out.mu.Lock()
+	if m.ordered {
+		m.out.claim()
 	}
-	if spec.in == nil || spec.fn == nil {
-		panic(fmt.Sprintf("stream: %s for %q with a nil stream or function", call, name))
+	m.read, m.inFlight, m.out.pending = m.read+1, m.inFlight+1, m.out.pending+1
+	if m.calls.begin(e.call); stopped {
+		m.calls.cancelAfter(-1)
 	}
-	return stage(produce(ctx, name, spec.limit, opts, spec.run), spec.in)
+	idle := m.idle.Front()
+	if idle != nil {
+		*idle = e
+		m.idle.WakeFront()
+	}
+	m.out.mu.Unlock()
+	if idle == nil {
+		m.hire(e)
+	}
+}
+
+func (m *mapper[A, B]) dismiss() {
+	m.out.mu.Lock()
+	defer m.out.mu.Unlock()
+	m.dismissed = true
+	m.idle.WakeAll()
+}
+
+// hire starts a worker, which makes calls until there are no more.
+func (m *mapper[A, B]) hire(first errand[A]) {
+	w := &worker[A, B]{mapper: m, caller: newCaller(m.fn), errand: first}
+	w.caller.name = m.team.Outer.Frame().Name()
+	m.team.spawn(w.caller.name, sched.Anonymous, w.work, w.settled)
+}
+
+type worker[A, B any] struct {
+	*mapper[A, B]
+	caller *caller[A, B]
+	errand errand[A] // until it has been handed in
+	seat   sched.Seat[errand[A]]
+}
+
+func (w *worker[A, B]) work(ctx context.Context) error {
+	idle := sched.Wait[errand[A]]{Site: sched.Locate(ctx), Op: OpIdle, Seat: &w.seat, Insist: true, Undo: func(e errand[A]) { w.errand = e }}
+	for w.errand.call != nil {
+		site := w.errand.call.region.Site()
+		w.caller.call(&site, &w.errand.call.frame, w.errand.in.value)
+		w.handIn()
+		if w.dismissed || w.idle.Len() >= maxIdle {
+			w.out.mu.Unlock()
+			break
+		}
+		w.errand, _ = awaitStage(&w.idle, &w.out.mu, idle)
+	}
+	return nil
+}
+
+// settled is for a worker that Goexit, or an executor's panic, may have cut short.
+func (w *worker[A, B]) settled(succeeded bool) {
+	if !succeeded {
+		defer w.team.Cancel(stageEnded)
+	}
+	if w.errand.call != nil {
+		w.handIn()
+		w.out.mu.Unlock()
+	}
+}
+
+// handIn ends the errand. It returns with out.mu held, so that the worker is idle before
+// the next value can come.
+func (w *worker[A, B]) handIn() {
+	e, result := w.errand, w.caller.take()
+	w.errand = errand[A]{}
+	if !e.call.frame.Settled() || w.caller.outcome().Err() != nil {
+		w.fail(e, result)
+		w.out.mu.Lock()
+		return
+	}
+	e.in.delivered()
+	w.out.mu.Lock()
+	number := e.call.number
+	if !w.ordered {
+		number = w.out.claim()
+	}
+	w.calls.end(e.call)
+	w.out.fill(number, w.out.newItem(result, e.call))
+	if w.inFlight--; w.out.pending < w.out.window {
+		w.out.producers.WakeOne()
+	}
+}
+
+// fail stops the input, and the calls whose results cannot be delivered now.
+func (w *worker[A, B]) fail(e errand[A], result B) {
+	defer e.call.region.Close()
+	called := e.call.frame.Settled()
+	if called {
+		// Not by the team's own context, which ends with the input while this call goes on.
+		w.team.Failures().Record(w.caller.name, e.call.number+1, w.caller.outcome(), w.team.Outer.Context(), e.call.region.Context())
+	}
+	last := -1
+	if w.ordered {
+		last = e.call.number
+	}
+	w.out.mu.Lock()
+	w.calls.end(e.call)
+	w.calls.cancelAfter(last)
+	w.out.mu.Unlock()
+	w.team.Cancel(stageEnded)
+
+	if !called || !e.call.frame.Began() {
+		e.in.discard(w.team)
+		return
+	}
+	if e.in.delivered(); w.caller.made { // it is a clean-up that has failed
+		w.out.newItem(result, nil).discard(w.team)
+	}
 }

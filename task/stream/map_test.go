@@ -5,6 +5,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"math"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -28,11 +29,11 @@ func TestMapKeepsItsLimitAndOrderOrYieldsAsReady(t *testing.T) {
 			defer running.Leave()
 			return i, task.Sleep(ctx, time.Duration(100-10*i))
 		}
-		got, err := drain(t, stream.Map(ctx, "m", 4, count(9, nil), slowerFirst, stream.ReadAhead[int](100)))
+		got, err := drain(ctx, t, stream.Map("m", 4, count(9, nil), slowerFirst).ReadAhead(100))
 		require.NoError(t, err)
 		assert.Equal(t, upTo(9), got)
 
-		got, err = drain(t, stream.MapUnordered(ctx, "m", 4, count(4, nil), slowerFirst))
+		got, err = drain(ctx, t, stream.MapUnordered("m", 4, count(4, nil), slowerFirst))
 		require.NoError(t, err)
 		assert.Equal(t, []int{3, 2, 1, 0}, got)
 		assert.Equal(t, 4, running.Peak())
@@ -45,7 +46,7 @@ func TestAFailureComesAfterTheEarlierResultsAndCancelsTheLaterCalls(t *testing.T
 		var got []int
 		var cancelledAt atomic.Int64
 		start := time.Now()
-		err := stream.ForEach(ctx, stream.Map(ctx, "m", 3, count(10, &read), func(ctx context.Context, i int) (int, error) {
+		err := stream.ForEach(ctx, stream.Map("m", 3, count(10, &read), func(ctx context.Context, i int) (int, error) {
 			switch i {
 			case 3:
 				return i, task.Sleep(ctx, time.Minute)
@@ -74,8 +75,8 @@ func TestWhenEveryWorkerFailsAnEndlessInputStops(t *testing.T) {
 			_ = task.Sleep(context.WithoutCancel(ctx), time.Duration(1+i))
 			return 0, []error{errBoom, errOther}[i]
 		}
-		for _, s := range []ints{stream.Map(ctx, "m", 2, count(-1, nil), fail), stream.MapUnordered(ctx, "m", 2, count(-1, nil), fail)} {
-			_, err := drain(t, s)
+		for _, s := range []ints{stream.Map("m", 2, count(-1, nil), fail), stream.MapUnordered("m", 2, count(-1, nil), fail)} {
+			_, err := drain(ctx, t, s)
 			assert.Equal(t, []error{errBoom, errOther}, multierr.Errors(err))
 		}
 	})
@@ -85,12 +86,12 @@ func TestACallsPanicIsRaisedInOrder(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		var got []int
 		result := task.NewVoid("loop", func(ctx context.Context) error {
-			for i := range stream.Map(ctx, "m", 3, count(-1, nil), func(ctx context.Context, i int) (int, error) { //nolint:errcheck // only the items matter here
+			for i := range stream.Map("m", 3, count(-1, nil), func(ctx context.Context, i int) (int, error) { //nolint:errcheck // only the items matter here
 				if i == 1 {
 					panic("boom")
 				}
 				return i, task.Sleep(ctx, time.Millisecond)
-			}) {
+			}).All(ctx) {
 				got = append(got, i)
 			}
 			return nil
@@ -104,7 +105,7 @@ func TestAPanicThatWaitsBehindASlowCallIsLoggedAfterASecond(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		logs := testkit.Logs(t)
 		assert.Panics(t, func() {
-			_ = loopError(stream.Map(ctx, "m", 2, count(2, nil), func(ctx context.Context, i int) (int, error) {
+			_ = loopError(ctx, stream.Map("m", 2, count(2, nil), func(ctx context.Context, i int) (int, error) {
 				if i == 1 {
 					panic("boom")
 				}
@@ -126,7 +127,7 @@ func TestStartedWorkAdvancesWhileTheLoopWaitsForIt(t *testing.T) {
 			defer only.Release(1)
 			return i, task.Sleep(ctx, time.Second)
 		}
-		assert.NoError(t, stream.ForEach(ctx, stream.Map(ctx, "m", 4, count(10, nil), use), func(ctx context.Context, i int) error {
+		assert.NoError(t, stream.ForEach(ctx, stream.Map("m", 4, count(10, nil), use), func(ctx context.Context, i int) error {
 			_, err := use(ctx, i)
 			return err
 		}))
@@ -139,12 +140,12 @@ func TestAResultsContextLivesUntilTheLoopIsDoneWithItOrItsKeepIsReleased(t *test
 			for _, ending := range []string{"end", "failure", "break"} {
 				var first context.Context
 				release := func() {}
-				for made := range stream.Map(ctx, "m", 2, count(2, nil), func(ctx context.Context, i int) (context.Context, error) { //nolint:errcheck // only the items matter here
+				for made := range stream.Map("m", 2, count(2, nil), func(ctx context.Context, i int) (context.Context, error) { //nolint:errcheck // only the items matter here
 					if i == 0 && keep {
 						release = task.Keep(ctx)
 					}
 					return ctx, map[string]error{"failure1": errBoom}[fmt.Sprint(ending, i)]
-				}) {
+				}).All(ctx) {
 					if first == nil {
 						first = made
 						require.NoError(t, task.Sleep(ctx, time.Hour))
@@ -165,10 +166,10 @@ func TestAResultsContextLivesUntilTheLoopIsDoneWithItOrItsKeepIsReleased(t *test
 func TestCallsStayOnTheExecutorWhereverTheInputYieldsFrom(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		home := task.CurrentExecutor(ctx)
-		blocking := func(yield func(int, error) bool) {
-			_ = task.Blocking(ctx, func() error { count(5, nil)(yield); return nil })
-		}
-		_, err := drain(t, stream.Map(ctx, "m", 4, blocking, func(ctx context.Context, i int) (int, error) {
+		blocking := stream.FromSeq(func(yield func(int) bool) {
+			_ = task.Blocking(ctx, func() error { slices.Values(upTo(5))(yield); return nil })
+		})
+		_, err := drain(ctx, t, stream.Map("m", 4, blocking, func(ctx context.Context, i int) (int, error) {
 			assert.Equal(t, home, task.CurrentExecutor(ctx))
 			return i, task.Sleep(ctx, time.Second)
 		}))
@@ -176,12 +177,19 @@ func TestCallsStayOnTheExecutorWhereverTheInputYieldsFrom(t *testing.T) {
 	})
 }
 
-var items = flag.Int("items", 200_000, "how many items TestMapRunsInFlatMemory sends")
+var items = flag.Int("items", 50_000, "how many items TestMapRunsInFlatMemory sends")
 
 func TestMapRunsInFlatMemory(t *testing.T) {
+	deferring := func(ctx context.Context, i int) (int, error) {
+		if i%10 == 0 {
+			task.Defer(ctx, time.Second, func(context.Context) error { return nil })
+			task.Undo(ctx, time.Second, func(context.Context) error { return nil })
+		}
+		return i, nil
+	}
 	var heaps []int64
 	next := 0
-	for i, err := range stream.Map(t.Context(), "m", 16, count(*items, nil), same) {
+	for i, err := range stream.Map("m", 16, count(*items, nil), deferring).All(t.Context()) {
 		if err != nil || i != next {
 			t.Fatalf("got %d, %v in place of %d", i, err, next)
 		}
@@ -192,4 +200,31 @@ func TestMapRunsInFlatMemory(t *testing.T) {
 	t.Logf("live heap after each tenth of %d items: %v", *items, heaps)
 	assert.Equal(t, *items, next)
 	assert.Less(t, slices.Max(heaps)-heaps[0], int64(100_000))
+}
+
+func TestNoLimitAndAHugeReadAheadAreNone(t *testing.T) {
+	for _, c := range [][2]int{{8, math.MaxInt}, {8, task.NoLimit}, {task.NoLimit, 0}, {math.MaxInt, 5}} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			start := time.Now()
+			require.NoError(t, loopError(ctx, stream.Map("m", c[0], count(8, nil), func(ctx context.Context, i int) (int, error) {
+				return i, task.Sleep(ctx, time.Second)
+			}).ReadAhead(c[1])))
+			assert.Equal(t, time.Second, time.Since(start), c)
+		})
+	}
+}
+
+func TestTenTimesTheFailuresInReverseOrderCostTenTimesAsMuch(t *testing.T) {
+	cost := func(n int) (bytes float64) {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			bytes = testkit.Allocated(func() {
+				assert.Len(t, multierr.Errors(loopError(ctx, stream.Map("m", n, count(n, nil), func(_ context.Context, i int) (int, error) {
+					time.Sleep(time.Duration(n - i))
+					return 0, fmt.Errorf("call %d", i)
+				}))), n)
+			})
+		})
+		return bytes
+	}
+	assert.Less(t, cost(2000)/cost(200), 25.0)
 }

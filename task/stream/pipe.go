@@ -4,122 +4,136 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"iter"
 	"sync/atomic"
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task/tasksync"
+	"github.com/cotask/cotask/trycontainer"
 )
 
-// ErrClosed is the error of sending to a Writer that is closed, or whose loop has ended.
-var ErrClosed = errors.New("stream: pipe is closed")
+// ErrClosed is the error of sending to a Pipe that is closed, or whose stream has ended.
+//
+// It only tells that something else has happened. So it is an echo under a context that has
+// ended, and a group that has another failure leaves it out.
+var ErrClosed = cancelerr.AsConsequence(errors.New("stream: pipe is closed"))
 
-// A Writer is the end of a Pipe that items go into. It is safe for concurrent use.
+// A Writer is the end of a Pipe that values go into. It is safe for concurrent use.
 type Writer[T any] struct {
-	ctx   context.Context
-	queue *tasksync.Queue[T]
+	ctx     context.Context
+	queue   *tasksync.Queue[T]
+	stream  *Stream[T]
+	unwatch func() bool
+	reading atomic.Bool // so whatever is in the queue is the reader's to deal with
+	told    atomic.Bool // somebody has the error given to Close
 }
 
-// Pipe returns a stream, and a Writer that feeds it from elsewhere, such as a
-// callback. Up to capacity items wait in between, or any number for task.NoLimit.
+// Pipe returns a stream, and a Writer that feeds it from elsewhere, such as a callback.
+// Up to capacity values wait in between, or any number for task.NoLimit.
 //
-// The stream can be ranged over once. It ends only when the Writer is closed or ctx is
-// cancelled. Whoever writes is not waited for when the loop is left, and learns of it
-// from Send. The same holds if a stage of this package ends without having read it.
-//
-// Waiting for an item is a safe point, gives up the executor's turn, works on fake time,
-// and takes nothing if it is cancelled.
-func Pipe[T any](ctx context.Context, capacity int, opts ...Option[T]) (*Writer[T], iter.Seq2[T, error]) {
-	o := apply(opts)
-	if capacity >= 0 {
-		capacity += o.readAhead
-	}
-	w := &Writer[T]{ctx, tasksync.NewQueue[T](capacity)}
-	var ranged, taken atomic.Bool // taken by the loop, or else closed unread
-	items := func(yield func(T, error) bool) {
-		if ranged.Swap(true) {
-			panic("stream: a Pipe can be ranged over only once")
-		}
-		if taken.Swap(true) {
-			fail(yield, ErrClosed)
-			return
-		}
-		waiting, release := linked(ctx)
-		defer release()
-		told := false
-		defer func() { w.abandon(o.discard, told) }()
-		for {
-			item, err := w.queue.Get(waiting)
-			if end, closed := err.(*ending); closed {
-				told = true
-				fail(yield, cmp.Or(end.err, cancel.Err(waiting)))
-				return
-			}
-			if !yield(item, err) || err != nil {
-				return
-			}
-		}
-	}
-	return w, closable(items, func() {
-		if !taken.Swap(true) {
-			w.abandon(o.discard, false)
-		}
-	})
+// The pipe ends when the Writer is closed, when its stream ends in any way, or when ctx does,
+// even if the stream has never run. In the last two cases the values in it are discarded, and
+// whoever writes is not waited for, and learns of it from Send.
+func Pipe[T any](ctx context.Context, capacity int) (*Writer[T], *Stream[T]) {
+	w := &Writer[T]{ctx: ctx, queue: tasksync.NewQueue[T](capacity)}
+	w.stream = &Stream[T]{name: "stream.Pipe", flow: w.flow, drop: func(t *team, onDiscard []func(T)) {
+		w.unwatch()
+		w.empty(t, onDiscard)
+	}}
+	w.unwatch = sched.AfterFunc(ctx, w.expire)
+	return w, w.stream
 }
 
 // An ending is what the queue of a pipe is closed with.
-type ending struct {
-	err error
-}
+type ending struct{ err error }
 
 func (*ending) Error() string { return ErrClosed.Error() }
 
-// abandon closes the pipe for a loop that has ended, and empties it.
-func (w *Writer[T]) abandon(discard func(T), told bool) {
+func (w *Writer[T]) flow(t *team, out sink[T]) error {
+	w.reading.Store(true)
+	read := func(ctx context.Context) error {
+		ctx, release := cancel.Merge(ctx, cancel.FromContext(w.ctx))
+		defer release()
+		for {
+			value, err := w.queue.Get(ctx)
+			if end, closed := err.(*ending); closed {
+				w.told.Store(true)
+				return cmp.Or(end.err, cancel.Err(ctx))
+			}
+			if err == nil {
+				err = out.send(out.newItem(value, nil))
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	if err := out.untilStopped(t.Context(), read); err != nil || w.told.Load() || t.Cancelled() {
+		return err
+	}
+	w.queue.Close(new(ending)) // Until has stopped it, and what was sent still flows
+	return read(t.Context())
+}
+
+// expire is for a pipe whose context has ended.
+func (w *Writer[T]) expire() {
+	if w.queue.Close(new(ending)); w.reading.Load() {
+		return
+	}
+	w.stream.mu.Lock()
+	onDiscard := w.stream.onDiscard
+	w.stream.mu.Unlock()
+	emptied := trycontainer.Catch(func() (struct{}, error) {
+		return struct{}{}, lead(context.WithoutCancel(w.ctx), func(t *team) error { w.empty(t, onDiscard); return nil })
+	})
+	w.lose(emptied.Err())
+}
+
+// empty closes the pipe, and discards what is in it.
+func (w *Writer[T]) empty(t *team, onDiscard []func(T)) {
 	w.queue.Close(new(ending))
 	always.While(func() bool {
-		item, err := w.queue.TryGet()
-		if end, closed := err.(*ending); closed && !told {
-			told = true
-			w.lose(end.err, bequeath)
-		} else if err == nil && discard != nil {
-			discard(item)
+		value, err := w.queue.TryGet()
+		if end, closed := err.(*ending); !closed {
+			item[T]{value: value, onDiscard: onDiscard}.discard(t)
+		} else if !w.told.Swap(true) && w.isNews(end.err) {
+			t.record(&t.Outer, sched.Failed(end.err))
 		}
 		return err == nil
 	})
 }
 
-func (w *Writer[T]) lose(err error, to func(context.Context, string, error)) {
-	cause := err
-	for range errtree.MaxDepth { // errors.Is would be true of a failure joined to it
-		if cause == nil || cause == ErrClosed {
-			break
-		}
-		cause, _ = errtree.Unwrap(cause)
-	}
-	if err != nil && cause != ErrClosed && !cancel.Is(w.ctx, err) {
-		to(w.ctx, "stream.Pipe", err)
+func (w *Writer[T]) isNews(err error) bool {
+	return err != nil && !cancelerr.IsConsequence(err) && !cancel.Is(w.ctx, err)
+}
+
+func (w *Writer[T]) lose(err error) {
+	if w.isNews(err) {
+		report.Failure(w.ctx, "stream.Pipe", err)
 	}
 }
 
-// Send adds an item, waiting for room without the executor's turn, and on fake time.
+// Send adds a value, waiting for room without the executor's turn, and on fake time.
 //
-// Cancellation: it is a safe point, and with an error the item is still the caller's.
-func (w *Writer[T]) Send(ctx context.Context, item T) error {
-	err := w.queue.Put(ctx, item)
+// Cancellation: it is a safe point, and with an error the value is still the caller's.
+func (w *Writer[T]) Send(ctx context.Context, value T) error {
+	if w.ctx.Err() != nil {
+		w.expire()
+	}
+	err := w.queue.Put(ctx, value)
 	if err == tasksync.ErrClosed {
 		return ErrClosed
 	}
 	return err
 }
 
-// Close ends the stream after the items already sent: with err, or normally if that is
+// Close ends the stream after the values already sent: with err, or normally if that is
 // nil. If the pipe is closed already, a real error is logged.
 func (w *Writer[T]) Close(err error) {
-	if !w.queue.Close(&ending{err: err}) {
-		w.lose(err, report.Failure)
+	if !w.queue.Close(&ending{err}) {
+		w.lose(err)
 	}
 }

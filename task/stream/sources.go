@@ -1,84 +1,101 @@
 package stream
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"iter"
-	"slices"
 
-	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 )
 
-// Generate returns the stream of what body yields; folly calls it an AsyncGenerator.
-// body runs as a task, and only while the loop waits for it: yield returns when the
-// loop asks for the next item. With ReadAhead(n), it runs up to n items ahead.
-//
-// yield may be called from any goroutine, until body returns. It always takes the
-// value, which is delivered or discarded. When it returns an error, body should stop.
-//
-// Both yield and the loop's wait for an item are safe points, give up the executor's turn,
-// and work on fake time. The loop takes nothing if it is cancelled.
-func Generate[T any](ctx context.Context, name string, body func(ctx context.Context, yield func(T) error) error, opts ...Option[T]) iter.Seq2[T, error] {
-	if body == nil {
-		panic(fmt.Sprintf("stream: Generate for %q with a nil body", name))
+// From returns the stream of the elements of seq, up to its first error, with a safe point
+// before each. It cannot interrupt seq while that blocks; Generate's body gets a context.
+func From[T any](seq iter.Seq2[T, error]) *Stream[T] {
+	if seq == nil {
+		panic("stream: From with a nil iterator")
 	}
-	return produce(ctx, name, 0, opts, func(ctx context.Context, out *producer[T]) error {
-		site, stop := out.watch(ctx)
-		defer stop()
-		return reading(ctx, func(d *downstream) error {
-			return body(d.inBody(ctx), func(value T) error {
-				out.push(value, nil)
-				return out.awaitRoom(site, nil)
-			})
-		})
+	return source("stream.From", func(ctx context.Context, out sink[T]) error {
+		if _, err := promise.AwaitTransform(ctx, OpNext); err != nil {
+			return err
+		}
+		for value, err := range seq {
+			if err == nil {
+				err = out.send(out.newItem(value, nil))
+			}
+			if err == nil {
+				_, err = promise.AwaitTransform(ctx, OpNext)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 
-// FromSlice returns the stream of the elements of items.
-func FromSlice[T any](ctx context.Context, items []T) iter.Seq2[T, error] {
-	return FromSeq(ctx, slices.Values(items))
-}
-
-// FromSeq returns the stream of the elements of seq, with a safe point before each.
-// It cannot interrupt seq while that blocks.
-func FromSeq[T any](ctx context.Context, seq iter.Seq[T]) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		ctx, release := linked(ctx)
-		defer release()
-		err := safePoint(ctx, OpNext)
-		if err == nil {
-			for item := range seq {
-				if !yield(item, nil) {
-					return
-				}
-				if err = safePoint(ctx, OpNext); err != nil {
-					break
-				}
-			}
-		}
-		fail(yield, cmp.Or(err, cancel.Err(ctx))) // seq may have ended because of ctx
+// FromSeq is From for an iterator that cannot fail.
+func FromSeq[T any](seq iter.Seq[T]) *Stream[T] {
+	if seq == nil {
+		panic("stream: FromSeq with a nil iterator")
 	}
+	return From(func(yield func(T, error) bool) { seq(func(value T) bool { return yield(value, nil) }) })
 }
 
-// FromChan returns the stream of what is received from ch until it is closed.
-//
-// Waiting for an item is a safe point, gives up the executor's turn, works on fake time,
-// and takes nothing if it is cancelled.
-func FromChan[T any](ctx context.Context, ch <-chan T) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		ctx, release := linked(ctx)
-		defer release()
+// FromSlice returns the stream of the elements of values. Those that it does not get to are
+// discarded, like any that are not delivered.
+func FromSlice[T any](values []T) *Stream[T] {
+	next := func() (value T) {
+		value, values = values[0], values[1:]
+		return value
+	}
+	s := FromSeq(func(yield func(T) bool) {
+		for more := true; more && len(values) > 0; {
+			more = yield(next())
+		}
+	})
+	s.drop = func(t *team, onDiscard []func(T)) {
+		if onDiscard != nil {
+			always.Each(len(values), func(int) { item[T]{value: next(), onDiscard: onDiscard}.discard(t) })
+		}
+	}
+	return s
+}
+
+// FromChan returns the stream of what is received from ch until it is closed. A wait that is
+// cancelled receives nothing.
+func FromChan[T any](ch <-chan T) *Stream[T] {
+	return source("stream.FromChan", func(ctx context.Context, out sink[T]) error {
 		for {
-			item, ok, err := task.Recv(ctx, ch)
-			if !ok {
-				fail(yield, cmp.Or(err, cancel.Err(ctx))) // the sender may have closed it because of ctx
-				return
+			value, ok, err := task.Recv(ctx, ch)
+			if ok {
+				err = out.send(out.newItem(value, nil))
 			}
-			if !yield(item, nil) {
-				return
+			if !ok || err != nil {
+				return err
 			}
 		}
+	})
+}
+
+// source returns a stream that has no input, and no goroutine of its own.
+func source[T any](name string, read func(context.Context, sink[T]) error) *Stream[T] {
+	return &Stream[T]{name: name, flow: func(t *team, out sink[T]) error {
+		return out.untilStopped(t.Context(), func(ctx context.Context) error { return read(ctx, out) })
+	}}
+}
+
+// untilStopped calls read under a context that the tokens of Until end too, which is no failure.
+func (out *sink[T]) untilStopped(ctx context.Context, read func(context.Context) error) error {
+	if len(out.until) == 0 {
+		return read(ctx)
 	}
+	site, r := sched.Locate(ctx), new(sched.Region)
+	r.Open(&site, out.until...)
+	defer r.Close()
+	if r.Cancelled() {
+		return nil
+	}
+	return sched.Real(sched.Failed(read(r.Context())), r.Context()).Err()
 }

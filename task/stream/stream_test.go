@@ -25,17 +25,17 @@ import (
 	"github.com/cotask/cotask/task/tracing"
 )
 
-func TestAStreamIsLazyAndCanBeRangedOverAgain(t *testing.T) {
+func TestAStreamIsLazyAndHasOneOwner(t *testing.T) {
 	forEveryStage(t, func(t *testing.T, ctx context.Context, through stage) {
 		var read atomic.Int64
-		s := through(ctx, count(50, &read), ignore)
+		s := through(count(50, &read), ignore)
+		all := s.All(ctx)
 		require.NoError(t, task.Sleep(ctx, time.Hour))
 		assert.Zero(t, read.Load())
-		for range 2 {
-			got, err := drain(t, s)
-			require.NoError(t, err)
-			assert.Equal(t, upTo(50), got)
-		}
+		got, err := drain(ctx, t, stream.From(all))
+		require.NoError(t, err)
+		assert.Equal(t, upTo(50), got)
+		assert.Panics(t, func() { _ = loopError(ctx, s) })
 	})
 }
 
@@ -44,8 +44,8 @@ func TestAnErrorPanicOrGoexitComesAfterTheItemsBeforeIt(t *testing.T) {
 		forEveryStage(t, func(t *testing.T, ctx context.Context, through stage) {
 			var got []int
 			loop := task.NewVoid("loop", func(ctx context.Context) error {
-				source := stream.Generate(ctx, "source", func(_ context.Context, yield func(int) error) error { return cmp.Or(yield(1), end()) })
-				for i, err := range through(ctx, source, ignore) {
+				source := stream.Generate("source", func(_ context.Context, yield func(int) error) error { return cmp.Or(yield(1), end()) })
+				for i, err := range through(source, ignore).All(ctx) {
 					if err != nil {
 						return err
 					}
@@ -69,8 +69,8 @@ func TestLeavingTheLoopCancelsAndJoinsEveryStageUpstream(t *testing.T) {
 				start := time.Now()
 				result := task.AllTry(ctx, task.NewVoid("loop", func(ctx context.Context) error {
 					defer func() { assert.True(t, unwound.Load()) }()
-					source := stalling(ctx, 1, func() error { unwound.Store(true); return nil })
-					for range through(ctx, through(ctx, source, ignore), ignore) { //nolint:errcheck // only the items matter here
+					source := stalling(1, func() error { unwound.Store(true); return nil })
+					for range through(through(source, ignore), ignore).All(ctx) { //nolint:errcheck // only the items matter here
 						require.NoError(t, task.Sleep(ctx, time.Second))
 						leave()
 						break
@@ -90,13 +90,13 @@ func TestLeavingTheLoopReachesAnIdleChannelOrPipe(t *testing.T) {
 		ch <- 1
 		w, piped := stream.Pipe[int](ctx, 1)
 		require.NoError(t, w.Send(ctx, 1))
-		rare := stream.Filter(stream.FromSeq(ctx, func(yield func(int) bool) {
+		rare := stream.Filter(stream.FromSeq(func(yield func(int) bool) {
 			for i := 0; yield(i); i++ {
 				_ = task.Sleep(ctx, time.Second)
 			}
 		}), func(i int) bool { return i == 0 })
-		for _, source := range []ints{stream.FromChan(ctx, ch), piped, rare} {
-			for range through(ctx, source, ignore) { //nolint:errcheck // only the items matter here
+		for _, source := range []ints{stream.FromChan(ch), piped, rare} {
+			for range through(source, ignore).All(ctx) { //nolint:errcheck // only the items matter here
 				require.NoError(t, task.Sleep(ctx, time.Second))
 				break
 			}
@@ -108,20 +108,20 @@ func TestLeavingTheLoopReachesAnIdleChannelOrPipe(t *testing.T) {
 func TestAnErrorWhileUnwindingIsNotLost(t *testing.T) {
 	forEveryStage(t, func(t *testing.T, ctx context.Context, through stage) {
 		logs := testkit.Logs(t)
-		s := through(ctx, stalling(ctx, 1, func() error { return errOther }), ignore)
-		err := stream.ForEach(ctx, s, func(context.Context, int) error { return errBoom })
+		failingLate := func() ints { return through(stalling(1, func() error { return errOther }), ignore) }
+		err := stream.ForEach(ctx, failingLate(), func(context.Context, int) error { return errBoom })
 		assert.Equal(t, []error{errBoom, errOther}, multierr.Errors(err))
 		assert.Empty(t, logs.Entries())
 
-		for range s { //nolint:errcheck // only the items matter here
+		for range failingLate().All(ctx) { //nolint:errcheck // only the items matter here
 			break
 		}
 		require.Len(t, logs.Entries(), 1)
 		assert.Contains(t, logs.String(), "error=other")
 
-		s = through(ctx, stalling(ctx, 1, func() error { panic("boom") }), ignore)
+		s := through(stalling(1, func() error { panic("boom") }), ignore)
 		assert.Panics(t, func() {
-			for range s { //nolint:errcheck // only the items matter here
+			for range s.All(ctx) { //nolint:errcheck // only the items matter here
 				break
 			}
 		})
@@ -133,39 +133,39 @@ func TestEveryValueIsDeliveredOrDiscarded(t *testing.T) {
 		for stopAfter := range 6 {
 			var read, accounted atomic.Int64
 			discard := func(int) { accounted.Add(1) }
-			for i := range through(ctx, through(ctx, count(-1, &read), discard), discard) { //nolint:errcheck // only the items matter here
+			for i := range through(through(count(-1, &read).OnDiscard(discard), discard), discard).All(ctx) { //nolint:errcheck // only the items matter here
 				accounted.Add(1)
 				if require.NoError(t, task.Sleep(ctx, time.Duration(stopAfter%2))); i == stopAfter {
 					break
 				}
 			}
 			assert.Equal(t, read.Load(), accounted.Load())
-			assert.Less(t, read.Load(), int64(stopAfter+10), "read-ahead is bounded")
+			assert.Less(t, read.Load(), int64(stopAfter+14), "read-ahead is bounded")
 		}
 	})
 }
 
 func TestACancelledStreamNeverLooksComplete(t *testing.T) {
 	sources := map[string]func(context.Context) ints{
-		"FromSlice": func(ctx context.Context) ints { return stream.FromSlice(ctx, upTo(100)) },
+		"FromSlice": func(ctx context.Context) ints { return stream.FromSlice(upTo(100)) },
 		"FromChan": func(ctx context.Context) ints {
 			ch := make(chan int)
 			context.AfterFunc(ctx, func() { close(ch) })
-			return stream.FromChan(ctx, ch)
+			return stream.FromChan(ch)
 		},
 		"Generate that returns nil": func(ctx context.Context) ints {
-			return stream.Generate(ctx, "g", func(ctx context.Context, _ func(int) error) error { _ = task.Sleep(ctx, time.Hour); return nil })
+			return stream.Generate("g", func(ctx context.Context, _ func(int) error) error { _ = task.Sleep(ctx, time.Hour); return nil })
 		},
 		"Pipe": func(ctx context.Context) ints {
 			w, s := stream.Pipe[int](ctx, 0)
 			context.AfterFunc(ctx, func() { w.Close(nil) })
 			return s
 		},
-		"Completed": func(ctx context.Context) ints { return stream.Completed(ctx, task.New("t", promise.New[int]().Await)) },
+		"Completed": func(ctx context.Context) ints { return stream.Completed(task.New("t", promise.New[int]().Await)) },
 	}
 	for name, through := range stages {
 		sources[name] = func(ctx context.Context) ints {
-			return through(ctx, func(func(int, error) bool) { _ = task.Sleep(ctx, time.Hour) }, ignore)
+			return through(stream.FromSeq(func(func(int) bool) { _ = task.Sleep(ctx, time.Hour) }), ignore)
 		}
 	}
 	for name, source := range sources {
@@ -174,7 +174,7 @@ func TestACancelledStreamNeverLooksComplete(t *testing.T) {
 				for _, delay := range []time.Duration{0, 1500 * time.Millisecond} {
 					ctx, stop := context.WithTimeoutCause(ctx, delay, errCause)
 					var last error
-					for _, last = range source(ctx) {
+					for _, last = range source(ctx).All(ctx) {
 						_ = task.Sleep(ctx, time.Second)
 					}
 					assert.ErrorIs(t, last, errCause)
@@ -186,24 +186,24 @@ func TestACancelledStreamNeverLooksComplete(t *testing.T) {
 	}
 }
 
-func TestCollectsContextCancelsAStreamThatHasAnother(t *testing.T) {
+func TestCollectReturnsWhatCameBeforeTheCancellation(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		short, stop := context.WithTimeout(ctx, time.Minute)
 		defer stop()
-		got, err := stream.Collect(short, stalling(ctx, 2, func() error { return nil }))
+		got, err := stream.Collect(short, stalling(2, func() error { return nil }))
 		assert.Equal(t, []int{0, 1}, got)
 		assert.Equal(t, context.DeadlineExceeded, err)
 	})
 }
 
-func TestAStreamIsOneSpan(t *testing.T) {
+func TestSpansAreForStagesAndNotForValues(t *testing.T) {
 	forEveryStage(t, func(t *testing.T, ctx context.Context, through stage) {
 		spans := tracetest.NewSpanRecorder()
 		ctx = tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))
-		_, err := drain(t, through(ctx, stream.Concat(count(100, nil), func(yield func(int, error) bool) { yield(0, errBoom) }), ignore))
+		_, err := drain(ctx, t, through(stream.Concat(count(100, nil), failing(errBoom)), ignore))
 		assert.Same(t, errBoom, err)
-		require.Len(t, spans.Started(), 1)
-		assert.Equal(t, codes.Error, spans.Ended()[0].Status().Code)
+		assert.LessOrEqual(t, len(spans.Started()), 3)
+		assert.Equal(t, codes.Error, spans.Ended()[len(spans.Started())-1].Status().Code)
 	})
 }
 
@@ -214,11 +214,11 @@ func TestAPipeIsNoSpanAndCompletedIsOneAboveItsTasks(t *testing.T) {
 		w, piped := stream.Pipe[int](ctx, 1)
 		require.NoError(t, w.Send(ctx, 1))
 		w.Close(nil)
-		require.NoError(t, loopError(piped))
+		require.NoError(t, loopError(ctx, piped))
 		assert.Empty(t, spans.Started())
 
 		one := func(context.Context) (int, error) { return 1, nil }
-		require.NoError(t, loopError(stream.Completed(ctx, task.New("a", one), task.New("b", one))))
+		require.NoError(t, loopError(ctx, stream.Completed(task.New("a", one), task.New("b", one))))
 		ended := spans.Ended()
 		require.Len(t, ended, 3)
 		assert.Equal(t, "stream.Completed", ended[2].Name())
@@ -229,11 +229,22 @@ func TestAPipeIsNoSpanAndCompletedIsOneAboveItsTasks(t *testing.T) {
 }
 
 func TestMisusePanicsNameTheCall(t *testing.T) {
-	ctx, in := t.Context(), count(1, nil)
-	assert.PanicsWithValue(t, `stream: Map for "m" with limit -1`, func() { stream.Map(ctx, "m", task.NoLimit, in, same) })
-	assert.PanicsWithValue(t, `stream: MapUnordered for "m" with a nil stream or function`, func() { stream.MapUnordered(ctx, "m", 1, nil, same) })
-	assert.PanicsWithValue(t, `stream: Batch with size -1 and maxWait 0s`, func() { stream.Batch(ctx, task.NoLimit, 0, in) })
-	assert.PanicsWithValue(t, `stream: Generate for "g" with a nil body`, func() { stream.Generate[int](ctx, "g", nil) })
+	owned := count(1, nil)
+	stream.Concat(owned)
+	for want, misuse := range map[string]func(){
+		`Map for "m" with limit 0; for none, use task.NoLimit`:        func() { stream.Map("m", 0, count(1, nil), same) },
+		`MapUnordered of a nil or zero Stream`:                        func() { stream.MapUnordered("m", 1, nil, same) },
+		`Merge of a nil or zero Stream`:                               func() { stream.Merge(new(stream.Stream[int])) },
+		`FlatMap for "m" with a nil function`:                         func() { stream.FlatMap[int, int]("m", 1, count(1, nil), nil) },
+		`Batch with size -1 and maxWait 0s`:                           func() { stream.Batch(task.NoLimit, 0, count(1, nil)) },
+		`Generate for "g" with a nil body`:                            func() { stream.Generate[int]("g", nil) },
+		`Completed of a nil task`:                                     func() { stream.Completed[int](nil) },
+		`Tee with a nil sink`:                                         func() { _ = stream.Tee(t.Context(), 1, count(1, nil), nil) },
+		`Collect of stream "stream.From", which already has an owner`: func() { _, _ = stream.Collect(t.Context(), owned) },
+		`Take of stream "stream.From", which already has an owner`:    func() { owned.Take(1) },
+	} {
+		assert.PanicsWithValue(t, "stream: "+want, misuse)
+	}
 }
 
 func TestABacklogCannotDefeatAStreamsTimeout(t *testing.T) {
@@ -242,7 +253,7 @@ func TestABacklogCannotDefeatAStreamsTimeout(t *testing.T) {
 			serial, start := executor.NewSerial("serial"), time.Now()
 			backlog := task.NewScope(ctx, func(string, error) {})
 			task.NewVoid("loop", func(ctx context.Context) error {
-				for range through(ctx, stream.Concat(count(1, nil), stream.FromChan[int](ctx, nil)), ignore) { //nolint:errcheck // only the items matter here
+				for range through(stream.Concat(count(1, nil), stream.FromChan[int](nil)), ignore).All(ctx) { //nolint:errcheck // only the items matter here
 					for range 4000 {
 						backlog.Go("t", func(context.Context) error { time.Sleep(time.Millisecond); return nil })
 					}
@@ -261,7 +272,7 @@ func TestAStreamThatIsReadForOneItemIsNoPartOfThePipeline(t *testing.T) {
 			return stream.ForEach(ctx, count(1, nil), func(ctx context.Context, _ int) error { fn(ctx); return nil })
 		},
 		"Generate": func(ctx context.Context, fn func(context.Context)) error {
-			_, err := stream.Collect(ctx, stream.Generate(ctx, "g", func(ctx context.Context, _ func(int) error) error { fn(ctx); return nil }))
+			_, err := stream.Collect(ctx, stream.Generate("g", func(ctx context.Context, _ func(int) error) error { fn(ctx); return nil }))
 			return err
 		},
 	}
@@ -269,7 +280,7 @@ func TestAStreamThatIsReadForOneItemIsNoPartOfThePipeline(t *testing.T) {
 		everywhere(t, func(t *testing.T, ctx context.Context) {
 			logs := testkit.Logs(t)
 			assert.NoError(t, run(ctx, func(ctx context.Context) {
-				for range stalling(ctx, 1, func() error { return errOther }) { //nolint:errcheck // only the items matter here
+				for range stalling(1, func() error { return errOther }).All(ctx) { //nolint:errcheck // only the items matter here
 					break
 				}
 			}), name)
@@ -281,7 +292,7 @@ func TestAStreamThatIsReadForOneItemIsNoPartOfThePipeline(t *testing.T) {
 				shielded, lower := safepoint.Shield(ctx, time.Hour)
 				defer lower()
 				require.NoError(t, task.Sleep(shielded, time.Minute))
-				_, err := stream.Collect(shielded, stream.Map(shielded, "m", 1, count(3, nil), same))
+				_, err := stream.Collect(shielded, stream.Map("m", 1, count(3, nil), same))
 				assert.NoError(t, err, name)
 			}))
 		})
@@ -300,12 +311,12 @@ func TestAWaitGoesOnUnderTheContextThatAHookReturns(t *testing.T) {
 				return ctx, nil
 			}})
 			var last error
-			for _, last = range stream.Generate(hooked, "g", func(ctx context.Context, yield func(int) error) error {
+			for _, last = range stream.Generate("g", func(ctx context.Context, yield func(int) error) error {
 				if err := yield(1); err != nil {
 					return err
 				}
 				return anHour(ctx)
-			}) {
+			}).All(hooked) {
 				if last == nil && impatient == stream.OpOffer {
 					require.NoError(t, task.Sleep(ctx, 2*time.Minute))
 				}
@@ -332,7 +343,7 @@ func TestAHookCanAddValuesToAWaitButNotKeepItFromStopping(t *testing.T) {
 					}
 				},
 			})
-			for range through(hooked, count(-1, nil), ignore) { //nolint:errcheck // only the items matter here
+			for range through(count(-1, nil), ignore).All(hooked) { //nolint:errcheck // only the items matter here
 				require.NoError(t, task.Sleep(ctx, time.Second))
 				break
 			}

@@ -1,96 +1,122 @@
 package stream
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
-	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
-	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/trycontainer"
 )
 
-// A team is goroutines that one owner starts and joins. Unlike in a scope, a failure
-// cancels only what the owner chooses, and each member can have a context of its own.
+// A team is the group of one stage. Cancelling it stops the stage's inputs, and whatever they
+// then return of that is an echo. Unlike in a scope, a failure cancels only what the stage chooses.
 type team struct {
-	site     sched.Site // the owner's
+	sched.Group
 	on       executor.Executor
-	group    sched.Group
-	failures sched.Failures
+	cleanUps []func(*team) // they run in order, once every job has ended
 }
 
-func newTeam(site sched.Site) *team {
-	t := &team{site: site, on: sched.CurrentExecutor()}
-	t.group.Open(site, true)
-	t.group.Hold()
-	return t
+var stageEnded = sched.Because(errors.New("another part of the stream has failed or ended"))
+
+// lead calls body with a new team, unless ctx is cancelled, and waits for its jobs. It returns
+// the real failures or else the cancellation of ctx, or raises a panic.
+//
+// A panic in body passes through, since that may be a loop's, and the failures are then logged.
+func lead(ctx context.Context, body func(*team) error, cleanUp ...func(*team)) error {
+	t := &team{on: sched.CurrentExecutor(), cleanUps: cleanUp}
+	t.Open(sched.Locate(ctx), false)
+	t.Hold()
+	returned := false
+	defer func() {
+		if !returned {
+			t.Failures().Log(ctx)
+		}
+	}()
+	t.run(body)
+	returned = true
+	if t.Flawless() {
+		return t.Outer.Err()
+	}
+	_, err := t.Failure().Raise()
+	return err
 }
 
-// A member is the job of one of a team.
-type member struct {
-	sched.Job
-	team  *team
-	site  sched.Site
-	ended func(ok bool) // may be nil
-}
-
-// start runs a task that has been claimed. When it has settled, its failure is recorded
-// and ended is called.
-func (t *team) start(task sched.Runnable, site sched.Site, ended func(ok bool)) {
-	t.group.Add()
-	m := &member{team: t, site: site, ended: ended}
-	m.Task, m.Site, m.Owner, m.Group = task, &m.site, m, &t.group
-	m.Prepare(t.on, false)
-	m.Start()
-}
-
-// help is start for work that is part of the owner's task, and so has no span.
-func (t *team) help(site sched.Site, work func(context.Context) error, ended func(ok bool)) {
-	p := claimed(t.site.Frame().Name(), work)
-	p.Core().Frame().Kind |= sched.Anonymous
-	t.start(p, site, ended)
-}
-
-func claimed(name string, body func(context.Context) error) sched.Runnable {
-	t := task.NewVoid(name, body).Promise().Runnable()
-	t.Core().Claim(name, &sched.Frame{Kind: sched.Piecemeal})
-	return t
-}
-
-func (m *member) Settled(*sched.Job) {
-	o := m.Task.Outcome()
-	if m.team.record(m.Context(), o); m.ended != nil {
-		m.ended(o.Err() == nil)
+func (t *team) run(body func(*team) error) {
+	succeeded := false
+	defer func() {
+		defer t.Close()
+		defer func() {
+			always.Each(len(t.cleanUps), func(i int) { t.cleanUps[i](t) })
+			t.cleanUps = nil // a context that was kept points into t
+		}()
+		if !succeeded {
+			t.Cancel(stageEnded)
+		}
+		t.Unhold()
+		t.Join(t.Outer, promise.OpJoin)
+	}()
+	if !t.Cancelled() {
+		succeeded = t.record(&t.Inner, sched.Failed(body(t)))
 	}
 }
 
-// record keeps what is real of the outcome of something that ran under ctx.
-func (t *team) record(ctx context.Context, o sched.Outcome) {
-	t.failures.Add(ctx, sched.Real(o, t.site.Context(), ctx))
+// record keeps what is real of the outcome of something that ran at site, and reports
+// whether that was a success.
+func (t *team) record(site *sched.Site, o sched.Outcome) bool {
+	if o.Err() != nil {
+		t.Record("", 0, o, site)
+	}
+	return o.Err() == nil
 }
 
-// join waits for every member. Call it once.
-func (t *team) join() {
-	defer t.group.Close()
-	t.group.Unhold()
-	t.group.Join(t.site, promise.OpJoin)
+// stopIfFailed is for a stage that has discarded a value, which may have gone wrong.
+func (t *team) stopIfFailed() error {
+	if !t.Flawless() {
+		t.Cancel(stageEnded)
+	}
+	return t.Inner.Err()
 }
 
-// result returns the real failures, or else the cancellation. It raises a panic.
-func (t *team) result() error {
-	_, err := t.failures.Outcome(t.site.Context()).Raise()
-	return cmp.Or(err, cancel.Err(t.site.Context()))
+// guard calls fn, and makes a panic in it one of t's failures.
+func (t *team) guard(fn func() error) (succeeded bool) {
+	return t.record(&t.Inner, trycontainer.Catch(func() (struct{}, error) { return struct{}{}, fn() }))
 }
 
-var errStageFailed = errors.New("another part of the stream has failed")
+// A job is a goroutine of a team.
+type job struct {
+	sched.Job
+	settled func(sched.Outcome)
+}
 
-// cancellable returns a site below s that stop cancels. It needs no other release, as
-// every context of a stream's task ends with the loop.
-func cancellable(s sched.Site) (below sched.Site, stop func()) {
-	region := new(sched.Region)
-	region.Open(&s)
-	return region.Site(), func() { region.Cancel(lazyctx.Because(errStageFailed)) }
+func (j *job) Settled(*sched.Job) { j.settled(j.Task.Outcome()) }
+
+// start runs a task that has been claimed. Unless it insists, it is withdrawn if it is
+// cancelled while it is queued.
+func (t *team) start(task sched.Runnable, site *sched.Site, insist bool, settled func(sched.Outcome)) {
+	t.Add()
+	j := &job{Job: sched.Job{Task: task, Site: site, Group: &t.Group, Insist: insist}, settled: settled}
+	j.Owner = j
+	j.Prepare(t.on, false)
+	j.Start()
+}
+
+// spawn is start for a task of the stream's own. Its values are handed over one by one, so
+// its failure releases no Keep.
+func (t *team) spawn(name string, kind sched.Kind, body func(context.Context) error, settled func(succeeded bool)) {
+	p := new(promise.TaskPromise[struct{}])
+	p.InitVoid(name, body)
+	p.Runnable().Core().ClaimOwn(&sched.Frame{Kind: kind | sched.Piecemeal})
+	t.start(p.Runnable(), &t.Inner, true, func(o sched.Outcome) { settled(t.record(&t.Inner, o)) })
+}
+
+// help runs body as part of the stage's task. Its failure cancels t.
+func (t *team) help(body func(context.Context) error) {
+	t.spawn(t.Inner.Frame().Name(), sched.Anonymous, body, func(succeeded bool) {
+		if !succeeded {
+			t.Cancel(stageEnded)
+		}
+	})
 }

@@ -330,10 +330,10 @@ func TestAStreamedResponseOutlivesALaterFailureAndTheLoop(t *testing.T) {
 			_, _ = w.Write(big)
 		})
 		ctx := t.Context()
-		responses, err := stream.Collect(ctx, stream.Map(ctx, "get", 2, stream.FromSlice(ctx, []string{"/", "/bad"}),
+		responses, err := stream.Collect(ctx, stream.Map("get", 2, stream.FromSlice([]string{"/", "/bad"}),
 			func(ctx context.Context, path string) (*http.Response, error) { return s.get(t, path).Await(ctx) }))
 		require.Error(t, err)
-		for resp := range stream.Completed(ctx, s.get(t, "/"), s.get(t, "/")) { //nolint:errcheck // only the items matter here
+		for resp := range stream.Completed(s.get(t, "/"), s.get(t, "/")).All(ctx) { //nolint:errcheck // only the items matter here
 			responses = append(responses, resp)
 			break
 		}

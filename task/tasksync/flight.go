@@ -53,8 +53,7 @@ func (f *Flight[K, V]) Do(ctx context.Context, name string, key K, fn func(conte
 	if r == nil {
 		return *f.kept.Load(), nil
 	}
-	defer w.end(at.Site)
-	_, err = r.callers.Wait(&f.mu, sched.Wait[struct{}]{Site: at.Site, Op: OpFlight, Blocker: r.Frame(), Withdrawn: r.left, Undo: r.missed})
+	err = r.await(at.Site, w)
 	if r.link(ctx); err != nil {
 		return v, err
 	}
@@ -110,7 +109,7 @@ func (f *Flight[K, V]) join(site sched.Site, waiter *sched.Holder, name string, 
 // so a call inside one goes by that of the caller that started it.
 func deadlineOf(ctx context.Context, from *node) time.Time {
 	deadline, ok := ctx.Deadline()
-	if from != nil && !from.deadline.IsZero() && (!ok || from.deadline.Before(deadline)) {
+	if from != nil && !from.over.Load() && !from.deadline.IsZero() && (!ok || from.deadline.Before(deadline)) {
 		return from.deadline
 	}
 	return deadline

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cotask/cotask/internal/errtree"
@@ -22,6 +23,7 @@ type node struct {
 	describe fmt.Stringer
 	deadline time.Time // of the caller that started it; zero if none
 	holder   sched.Holder
+	over     atomic.Bool
 
 	mu    sync.Mutex
 	edges [2]list.List[edge] // by direction
@@ -51,6 +53,7 @@ func runOf(h *sched.Holder) *node {
 // A wait is that of a scope's member, or of a run, for a run.
 type wait struct {
 	edge     *edge // nil unless it is a run's
+	holder   *sched.Holder
 	follower sched.Follower
 }
 
@@ -59,7 +62,7 @@ func (n *node) awaitedBy(h *sched.Holder) (*wait, error) {
 	if h == nil {
 		return nil, nil
 	}
-	w := &wait{edge: runOf(h).waitFor(n)}
+	w := &wait{holder: h, edge: runOf(h).waitFor(n)}
 	if err := w.edge.cycle(); err != nil {
 		w.edge.remove()
 		return nil, err
@@ -71,8 +74,9 @@ func (n *node) awaitedBy(h *sched.Holder) (*wait, error) {
 // end does nothing if w is nil.
 func (w *wait) end(site sched.Site) {
 	if w != nil {
+		w.follower.End() // first, or the run that was awaited could follow this one meanwhile
 		w.edge.remove()
-		w.follower.End(site)
+		w.holder.AwaitPlaces(site)
 	}
 }
 

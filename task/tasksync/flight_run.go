@@ -25,7 +25,6 @@ type run[K comparable, V any] struct {
 	// Guarded by flight.mu.
 	callers sched.WaitList[struct{}]
 	woken   int // by the result
-	over    bool
 }
 
 // shared is the part of a run that its context points into, so it holds no result.
@@ -90,10 +89,24 @@ func (r *run[K, V]) link(ctx context.Context) {
 
 var allLeft = lazyctx.Because(errors.New("every caller of the shared work has left"))
 
+// await unlocks flight.mu, and waits for the result and for the places that w has lent.
+func (r *run[K, V]) await(site sched.Site, w *wait) (err error) {
+	woken, ended := false, false
+	defer func() {
+		if woken && !ended { // an executor has panicked
+			r.missed(struct{}{})
+		}
+	}()
+	defer func() { w.end(site); ended = true }()
+	_, err = r.callers.Wait(&r.flight.mu, sched.Wait[struct{}]{Site: site, Op: OpFlight, Blocker: r.Frame(), Withdrawn: r.left, Undo: r.missed})
+	woken = err == nil
+	return err
+}
+
 // left cancels the run if its last caller has just left. It does so under
 // flight.mu, so no newcomer can join a run that is cancelled.
 func (r *run[K, V]) left() {
-	if !r.over && r.callers.Len() == 0 {
+	if !r.shared.over.Load() && r.callers.Len() == 0 {
 		r.unlist()
 		r.shared.region.Cancel(allLeft)
 	}
@@ -112,7 +125,7 @@ func (r *run[K, V]) Settled(*sched.Job) {
 
 	f.mu.Lock()
 	r.unlist()
-	r.over = true
+	r.shared.over.Store(true)
 	kept := f.kept != nil && err == nil && f.kept.CompareAndSwap(nil, new(v))
 	r.woken = r.callers.WakeAll()
 	delivered := r.woken > 0

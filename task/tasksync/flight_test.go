@@ -1,6 +1,7 @@
 package tasksync_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -379,5 +380,41 @@ func TestAMemberThatWaitsOnARunAtWorkKeepsItsPlace(t *testing.T) {
 			return nil
 		}, task.Limit(2)))
 		assert.Equal(t, 3*time.Second, time.Since(start))
+	})
+}
+
+func TestAScopeThatARunHasMadeDoesNotInheritItsStartersDeadline(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var pool tasksync.Lazy[*task.Scope]
+		request, stop := context.WithTimeout(ctx, time.Second)
+		defer stop()
+		s, _ := pool.Get(request, "pool", func(ctx context.Context) (*task.Scope, error) {
+			return task.NewScope(context.WithoutCancel(ctx), nil), nil
+		})
+		time.Sleep(time.Hour)
+		var f tasksync.Flight[int, int]
+		var runs atomic.Int64
+		do := func(ctx context.Context) error {
+			_, err := f.Do(ctx, "fetch", 0, func(ctx context.Context) (int, error) { runs.Add(1); return 0, task.Sleep(ctx, time.Minute) })
+			return err
+		}
+		require.NoError(t, s.Submit(ctx, "job", do))
+		synctest.Wait()
+		require.NoError(t, cmp.Or(do(ctx), s.Wait(ctx)))
+		assert.EqualValues(t, 1, runs.Load(), "neither caller has a deadline")
+	})
+}
+
+func TestAScopeThatARunHasMadeMayAskForItsResult(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var pool tasksync.Lazy[*task.Scope]
+		var open func(context.Context) (*task.Scope, error)
+		open = func(ctx context.Context) (*task.Scope, error) {
+			s := task.NewScope(context.WithoutCancel(ctx), func(_ string, err error) { t.Error(err) })
+			s.Go("refresher", func(ctx context.Context) error { _, err := pool.Get(ctx, "pool", open); return err })
+			return s, task.Sleep(ctx, time.Second)
+		}
+		s, _ := pool.Get(ctx, "pool", open)
+		require.NoError(t, s.Wait(ctx))
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"iter"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -74,7 +73,7 @@ func TestCombinators(t *testing.T) {
 		"Hedge":  {func(ctx context.Context, ts tasks) ([]int, error) { return one(task.Hedge(ctx, time.Second, ts...)) }, nil},
 		"Quorum": {func(ctx context.Context, ts tasks) ([]int, error) { return task.Quorum(ctx, 2, ts...) }, nil},
 		"Completed": {func(ctx context.Context, ts tasks) ([]int, error) {
-			return stream.Collect(ctx, stream.Completed(ctx, ts...))
+			return stream.Collect(ctx, stream.Completed(ts...))
 		}, errBoom},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -84,9 +83,7 @@ func TestCombinators(t *testing.T) {
 				if ctx.Err() == nil || err != errBoom {
 					onlyCancelled(t, ctx, c.want, err)
 				}
-				if name != "Completed" || b.ended.Load() > 0 { // which Collect may never range over
-					assert.EqualValues(t, 3, b.ended.Load())
-				}
+				assert.EqualValues(t, 3, b.ended.Load())
 				assert.EqualValues(t, len(values), b.made.Load()-b.discarded.Load())
 			})
 		})
@@ -151,30 +148,67 @@ func TestFlights(t *testing.T) {
 }
 
 func TestStreams(t *testing.T) {
-	thoroughly(t, func(t *testing.T, ctx context.Context) {
-		var made, accounted atomic.Int64
-		discard := stream.OnDiscard(func(int) { accounted.Add(1) })
-		source := stream.Generate(ctx, "source", func(_ context.Context, yield func(int) error) (err error) {
-			for i := 0; err == nil; i++ {
-				made.Add(1)
-				err = yield(i)
-			}
-			return err
-		}, discard)
-		mapped := stream.Map(ctx, "map", 2, source, func(ctx context.Context, i int) (int, error) { _ = safepoint.Yield(ctx); return i, nil }, discard)
-		next := 0
-		for i, err := range stream.Merge(ctx, []iter.Seq2[int, error]{mapped}, discard) {
-			if onlyCancelled(t, ctx, nil, err); err != nil {
-				break
-			}
-			assert.Equal(t, next, i)
-			if accounted.Add(1); i == 1 {
-				break
-			}
-			next++
-		}
-		assert.Equal(t, made.Load(), accounted.Load())
-	})
+	type ints = *stream.Stream[int]
+	yielding := func(ctx context.Context, i int) (int, error) { _ = safepoint.Yield(ctx); return i, nil }
+	for name, through := range map[string]func(in ints, discard func(int)) ints{
+		"Map and Merge": func(in ints, discard func(int)) ints {
+			return stream.Merge(stream.Map("map", 2, in, yielding).OnDiscard(discard))
+		},
+		"Batch and FlatMap": func(in ints, discard func(int)) ints {
+			return stream.FlatMap("flatten", 1, stream.Batch(2, time.Second, in), func(_ context.Context, batch []int) (ints, error) {
+				return stream.FromSlice(batch).OnDiscard(discard), nil
+			})
+		},
+		"Zip and Take": func(in ints, discard func(int)) ints {
+			first := func(_ context.Context, p stream.Pair[int, bool]) (int, error) { return p.First, nil }
+			return stream.Map("first", 1, stream.Zip(in, stream.FromSlice(make([]bool, 9))).Take(2), first).OnDiscard(discard)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			thoroughly(t, func(t *testing.T, ctx context.Context) {
+				var made, accounted atomic.Int64
+				discard := func(int) { accounted.Add(1) }
+				source := stream.Generate("source", func(_ context.Context, yield func(int) error) (err error) {
+					for i := 0; err == nil; i++ {
+						made.Add(1)
+						err = yield(i)
+					}
+					return err
+				}).OnDiscard(discard)
+				next := 0
+				for i, err := range through(source, discard).All(ctx) {
+					if onlyCancelled(t, ctx, nil, err); err != nil {
+						break
+					}
+					assert.Equal(t, next, i)
+					if accounted.Add(1); i == 1 {
+						break
+					}
+					next++
+				}
+				assert.Equal(t, made.Load(), accounted.Load())
+			})
+		})
+	}
+}
+
+func TestAPipesWriterAddsNoFailureToItsReaders(t *testing.T) {
+	for _, want := range []error{nil, errBoom} {
+		thoroughly(t, func(t *testing.T, ctx context.Context) {
+			err := task.Scoped(ctx, func(ctx context.Context, s *task.Scope) (err error) {
+				w, values := stream.Pipe[int](ctx, 1)
+				s.Go("reader", func(ctx context.Context) error {
+					return stream.ForEach(ctx, values, func(context.Context, int) error { return want })
+				})
+				for i := 0; i < 3 && err == nil; i++ {
+					err = w.Send(ctx, i)
+				}
+				w.Close(err)
+				return err
+			})
+			onlyCancelled(t, ctx, want, err)
+		})
+	}
 }
 
 // everything uses each part of the library that has timers or callbacks of its own, and

@@ -47,7 +47,9 @@ func ignored(ctx context.Context) {
 	s := task.NewScope(ctx, nil) // want "never waited for"
 	loader().Start(s)
 	s.Cancel(nil)
-	stream.Completed(ctx, loader()) // want "stream never runs"
+	stream.Completed(loader()) // want "stream never runs"
+	stream.Completed(loader()).Take(1) // want "stream never runs"
+	stream.Completed(loader()).All(ctx) // want "stream never runs"
 }
 
 func cutOff(ctx context.Context, db *sql.DB, req *http.Request) {

@@ -1,0 +1,112 @@
+package stream
+
+import (
+	"context"
+	"math"
+
+	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/promise"
+)
+
+// A call is the context in which one value is made, and that value's origin.
+//
+// It is cancelled with the loop's own context, and by its stage only while it runs. So a value
+// that has been delivered is out of reach of whatever happens to the stream afterwards.
+type call struct {
+	region sched.Region
+	frame  sched.Frame
+	node   list.Node[call]
+	number int
+}
+
+func (c *call) delivered() {
+	c.frame.TakeUndos()
+	c.region.Close()
+}
+
+func (c *call) discard(t *team) {
+	defer c.region.Close()
+	t.undone(c.frame.Name(), c.frame.Discard())
+}
+
+// undone records how the discarding of a value of the named task has ended.
+func (t *team) undone(name string, o sched.Outcome) {
+	if o.Err() != nil {
+		t.Failures().Record(name, 0, o, context.Background())
+	}
+}
+
+// calls is those of one stage that are running, oldest first. Its buffer's lock guards it.
+type calls struct {
+	running list.List[call]
+	last    int // the calls after this one are cancelled
+}
+
+// watchCalls returns calls that are all cancelled when ctx is, until t has ended.
+func watchCalls[T any](ctx context.Context, t *team, b *buffer[T]) *calls {
+	cs := &calls{last: math.MaxInt}
+	stop := sched.AfterFunc(ctx, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		cs.cancelAfter(-1)
+	})
+	t.cleanUps = append(t.cleanUps, func(*team) { stop() })
+	return cs
+}
+
+func (cs *calls) begin(c *call) {
+	cs.running.Push(&c.node, c)
+	cs.cancelAfter(cs.last)
+}
+
+func (cs *calls) end(c *call) { cs.running.Remove(&c.node) }
+
+func (cs *calls) cancelAfter(number int) {
+	cs.last = min(cs.last, number)
+	for c := cs.running.Back(); c != nil && c.number > cs.last; c = cs.running.Back() {
+		cs.end(c)
+		c.region.Cancel(stageEnded)
+	}
+}
+
+// A caller calls a user's function again and again, each time as an anonymous task, which
+// gives the call clean-ups of its own.
+type caller[A, B any] struct {
+	name    string
+	body    func(context.Context) error
+	promise promise.TaskPromise[struct{}]
+	arg     A
+	result  B
+	made    bool // the function has returned result with a nil error
+}
+
+func newCaller[A, B any](fn func(context.Context, A) (B, error)) *caller[A, B] {
+	c := new(caller[A, B])
+	c.body = func(ctx context.Context) (err error) {
+		arg := c.arg
+		c.arg = *new(A)
+		c.result, err = fn(ctx, arg)
+		c.made = err == nil
+		return err
+	}
+	return c
+}
+
+// call returns how the call in the new frame has ended. After a Goexit, outcome does.
+func (c *caller[A, B]) call(site *sched.Site, frame *sched.Frame, arg A) sched.Outcome {
+	c.promise, c.arg, c.made, frame.Kind = promise.TaskPromise[struct{}]{}, arg, false, sched.Anonymous
+	c.promise.InitVoid(c.name, c.body)
+	t := c.promise.Runnable()
+	t.Core().ClaimOwn(frame)
+	t.Run(site, nil)
+	return t.Outcome()
+}
+
+func (c *caller[A, B]) outcome() sched.Outcome { return c.promise.Runnable().Outcome() }
+
+// take returns the result, and lets go of it.
+func (c *caller[A, B]) take() (result B) {
+	result, c.result = c.result, result
+	return result
+}

@@ -1,0 +1,178 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/sched"
+)
+
+// A Stream is a sequence of values that has yet to run.
+//
+// It runs once, for its one owner: the first loop, ForEach, Collect, Tee or stage that is
+// given it. A second owner panics. Its methods change it and return it, as a task's do.
+type Stream[T any] struct {
+	name     string
+	flow     flow[T]
+	buffered bool // flow has a buffer, which ReadAhead can enlarge
+
+	// drop releases whatever the stream holds that flow has not dealt with, and may not have
+	// run to deal with. It is nil if there can be nothing.
+	drop    func(t *team, onDiscard []func(T))
+	dropped atomic.Bool
+
+	mu        sync.Mutex // a Pipe reads onDiscard whenever its context ends
+	owned     bool
+	onDiscard []func(T)
+	readAhead int
+	until     []context.Context
+}
+
+// A flow sends a stream's items to out, on the calling goroutine, until there are no more,
+// something fails, or t is cancelled.
+type flow[T any] func(t *team, out sink[T]) error
+
+// A sink is where a stream's items go, and what the stages there ask of it.
+type sink[T any] struct {
+	// send always takes the item. After an error it must not be called again.
+	send func(item[T]) error
+
+	onDiscard []func(T)
+	readAhead int
+	until     []context.Context // end the sources
+	owner     *sched.Site       // that of the loop, which stopping a stage does not cancel
+}
+
+// feeding returns the sink for an input of the stage whose own is out.
+func feeding[A, B any](out sink[B], send func(item[A]) error) sink[A] {
+	return sink[A]{send: send, until: out.until, owner: out.owner}
+}
+
+// through is feeding for a stage that passes its items on as they are.
+func (out sink[T]) through(send func(item[T]) error) sink[T] {
+	out.send, out.readAhead = send, 0
+	return out
+}
+
+// OnDiscard calls fn with each value of the stream that is not delivered, at whichever later
+// stage it is left behind. The call comes before the loop ends. Use it to close or roll back.
+// Several are called in the order given, those of earlier stages first.
+func (s *Stream[T]) OnDiscard(fn func(T)) *Stream[T] {
+	if fn == nil {
+		panic("stream: OnDiscard with a nil function")
+	}
+	return s.modify("OnDiscard", func() { s.onDiscard = append(s.onDiscard, fn) })
+}
+
+// ReadAhead lets n more items wait for the loop than would otherwise, or any number for
+// task.NoLimit. With it, one slow item of a Map holds up the others less.
+func (s *Stream[T]) ReadAhead(n int) *Stream[T] {
+	return s.modify("ReadAhead", func() { s.readAhead = plus(s.readAhead, n) })
+}
+
+// plus adds two limits, of which any that is negative is none.
+func plus(a, b int) int {
+	if a < 0 || b < 0 || a > math.MaxInt-b {
+		return math.MaxInt
+	}
+	return a + b
+}
+
+// Until ends the stream normally once token fires. It stops the sources, wherever it stands,
+// and lets all that they have given flow on: calls finish, and a partial batch is delivered.
+func (s *Stream[T]) Until(token cancel.Token) *Stream[T] {
+	return s.modify("Until", func() { s.until = append(s.until, lazyctx.Token(token).Context()) })
+}
+
+// Take ends the stream after n items, or never for task.NoLimit. What is still at work
+// upstream is then cancelled, and its values are discarded.
+func (s *Stream[T]) Take(n int) *Stream[T] {
+	return s.modify("Take", func() {
+		whole := s.flow
+		s.flow = func(t *team, out sink[T]) error {
+			if n == 0 {
+				return nil
+			}
+			send, left := out.send, n
+			out.send = func(it item[T]) error {
+				if err := send(it); err != nil {
+					return err
+				}
+				if left--; left == 0 {
+					t.Cancel(taken)
+				}
+				return t.Inner.Err()
+			}
+			return whole(t, out)
+		}
+	})
+}
+
+var taken = sched.Because(errors.New("the stream has given as many items as were wanted"))
+
+func (s *Stream[T]) modify(call string, change func()) *Stream[T] {
+	if s == nil || s.flow == nil {
+		panic("stream: " + call + " of a nil or zero Stream")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.owned {
+		panic(fmt.Sprintf("stream: %s of stream %q, which already has an owner", call, s.name))
+	}
+	change()
+	return s
+}
+
+func claim[T any](call string, streams ...*Stream[T]) {
+	for _, s := range streams {
+		s.modify(call, func() { s.owned = true })
+	}
+}
+
+// reading makes s the owner of in, whose values it turns into others.
+func reading[A, B any](call string, in *Stream[A], s *Stream[B]) *Stream[B] {
+	claim(call, in)
+	s.drop = func(t *team, _ []func(B)) { in.abandon(t, nil) }
+	return s
+}
+
+// passing makes s the owner of the inputs, whose values it passes on.
+func passing[T any](call string, inputs []*Stream[T], s *Stream[T]) *Stream[T] {
+	claim(call, inputs...)
+	s.drop = func(t *team, onDiscard []func(T)) {
+		always.Each(len(inputs), func(i int) { inputs[i].abandon(t, onDiscard) })
+	}
+	return s
+}
+
+// drive runs a stream that has been claimed, and returns once all of it has stopped.
+func (s *Stream[T]) drive(ctx context.Context, out sink[T]) error {
+	inherited, flow := out.onDiscard, s.flow
+	out.onDiscard, out.readAhead, out.until = both(s.onDiscard, inherited), s.readAhead, both(s.until, out.until)
+	if s.readAhead > 0 && !s.buffered {
+		flow = readingAhead(flow)
+	}
+	return lead(ctx, func(t *team) error { return flow(t, out) }, func(t *team) { s.abandon(t, inherited) })
+}
+
+// abandon is for a stream that has ended, or will never run. Repeats are ignored.
+func (s *Stream[T]) abandon(t *team, inherited []func(T)) {
+	if s.drop != nil && !s.dropped.Swap(true) {
+		s.drop(t, both(s.onDiscard, inherited))
+	}
+}
+
+func both[T any](first, second []T) []T {
+	if len(first) == 0 {
+		return second
+	}
+	return slices.Concat(first, second)
+}

@@ -1,0 +1,80 @@
+package stream
+
+import (
+	"context"
+
+	"github.com/cotask/cotask/internal/sched"
+)
+
+// A Pair is a value from each stream of a Zip.
+type Pair[A, B any] struct {
+	First  A
+	Second B
+}
+
+// Zip returns the stream of the pairs of a's and b's values, which it reads concurrently.
+// It ends when either does, and a value that is left without a partner is discarded.
+func Zip[A, B any](a *Stream[A], b *Stream[B]) *Stream[Pair[A, B]] {
+	claim("Zip", a)
+	claim("Zip", b)
+	s := buffered("stream.Zip", 1, func(t *team, out *buffer[Pair[A, B]]) error {
+		z := &zipper[A, B]{out: out}
+		t.cleanUps = append(t.cleanUps, z.first.discard, z.second.discard)
+		readHalf(t, z, a, &z.first)
+		readHalf(t, z, b, &z.second)
+		return nil
+	})
+	s.drop = func(t *team, _ []func(Pair[A, B])) {
+		defer b.abandon(t, nil)
+		a.abandon(t, nil)
+	}
+	return s
+}
+
+// A zipper is the pair that is being made. out.mu guards it.
+type zipper[A, B any] struct {
+	out    *buffer[Pair[A, B]]
+	first  half[A]
+	second half[B]
+	early  sched.WaitList[struct{}] // the reader whose half waits for the other
+}
+
+type half[T any] struct{ slot[T] }
+
+func (h *half[T]) discard(t *team) {
+	if h.filled {
+		h.item.discard(t)
+	}
+}
+
+func readHalf[T, A, B any](t *team, z *zipper[A, B], in *Stream[T], h *half[T]) {
+	t.help(func(ctx context.Context) error {
+		defer t.Cancel(stageEnded)
+		return in.drive(ctx, feeding(z.out.sink, func(it item[T]) error {
+			if err := z.pair(ctx, func() { h.slot = slot[T]{it, true} }); err != nil {
+				return err
+			}
+			return z.out.awaitRoom(ctx, nil)
+		}))
+	})
+}
+
+// pair calls fill, which fills one half, and returns once the pair is complete.
+func (z *zipper[A, B]) pair(ctx context.Context, fill func()) error {
+	site, leave, err := enter(ctx, OpOffer)
+	defer leave()
+	z.out.mu.Lock()
+	defer z.out.mu.Unlock()
+	if fill(); !z.first.filled || !z.second.filled {
+		if err == nil {
+			err = z.out.await(&z.early, site, OpOffer)
+		}
+		return err
+	}
+	first, second := z.first.item, z.second.item
+	z.first, z.second = half[A]{}, half[B]{}
+	z.out.pending++
+	z.out.fill(z.out.claim(), z.out.newItem(Pair[A, B]{first.value, second.value}, with(with(nil, first), second)))
+	z.early.WakeOne()
+	return err
+}
