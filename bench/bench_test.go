@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"testing"
 
@@ -12,7 +11,11 @@ import (
 // Each side checks its own answer, so this shows that every one gets it right.
 func TestEverySideOfEveryWorkloadRuns(t *testing.T) {
 	defer releaseAnts()
-	for _, r := range slices.Concat(speedRows(), featureRows(), toolboxRows()) {
+	var rows []row
+	for _, t := range tables() {
+		rows = append(rows, t.rows...)
+	}
+	for _, r := range rows {
 		if strings.HasPrefix(r.name, "skynet") {
 			r = row{r.name, skynetting(withAll, 1000), []peer{{"errgroup", skynetting(withErrgroup, 1000), 0}}}
 		}

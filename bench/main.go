@@ -1,6 +1,6 @@
 // Bench measures cotask beside its peers, in one run, and prints Markdown tables.
 //
-//	bench [-run REGEXP] [-rounds N] [-cpuprofile FILE]
+//	bench [-run REGEXP] [-rounds N] [-inflight N] [-width N] [-depth N] [-profile KIND]
 //
 // Every side of every workload creates its tasks inside the timed part, runs under
 // a cancellable context, and checks its result.
@@ -12,14 +12,12 @@ import (
 	"fmt"
 	"regexp"
 	"runtime"
-	"slices"
 )
 
 var (
-	only       = flag.String("run", "", "run only the workloads that match this regular expression")
-	rounds     = flag.Int("rounds", 21, "how many times each side is measured")
-	cpuProfile = flag.String("cpuprofile", "", "profile cotask's side alone, into this file")
-	probeName  = flag.String("probe", "", "internal: run one memory probe, and print its figures")
+	only      = flag.String("run", "", "run only the workloads that match this regular expression")
+	rounds    = flag.Int("rounds", 21, "how many times each side is measured")
+	probeName = flag.String("probe", "", "internal: run one memory probe, and print its figures")
 )
 
 func main() {
@@ -32,14 +30,14 @@ func main() {
 	}
 	chosen, err := regexp.Compile(*only)
 	must(err)
-	if *cpuProfile != "" {
-		profile(ctx, slices.Concat(speedRows(), featureRows(), toolboxRows()), chosen)
+	if *profileKind != "" {
+		profile(ctx, chosen)
 		return
 	}
 	fmt.Printf("%s %s/%s, %d CPUs, median of %d rounds\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), *rounds)
-	printRows(ctx, "Speed", speedRows(), chosen)
-	printRows(ctx, "Features", featureRows(), chosen)
-	printRows(ctx, "Toolbox", toolboxRows(), chosen)
+	for _, t := range tables() {
+		printRows(ctx, t, chosen)
+	}
 	for _, section := range []struct {
 		name  string
 		print func(context.Context)
@@ -48,6 +46,17 @@ func main() {
 			fmt.Printf("\n### %s\n\n", section.name)
 			section.print(ctx)
 		}
+	}
+}
+
+func tables() []table {
+	return []table{
+		{"Requests", describeRequests(), cpuClock, requestRows()},
+		{"Streams", "CPU time for each value of an ordered `stream.Map`.", cpuClock, streamRows()},
+		{"Streams that wait", "Time by the clock for each value.", wallClock, waitingStreamRows()},
+		{"Guards", "Time by the clock.", wallClock, speedRows()},
+		{"Features", "Time by the clock.", wallClock, featureRows()},
+		{"Toolbox", "Time by the clock.", wallClock, toolboxRows()},
 	}
 }
 

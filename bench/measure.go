@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"regexp"
 	"runtime"
-	"runtime/pprof"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -43,19 +42,33 @@ const sampleTime = 50 * time.Millisecond
 
 type sample struct{ ns, allocs float64 }
 
+// A clock measures a sample.
+type clock func() time.Duration
+
+var epoch = time.Now()
+
+func wallClock() time.Duration { return time.Since(epoch) }
+
+// cpuClock counts every thread of the process, the collector's and the scheduler's included.
+func cpuClock() time.Duration {
+	var usage syscall.Rusage
+	must(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 // A summary is the medians of one side's rounds.
 type summary struct {
 	sample
 	ratio float64 // of its time to the first side's in the same round
 }
 
-func take(ctx context.Context, run workload, times int) sample {
+func take(ctx context.Context, now clock, run workload, times int) sample {
 	var before, after runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&before)
-	start := time.Now()
+	start := now()
 	run(ctx, times)
-	elapsed := time.Since(start)
+	elapsed := now() - start
 	runtime.ReadMemStats(&after)
 	releaseAnts()
 	return sample{float64(elapsed) / float64(times), float64(after.Mallocs-before.Mallocs) / float64(times)}
@@ -63,7 +76,7 @@ func take(ctx context.Context, run workload, times int) sample {
 
 func calibrate(ctx context.Context, run workload) int {
 	for times := 1; ; times *= 8 {
-		if ns := take(ctx, run, times).ns; ns*float64(times) > float64(sampleTime)/8 {
+		if ns := take(ctx, wallClock, run, times).ns; ns*float64(times) > float64(sampleTime)/8 {
 			return max(1, int(float64(sampleTime)/ns))
 		}
 	}
@@ -71,7 +84,7 @@ func calibrate(ctx context.Context, run workload) int {
 
 // compare measures the sides in turn, round after round, so that a change in the
 // machine's mood falls on all alike. It returns the medians of each.
-func compare(ctx context.Context, rounds int, sides ...workload) []summary {
+func compare(ctx context.Context, now clock, rounds int, sides ...workload) []summary {
 	times, samples := make([]int, len(sides)), make([][]sample, len(sides))
 	for i, side := range sides {
 		times[i] = calibrate(ctx, side)
@@ -79,7 +92,7 @@ func compare(ctx context.Context, rounds int, sides ...workload) []summary {
 	for round := range rounds {
 		for turn := range sides {
 			i := (round + turn) % len(sides)
-			samples[i] = append(samples[i], take(ctx, sides[i], times[i]))
+			samples[i] = append(samples[i], take(ctx, now, sides[i], times[i]))
 		}
 	}
 	medians := make([]summary, len(sides))
@@ -95,14 +108,21 @@ func compare(ctx context.Context, rounds int, sides ...workload) []summary {
 	return medians
 }
 
-func printRows(ctx context.Context, title string, rows []row, chosen *regexp.Regexp) {
+// A table is rows that are measured alike.
+type table struct {
+	title, method string
+	now           clock
+	rows          []row
+}
+
+func printRows(ctx context.Context, t table, chosen *regexp.Regexp) {
 	header := sync.OnceFunc(func() {
-		fmt.Printf("\n### %s\n\n", title)
+		fmt.Printf("\n### %s\n\n%s\n\n", t.title, t.method)
 		fmt.Println("| workload | cotask | allocs | peer | peer's time | allocs | ratio | floor |")
 		fmt.Println("|---|--:|--:|---|--:|--:|--:|---|")
 	})
-	for _, r := range rows {
-		if !chosen.MatchString(title + "/" + r.name) {
+	for _, r := range t.rows {
+		if !chosen.MatchString(t.title + "/" + r.name) {
 			continue
 		}
 		header()
@@ -110,7 +130,7 @@ func printRows(ctx context.Context, title string, rows []row, chosen *regexp.Reg
 		for _, p := range r.peers {
 			sides = append(sides, p.run)
 		}
-		medians := compare(ctx, *rounds, sides...)
+		medians := compare(ctx, t.now, *rounds, sides...)
 		ours := fmt.Sprintf("| %s | %s | %.0f", r.name, duration(medians[0].ns), medians[0].allocs)
 		for i, p := range r.peers {
 			theirs := medians[i+1]
@@ -138,17 +158,4 @@ func duration(ns float64) string {
 		ns /= 1000
 	}
 	return fmt.Sprintf("%.3g s", ns)
-}
-
-func profile(ctx context.Context, rows []row, chosen *regexp.Regexp) {
-	file, err := os.Create(*cpuProfile)
-	must(err)
-	must(pprof.StartCPUProfile(file))
-	for _, r := range rows {
-		if chosen.MatchString(r.name) {
-			r.ours(ctx, 100*calibrate(ctx, r.ours))
-		}
-	}
-	pprof.StopCPUProfile()
-	must(file.Close())
 }

@@ -89,7 +89,7 @@ func queued(n int) probe {
 // peak returns all that the runtime took from the system, which never goes down.
 func peak(run workload) probe {
 	return func(ctx context.Context) (bytes, ns float64) {
-		ns = take(ctx, run, 1).ns
+		ns = take(ctx, wallClock, run, 1).ns
 		var stats runtime.MemStats
 		runtime.ReadMemStats(&stats)
 		return float64(stats.Sys), ns

@@ -129,7 +129,7 @@ func printScaling(ctx context.Context) {
 	fmt.Println("| workload | n | time | at 10 n | ratio |")
 	fmt.Println("|---|--:|--:|--:|--:|")
 	for _, s := range scalables() {
-		medians := compare(ctx, min(*rounds, 5), s.at(s.size), s.at(10*s.size))
+		medians := compare(ctx, wallClock, min(*rounds, 5), s.at(s.size), s.at(10*s.size))
 		fmt.Printf("| %s | %d | %s | %s | %.1f× |\n", s.name, s.size, duration(medians[0].ns), duration(medians[1].ns), medians[1].ratio)
 	}
 }
