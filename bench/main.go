@@ -52,10 +52,11 @@ func main() {
 func tables() []table {
 	return []table{
 		{"Requests", describeRequests(), cpuClock, requestRows()},
+		{"Troubles and features", describeRequests(), cpuClock, troubleRows()},
 		{"Streams", "CPU time for each value of an ordered `stream.Map`.", cpuClock, streamRows()},
 		{"Streams that wait", "Time by the clock for each value.", wallClock, waitingStreamRows()},
 		{"Guards", "Time by the clock.", wallClock, speedRows()},
-		{"Features", "Time by the clock.", wallClock, featureRows()},
+		{"Single calls", "Time by the clock.", wallClock, featureRows()},
 		{"Toolbox", "Time by the clock.", wallClock, toolboxRows()},
 	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"runtime"
 	"sync"
 
@@ -17,6 +18,9 @@ func toolboxRows() []row {
 	return []row{
 		{"`Semaphore`, uncontended", acquiring(ours, 1), []peer{{"x/sync", acquiring(theirs, 1), 0}}},
 		{"`Semaphore`, 16 goroutines", acquiring(ours, 16), []peer{{"x/sync", acquiring(theirs, 16), 0}}},
+		{"`Mutex`, uncontended", acquiring(newMutex, 1), []peer{{"a channel", acquiring(newChannelLock, 1), 0}}},
+		{"`Mutex`, 16 goroutines", acquiring(newMutex, 16), []peer{{"a channel", acquiring(newChannelLock, 16), 0}}},
+		queueRow(0), queueRow(64),
 		flightRow("uncontended", one, 1),
 		flightRow("16 goroutines on one key", one, 16),
 		flightRow("uncontended, a run that blocks", blockingBriefly, 1),
@@ -104,4 +108,64 @@ func withDo(fn body) body {
 		v, err, _ := g.Do("key", func() (any, error) { return fn(ctx) })
 		return v.(int), err
 	}
+}
+
+type mutex struct{ tasksync.Mutex }
+
+func newMutex() permits                                     { return new(mutex) }
+func (m *mutex) Acquire(ctx context.Context, _ int64) error { return m.Lock(ctx) }
+func (m *mutex) Release(int64)                              { m.Unlock() }
+
+// A channelLock is how plain Go gets a lock that can be cancelled.
+type channelLock chan struct{}
+
+func newChannelLock() permits       { return make(channelLock, 1) }
+func (l channelLock) Release(int64) { <-l }
+
+func (l channelLock) Acquire(ctx context.Context, _ int64) error {
+	select {
+	case l <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// queueRow has one goroutine send to another, where both can be cancelled.
+func queueRow(capacity int) row {
+	passing := func(newEnds func(context.Context) (put func(int) error, get func() (int, error))) workload {
+		return func(ctx context.Context, times int) {
+			put, get := newEnds(ctx)
+			go func() {
+				for i := range times {
+					must(put(i))
+				}
+			}()
+			for i := range times {
+				v, err := get()
+				check(v, i, err)
+			}
+		}
+	}
+	return row{fmt.Sprintf("`Queue` of capacity %d", capacity), passing(func(ctx context.Context) (func(int) error, func() (int, error)) {
+		q := tasksync.NewQueue[int](capacity)
+		return func(i int) error { return q.Put(ctx, i) }, func() (int, error) { return q.Get(ctx) }
+	}), []peer{{"a channel", passing(func(ctx context.Context) (func(int) error, func() (int, error)) {
+		ch := make(chan int, capacity)
+		return func(i int) error {
+				select {
+				case ch <- i:
+					return nil
+				case <-ctx.Done():
+					return ctx.Err()
+				}
+			}, func() (int, error) {
+				select {
+				case i := <-ch:
+					return i, nil
+				case <-ctx.Done():
+					return 0, ctx.Err()
+				}
+			}
+	}), 0}}}
 }

@@ -103,7 +103,7 @@ func (e *engine[T]) skipAt(s sched.Site, why error) { FinalAwaiter[T]{e, nil}.sk
 // Attempt ends the body inside the modifiers, so that each sees the errors of the
 // clean-ups, and a retry begins after them.
 func (e *engine[T]) Attempt(ctx context.Context) (outcome sched.Outcome) {
-	if seen := e.core.Frame().Observation(); seen != nil {
+	if seen := e.core.Frame().Observation(); seen != nil && len(seen.Started) > 0 { // only hooks ask
 		seen.SetBodyContext(new(ctx))
 		defer seen.SetBodyContext(nil)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cotask/cotask/internal/always"
@@ -20,9 +21,10 @@ type contest struct {
 	party *party
 	need  int
 	delay time.Duration // between starts; they all start at once unless it is positive
+	won   atomic.Bool   // so the losers' errors are of no interest
 
 	mu       sync.Mutex
-	entrants []entrant
+	entrants []*entrant      // nil for one that has not begun
 	spare    int             // how many more may fail without losing
 	winners  []int           // in finishing order
 	verdict  *lazyctx.Ending // why the rest must stop; after that, winners does not change
@@ -32,7 +34,7 @@ type contest struct {
 // An entrant has a region of its own, so that a winner which keeps its context
 // is not cancelled with the losers.
 type entrant struct {
-	region sched.Region // not open until it begins
+	region sched.Region
 	site   sched.Site
 	won    bool
 }
@@ -53,7 +55,7 @@ func (c *contest) run() {
 		p.skipUnsettled(cancelerr.Reason(context.Canceled, errLost))
 		return
 	}
-	c.entrants = make([]entrant, p.size)
+	c.entrants = make([]*entrant, p.size)
 	plan := sched.Plan{Work: c, Pieces: p.size, Window: p.size, Bound: p.bound, OwnerRuns: true}
 	if c.delay > 0 {
 		plan.Window = 1
@@ -87,19 +89,27 @@ func (c *contest) Worker() sched.Worker { return c }
 func (c *contest) Begin(i int) (sched.Runnable, *sched.Site) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e := &c.entrants[i]
+	if c.verdict != nil {
+		return c.party.tasks.at(i), &c.party.Inner // it has lost, and is cancelled with the party
+	}
+	e := new(entrant)
 	e.region.OpenBeside(&c.party.Group)
-	if e.site = e.region.Site(); c.verdict != nil {
-		e.region.Cancel(c.verdict)
-	} else if c.hedge != nil && i > 0 {
+	if e.site, c.entrants[i] = e.region.Site(), e; c.hedge != nil && i > 0 {
 		c.hedge.Reset(c.delay)
 	}
 	return c.party.tasks.at(i), &e.site
 }
 
 func (c *contest) End(i int, t sched.Runnable) {
-	name, o, e := t.Core().Name(), t.Outcome(), &c.entrants[i]
-	failed := o.Err() != nil && c.party.Record(name, 0, o, &e.site).Err() != nil
+	name, o, e := t.Core().Name(), t.Outcome(), c.entrants[i]
+	if c.won.Load() && !o.Unwound() {
+		return
+	}
+	site := &c.party.Inner
+	if e != nil {
+		site = &e.site
+	}
+	failed := o.Err() != nil && c.party.Record(name, 0, o, site).Err() != nil
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -107,6 +117,7 @@ func (c *contest) End(i int, t sched.Runnable) {
 	case o.Err() == nil:
 		e.won, c.winners = true, append(c.winners, i)
 		if len(c.winners) == c.need {
+			c.won.Store(true)
 			c.decide(lost)
 		}
 	case failed:
@@ -120,8 +131,8 @@ func (c *contest) End(i int, t sched.Runnable) {
 func (c *contest) decide(why *lazyctx.Ending) {
 	c.verdict = why
 	c.party.Cancel(why)
-	for i := range c.entrants {
-		if e := &c.entrants[i]; !e.won && e.region.Above() != nil {
+	for _, e := range c.entrants {
+		if e != nil && !e.won {
 			e.region.Cancel(why)
 		}
 	}
@@ -134,10 +145,10 @@ func (c *contest) conclude() bool {
 		return false
 	}
 	always.Each(len(c.entrants), func(i int) {
-		if c.entrants[i].won {
+		t := p.tasks.at(i)
+		if e := c.entrants[i]; e != nil && e.won {
 			return
 		}
-		t := p.tasks.at(i)
 		if o := t.Discard(); o.Unwound() {
 			p.Failures().Add(p.Outer.Context(), o)
 		} else if o.Err() != nil { // an Undo's, which must not cost the caller the winner's value
@@ -155,9 +166,9 @@ func (c *contest) conclude() bool {
 }
 
 func (c *contest) close() {
-	for i := range c.entrants {
-		if r := &c.entrants[i].region; r.Above() != nil {
-			r.Close()
+	for _, e := range c.entrants {
+		if e != nil {
+			e.region.Close()
 		}
 	}
 }

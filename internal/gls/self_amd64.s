@@ -14,3 +14,10 @@ TEXT ·StackUsed(SB), NOSPLIT, $0-8
 	SUBQ SP, AX
 	MOVQ AX, ret+0(FP)
 	RET
+
+TEXT ·StackSize(SB), NOSPLIT, $0-8
+	MOVQ (TLS), BX
+	MOVQ 8(BX), AX
+	SUBQ 0(BX), AX
+	MOVQ AX, ret+0(FP)
+	RET

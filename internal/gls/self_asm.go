@@ -13,3 +13,7 @@ func self() uintptr
 // StackUsed returns the bytes of stack that the caller's goroutine is using. It reads the
 // stack's upper bound from the record's second word, where runtime/cgo expects it too.
 func StackUsed() uintptr
+
+// StackSize returns the bytes of stack that the caller's goroutine has. The lower bound is the
+// record's first word.
+func StackSize() uintptr

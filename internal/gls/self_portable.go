@@ -27,3 +27,6 @@ func self() uintptr {
 
 // StackUsed returns zero, since there is no portable way to tell.
 func StackUsed() uintptr { return 0 }
+
+// StackSize returns zero too.
+func StackSize() uintptr { return 0 }

@@ -124,6 +124,9 @@ func (c *Context) Cancel(e *Ending) bool {
 // goroutine that is half way through ending c or those below it. A poll must not, since it may
 // come from inside that very ending, by way of a foreign context.
 func (c *Context) end(e *Ending, wait bool) bool {
+	if !wait && c.ending.Load() != nil {
+		return false
+	}
 	c.mu.Lock()
 	if c.ending.Load() != nil {
 		if c.mu.Unlock(); wait {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/list"
 )
 
 // A Timeout is the deadline of one task.
@@ -14,11 +15,16 @@ type Timeout struct {
 	ctx   *Context // nil if it only records the deadline of a token
 	task  string
 	after time.Duration
-	timer *time.Timer // guarded by ctx.mu
+
+	// It is on one or the other, which ctx.mu guards.
+	timer *time.Timer
+	clock *Clock
+	node  list.Node[Timeout]
 }
 
-// InitTimeout is Init for a Context that also expires after d. It uses t.
-func (c *Context) InitTimeout(parent context.Context, t *Timeout, task string, d time.Duration) {
+// InitTimeout is Init for a Context that also expires after d. It uses t, and clock unless
+// that is nil.
+func (c *Context) InitTimeout(parent context.Context, t *Timeout, clock *Clock, task string, d time.Duration) {
 	above := c.place(parent, nil)
 	t.at, t.task, t.after = time.Now().Add(d), task, d
 	isFirst := c.wouldAdvance(t.at)
@@ -32,7 +38,12 @@ func (c *Context) InitTimeout(parent context.Context, t *Timeout, task string, d
 	case isFirst:
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.ending.Load() == nil {
+		if c.ending.Load() != nil {
+			return
+		}
+		if clock != nil && clock.add(t) {
+			t.clock = clock
+		} else {
 			t.timer = time.AfterFunc(d, t.expire)
 		}
 	}
@@ -50,7 +61,9 @@ func (t *Timeout) expire() {
 }
 
 func (t *Timeout) stop() {
-	if t.timer != nil {
+	if t.clock != nil {
+		t.clock.remove(t)
+	} else if t.timer != nil {
 		t.timer.Stop()
 	}
 }

@@ -89,7 +89,7 @@ func (c *crew) remove(g *Group) {
 func (c *crew) spare(gate Gate) {
 	gate.Pass()
 	if g := c.assign(); g != nil && !g.helpAsStrand() {
-		g.runner()
+		g.runner(true)
 	}
 }
 

@@ -74,7 +74,7 @@ func (g *Group) Run(op Op) {
 		defer g.enlist().delist(g)
 	}
 	if ownerRuns {
-		g.runner()
+		g.runner(false)
 	}
 }
 
@@ -123,7 +123,7 @@ func (p *pieceJob) Settled(*Job) {
 // advance starts one more piece or, after a cancellation, withdraws all the rest.
 func (g *Group) advance() {
 	if g.untaken() > 0 && g.Cancelled() {
-		g.runner()
+		g.runner(false)
 	} else if i, ok := g.take(); ok {
 		g.dispatch(i)
 	}
@@ -134,7 +134,7 @@ func (g *Group) hire() {
 	gate := g.Inner.Gate(OpSpare, nil)
 	go func() {
 		if gate.Pass(); !g.helpAsStrand() {
-			g.runner()
+			g.runner(true)
 		}
 	}()
 }
@@ -150,14 +150,14 @@ func (g *Group) helpAsStrand() bool {
 	defer goroutines.Clear()
 	defer g.holder.Leave()
 	g.holder.AwaitPlaces(g.Inner)
-	g.runner()
+	g.runner(true)
 	return true
 }
 
 // runner runs pieces until none is left to take. Its frame stays on the stack of
 // a task that is parked, which is why all else is in the methods of shift.
-func (g *Group) runner() {
-	s := shift{group: g}
+func (g *Group) runner(isNew bool) {
+	s := shift{group: g, grows: isNew && g.window <= narrow}
 	defer s.end()
 	for s.next() {
 		s.task.Run(s.site, nil)
@@ -170,6 +170,8 @@ type shift struct {
 	group     *Group
 	worker    Worker
 	endBranch func()
+	gauge     stackGauge
+	grows     bool // the goroutine is new, and its stack worth growing
 
 	i     int
 	task  Runnable // piece i, until it is finished
@@ -190,6 +192,9 @@ func (s *shift) next() bool {
 			s.worker = g.work.Worker()
 		}
 		s.task, s.site = s.worker.Begin(s.i)
+		if first && s.grows {
+			s.gauge = readyStack(s.task)
+		}
 		isItem := s.task.Core().Frame().Is(Anonymous)
 		if first && isItem {
 			s.endBranch = g.Inner.branch(s.task)
@@ -212,6 +217,7 @@ func (s *shift) finish() {
 // another runner in its place.
 func (s *shift) end() {
 	g := s.group
+	measureStack(s.gauge)
 	if s.task != nil {
 		if s.finish(); g.untaken() > 0 {
 			g.holder.Enter()

@@ -22,6 +22,9 @@ type Group struct {
 	holder   *Holder                  // the owner's, if the work is part of that
 	failures atomic.Pointer[Failures] // nil while everything has succeeded
 
+	clock    atomic.Pointer[lazyctx.Clock] // for the Timeouts directly inside
+	outlives bool                          // and may serve unrelated requests, which must not share the clock
+
 	census  atomic.Int64
 	mu      sync.Mutex
 	joiners WaitList[bool] // true for a strand of holder, which does not count as busy while it waits
@@ -41,7 +44,7 @@ const (
 // Open derives g's region from the owner's site. The work in it is part of whatever the
 // owner is, unless it may outlive the call that started it.
 func (g *Group) Open(outer Site, outlives bool) {
-	g.Outer = outer
+	g.Outer, g.outlives = outer, outlives
 	g.Region.Open(&g.Outer)
 	g.Inner, g.group = g.Region.Site(), g
 	if outlives {
@@ -49,6 +52,31 @@ func (g *Group) Open(outer Site, outlives bool) {
 	} else {
 		g.holder = current().holder
 	}
+}
+
+// Close is Region.Close, for an owner that has joined g.
+func (g *Group) Close() {
+	if clock := g.clock.Swap(&stopped); clock != nil && clock != &stopped {
+		clock.Close()
+	}
+	g.Region.Close()
+}
+
+// stopped stands for the clock of a group that is closed.
+var stopped lazyctx.Clock
+
+// sharedClock returns the clock for the Timeouts directly inside g, or nil. g may be nil.
+func (g *Group) sharedClock() *lazyctx.Clock {
+	if g == nil || g.outlives {
+		return nil
+	}
+	if g.clock.Load() == nil {
+		g.clock.CompareAndSwap(nil, new(lazyctx.Clock))
+	}
+	if clock := g.clock.Load(); clock != &stopped {
+		return clock
+	}
+	return nil
 }
 
 // Hold counts the owner in, so that jobs can be added until it calls Unhold.

@@ -153,6 +153,10 @@ func (q *queuedJob) stopWatching() {
 }
 
 func (j *Job) run() {
+	var gauge stackGauge
+	if j.Group != nil && j.Group.Unsettled() <= narrow {
+		gauge = readyStack(j.Task)
+	}
 	hasState, why := j.arrive()
 	if hasState {
 		defer goroutines.Clear()
@@ -161,6 +165,7 @@ func (j *Job) run() {
 		j.Task.Skip(j.Site, why, j)
 	} else {
 		j.Task.Run(j.Site, j)
+		measureStack(gauge)
 	}
 }
 

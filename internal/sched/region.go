@@ -45,7 +45,11 @@ func (r *Region) Open(s *Site, tokens ...context.Context) { r.signal.Init(r.ente
 
 // OpenTimed derives r from s, with the timeout of the named task. It uses t.
 func (r *Region) OpenTimed(s *Site, t *lazyctx.Timeout, task string, d time.Duration) {
-	r.signal.InitTimeout(r.enter(s), t, task, d)
+	var clock *lazyctx.Clock
+	if outer := s.Region(); outer != nil {
+		clock = outer.group.sharedClock()
+	}
+	r.signal.InitTimeout(r.enter(s), t, clock, task, d)
 }
 
 // OpenFor derives r from s, for one task of g.
