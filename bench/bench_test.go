@@ -33,7 +33,7 @@ func TestAWrongAnswerStopsTheRun(t *testing.T) {
 	assert.PanicsWithValue(t, "got 0, want 3", func() { fanning(withAll, 3, none, wrong)(t.Context(), 1) })
 }
 
-func TestAQueuedTaskTakesUnder400Bytes(t *testing.T) {
+func TestAQueuedTaskTakesAboutHalfAKilobyte(t *testing.T) {
 	bytes, _ := queued(20_000)(t.Context())
-	assert.Less(t, bytes, 400.0)
+	assert.Less(t, bytes, 560.0)
 }

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -31,7 +33,7 @@ func troubleRows() []row {
 			byHand(fmt.Sprintf("the timeouts of %d calls fire", n),
 				failingWith(context.DeadlineExceeded, withImpatientAll, n, stalling), failingWith(context.DeadlineExceeded, withErrgroup, n, impatiently(stalling))),
 			byHand(fmt.Sprintf("the last of %d calls fails, and cancels the rest", n),
-				failingWith(errRefused, withAll, n, lastFails(n)), failingWith(errRefused, withErrgroup, n, lastFails(n))))
+				lastFails(withAll, n), lastFails(withErrgroup, n)))
 	}
 	return append(rows,
 		byHand("a few client calls, each retried once", flaky(withGuardedAll, func(call job) job { return call }), flaky(withErrgroup, guardedByHand)),
@@ -73,13 +75,17 @@ func impatiently(call job) job {
 	}
 }
 
-func lastFails(n int) job {
-	return func(ctx context.Context, i int) (int, error) {
-		if i < n-1 {
-			return stalling(ctx, i)
-		}
-		_, err := parking(ctx, i)
-		return 0, errors.Join(err, errRefused)
+// lastFails is a request in which the call that begins last fails, so all the others are under way.
+func lastFails(with fanOut, n int) request {
+	return func(ctx context.Context) {
+		var begun atomic.Int64
+		failingWith(errRefused, with, n, func(ctx context.Context, i int) (int, error) {
+			if begun.Add(1) < int64(n) {
+				return stalling(ctx, i)
+			}
+			_, err := parking(ctx, i)
+			return 0, cmp.Or(err, errRefused)
+		})(ctx)
 	}
 }
 

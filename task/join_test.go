@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -19,6 +20,7 @@ import (
 	"go.uber.org/multierr"
 
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/trycontainer"
@@ -289,4 +291,43 @@ func TestAnExecutorIsFreeWhenAGroupOnItReturns(t *testing.T) {
 		require.NoError(t, task.Join(t.Context(), value(1).On(pool), value(2).On(pool), value(3).On(pool), value(4)))
 		require.Zero(t, pool.Stats())
 	}
+}
+
+func TestTheGoroutinesOfOnlyANarrowGroupBeginWithTheStackThatTheirBodyNeeds(t *testing.T) {
+	if !gls.Fast {
+		t.Skip("needs to know the stack's size")
+	}
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // the collector resizes stacks too
+	runtime.GC()
+	roomy := func(width int) (share float64) {
+		var grown, all atomic.Int64
+		body := func(ctx context.Context) error {
+			if all.Add(1); gls.StackSize() >= 16<<10 {
+				grown.Add(1)
+			}
+			useStack(12)
+			return task.Sleep(ctx, time.Second)
+		}
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			for range 1000 / width {
+				tasks := make([]voidTask, width)
+				for i := range tasks {
+					tasks[i] = task.NewVoid("t", body)
+				}
+				require.NoError(t, errOf(task.All(ctx, tasks...)))
+			}
+		})
+		return float64(grown.Load()) / float64(all.Load())
+	}
+	assert.Greater(t, roomy(10), 0.9)
+	assert.Less(t, roomy(1000), 0.1)
+}
+
+//go:noinline
+func useStack(kilobytes int) byte {
+	var room [1 << 10]byte
+	if kilobytes > 1 {
+		room[kilobytes] = useStack(kilobytes - 1)
+	}
+	return room[kilobytes/2]
 }

@@ -2,6 +2,7 @@ package task_test
 
 import (
 	"context"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -278,4 +279,29 @@ func TestADeadlineReachesStdChildrenAsADeadlineThroughEveryLayer(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestEachTimeoutInAGroupFiresAtItsOwnTime(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		random := rand.New(rand.NewPCG(1, 2))
+		seconds := func() time.Duration { return time.Duration(1+random.IntN(20)) * time.Second }
+		var kept keeper
+		tasks := []voidTask{task.NewVoid("outlives the group", kept.body).Timeout(time.Hour)}
+		for range 200 {
+			delay, work, limit := seconds(), seconds()+1, seconds()
+			tasks = append(tasks, task.NewVoid("t", func(ctx context.Context) error {
+				require.NoError(t, task.Sleep(ctx, delay))
+				elapsed := stopwatch()
+				_, err := after(work, 0, nil).Timeout(limit).Await(ctx)
+				assert.Equal(t, min(work, limit), elapsed())
+				assert.Equal(t, limit < work, err != nil)
+				return nil
+			}))
+		}
+		elapsed := stopwatch()
+		require.NoError(t, errOf(task.All(ctx, tasks...)))
+		assert.ErrorIs(t, forever(kept.ctx), context.DeadlineExceeded)
+		assert.Equal(t, time.Hour, elapsed())
+		kept.release()
+	})
 }

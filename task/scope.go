@@ -9,6 +9,7 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/lazyctx"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/sched"
@@ -38,11 +39,15 @@ type Scope struct {
 
 	concluding sync.Mutex // makes conclude atomic
 
-	mu      sync.Mutex // guards the rest, and places
+	mu      sync.Mutex // guards the next four, and places
 	cutOff  int        // members that a cancellation stopped, other than an orderly one
 	orderly bool       // Cancel(nil) is what cancelled the scope
 	closing bool       // Wait has begun
 	unread  list.List[unreadValue]
+
+	// Every member writes these, so they are far from the fields that Go reads.
+	roster  sync.Mutex // guards running, and who the reporter is calling for
+	running list.List[member]
 }
 
 // A ScopeOption configures a Scope.
@@ -213,14 +218,15 @@ func (s *Scope) Wait(ctx context.Context) error {
 // caller returns the member of s that a wait at site would hold up, if there is one. It may
 // use a captured outer context, as errgroup's functions must.
 func (s *Scope) caller(site sched.Site) (name string, ok bool) {
-	switch owner := sched.CurrentOwner().(type) {
-	case *member:
-		if owner.scope == s {
-			return owner.Frame().Name(), true
-		}
-	case *reporter:
-		if owner.scope == s {
-			return owner.current, true
+	self := gls.ID()
+	s.roster.Lock()
+	defer s.roster.Unlock()
+	if r := s.reporter; r != nil && r.goroutine == self {
+		return r.current, true
+	}
+	for m := range s.running.All {
+		if m.goroutine == self {
+			return m.Frame().Name(), true
 		}
 	}
 	f := s.group.MemberAt(site)

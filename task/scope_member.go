@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
@@ -16,6 +17,9 @@ type member struct {
 	scope   *Scope
 	stopper *stopper // nil unless the member has a Future
 	place   *place   // nil unless the scope has a limit
+
+	goroutine uintptr // zero unless it is in Scope.running
+	node      list.Node[member]
 }
 
 // A voidMember is a member with its task, in one allocation. Its context is part of that,
@@ -99,9 +103,25 @@ func (s *Scope) accept(m *member) {
 	}
 }
 
+// Arrived implements sched.Host. Where a goroutine's identity is slow to get, it is not worth
+// it, and a Wait with a captured context goes unnoticed.
+func (m *member) Arrived() {
+	if s := m.scope; gls.Fast {
+		m.goroutine = gls.ID()
+		s.roster.Lock()
+		defer s.roster.Unlock()
+		s.running.Push(&m.node, m)
+	}
+}
+
 // Settled implements sched.Owner.
 func (m *member) Settled(*sched.Job) {
 	s, reported := m.scope, false
+	if m.goroutine != 0 {
+		s.roster.Lock()
+		s.running.Remove(&m.node)
+		s.roster.Unlock()
+	}
 	if o := m.Task.Outcome(); o.Err() != nil {
 		reported = s.judge(m, o)
 	} else if m.Task.Discardable() {

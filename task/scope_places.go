@@ -2,7 +2,6 @@ package task
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/sched"
@@ -258,7 +257,7 @@ func (ps *places) stopWatching() {
 
 func (ps *places) withdrawAll() {
 	ps.turnAway(func(submission) bool { return true })
-	for _, p := range slices.Collect(ps.queue.All) {
+	for p := range ps.queue.All {
 		p.dismiss()
 	}
 }

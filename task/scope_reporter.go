@@ -6,6 +6,7 @@ import (
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
@@ -16,7 +17,10 @@ import (
 type reporter struct {
 	scope   *Scope
 	onError func(name string, err error)
-	current string // the member that onError is being called for
+
+	// Scope.roster guards these, which are zero between calls of onError.
+	current   string // the member that it is being called for
+	goroutine uintptr
 
 	// Scope.mu guards these.
 	pending  list.List[failure]
@@ -108,9 +112,16 @@ func (r *reporter) call(f *failure) {
 			report.Failure(ctx, f.name, f.err)
 		}
 	}()
-	r.current = f.name
+	r.calling(f.name, gls.ID())
+	defer r.calling("", 0)
 	r.onError(f.name, f.err)
 	returned = true
+}
+
+func (r *reporter) calling(name string, goroutine uintptr) {
+	r.scope.roster.Lock()
+	defer r.scope.roster.Unlock()
+	r.current, r.goroutine = name, goroutine
 }
 
 // A reporterPlace stands for the places of the members whose failures are pending. They are

@@ -71,9 +71,8 @@ func (s *Scope) awaitRoom(from sched.Site, w *submission) {
 	if w.holdsUp {
 		line = &s.places.insiders
 	}
-	answer, err := line.Wait(&s.mu, sched.Wait[submission]{
-		Site: from, Op: promise.OpSubmit, Value: *w, Undo: func(answer submission) { w.err = answer.err },
-	})
+	answer, err := line.WaitWith(&s.mu, sched.Wait[submission]{Site: from, Op: promise.OpSubmit, Value: *w},
+		sched.Mishaps[submission]{Undo: func(answer submission) { w.err = answer.err }})
 	w.err = cmp.Or(err, answer.err)
 }
 

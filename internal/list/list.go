@@ -90,9 +90,13 @@ func (l *List[T]) Remove(n *Node[T]) bool {
 	return true
 }
 
-// All yields the values, oldest first. The list must not change meanwhile.
+// All yields the values, oldest first. Only the value in hand may be removed meanwhile.
 func (l *List[T]) All(yield func(*T) bool) {
-	for n := l.front; n != nil && yield(n.value); {
-		n = n.next
+	for n := l.front; n != nil; {
+		next := n.next // yield may remove n
+		if !yield(n.value) {
+			return
+		}
+		n = next
 	}
 }

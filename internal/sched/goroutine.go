@@ -15,7 +15,6 @@ type goroutine struct {
 	turn    *turnOn                  // nil on the default executor, and while it is parked
 	refusal *trycontainer.PanicError // why it has no turn, if its executor has panicked
 	holder  *Holder                  // nil unless it is a strand
-	owner   Owner                    // of the job that it runs, if any
 }
 
 var goroutines gls.Table[goroutine]
@@ -29,9 +28,6 @@ func current() goroutine {
 
 // CurrentExecutor returns the executor whose turn this goroutine holds, or the default one.
 func CurrentExecutor() executor.Executor { return current().executor() }
-
-// CurrentOwner returns the Owner of the job that this goroutine runs, or nil.
-func CurrentOwner() Owner { return current().owner }
 
 func (g goroutine) executor() executor.Executor {
 	if g.turn == nil {

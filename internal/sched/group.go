@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/lazyctx"
 	"github.com/cotask/cotask/internal/report"
@@ -153,7 +154,12 @@ func (g *Group) Flawless() bool { return g.failures.Load() == nil }
 // Record keeps what is real of the failure of a task, or of its item counted from 1, that
 // ran at s. It returns that, which may be a success.
 func (g *Group) Record(task string, item int, o Outcome, s *Site) Outcome {
-	return g.Failures().Record(task, item, o, g.Outer.ctx, g.Inner.ctx, s.ctx)
+	// Each of a million cancelled tasks comes here, and going deeper would outgrow its stack.
+	failures := g.Failures()
+	if cancelerr.IsBare(o.Err()) && cancelerr.Is(&g.signal, o.Err()) {
+		return Failed(nil)
+	}
+	return failures.Record(task, item, o, g.Outer.ctx, g.Inner.ctx, s.ctx)
 }
 
 // Failure returns how a group that has not succeeded ends: with its real failures or, only

@@ -5,7 +5,6 @@ import (
 	"runtime/pprof"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/lazyctx"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -32,6 +31,12 @@ type Owner interface {
 	// Settled is called when the task has its result, while it still holds its turn and
 	// before anybody wakes. So no queued sibling begins after a failure.
 	Settled(*Job)
+}
+
+// A Host is an Owner that wants to know a job's goroutine.
+type Host interface {
+	// Arrived is called on that goroutine, as is Settled then.
+	Arrived()
 }
 
 // A queuedJob is what a job needs in order to wait for its first turn with no goroutine.
@@ -113,7 +118,7 @@ func (j *Job) Dismiss(why error) {
 func (j *Job) Refuse(why error) { j.Task.Skip(j.Site, why, nil) }
 
 func (j *Job) begin() {
-	j.gate, j.state.owner = j.Site.Gate(OpStart, j.Task), j.Owner
+	j.gate = j.Site.Gate(OpStart, j.Task)
 	if j.Group != nil {
 		j.Group.holder.Enter()
 		if j.state.holder == nil {
@@ -182,8 +187,10 @@ func (j *Job) arrive() (hasState bool, why error) {
 		q.stopWatching()
 	}
 
-	// With only an owner to record, a slow gls is not worth it: a misuse goes unnoticed.
-	if hasState = gls.Fast || j.state.turn != nil || j.state.holder != nil; hasState {
+	if host, ok := j.Owner.(Host); ok {
+		host.Arrived()
+	}
+	if hasState = j.state.turn != nil || j.state.holder != nil; hasState {
 		goroutines.Set(&j.state)
 	}
 	if why == nil && j.Group != nil && j.Group.holder != nil {

@@ -2,7 +2,6 @@ package sched
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/cotask/cotask/internal/errtree"
@@ -33,7 +32,8 @@ type keep struct {
 
 type keepTree struct {
 	sync.Mutex
-	leaves int // made so far
+	leaves int       // made so far
+	after  aftermath // here so that it need not be allocated
 }
 
 // unkept stands for the keep of a region that was closed with none.
@@ -128,9 +128,10 @@ func (k *keep) change(fn func(*aftermath)) {
 	if k == nil || k == unkept {
 		return
 	}
-	var after aftermath
 	k.tree.Lock()
-	fn(&after)
+	fn(&k.tree.after)
+	after := k.tree.after
+	k.tree.after = aftermath{}
 	k.tree.Unlock()
 	for _, released := range after.released {
 		released()
@@ -169,7 +170,7 @@ func (k *keep) makeStrict() {
 		return
 	}
 	k.strict = true
-	for _, in := range slices.Collect(k.inside.All) {
+	for in := range k.inside.All {
 		if in.makeStrict(); in.inside.Len() == 0 && !in.isLeaf() {
 			k.inside.Remove(&in.node)
 		}
@@ -181,7 +182,7 @@ func (k *keep) releaseAll() { k.change(func(after *aftermath) { k.release(after,
 
 func (k *keep) release(after *aftermath, mark int) {
 	if !k.isLeaf() {
-		for _, in := range slices.Collect(k.inside.All) {
+		for in := range k.inside.All {
 			in.release(after, mark)
 		}
 		return

@@ -27,14 +27,18 @@ type Wait[T any] struct {
 	Site    Site
 	Op      Op
 	Value   T
-	Blocker Blocker // may be nil, as may the functions
+	Blocker Blocker // may be nil
 
 	// Seat, unless it is nil, saves making one. It can be used again once the wait is over.
 	Seat *Seat[T]
 
 	// Insist says that the wait goes on when the site is cancelled.
 	Insist bool
+}
 
+// Mishaps says what to do if a wait goes wrong. Each may be nil. They are apart from Wait,
+// which is stored, so that closures stay on the stack.
+type Mishaps[T any] struct {
 	// Withdrawn is called, with the mutex held, when a cancelled waiter has left.
 	Withdrawn func()
 
@@ -97,7 +101,12 @@ func (l *WaitList[T]) QueueAll() {
 
 // Wait joins the list, unlocks mu and parks. It returns the value as the waker left it,
 // with mu unlocked. If the site is cancelled before the waiter is woken, it returns that.
-func (l *WaitList[T]) Wait(mu *sync.Mutex, w Wait[T]) (_ T, err error) {
+func (l *WaitList[T]) Wait(mu *sync.Mutex, w Wait[T]) (T, error) {
+	return l.WaitWith(mu, w, Mishaps[T]{})
+}
+
+// WaitWith is Wait for a caller that has something to put right.
+func (l *WaitList[T]) WaitWith(mu *sync.Mutex, w Wait[T], on Mishaps[T]) (_ T, err error) {
 	e := w.Seat
 	if e == nil {
 		e = new(Seat[T])
@@ -112,8 +121,8 @@ func (l *WaitList[T]) Wait(mu *sync.Mutex, w Wait[T]) (_ T, err error) {
 		abort = func() bool {
 			mu.Lock()
 			defer mu.Unlock()
-			if withdrawn = l.entries.Remove(&e.node) || e.dropped; withdrawn && w.Withdrawn != nil {
-				w.Withdrawn()
+			if withdrawn = l.entries.Remove(&e.node) || e.dropped; withdrawn && on.Withdrawn != nil {
+				on.Withdrawn()
 			}
 			return withdrawn
 		}
@@ -121,8 +130,8 @@ func (l *WaitList[T]) Wait(mu *sync.Mutex, w Wait[T]) (_ T, err error) {
 	l.entries.Push(&e.node, e)
 	mu.Unlock()
 	defer func() {
-		if !returned && !withdrawn && w.Undo != nil {
-			w.Undo(e.value)
+		if !returned && !withdrawn && on.Undo != nil {
+			on.Undo(e.value)
 		}
 	}()
 	err = e.waiter.Wait(w.Site, w.Op, w.Blocker, abort)

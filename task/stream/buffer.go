@@ -120,19 +120,19 @@ func (b *buffer[T]) await(list *sched.WaitList[struct{}], site sched.Site, op pr
 		b.mu.Lock()
 		b.seats = append(b.seats, w.Seat)
 	}()
-	_, err := awaitStage(list, &b.mu, w)
+	_, err := awaitStage(list, &b.mu, w, nil)
 	return err
 }
 
 // awaitStage is WaitList.Wait for a wait on another goroutine of the same stream. If that is
 // part of a scope's member, the caller does not count as being at work.
-func awaitStage[T any](list *sched.WaitList[T], mu *sync.Mutex, w sched.Wait[T]) (T, error) {
+func awaitStage[T any](list *sched.WaitList[T], mu *sync.Mutex, w sched.Wait[T], undo func(T)) (T, error) {
 	if holder := sched.Strand(); holder != nil {
 		holder.Leave()
 		defer holder.AwaitPlaces(w.Site)
 		defer holder.Enter()
 	}
-	return list.Wait(mu, w)
+	return list.WaitWith(mu, w, sched.Mishaps[T]{Undo: undo})
 }
 
 // drain sends on the items, until there are no more or a place was claimed in vain.

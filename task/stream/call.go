@@ -76,6 +76,7 @@ type caller[A, B any] struct {
 	name    string
 	body    func(context.Context) error
 	promise promise.TaskPromise[struct{}]
+	site    sched.Site
 	arg     A
 	result  B
 	made    bool // the function has returned result with a nil error
@@ -94,12 +95,13 @@ func newCaller[A, B any](fn func(context.Context, A) (B, error)) *caller[A, B] {
 }
 
 // call returns how the call in the new frame has ended. After a Goexit, outcome does.
-func (c *caller[A, B]) call(site *sched.Site, frame *sched.Frame, arg A) sched.Outcome {
+func (c *caller[A, B]) call(site sched.Site, frame *sched.Frame, arg A) sched.Outcome {
 	c.promise, c.arg, c.made, frame.Kind = promise.TaskPromise[struct{}]{}, arg, false, sched.Anonymous
 	c.promise.InitVoid(c.name, c.body)
 	t := c.promise.Runnable()
 	t.Core().ClaimOwn(frame)
-	t.Run(site, nil)
+	c.site = site
+	t.Run(&c.site, nil)
 	return t.Outcome()
 }
 

@@ -62,14 +62,13 @@ func ForEach[T any](ctx context.Context, in *Stream[T], fn func(context.Context,
 		panic("stream: ForEach with a nil function")
 	}
 	var frames sched.Slab
+	site := sched.Locate(ctx)
 	caller, calls := newCaller(func(ctx context.Context, value T) (struct{}, error) { return struct{}{}, fn(ctx, value) }), 0
 	return in.deliver(ctx, "ForEach", func(t *team, value T) bool {
 		calls++
-		frame, site := frames.Next(calls), sched.Locate(ctx)
+		frame := frames.Next(calls)
 		defer frame.TakeUndos()
-		o := caller.call(&site, frame, value)
-		t.record(&site, o)
-		return o.Err() == nil
+		return t.record(&caller.site, caller.call(site, frame, value))
 	})
 }
 

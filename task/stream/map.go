@@ -125,16 +125,15 @@ type worker[A, B any] struct {
 }
 
 func (w *worker[A, B]) work(ctx context.Context) error {
-	idle := sched.Wait[errand[A]]{Site: sched.Locate(ctx), Op: OpIdle, Seat: &w.seat, Insist: true, Undo: func(e errand[A]) { w.errand = e }}
+	idle := sched.Wait[errand[A]]{Site: sched.Locate(ctx), Op: OpIdle, Seat: &w.seat, Insist: true}
 	for w.errand.call != nil {
-		site := w.errand.call.region.Site()
-		w.caller.call(&site, &w.errand.call.frame, w.errand.in.value)
+		w.caller.call(w.errand.call.region.Site(), &w.errand.call.frame, w.errand.in.value)
 		w.handIn()
 		if w.dismissed || w.idle.Len() >= maxIdle {
 			w.out.mu.Unlock()
 			break
 		}
-		w.errand, _ = awaitStage(&w.idle, &w.out.mu, idle)
+		w.errand, _ = awaitStage(&w.idle, &w.out.mu, idle, func(e errand[A]) { w.errand = e })
 	}
 	return nil
 }

@@ -36,7 +36,7 @@ func (c *Cond) Wait(ctx context.Context) error {
 	c.mu.Lock() // before L is free, so that no Signal can fall in between
 	c.L.Unlock()
 	defer c.relock(at.Site)
-	_, err = c.waiters.Wait(&c.mu, sched.Wait[struct{}]{Site: at.Site, Op: OpCond, Undo: func(struct{}) { c.Signal() }})
+	_, err = c.waiters.WaitWith(&c.mu, sched.Wait[struct{}]{Site: at.Site, Op: OpCond}, sched.Mishaps[struct{}]{Undo: func(struct{}) { c.Signal() }})
 	return err
 }
 

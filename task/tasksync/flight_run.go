@@ -98,7 +98,8 @@ func (r *run[K, V]) await(site sched.Site, w *wait) (err error) {
 		}
 	}()
 	defer func() { w.end(site); ended = true }()
-	_, err = r.callers.Wait(&r.flight.mu, sched.Wait[struct{}]{Site: site, Op: OpFlight, Blocker: r.Frame(), Withdrawn: r.left, Undo: r.missed})
+	_, err = r.callers.WaitWith(&r.flight.mu, sched.Wait[struct{}]{Site: site, Op: OpFlight, Blocker: r.Frame()},
+		sched.Mishaps[struct{}]{Withdrawn: r.left, Undo: r.missed})
 	woken = err == nil
 	return err
 }

@@ -100,7 +100,7 @@ func (q *Queue[T]) Get(ctx context.Context) (item T, err error) {
 	h, ok := q.get()
 	if ok {
 		q.mu.Unlock()
-	} else if h, err = q.getters.Wait(&q.mu, sched.Wait[handover[T]]{Site: at.Site, Op: OpGet, Undo: q.putBack}); err != nil {
+	} else if h, err = q.getters.WaitWith(&q.mu, sched.Wait[handover[T]]{Site: at.Site, Op: OpGet}, sched.Mishaps[handover[T]]{Undo: q.putBack}); err != nil {
 		return item, err
 	}
 	return h.item, h.err

@@ -109,11 +109,11 @@ func (p *permits) wait(w sched.Wait[uint64], size uint64) error {
 		}
 	}
 	w.Blocker = p
-	w.Withdrawn = func() { p.grant(size) } // it may have been holding up those behind it
-	if !w.Insist {                         // else the caller is going to release it anyway
-		w.Undo = func(n uint64) { p.release(n, size, size) }
+	on := sched.Mishaps[uint64]{Withdrawn: func() { p.grant(size) }} // it may have been holding up those behind it
+	if !w.Insist {                                                   // else the caller is going to release it anyway
+		on.Undo = func(n uint64) { p.release(n, size, size) }
 	}
-	_, err := p.waiters.Wait(&p.mu, w)
+	_, err := p.waiters.WaitWith(&p.mu, w, on)
 	return err
 }
 
