@@ -132,7 +132,7 @@ func withTaskHTTP(ctx context.Context, n, _ int, _ job) ([]int, error) {
 		must(err)
 		tasks[i] = taskhttp.RequestOK("call", server().Client(), req).Timeout(callTimeout).Retry(task.RetryPolicy{MaxAttempts: attempts})
 	}
-	responses, err := task.All(ctx, tasks...)
+	responses, err := task.All(ctx, tasks...) //nolint:bodyclose // decode does
 	values := make([]int, len(responses))
 	for i, resp := range responses {
 		values[i], err = decode(resp, i)

@@ -85,7 +85,7 @@ func TestCancelWaitsForAContextBelowThatIsHalfWayThroughEnding(t *testing.T) {
 		middle, stop := cancel.Merge(context.Background(), source.Token())
 		leaves := make([]context.Context, 5000)
 		for i := range leaves {
-			leaves[i], _ = cancel.Merge(middle) //nolint:errcheck // they end with middle
+			leaves[i], _ = cancel.Merge(middle) // they end with middle
 		}
 		go stop()
 		for leaves[0].Err() == nil {

@@ -180,7 +180,7 @@ func (hooks hookList) Schedule(s sched.Site, op Op, starting sched.Runnable) sch
 	if starting != nil && !starting.Core().Frame().Is(sched.Anonymous) {
 		info = preview(starting, s, info.Executor)
 	}
-	for i := len(hooks) - 1; i >= 0; i-- {
+	for i := len(hooks) - 1; i >= 0; i-- { //nolint:modernize // a frame in package slices would pass for the user's call
 		if schedule := hooks[i].Schedule; schedule != nil {
 			return schedule(s.Context(), info, op)
 		}

@@ -77,7 +77,7 @@ func TestTasksThatShareATurnFailTogetherWhenItIsRefused(t *testing.T) {
 		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 			e := new(testkit.Brittle)
 			parent := task.NewVoid("parent", func(ctx context.Context) error {
-				call(ctx, func(ctx context.Context) error { time.Sleep(1); e.Break(); return task.Sleep(ctx, 1) })
+				call(ctx, func(ctx context.Context) error { time.Sleep(time.Second); e.Break(); return task.Sleep(ctx, 1) })
 				return errBoom // with no turn
 			}).On(e).AwaitTry(ctx)
 			assert.Equal(t, "broken", testkit.PanicValue(parent), name)

@@ -43,7 +43,7 @@ func discardOnFailure(ctx context.Context, n int, discard func(failures *sched.F
 	if n == 0 {
 		return
 	}
-	Undo(ctx, 0, func(context.Context) error {
+	Undo(ctx, 0, func(ctx context.Context) error {
 		var failures sched.Failures
 		defer failures.Log(ctx) // any are left only after a Goexit
 		always.Each(n, func(i int) { discard(&failures, i) })

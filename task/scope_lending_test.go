@@ -231,7 +231,7 @@ func TestEveryCallerOfARunWaitsOnTheMemberThatItDoes(t *testing.T) {
 			var f tasksync.Flight[int, struct{}]
 			noHang(t, 1, func(s *task.Scope) {
 				s.Go("M", func(ctx context.Context) error {
-					return task.Scoped(ctx, func(ctx context.Context, inner *task.Scope) error {
+					return task.Scoped(ctx, func(_ context.Context, inner *task.Scope) error {
 						x := task.NewVoid("X", awaitNew(s)).Start(inner)
 						for range callers {
 							inner.Go("caller", func(ctx context.Context) error { return errOf(f.Do(ctx, "run", 0, x.Await)) })

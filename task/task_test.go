@@ -231,7 +231,7 @@ func TestErrAbortHandlerIsRaisedAsItself(t *testing.T) {
 	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
 		logs := testkit.Logs(t)
 		assert.PanicsWithValue(t, http.ErrAbortHandler, func() {
-			_ = task.Scoped(ctx, func(ctx context.Context, s *task.Scope) error {
+			_ = task.Scoped(ctx, func(_ context.Context, s *task.Scope) error {
 				s.Go("proxy", func(ctx context.Context) error { return task.Join(ctx, panics(0, http.ErrAbortHandler)) })
 				return nil
 			})

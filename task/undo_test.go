@@ -166,7 +166,7 @@ func TestAFailedScopedDiscardsWhatNobodyHasRead(t *testing.T) {
 }
 
 func TestAScopedLetsGoOfAValueOnceItIsRead(t *testing.T) {
-	require.NoError(t, task.Scoped(t.Context(), func(ctx context.Context, s *task.Scope) error {
+	require.NoError(t, task.Scoped(t.Context(), func(_ context.Context, s *task.Scope) error {
 		before := testkit.LiveHeap()
 		for range 500 {
 			made := task.New("t", func(context.Context) ([]byte, error) { return make([]byte, 10_000), nil }).OnDiscard(func([]byte) {})

@@ -3,6 +3,7 @@ package sched
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cotask/cotask/executor"
@@ -79,6 +80,32 @@ func (f *Frame) TakeUndos() (undos []cleanup) { //nolint:revive // callers only 
 		undos, r.undos = r.undos, nil
 	}
 	return undos
+}
+
+// SplitUndos moves the Undos that a running f has got since the last call to a new frame, which is
+// good only for Discard. It returns nil if there are none. It keeps its place in searched.
+func (f *Frame) SplitUndos(searched *int) *Frame {
+	r := f.rare.Load()
+	if r == nil {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var undos []cleanup
+	fresh := r.cleanups[min(*searched, len(r.cleanups)):]
+	for _, c := range slices.Backward(fresh) {
+		if c.undo != nil {
+			undos = append(undos, c)
+		}
+	}
+	defers := slices.DeleteFunc(fresh, func(c cleanup) bool { return c.undo != nil })
+	r.cleanups = r.cleanups[:len(r.cleanups)-len(fresh)+len(defers)]
+	if *searched = len(r.cleanups); undos == nil {
+		return nil
+	}
+	split := &Frame{base: f.base, name: f.name, Kind: Anonymous}
+	split.needRare().undos = undos
+	return split
 }
 
 // An Exit runs users' code at the end of a frame, and joins its failures to the outcome.

@@ -47,7 +47,7 @@ const (
 func (g *Group) Open(outer Site, outlives bool) {
 	g.Outer, g.outlives = outer, outlives
 	g.Region.Open(&g.Outer)
-	g.Inner, g.group = g.Region.Site(), g
+	g.Inner, g.group = g.Site(), g
 	if outlives {
 		g.view.holder = g.view.holder.background()
 	} else {

@@ -24,6 +24,7 @@ func Batch[T any](size int, maxWait time.Duration, in *Stream[T]) *Stream[[]T] {
 		defer b.flush(anyBatch)
 		return in.drive(t.Context(), feeding(out.sink, func(it item[T]) error {
 			b.add(it)
+			defer b.startClock() // not before, or a slow loop would get batches of one
 			return out.awaitRoom(t.Context(), nil)
 		}))
 	}))
@@ -47,14 +48,19 @@ const anyBatch = -1
 func (b *batcher[T]) add(it item[T]) {
 	b.mu.Lock()
 	b.values, b.parts = append(b.values, it.value), with(b.parts, it)
-	batch, full := b.flushed, len(b.values) == b.size
-	if len(b.values) == 1 && b.maxWait > 0 && !full {
-		gate := b.site.Gate(promise.OpCallback, nil)
-		b.timer = time.AfterFunc(b.maxWait, func() { gate.Pass(); b.flush(batch) })
-	}
+	full := len(b.values) == b.size
 	b.mu.Unlock()
 	if full {
-		b.flush(batch)
+		b.flush(anyBatch)
+	}
+}
+
+func (b *batcher[T]) startClock() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.values) == 1 && b.maxWait > 0 {
+		batch, gate := b.flushed, b.site.Gate(promise.OpCallback, nil)
+		b.timer = time.AfterFunc(b.maxWait, func() { gate.Pass(); b.flush(batch) })
 	}
 }
 

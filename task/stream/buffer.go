@@ -12,7 +12,7 @@ import (
 )
 
 // A buffer carries items from a stage's producers to its one consumer. A producer can claim
-// a place in the order before it has the value.
+// a slot in the order before it has the value.
 type buffer[T any] struct {
 	sink[T]      // the stage's, for the producers to make items with
 	window  int  // how many items may be pending before producers wait
@@ -56,13 +56,13 @@ func buffered[T any](name string, window int, produce func(*team, *buffer[T]) er
 	}}
 }
 
-// claim returns the number of the next place in the order. b.mu is held.
+// claim returns the number of the next slot in the order. b.mu is held.
 func (b *buffer[T]) claim() int {
 	b.slots.Push(slot[T]{})
 	return b.first + b.slots.Len() - 1
 }
 
-// fill puts an item in a place that was claimed. b.mu is held.
+// fill puts an item in a slot that was claimed. b.mu is held.
 func (b *buffer[T]) fill(number int, it item[T]) {
 	*b.slots.At(number - b.first) = slot[T]{it, true}
 	if number == b.first {
@@ -81,18 +81,20 @@ func (b *buffer[T]) push(it item[T]) bool {
 	return !b.finished
 }
 
-// awaitRoom waits until the window has room or b is finished, and until also returns true,
-// unless it is nil. Producers call it before they make an item, so none is left holding one.
-func (b *buffer[T]) awaitRoom(ctx context.Context, also func() bool) error {
+// awaitRoom waits until the window has room, or b is finished. Producers call it before they make
+// an item, so none is left holding one.
+//
+// All that wait are let go together, to make one item each, so none can starve another. A stage
+// with one producer can pass ready, which has to return true as well.
+func (b *buffer[T]) awaitRoom(ctx context.Context, ready func() bool) error {
 	site, leave, err := enter(ctx, OpOffer)
 	defer leave()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for err == nil && !b.finished && (b.pending >= b.window || also != nil && !also()) {
-		err = b.await(&b.producers, site, OpOffer)
-	}
-	if b.pending < b.window {
-		b.producers.WakeOne() // there may be room for several
+	for err == nil && !b.finished && (b.pending >= b.window || ready != nil && !ready()) {
+		if err = b.await(&b.producers, site, OpOffer); ready == nil {
+			break
+		}
 	}
 	return err
 }
@@ -124,8 +126,8 @@ func (b *buffer[T]) await(list *sched.WaitList[struct{}], site sched.Site, op pr
 	return err
 }
 
-// awaitStage is WaitList.Wait for a wait on another goroutine of the same stream. If that is
-// part of a scope's member, the caller does not count as being at work.
+// awaitStage is WaitList.Wait for a wait on another goroutine of the same stream. If the stream
+// is part of a scope's member, such a wait must not keep that from lending its place.
 func awaitStage[T any](list *sched.WaitList[T], mu *sync.Mutex, w sched.Wait[T], undo func(T)) (T, error) {
 	if holder := sched.Strand(); holder != nil {
 		holder.Leave()
@@ -135,7 +137,7 @@ func awaitStage[T any](list *sched.WaitList[T], mu *sync.Mutex, w sched.Wait[T],
 	return list.WaitWith(mu, w, sched.Mishaps[T]{Undo: undo})
 }
 
-// drain sends on the items, until there are no more or a place was claimed in vain.
+// drain sends on the items, until there are no more or it comes to the slot of a call that failed.
 func (b *buffer[T]) drain(ctx context.Context, send func(item[T]) error) error {
 	for {
 		next, err := b.next(ctx)
@@ -171,8 +173,9 @@ func (b *buffer[T]) next(ctx context.Context) (slot[T], error) {
 }
 
 func (b *buffer[T]) makeRoom() {
-	b.pending--
-	b.producers.WakeOne()
+	if b.pending--; b.pending < b.window {
+		b.producers.WakeAll()
+	}
 }
 
 // finish says that b takes no more items.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/sched"
@@ -27,7 +28,7 @@ func Completed[T any](tasks ...*task.Task[T]) *Stream[T] {
 }
 
 // CompletedTry is Completed with a result for each task. A failure or a panic cancels nobody.
-// One that is not delivered, because the stream is stopped first, is the stream's own.
+// If the stream is stopped before such a result is delivered, the stream reports it.
 func CompletedTry[T any](tasks ...*task.Task[T]) *Stream[trycontainer.Try[T]] {
 	return completing("CompletedTry", tasks, func(result trycontainer.Try[T]) (trycontainer.Try[T], bool) { return result, true })
 }
@@ -42,7 +43,7 @@ func completing[T, V any](form string, tasks []*task.Task[T], accept func(trycon
 				for e := entries.Pop(); e != nil; e = entries.Pop() {
 					e.start(t, out.owner, &out.mu, running, func() bool {
 						value, ok := accept(e.task.Ended())
-						return ok && out.push(out.newItem(value, e))
+						return ok && !cancel.Is(e.call.region.Context(), e.task.Outcome().Err()) && out.push(out.newItem(value, e))
 					})
 				}
 				return nil
@@ -56,7 +57,7 @@ func completing[T, V any](form string, tasks []*task.Task[T], accept func(trycon
 // An entry is one task of Completed, and the origin of its result.
 type entry[T any] struct {
 	task sched.Typed[T]
-	call *call // apart, since the task's context points into it
+	call *call // the task's context points into this, so it must not hold the task and its result
 	node list.Node[entry[T]]
 }
 
@@ -118,9 +119,9 @@ func (e *entry[T]) delivered() {
 
 func (e *entry[T]) discard(t *team) {
 	defer e.call.region.Close()
-	if name, o := e.call.frame.Name(), e.task.Outcome(); o.Err() != nil {
-		t.Failures().Record(name, 0, o, t.Outer.Context(), e.call.region.Context())
-	} else {
+	if name, o := e.call.frame.Name(), e.task.Outcome(); o.Err() == nil {
 		t.undone(name, e.task.Discard())
+	} else if !t.filters {
+		t.Failures().Record(name, 0, o, t.Outer.Context(), e.call.region.Context())
 	}
 }

@@ -10,53 +10,78 @@ import (
 // of those run at once, and their values are merged; with a limit of 1 they come in order.
 // A nil stream is an empty one. The first failure cancels the rest.
 //
-// A call of fn lasts until its stream has ended, so task.Defer can close what that reads.
+// A call of fn, and its context, last until its stream has ended, so task.Defer can close what
+// that reads. Its values may still be on their way then, and must not need what is closed.
+// Its task.Undo is for the call, and runs if that fails or is cut short.
 // fn gets each value that was read, if need be with a cancelled context, and then owns it.
 //
 // FlatMap panics if limit is 0.
 func FlatMap[A, B any](name string, limit int, in *Stream[A], fn func(context.Context, A) (*Stream[B], error)) *Stream[B] {
 	limit = checkStage("FlatMap", name, limit, fn == nil)
 	return reading("FlatMap", in, buffered(name, 1, func(t *team, out *buffer[B]) error {
-		var running int // guarded by out.mu, as is the list
-		var reader sched.WaitList[struct{}]
-		expand := func(it item[A]) {
-			began := false
-			t.spawn(name, sched.Anonymous, func(ctx context.Context) error {
-				began = true
-				inner, err := fn(ctx, it.value)
-				if inner == nil {
-					return err
-				}
-				if claim("FlatMap", inner); err != nil {
-					inner.abandon(t, out.onDiscard)
-					return err
-				}
-				return inner.drive(ctx, out.through(out.pass(ctx)))
-			}, func(succeeded bool) {
-				if !succeeded {
-					t.Cancel(stageEnded)
-				}
-				if began {
-					it.delivered()
-				} else {
-					it.discard(t)
-				}
-				out.mu.Lock()
-				defer out.mu.Unlock()
-				running--
-				reader.WakeOne()
-			})
-		}
+		f := &flattener[A, B]{team: t, out: out, fn: fn}
 		return in.drive(t.Context(), feeding(out.sink, func(it item[A]) error {
-			expand(it)
+			f.begin(it)
 			site, leave, err := enter(t.Context(), OpOffer)
 			defer leave()
 			out.mu.Lock()
 			defer out.mu.Unlock()
-			for running++; running >= limit && err == nil; {
-				err = out.await(&reader, site, OpOffer)
+			for f.running++; f.running >= limit && err == nil; {
+				err = out.await(&f.reader, site, OpOffer)
 			}
 			return err
 		}))
 	}))
+}
+
+type flattener[A, B any] struct {
+	team *team
+	out  *buffer[B]
+	fn   func(context.Context, A) (*Stream[B], error)
+
+	// Guarded by out.mu.
+	running int
+	reader  sched.WaitList[struct{}]
+}
+
+// begin starts the call for one value, on a goroutine of its own.
+func (f *flattener[A, B]) begin(in item[A]) {
+	t, region := f.team, new(sched.Region)
+	region.Open(&t.Inner)
+	began, passed := false, false
+	t.spawnAt(new(region.Site()), t.Outer.Frame().Name(), sched.Anonymous, func(ctx context.Context) error {
+		began = true
+		inner, err := f.fn(ctx, in.value)
+		if inner == nil {
+			return err
+		}
+		if claim("FlatMap", inner); err != nil {
+			inner.abandon(t, f.out.onDiscard)
+			return err
+		}
+		pass := f.out.pass(ctx)
+		out := f.out.through(func(it item[B]) error { passed = true; return pass(it) })
+		out.until = nil
+		return inner.drive(ctx, out)
+	}, func(succeeded bool) {
+		defer f.end()
+		if !succeeded {
+			t.Cancel(stageEnded)
+		}
+		if !succeeded && !passed {
+			region.Release()
+		}
+		if region.Close(); began {
+			in.delivered()
+		} else {
+			in.discard(t)
+		}
+	})
+}
+
+func (f *flattener[A, B]) end() {
+	f.out.mu.Lock()
+	defer f.out.mu.Unlock()
+	f.running--
+	f.reader.WakeOne()
 }

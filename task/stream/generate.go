@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/cancelerr"
@@ -18,8 +19,13 @@ import (
 // yield may be called from any goroutine, until body returns. It always takes the
 // value, which is delivered or discarded. When it returns an error, body must stop.
 //
-// The values share body's context, which is cancelled when the stream is stopped. If body is
-// in yield by then, a task.Keep that was made before a delivered value postpones that.
+// A task.Undo that body calls belongs to the next value that it yields.
+//
+// The values share body's context, which is cancelled when the stream is stopped. Say body gets
+// an HTTP response, which calls task.Keep, and yields it, and the loop takes it and breaks. If body
+// is in yield then, only yield's error tells it to stop, and the context lives until the response is
+// closed. A body that has not returned a second later may be waiting for its context, which is
+// then cancelled after all.
 func Generate[T any](name string, body func(ctx context.Context, yield func(T) error) error) *Stream[T] {
 	if body == nil {
 		panic(fmt.Sprintf("stream: Generate for %q with a nil body", name))
@@ -29,15 +35,16 @@ func Generate[T any](name string, body func(ctx context.Context, yield func(T) e
 			site, g := sched.Locate(ctx), &generator{users: 1}
 			g.region.OpenApart(&site, out.owner)
 			defer g.leave(0)
+			defer g.returned()
 			defer sched.AfterFunc(ctx, g.stop)()
 			err := body(g.region.Context(), func(value T) error {
-				if it := out.newItem(value, g.beginYield()); !out.push(it) {
+				if it := out.newItem(value, g.beginYield(site.Frame())); !out.push(it) {
 					panic(fmt.Sprintf("stream: yield after the body of Generate for %q has returned", name))
 				}
 				return g.endYield(ctx, out.awaitRoom(ctx, nil))
 			})
-			if real := sched.Real(sched.Failed(err), ctx, g.region.Context()).Err(); real != nil {
-				return real
+			if failure := sched.Real(sched.Failed(err), ctx, g.region.Context()).Err(); failure != nil {
+				return failure
 			}
 			return site.Err()
 		})
@@ -49,29 +56,42 @@ type generator struct {
 	region sched.Region
 
 	mu       sync.Mutex
-	users    int      // the body, and the values whose fate is open
-	yielding int      // calls of yield in progress
-	told     bool     // yield has returned that the stream is stopped
-	latest   *yielded // shared by the values since the last Keep
-	claimed  int      // the Keeps up to this mark may belong to a value that was delivered
+	users    int         // the body, and the values whose fate is open
+	yielding int         // calls of yield in progress
+	searched int         // of the clean-ups of the body, for Undos
+	told     bool        // yield has returned that the stream is stopped
+	over     bool        // the body has returned
+	patience *time.Timer // for a body that has only been told
+	latest   *yielded    // shared by the values since the last Keep
+	claimed  int         // the Keeps up to this mark may belong to a value that was delivered
 }
 
-// A yielded is the origin of a value that the Keeps up to mark may belong to.
+// A yielded is the origin of a value. The Keeps up to mark were made before it, and so may be its.
 type yielded struct {
 	generator *generator
 	mark      int
+	undos     *sched.Frame // nil if it has none
 }
 
-func (y *yielded) delivered()    { y.generator.leave(y.mark) }
-func (y *yielded) discard(*team) { y.generator.leave(0) }
+func (y *yielded) delivered() { y.generator.leave(y.mark) }
 
-func (g *generator) beginYield() *yielded {
+func (y *yielded) discard(t *team) {
+	defer y.generator.leave(0)
+	if y.undos != nil {
+		t.undone(y.undos.Name(), y.undos.Discard())
+	}
+}
+
+func (g *generator) beginYield(body *sched.Frame) *yielded {
 	mark := g.region.KeepMark()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.users, g.yielding = g.users+1, g.yielding+1
+	if undos := body.SplitUndos(&g.searched); undos != nil {
+		return &yielded{g, mark, undos}
+	}
 	if g.latest == nil || g.latest.mark != mark {
-		g.latest = &yielded{g, mark}
+		g.latest = &yielded{g, mark, nil}
 	}
 	return g.latest
 }
@@ -92,15 +112,27 @@ func (g *generator) endYield(ctx context.Context, err error) error {
 	return cmp.Or(cancel.Err(g.region.Context()), cancelerr.AsConsequence(err)) // an echo, to groups in the body too
 }
 
-// stop cancels the body's context, unless values need it and yield can tell the body instead.
+// stop cancels the body's context. If there are Keeps, and yield can tell the body to stop, it
+// leaves that to the release of the last.
 func (g *generator) stop() {
 	g.mu.Lock()
-	canBeTold := g.yielding > 0 || g.told
+	spared := (g.yielding > 0 || g.told || g.over) && g.region.KeepMark() > 0
+	if spared && g.patience == nil && !g.over {
+		g.patience = time.AfterFunc(time.Second, func() { g.region.Cancel(stageEnded) })
+	}
 	g.mu.Unlock()
-	if canBeTold && g.region.KeepMark() > 0 {
+	if spared {
 		g.region.Close()
 	} else {
 		g.region.Cancel(stageEnded)
+	}
+}
+
+func (g *generator) returned() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.over = true; g.patience != nil {
+		g.patience.Stop()
 	}
 }
 

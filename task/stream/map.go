@@ -177,7 +177,7 @@ func (w *worker[A, B]) fail(e errand[A], result B) {
 	defer e.call.region.Close()
 	called := e.call.frame.Settled()
 	if called {
-		// Not by the team's own context, which ends with the input while this call goes on.
+		// Leave out the team's context: it is cancelled to stop the input, while this call goes on.
 		w.team.Failures().Record(w.caller.name, e.call.number+1, w.caller.outcome(), w.team.Outer.Context(), e.call.region.Context())
 	}
 	last := -1

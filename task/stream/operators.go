@@ -3,6 +3,8 @@ package stream
 import (
 	"context"
 	"slices"
+
+	"github.com/cotask/cotask/internal/sched"
 )
 
 // Merge returns the values of all the streams as they come. Each is read on a goroutine
@@ -11,7 +13,13 @@ func Merge[T any](streams ...*Stream[T]) *Stream[T] {
 	streams = slices.Clone(streams)
 	return passing("Merge", streams, buffered("stream.Merge", max(len(streams), 1), func(t *team, out *buffer[T]) error {
 		for _, in := range streams {
-			t.help(func(ctx context.Context) error { return in.drive(ctx, out.through(out.pass(ctx))) })
+			t.spawn("stream.Merge", sched.Anonymous, func(ctx context.Context) error {
+				return in.drive(ctx, out.through(out.pass(ctx)))
+			}, func(succeeded bool) {
+				if !succeeded {
+					t.Cancel(stageEnded)
+				}
+			})
 		}
 		return nil
 	}))
@@ -30,12 +38,14 @@ func Concat[T any](streams ...*Stream[T]) *Stream[T] {
 	}})
 }
 
-// Filter returns the values of in for which keep returns true. The others are discarded.
+// Filter returns the values of in for which keep returns true. The others are discarded,
+// and so go to the OnDiscard of a later stage too.
 func Filter[T any](in *Stream[T], keep func(T) bool) *Stream[T] {
 	if keep == nil {
 		panic("stream: Filter with a nil function")
 	}
 	return passing("Filter", []*Stream[T]{in}, &Stream[T]{name: "stream.Filter", flow: func(t *team, out sink[T]) error {
+		t.filters = true
 		sift := func(it item[T]) (kept bool) {
 			defer func() {
 				if !kept {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -342,8 +343,81 @@ func TestTeeGivesEverySinkEveryValueAndBoundsTheLag(t *testing.T) {
 func TestASinksFailureStopsATee(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		err := stream.Tee(ctx, 3, count(-1, nil),
-			func(ctx context.Context, in ints) error { return loopError(ctx, in) },
+			loopError,
 			func(ctx context.Context, _ ints) error { return cmp.Or(task.Sleep(ctx, time.Second), errBoom) })
 		assert.Same(t, errBoom, err)
 	})
+}
+
+func TestZipReportsAnInputsErrorThatLooksLikeAnEcho(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		for _, want := range []error{context.Canceled, stream.ErrClosed} {
+			assert.Equal(t, want, loopError(ctx, stream.Zip(failing(want), stream.FromChan[int](nil))))
+		}
+	})
+}
+
+func TestNoInputOfMergeStarvesAnother(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		var a, b atomic.Int64
+		require.NoError(t, stream.ForEach(ctx, stream.Merge(count(-1, &a), count(-1, &b)).Take(100), func(ctx context.Context, _ int) error {
+			return task.Sleep(ctx, time.Second)
+		}))
+		assert.InDelta(t, a.Load(), b.Load(), 4)
+	})
+}
+
+func TestATeeStopsReadingOnceEverySinkHasLeftItsStream(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		var read atomic.Int64
+		require.NoError(t, stream.Tee(ctx, 1, count(-1, &read), func(ctx context.Context, in ints) error {
+			return cmp.Or(loopError(ctx, in.Take(2)), task.Sleep(ctx, time.Hour))
+		}))
+		assert.Less(t, read.Load(), int64(6))
+	})
+}
+
+func TestUntilLetsTheStreamsOfAFlatMapFinish(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		stop := cancel.NewSource()
+		got, err := stream.Collect(ctx, stream.FlatMap("f", 1, count(-1, nil), func(context.Context, int) (ints, error) {
+			stop.Cancel(nil)
+			return count(3, nil), nil
+		}).Until(stop.Token()))
+		require.NoError(t, err)
+		assert.Equal(t, upTo(3), got)
+	})
+}
+
+func TestAFailureThatFilterHasDroppedIsHandled(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		after := func(d time.Duration, err error) *task.Task[int] {
+			return task.New("t", func(ctx context.Context) (int, error) { return 7, cmp.Or(task.Sleep(ctx, d), err) })
+		}
+		got, err := stream.Collect(ctx, stream.Filter(stream.CompletedTry(after(1, errBoom), after(2, nil)), func(try trycontainer.Try[int]) bool { return try.Err() == nil }))
+		require.NoError(t, err)
+		assert.Equal(t, "[7]", fmt.Sprint(got))
+	})
+}
+
+func TestASlowLoopGetsFullBatches(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		require.NoError(t, stream.ForEach(ctx, stream.Batch(10, time.Second, count(50, nil)), func(ctx context.Context, batch []int) error {
+			assert.Len(t, batch, 10)
+			return task.Sleep(ctx, time.Minute)
+		}))
+	})
+}
+
+func TestAStreamThatADeadlineCutsShortNeverLooksComplete(t *testing.T) {
+	for range 100 {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			ctx, stop := context.WithTimeout(ctx, time.Second)
+			defer stop()
+			require.ErrorIs(t, loopError(ctx, stream.Generate("read", func(context.Context, func(int) error) error {
+				time.Sleep(time.Second)
+				return os.ErrDeadlineExceeded // perhaps before the context's timer has fired
+			})), context.DeadlineExceeded)
+		})
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
@@ -251,7 +253,8 @@ func TestBreakReachesASourceBehindIterPull(t *testing.T) {
 		assert.Zero(t, first(ctx, t, stream.Generate("pulled", func(ctx context.Context, yield func(int) error) (err error) {
 			next, stop := iter.Pull2(source.All(ctx))
 			defer stop()
-			for i := 0; err == nil; {
+			for err == nil {
+				var i int
 				if i, err, _ = next(); err == nil {
 					err = yield(i)
 				}
@@ -265,7 +268,7 @@ func TestStoppingAStreamDoesNotPierceAShieldInItsIterator(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		var flushed []int
 		first(ctx, t, stream.Map("m", 2, stream.FromSeq(func(yield func(int) bool) {
-			for yield(0) { //nolint:revive // the condition is the work
+			for yield(0) { // until it is stopped
 			}
 			shielded, lower := safepoint.Shield(ctx, time.Minute)
 			defer lower()
@@ -304,5 +307,66 @@ func TestAMemberThatWaitsOnAnotherThroughAStreamLendsItsPlace(t *testing.T) {
 			})
 			return nil
 		}, task.Limit(1)))
+	})
+}
+
+func TestAnUndoInGenerateBelongsToTheNextValue(t *testing.T) {
+	for name, use := range passers {
+		t.Run(name, func(t *testing.T) {
+			everywhere(t, func(t *testing.T, ctx context.Context) {
+				var fs files
+				use(ctx, t, stream.Generate("open", func(ctx context.Context, yield func(*file) error) (err error) {
+					for err == nil {
+						f, _ := fs.Open(ctx, 0)
+						task.Undo(ctx, 0, func(context.Context) error { f.Close(); return nil })
+						task.Defer(ctx, 0, func(context.Context) error { return nil })
+						err = yield(f)
+					}
+					return err
+				}))
+				assert.Zero(t, fs.open.Load())
+			})
+		})
+	}
+}
+
+func TestAKeepCannotHangAGenerateThatWaitsForItsContext(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		start := time.Now()
+		first(ctx, t, stream.Generate("g", func(ctx context.Context, yield func(func()) error) error {
+			return cmp.Or(yield(task.Keep(ctx)), anHour(ctx))
+		}))()
+		assert.Equal(t, 2*time.Second, time.Since(start))
+	})
+}
+
+func TestAPipeThatEndsBeforeItIsReadLosesNothing(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		own, end := context.WithCancel(ctx)
+		w, piped := stream.Pipe[int](own, 1)
+		require.NoError(t, w.Send(ctx, 7))
+		var discarded atomic.Int64
+		stop := cancel.NewSource()
+		merged := stream.Merge(piped).OnDiscard(func(i int) { time.Sleep(time.Minute); discarded.Add(int64(i)) }).Until(stop.Token())
+		end()
+		stop.Cancel(nil)
+		require.NoError(t, task.Sleep(ctx, time.Second))
+		assert.ErrorIs(t, loopError(ctx, merged), context.Canceled)
+		assert.EqualValues(t, 7, discarded.Load())
+	})
+}
+
+func TestAFlatMapCallsContextEndsWithIt(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		var calls []context.Context
+		assert.Same(t, errBoom, loopError(ctx, stream.FlatMap("f", 1, count(2, nil), func(ctx context.Context, i int) (ints, error) {
+			if calls = append(calls, ctx); i == 0 {
+				return count(1, nil), nil
+			}
+			assert.Error(t, calls[0].Err())
+			_ = task.Keep(ctx)
+			return nil, errBoom
+		})))
+		assert.Error(t, calls[1].Err())
 	})
 }

@@ -23,16 +23,18 @@ var ErrClosed = cancelerr.AsConsequence(errors.New("stream: pipe is closed"))
 
 // A Writer is the end of a Pipe that values go into. It is safe for concurrent use.
 type Writer[T any] struct {
-	ctx     context.Context
-	queue   *tasksync.Queue[T]
-	stream  *Stream[T]
-	unwatch func() bool
-	reading atomic.Bool // so whatever is in the queue is the reader's to deal with
-	told    atomic.Bool // somebody has the error given to Close
+	ctx      context.Context
+	queue    *tasksync.Queue[T]
+	stream   *Stream[T]
+	unwatch  func() bool
+	reading  atomic.Bool    // the stream has begun, and will deal with whatever is in the queue
+	told     atomic.Bool    // somebody has the error given to Close
+	expiring tasksync.Mutex // held while expire discards, which the stream has to wait for
 }
 
 // Pipe returns a stream, and a Writer that feeds it from elsewhere, such as a callback.
-// Up to capacity values wait in between, or any number for task.NoLimit.
+// Up to capacity values wait in between, or any number for task.NoLimit. With 0, each Send
+// waits for the reader.
 //
 // The pipe ends when the Writer is closed, when its stream ends in any way, or when ctx does,
 // even if the stream has never run. In the last two cases the values in it are discarded, and
@@ -42,6 +44,10 @@ func Pipe[T any](ctx context.Context, capacity int) (*Writer[T], *Stream[T]) {
 	w.stream = &Stream[T]{name: "stream.Pipe", flow: w.flow, drop: func(t *team, onDiscard []func(T)) {
 		w.unwatch()
 		w.empty(t, onDiscard)
+		if !w.expiring.TryLock() && w.expiring.Lock(context.WithoutCancel(t.Outer.Context())) != nil {
+			return
+		}
+		w.expiring.Unlock()
 	}}
 	w.unwatch = sched.AfterFunc(ctx, w.expire)
 	return w, w.stream
@@ -54,12 +60,14 @@ func (*ending) Error() string { return ErrClosed.Error() }
 
 func (w *Writer[T]) flow(t *team, out sink[T]) error {
 	w.reading.Store(true)
+	ended := false
 	read := func(ctx context.Context) error {
 		ctx, release := cancel.Merge(ctx, cancel.FromContext(w.ctx))
 		defer release()
 		for {
 			value, err := w.queue.Get(ctx)
 			if end, closed := err.(*ending); closed {
+				ended = true
 				w.told.Store(true)
 				return cmp.Or(end.err, cancel.Err(ctx))
 			}
@@ -71,7 +79,7 @@ func (w *Writer[T]) flow(t *team, out sink[T]) error {
 			}
 		}
 	}
-	if err := out.untilStopped(t.Context(), read); err != nil || w.told.Load() || t.Cancelled() {
+	if err := out.untilStopped(t.Context(), read); err != nil || ended || t.Cancelled() {
 		return err
 	}
 	w.queue.Close(new(ending)) // Until has stopped it, and what was sent still flows
@@ -80,12 +88,11 @@ func (w *Writer[T]) flow(t *team, out sink[T]) error {
 
 // expire is for a pipe whose context has ended.
 func (w *Writer[T]) expire() {
-	if w.queue.Close(new(ending)); w.reading.Load() {
+	if w.queue.Close(new(ending)); w.reading.Load() || !w.expiring.TryLock() {
 		return
 	}
-	w.stream.mu.Lock()
-	onDiscard := w.stream.onDiscard
-	w.stream.mu.Unlock()
+	defer w.expiring.Unlock()
+	onDiscard := w.stream.everyOnDiscard()
 	emptied := trycontainer.Catch(func() (struct{}, error) {
 		return struct{}{}, lead(context.WithoutCancel(w.ctx), func(t *team) error { w.empty(t, onDiscard); return nil })
 	})
@@ -120,7 +127,7 @@ func (w *Writer[T]) lose(err error) {
 //
 // Cancellation: it is a safe point, and with an error the value is still the caller's.
 func (w *Writer[T]) Send(ctx context.Context, value T) error {
-	if w.ctx.Err() != nil {
+	if w.mustBeMade("Send"); w.ctx.Err() != nil {
 		w.expire()
 	}
 	err := w.queue.Put(ctx, value)
@@ -133,7 +140,13 @@ func (w *Writer[T]) Send(ctx context.Context, value T) error {
 // Close ends the stream after the values already sent: with err, or normally if that is
 // nil. If the pipe is closed already, a real error is logged.
 func (w *Writer[T]) Close(err error) {
-	if !w.queue.Close(&ending{err}) {
+	if w.mustBeMade("Close"); !w.queue.Close(&ending{err}) {
 		w.lose(err)
+	}
+}
+
+func (w *Writer[T]) mustBeMade(call string) {
+	if w.queue == nil {
+		panic("stream: " + call + " on a Writer not made by Pipe")
 	}
 }

@@ -114,7 +114,7 @@ func (c *chain) source() tokens {
 	switch c.random.IntN(4) {
 	case 0:
 		return stream.From(func(yield func(*token, error) bool) {
-			for i := 0; i < n; i++ {
+			for range n {
 				if err := mood(context.Background()); err != nil {
 					yield(nil, err)
 					return

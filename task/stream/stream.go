@@ -29,8 +29,9 @@ type Stream[T any] struct {
 	drop    func(t *team, onDiscard []func(T))
 	dropped atomic.Bool
 
-	mu        sync.Mutex // a Pipe reads onDiscard whenever its context ends
+	mu        sync.Mutex // guards the rest, which a Pipe reads whenever its context ends
 	owned     bool
+	passedTo  *Stream[T] // the owner, if that is a stage which passes values on
 	onDiscard []func(T)
 	readAhead int
 	until     []context.Context
@@ -48,7 +49,7 @@ type sink[T any] struct {
 	onDiscard []func(T)
 	readAhead int
 	until     []context.Context // end the sources
-	owner     *sched.Site       // that of the loop, which stopping a stage does not cancel
+	owner     *sched.Site       // where the loop runs; a context derived from it survives the stopping of a stage
 }
 
 // feeding returns the sink for an input of the stage whose own is out.
@@ -64,7 +65,7 @@ func (out sink[T]) through(send func(item[T]) error) sink[T] {
 
 // OnDiscard calls fn with each value of the stream that is not delivered, at whichever later
 // stage it is left behind. The call comes before the loop ends. Use it to close or roll back.
-// Several are called in the order given, those of earlier stages first.
+// Each that is given is called, so give it once, at the stage that makes the values.
 func (s *Stream[T]) OnDiscard(fn func(T)) *Stream[T] {
 	if fn == nil {
 		panic("stream: OnDiscard with a nil function")
@@ -72,8 +73,8 @@ func (s *Stream[T]) OnDiscard(fn func(T)) *Stream[T] {
 	return s.modify("OnDiscard", func() { s.onDiscard = append(s.onDiscard, fn) })
 }
 
-// ReadAhead lets n more items wait for the loop than would otherwise, or any number for
-// task.NoLimit. With it, one slow item of a Map holds up the others less.
+// ReadAhead lets n more values wait for the loop than would otherwise, or any number for
+// task.NoLimit. With it, one slow call of a Map holds up the others less.
 func (s *Stream[T]) ReadAhead(n int) *Stream[T] {
 	return s.modify("ReadAhead", func() { s.readAhead = plus(s.readAhead, n) })
 }
@@ -88,12 +89,14 @@ func plus(a, b int) int {
 
 // Until ends the stream normally once token fires. It stops the sources, wherever it stands,
 // and lets all that they have given flow on: calls finish, and a partial batch is delivered.
+// The tasks of Completed are sources, and are cancelled. The streams inside a FlatMap are not.
 func (s *Stream[T]) Until(token cancel.Token) *Stream[T] {
 	return s.modify("Until", func() { s.until = append(s.until, lazyctx.Token(token).Context()) })
 }
 
-// Take ends the stream after n items, or never for task.NoLimit. What is still at work
-// upstream is then cancelled, and its values are discarded.
+// Take ends the stream after n values, or never for task.NoLimit. What is still at work
+// upstream is then cancelled, and its values are discarded. A failure that it has had by then
+// is still reported.
 func (s *Stream[T]) Take(n int) *Stream[T] {
 	return s.modify("Take", func() {
 		whole := s.flow
@@ -116,7 +119,7 @@ func (s *Stream[T]) Take(n int) *Stream[T] {
 	})
 }
 
-var taken = sched.Because(errors.New("the stream has given as many items as were wanted"))
+var taken = sched.Because(errors.New("the stream has given as many values as were wanted"))
 
 func (s *Stream[T]) modify(call string, change func()) *Stream[T] {
 	if s == nil || s.flow == nil {
@@ -131,10 +134,18 @@ func (s *Stream[T]) modify(call string, change func()) *Stream[T] {
 	return s
 }
 
-func claim[T any](call string, streams ...*Stream[T]) {
-	for _, s := range streams {
-		s.modify(call, func() { s.owned = true })
+func claim[T any](call string, s *Stream[T]) { s.modify(call, func() { s.owned = true }) }
+
+// everyOnDiscard returns the functions for a value of s, which is not running.
+func (s *Stream[T]) everyOnDiscard() (all []func(T)) {
+	for s != nil {
+		s.mu.Lock()
+		next := s.passedTo
+		all = append(all, s.onDiscard...)
+		s.mu.Unlock()
+		s = next
 	}
+	return all
 }
 
 // reading makes s the owner of in, whose values it turns into others.
@@ -146,7 +157,9 @@ func reading[A, B any](call string, in *Stream[A], s *Stream[B]) *Stream[B] {
 
 // passing makes s the owner of the inputs, whose values it passes on.
 func passing[T any](call string, inputs []*Stream[T], s *Stream[T]) *Stream[T] {
-	claim(call, inputs...)
+	for _, in := range inputs {
+		in.modify(call, func() { in.owned, in.passedTo = true, s })
+	}
 	s.drop = func(t *team, onDiscard []func(T)) {
 		always.Each(len(inputs), func(i int) { inputs[i].abandon(t, onDiscard) })
 	}

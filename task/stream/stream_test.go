@@ -147,13 +147,13 @@ func TestEveryValueIsDeliveredOrDiscarded(t *testing.T) {
 
 func TestACancelledStreamNeverLooksComplete(t *testing.T) {
 	sources := map[string]func(context.Context) ints{
-		"FromSlice": func(ctx context.Context) ints { return stream.FromSlice(upTo(100)) },
+		"FromSlice": func(context.Context) ints { return stream.FromSlice(upTo(100)) },
 		"FromChan": func(ctx context.Context) ints {
 			ch := make(chan int)
 			context.AfterFunc(ctx, func() { close(ch) })
 			return stream.FromChan(ch)
 		},
-		"Generate that returns nil": func(ctx context.Context) ints {
+		"Generate that returns nil": func(context.Context) ints {
 			return stream.Generate("g", func(ctx context.Context, _ func(int) error) error { _ = task.Sleep(ctx, time.Hour); return nil })
 		},
 		"Pipe": func(ctx context.Context) ints {
@@ -161,7 +161,7 @@ func TestACancelledStreamNeverLooksComplete(t *testing.T) {
 			context.AfterFunc(ctx, func() { w.Close(nil) })
 			return s
 		},
-		"Completed": func(ctx context.Context) ints { return stream.Completed(task.New("t", promise.New[int]().Await)) },
+		"Completed": func(context.Context) ints { return stream.Completed(task.New("t", promise.New[int]().Await)) },
 	}
 	for name, through := range stages {
 		sources[name] = func(ctx context.Context) ints {

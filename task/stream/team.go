@@ -6,6 +6,7 @@ import (
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
@@ -16,6 +17,7 @@ import (
 type team struct {
 	sched.Group
 	on       executor.Executor
+	filters  bool          // a value that it discards has been seen, and is not lost
 	cleanUps []func(*team) // they run in order, once every job has ended
 }
 
@@ -38,7 +40,7 @@ func lead(ctx context.Context, body func(*team) error, cleanUp ...func(*team)) e
 	t.run(body)
 	returned = true
 	if t.Flawless() {
-		return t.Outer.Err()
+		return cancelerr.Ended(ctx) // by the clock, as is the dropping of echoes
 	}
 	_, err := t.Failure().Raise()
 	return err
@@ -103,20 +105,16 @@ func (t *team) start(task sched.Runnable, site *sched.Site, insist bool, settled
 	j.Start()
 }
 
-// spawn is start for a task of the stream's own. Its values are handed over one by one, so
-// its failure releases no Keep.
+// spawn is start for a task of the stream's own. Unlike another task's, its failure does not
+// release the Keeps made in it, since some may belong to values that have been delivered.
 func (t *team) spawn(name string, kind sched.Kind, body func(context.Context) error, settled func(succeeded bool)) {
+	t.spawnAt(&t.Inner, name, kind, body, settled)
+}
+
+// spawnAt is spawn at a site inside t.
+func (t *team) spawnAt(site *sched.Site, name string, kind sched.Kind, body func(context.Context) error, settled func(succeeded bool)) {
 	p := new(promise.TaskPromise[struct{}])
 	p.InitVoid(name, body)
 	p.Runnable().Core().ClaimOwn(&sched.Frame{Kind: kind | sched.Piecemeal})
-	t.start(p.Runnable(), &t.Inner, true, func(o sched.Outcome) { settled(t.record(&t.Inner, o)) })
-}
-
-// help runs body as part of the stage's task. Its failure cancels t.
-func (t *team) help(body func(context.Context) error) {
-	t.spawn(t.Inner.Frame().Name(), sched.Anonymous, body, func(succeeded bool) {
-		if !succeeded {
-			t.Cancel(stageEnded)
-		}
-	})
+	t.start(p.Runnable(), site, true, func(o sched.Outcome) { settled(t.record(&t.Inner, o)) })
 }

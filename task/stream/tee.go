@@ -7,17 +7,18 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/sched"
 )
 
 // Tee runs in, and calls each of the sinks concurrently with a stream of all its values.
-// The source waits when a sink is lag values behind, or never for task.NoLimit.
+// The source waits when a sink is lag values behind, or never for task.NoLimit. With 0 it waits
+// until all have finished with each value.
 //
-// A sink that returns nil early gets no more, and once all have returned, in is stopped. The
+// A sink that leaves its stream early gets no more, and once all have, in is stopped. The
 // first failure of a sink cancels the rest, and errors are as for task.Join. If in fails, each
 // sink gets the values before that and then the error.
 //
-// The sinks share each value. It is discarded only if none of them gets it.
+// The sinks share each value. It is discarded only if none of them gets it, so release it with
+// the OnDiscard of in. That of a sink's stream hears only that this sink has missed a value.
 func Tee[T any](ctx context.Context, lag int, in *Stream[T], sinks ...func(context.Context, *Stream[T]) error) error {
 	if slices.ContainsFunc(sinks, func(fn func(context.Context, *Stream[T]) error) bool { return fn == nil }) {
 		panic("stream: Tee with a nil sink")
@@ -26,16 +27,18 @@ func Tee[T any](ctx context.Context, lag int, in *Stream[T], sinks ...func(conte
 		e := &tee[T]{lag: plus(lag, 0), err: errSourceUnwound}
 		e.reading.Store(int64(len(sinks)))
 		defer e.finish()
-		e.err = lead(t.Context(), func(source *team) error {
-			for _, fn := range sinks {
-				e.branch(t, source, fn)
-			}
-			if len(sinks) == 0 {
-				return nil
-			}
-			return in.drive(source.Context(), sink[T]{owner: &t.Outer, send: func(it item[T]) error { return e.send(source, it) }})
+		t.guard(func() error { // a failure is recorded and not returned, which would cancel the sinks
+			e.err = lead(t.Context(), func(source *team) error {
+				for _, fn := range sinks {
+					e.branch(t, source, fn)
+				}
+				if len(sinks) == 0 {
+					return nil
+				}
+				return in.drive(source.Context(), sink[T]{owner: &t.Outer, send: func(it item[T]) error { return e.send(source, it) }})
+			})
+			return e.err
 		})
-		t.record(&t.Inner, sched.Failed(e.err)) // and not returned, which would cancel the sinks
 		return nil
 	})
 }
@@ -45,15 +48,15 @@ var errSourceUnwound = cancelerr.AsConsequence(errors.New("stream: the source of
 type tee[T any] struct {
 	lag      int
 	branches []*buffer[T]
-	reading  atomic.Int64 // sinks that have yet to return
+	reading  atomic.Int64 // branches that have yet to end
 	err      error        // the source's, set before the branches are finished
 }
 
-// branch starts a sink in t. When the last has returned, source is cancelled.
+// branch starts a sink in t. When the last branch has ended, source is cancelled.
 func (e *tee[T]) branch(t, source *team, fn func(context.Context, *Stream[T]) error) {
 	b := newBuffer(sink[T]{}, e.lag)
 	e.branches = append(e.branches, b)
-	var told atomic.Bool // that the source has failed, which the others will hear in their turn
+	var told atomic.Bool // the branch has ended with the source's error, which the others will get in their turn
 	values := &Stream[T]{name: "stream.Tee", flow: func(t *team, out sink[T]) error {
 		return out.untilStopped(t.Context(), func(ctx context.Context) error {
 			if err := b.drain(ctx, func(it item[T]) error { return out.send(out.newItem(it.value, it.origin)) }); err != nil {
@@ -63,14 +66,23 @@ func (e *tee[T]) branch(t, source *team, fn func(context.Context, *Stream[T]) er
 			return e.err
 		})
 	}}
-	values.drop = func(t *team, _ []func(T)) { b.discardAll(t) }
+	values.drop = func(t *team, onDiscard []func(T)) {
+		if e.reading.Add(-1) == 0 {
+			source.Cancel(stageEnded)
+		}
+		b.finish()
+		for i := range b.slots.Len() {
+			b.slots.At(i).onDiscard = onDiscard
+		}
+		b.discardAll(t)
+	}
 	t.spawn("stream.Tee", 0, func(ctx context.Context) error { return fn(ctx, values) }, func(succeeded bool) {
 		if !succeeded && !told.Load() {
 			t.Cancel(stageEnded)
 		}
-		if e.reading.Add(-1) == 0 {
-			source.Cancel(stageEnded)
-		}
+		values.mu.Lock()
+		values.owned = true // so that a later use panics, and does not find it empty
+		values.mu.Unlock()
 		values.abandon(t, nil)
 	})
 }

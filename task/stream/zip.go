@@ -48,15 +48,14 @@ func (h *half[T]) discard(t *team) {
 }
 
 func readHalf[T, A, B any](t *team, z *zipper[A, B], in *Stream[T], h *half[T]) {
-	t.help(func(ctx context.Context) error {
-		defer t.Cancel(stageEnded)
+	t.spawn("stream.Zip", sched.Anonymous, func(ctx context.Context) error {
 		return in.drive(ctx, feeding(z.out.sink, func(it item[T]) error {
 			if err := z.pair(ctx, func() { h.slot = slot[T]{it, true} }); err != nil {
 				return err
 			}
 			return z.out.awaitRoom(ctx, nil)
 		}))
-	})
+	}, func(bool) { t.Cancel(stageEnded) })
 }
 
 // pair calls fill, which fills one half, and returns once the pair is complete.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -88,6 +89,35 @@ func TestCombinators(t *testing.T) {
 			})
 		})
 	}
+}
+
+// The schedules in which a spare is late have one goroutine run several tasks, as production does.
+func TestTheCrewOfAWideNestedGroupInAMember(t *testing.T) {
+	thoroughly(t, func(t *testing.T, ctx context.Context) {
+		var ran atomic.Int64
+		leaf := func(context.Context) error { ran.Add(1); return nil }
+		err := task.Scoped(ctx, func(_ context.Context, s *task.Scope) error {
+			s.Go("member", func(ctx context.Context) error {
+				tasks := []*task.Task[struct{}]{
+					void("nests", func(ctx context.Context) error { return task.Join(ctx, void("leaf", leaf), void("leaf", leaf)) }),
+					void("exits", func(context.Context) error { runtime.Goexit(); return nil }),
+					void("lends", func(ctx context.Context) error { _, err := void("leaf", leaf).Start(s).Await(ctx); return err }),
+				}
+				for range 4 {
+					tasks = append(tasks, void("leaf", leaf))
+				}
+				for _, result := range task.AllTry(ctx, tasks...) {
+					if result.Err() != trycontainer.ErrGoexit {
+						onlyCancelled(t, ctx, nil, result.Err())
+					}
+				}
+				return ctx.Err()
+			})
+			return nil
+		}, task.Limit(1))
+		onlyCancelled(t, ctx, nil, err)
+		assert.True(t, ctx.Err() != nil || ran.Load() == 7)
+	})
 }
 
 func TestScopes(t *testing.T) {
