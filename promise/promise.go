@@ -54,7 +54,7 @@ func (p *Promise[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
 	if !p.settled.Load() {
 		at, err := AwaitTransform(ctx, OpPromise)
 		if err == nil {
-			err = p.event.Wait(at.Site, OpPromise, nil)
+			err = p.event.Wait(sched.Wait[struct{}]{Site: at.Site, Op: OpPromise})
 		}
 		if err != nil && !p.settled.Load() {
 			return errorTry[T](err)

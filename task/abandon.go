@@ -79,7 +79,7 @@ func (a *abandonable) await(site sched.Site, t sched.Runnable) error {
 	}
 	a.Start()
 
-	err := frame.Ended().Wait(site, promise.OpAwait, nil)
+	err := frame.Ended().Wait(sched.Wait[struct{}]{Site: site, Op: promise.OpAwait})
 	switch {
 	case err == nil || !a.fate.CompareAndSwap(pending, abandoned):
 		return nil

@@ -66,12 +66,18 @@ func (f *Future[T]) wait(ctx context.Context, frame *sched.Frame) error {
 	if err != nil {
 		return err
 	}
-	if f.member != nil {
-		if holder := at.Holder(); holder != nil {
-			defer f.member.scope.stallOn(f.member, holder).end(at.Site)
-		}
+	w := sched.Wait[struct{}]{Site: at.Site, Op: promise.OpFuture, Blocker: frame}
+	if f.member == nil {
+		return frame.Ended().Wait(w)
 	}
-	return frame.Ended().Wait(at.Site, promise.OpFuture, frame)
+	switch s, holder := f.member.scope, at.Holder(); {
+	case holder == nil:
+	case s.group.IsPartOf(holder):
+		w.Idle = holder
+	default:
+		defer s.stallOn(f.member, holder).end(at.Site)
+	}
+	return frame.Ended().Wait(w)
 }
 
 // Result returns the result without waiting. It is empty until the task has ended.

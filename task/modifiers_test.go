@@ -288,15 +288,12 @@ func TestEachTimeoutInAGroupFiresAtItsOwnTime(t *testing.T) {
 		var kept keeper
 		tasks := []voidTask{task.NewVoid("outlives the group", kept.body).Timeout(time.Hour)}
 		for range 200 {
-			delay, work, limit := seconds(), seconds()+1, seconds()
+			work, limit, elapsed := seconds()+1, seconds(), stopwatch()
 			tasks = append(tasks, task.NewVoid("t", func(ctx context.Context) error {
-				require.NoError(t, task.Sleep(ctx, delay))
-				elapsed := stopwatch()
-				_, err := after(work, 0, nil).Timeout(limit).Await(ctx)
+				assert.Equal(t, limit < work, task.Sleep(ctx, work) != nil)
 				assert.Equal(t, min(work, limit), elapsed())
-				assert.Equal(t, limit < work, err != nil)
 				return nil
-			}))
+			}).Timeout(limit))
 		}
 		elapsed := stopwatch()
 		require.NoError(t, errOf(task.All(ctx, tasks...)))

@@ -210,9 +210,7 @@ func noHang(t *testing.T, limit int, body func(s *task.Scope)) {
 	})
 }
 
-func awaitNew(s *task.Scope) waitFn {
-	return func(ctx context.Context) error { return errOf(task.NewVoid("dep", nothing).Start(s).Await(ctx)) }
-}
+func awaitNew(s *task.Scope) waitFn { return memberOf(s, nothing) }
 
 func TestAnInnerMemberThatWaitsForItsPlaceLetsTheOuterOneLend(t *testing.T) {
 	noHang(t, 1, func(s *task.Scope) {
@@ -331,5 +329,90 @@ func TestAGoroutineOfAMembersOwnThatSubmitsDoesNotRaiseTheLimit(t *testing.T) {
 		require.NoError(t, s.Wait(ctx))
 		wg.Wait()
 		assert.Equal(t, 2, w.Peak())
+	})
+}
+
+func TestACallerThatIdlesForARunGivesItsPlaceToTheRun(t *testing.T) {
+	var f tasksync.Flight[int, int]
+	other := func(ctx context.Context) (int, error) {
+		s := task.NewScope(context.Background(), nil)
+		return 0, cmp.Or(memberOf(s, sleeping(time.Second, nil))(ctx), s.Wait(ctx))
+	}
+	fetch := func(ctx context.Context) error { return errOf(f.Do(ctx, "fetch", 0, other)) }
+	noHang(t, 1, func(s *task.Scope) {
+		s.Go("first caller", func(ctx context.Context) error {
+			second := task.NewVoid("second caller", fetch).Start(s)
+			return task.Join(ctx, task.NewVoid("fetch", fetch), task.New("wait", second.Await))
+		})
+	})
+}
+
+func TestAMemberDoesNotLendWhileAPartOfItIsWaking(t *testing.T) {
+	noHang(t, 1, func(s *task.Scope) {
+		var mu tasksync.Mutex
+		locked := func(fn waitFn) waitFn {
+			return func(ctx context.Context) error {
+				if err := mu.Lock(ctx); err != nil {
+					return err
+				}
+				defer mu.Unlock()
+				return fn(ctx)
+			}
+		}
+		s.Go("member", func(ctx context.Context) error {
+			borrower := task.NewVoid("borrower", locked(nothing)).Start(s)
+			return task.Scoped(ctx, func(ctx context.Context, inner *task.Scope) error {
+				inner.Go("wait", func(ctx context.Context) error { return errOf(borrower.Await(ctx)) })
+				return locked(memberOf(inner, sleeping(time.Second, nil)))(ctx)
+			})
+		})
+	})
+}
+
+func TestRunsWhoseFirstCallersLeaveStillWaitForAPlace(t *testing.T) {
+	var f tasksync.Flight[int, int]
+	var w workshop
+	noHang(t, 2, func(s *task.Scope) {
+		first := task.NewVoid("first", sleeping(time.Second, nil)).Start(s)
+		run := func(ctx context.Context) (int, error) {
+			return 0, cmp.Or(errOf(first.Await(ctx)), w.work(ctx), w.work(ctx))
+		}
+		for key := range 20 {
+			call := func(ctx context.Context) error { return errOf(f.Do(ctx, "run", key, run)) }
+			s.Go("impatient", func(ctx context.Context) error {
+				task.NewVoid("call", call).Timeout(1500 * time.Millisecond).AwaitTry(ctx)
+				return nil
+			})
+			s.Go("patient", call)
+		}
+	})
+	assert.LessOrEqual(t, w.Peak(), 3)
+}
+
+func TestALenderRegainsItsPlaceAheadOfTheQueue(t *testing.T) {
+	for _, name := range []string{"Await", "Abandon", "AllTry", "a Future in Scoped"} {
+		t.Run(name, func(t *testing.T) {
+			noHang(t, 1, func(s *task.Scope) {
+				elapsed := stopwatch()
+				s.Go("lender", func(ctx context.Context) error {
+					time.Sleep(time.Second)
+					defer func() { assert.Less(t, elapsed(), time.Hour) }()
+					return waysToWait[name](ctx, memberOf(s, sleeping(time.Second, nil)))
+				})
+				s.Go("queued", sleeping(time.Hour, nil))
+			})
+		})
+	}
+}
+
+func TestABorrowerThatSubmitsWithAnOuterContextDoesNotHang(t *testing.T) {
+	noHang(t, 1, func(s *task.Scope) {
+		s.Go("member", func(ctx context.Context) error {
+			submit := func(context.Context) error { return s.Submit(context.Background(), "more", nothing) }
+			ended := make(chan error)
+			go func() { ended <- memberOf(s, submit)(ctx) }()
+			return <-ended
+		})
+		time.Sleep(time.Second) // an outsider can only submit while the scope is open
 	})
 }

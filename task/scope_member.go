@@ -122,6 +122,9 @@ func (m *member) Settled(*sched.Job) {
 		s.running.Remove(&m.node)
 		s.roster.Unlock()
 	}
+	if m.place != nil {
+		m.place.endStalls()
+	}
 	if o := m.Task.Outcome(); o.Err() != nil {
 		reported = s.judge(m, o)
 	} else if m.Task.Discardable() {

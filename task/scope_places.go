@@ -2,6 +2,7 @@ package task
 
 import (
 	"cmp"
+	"sync"
 
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/sched"
@@ -25,6 +26,7 @@ type places struct {
 	cancelled  list.List[place] // regaining, after a wait that was cancelled
 	regaining  list.List[place]
 	queue      list.List[place]
+	spare      list.List[place]           // held, by members that do not need them for now
 	insiders   sched.WaitList[submission] // those that hold up a member, or may
 	submitters sched.WaitList[submission] // the others
 	stopWatch  func() bool                // not nil while watching for the scope's cancellation
@@ -139,6 +141,8 @@ func (p *place) dismiss() bool {
 func (ps *places) admit() {
 	for {
 		switch {
+		case ps.cancelled.Len()+ps.regaining.Len() > 0 && !ps.hasFree() && ps.spare.Len() > 0:
+			ps.spare.Front().become(lent)
 		case ps.cancelled.Len() > 0 && (ps.inUse() <= ps.limit || ps.mayBeStuck()):
 			ps.cancelled.Front().become(held)
 		case ps.regaining.Len() > 0 && (ps.hasFree() || ps.mayBeStuck()):
@@ -177,24 +181,54 @@ func (p *place) awaitReport() {
 	}
 }
 
-// end puts those who await p in line for their own places, or the queue would overtake
-// them while they wake.
 func (p *place) end(state placeState) {
 	p.become(state)
 	p.member = nil
-	for w := p.awaitedBy.Pop(); w != nil; w = p.awaitedBy.Pop() {
-		w.lender.reclaim()
-	}
 	p.places.admit()
 }
 
-func (p *place) Limit() sched.Limit { return &p.places.scope.mu }
-func (p *place) Reclaim()           { p.places.change(p.reclaim) }
-
-func (p *place) reclaim() {
-	if p.state == lent {
-		p.join(&p.places.regaining, regaining)
+// endStalls is for a member that has settled. It puts those who await it in line for their own
+// places, or the queue would overtake them while they wake. It takes the lock itself.
+func (p *place) endStalls() {
+	for {
+		p.places.scope.mu.Lock()
+		w := p.awaitedBy.Pop()
+		p.places.scope.mu.Unlock()
+		if w == nil {
+			return
+		}
+		w.stop()
 	}
+}
+
+func (p *place) Seize() {
+	p.places.change(func() {
+		if p.state == regaining {
+			p.become(held)
+		}
+	})
+}
+
+func (p *place) Limit() sched.Limit { return &p.places.scope.mu }
+
+func (p *place) Reclaim() {
+	p.places.change(func() {
+		if p.state == lent {
+			p.join(&p.places.regaining, regaining)
+		} else if p.line == &p.places.spare {
+			p.become(held)
+		}
+	})
+}
+
+func (p *place) Spare() {
+	p.places.change(func() {
+		if p.state == held {
+			p.join(&p.places.spare, held)
+		} else if p.state == regaining {
+			p.become(lent)
+		}
+	})
 }
 
 func (p *place) Lend() {
@@ -273,25 +307,27 @@ func (p *place) withdraw() {
 
 // A stall is a holder's wait for a member.
 type stall struct {
-	sched.Stall
+	holder  *sched.Holder
+	awaited *place           // nil if its scope has no limit
 	node    list.Node[stall] // in awaited.awaitedBy
-	awaited *place           // nil unless there is a lender
-	lender  *place           // the holder's, in the same scope
+
+	mu sync.Mutex // guards the rest
+	sched.Stall
+	ended bool
 }
 
 // stallOn begins a wait for m. If that is queued it goes to the front, to be the one that
 // borrows the holder's place. It takes the lock itself.
 func (s *Scope) stallOn(m *member, holder *sched.Holder) *stall {
-	w, p := new(stall), m.place
-	if p == nil || s.group.IsPartOf(holder) {
+	w, p := &stall{holder: holder, awaited: m.place}, m.place
+	if p == nil {
 		w.Stall = holder.Stall(&s.group, nil)
 		return w
 	}
+	w.mu.Lock() // m may end as soon as it has borrowed the place
+	defer w.mu.Unlock()
 	s.places.change(func() {
-		if lender, ok := holder.Place.(*place); ok && lender.places == p.places && p.member != nil {
-			w.awaited, w.lender = p, lender
-			p.awaitedBy.Push(&w.node, w)
-		}
+		p.awaitedBy.Push(&w.node, w)
 		if queue := &s.places.queue; p.line == queue {
 			queue.Remove(&p.node)
 			queue.PushFront(&p.node, p)
@@ -302,10 +338,21 @@ func (s *Scope) stallOn(m *member, holder *sched.Holder) *stall {
 	return w
 }
 
+// stop ends the stall, unless that has been done.
+func (w *stall) stop() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.ended {
+		w.ended = true
+		w.End()
+	}
+}
+
 // end returns once the holder has its places back. It takes the lock itself.
 func (w *stall) end(site sched.Site) {
 	if p := w.awaited; p != nil {
 		p.places.change(func() { p.awaitedBy.Remove(&w.node) })
 	}
-	w.End(site)
+	w.stop()
+	w.holder.AwaitPlaces(site)
 }

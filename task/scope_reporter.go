@@ -132,5 +132,7 @@ type reporterPlace struct{ places *places }
 func (p reporterPlace) Limit() sched.Limit { return &p.places.scope.mu }
 func (p reporterPlace) Lend()              { p.places.change(func() { p.places.reporterWaits = true }) }
 func (p reporterPlace) Reclaim()           { p.places.change(func() { p.places.reporterWaits = false }) }
+func (p reporterPlace) Spare()             { p.Lend() }
+func (reporterPlace) Seize()               {}
 func (reporterPlace) Doubt(bool)           {}
 func (reporterPlace) Await(sched.Site)     {}

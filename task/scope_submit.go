@@ -51,8 +51,9 @@ func (s *Scope) submit(from sched.Site, w submission, mayWait bool) error {
 		return w.err
 	}
 	if holder := from.Holder(); holder != nil {
-		w.holdsUp = w.inside && !s.group.IsPartOf(holder) || holder.Run != nil
-		defer holder.Stall(&s.group, &s.mu).End(from)
+		w.holdsUp = holder.Run != nil || holder.Under(&s.mu)
+		defer holder.AwaitPlaces(from)
+		defer holder.Stall(&s.group, &s.mu).End()
 	}
 	s.awaitRoom(from, &w)
 	return w.err

@@ -23,12 +23,11 @@ type Group struct {
 	holder   *Holder                  // the owner's, if the work is part of that
 	failures atomic.Pointer[Failures] // nil while everything has succeeded
 
-	clock    atomic.Pointer[lazyctx.Clock] // for the Timeouts directly inside
-	outlives bool                          // and may serve unrelated requests, which must not share the clock
+	clock atomic.Pointer[lazyctx.Clock] // for the Timeouts of its pieces
 
 	census  atomic.Int64
 	mu      sync.Mutex
-	joiners WaitList[bool] // true for a strand of holder, which does not count as busy while it waits
+	joiners WaitList[struct{}]
 
 	fanout
 }
@@ -45,7 +44,7 @@ const (
 // Open derives g's region from the owner's site. The work in it is part of whatever the
 // owner is, unless it may outlive the call that started it.
 func (g *Group) Open(outer Site, outlives bool) {
-	g.Outer, g.outlives = outer, outlives
+	g.Outer = outer
 	g.Region.Open(&g.Outer)
 	g.Inner, g.group = g.Site(), g
 	if outlives {
@@ -66,9 +65,10 @@ func (g *Group) Close() {
 // stopped stands for the clock of a group that is closed.
 var stopped lazyctx.Clock
 
-// sharedClock returns the clock for the Timeouts directly inside g, or nil. g may be nil.
-func (g *Group) sharedClock() *lazyctx.Clock {
-	if g == nil || g.outlives {
+// clockFor returns the clock for a Timeout of the task f, or nil unless that is one of the pieces
+// of g, which may be nil. Any other may be in another synctest bubble, or another request.
+func (g *Group) clockFor(f *Frame) *lazyctx.Clock {
+	if g == nil || g.pieces == 0 || f.Parent() != g.Outer.frame {
 		return nil
 	}
 	if g.clock.Load() == nil {
@@ -111,11 +111,8 @@ func (g *Group) countOut(n int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.joiners.QueueAll()
-	for g.census.Load() == awaited && g.joiners.Len() > 0 {
-		if *g.joiners.Front() {
-			g.holder.Enter() // for the owner, before the last strand leaves
-		}
-		g.joiners.WakeFront()
+	if g.census.Load() == awaited {
+		g.joiners.WakeAll()
 	}
 }
 
@@ -124,17 +121,16 @@ func (g *Group) Join(s Site, op Op) {
 	if g.census.Load()&^awaited == 0 {
 		return
 	}
-	isStrand := g.holder != nil && current().holder == g.holder
+	w := Wait[struct{}]{Site: s, Op: op, Blocker: (*Members)(g), Insist: true}
+	if g.holder != nil && current().holder == g.holder {
+		w.Idle = g.holder
+	}
 	g.mu.Lock()
 	if g.census.Or(awaited)&^awaited == 0 {
 		g.mu.Unlock()
 		return
 	}
-	if isStrand {
-		g.holder.Leave()
-		defer g.holder.AwaitPlaces(s)
-	}
-	_, _ = g.joiners.Wait(&g.mu, Wait[bool]{Site: s, Op: op, Value: isStrand, Blocker: (*Members)(g), Insist: true})
+	_, _ = g.joiners.Wait(&g.mu, w)
 }
 
 // IsPartOf reports whether the work in g is part of h.

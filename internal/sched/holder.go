@@ -43,16 +43,25 @@ type Holder struct {
 // A Limit identifies the places of one scope. It is nil for any scope that has no limit.
 type Limit = *sync.Mutex
 
+// followed stands among a holder's waits for one on a run, of which it is not the sponsor. Its
+// place may be the very one that the sponsor needs, so it is to spare.
+var followed = new(sync.Mutex)
+
 // A Place is a member's standing under a limit.
 type Place interface {
 	Limit() Limit
 
-	// Lend and Reclaim do not block, and repeats are ignored.
+	// Lend, Spare and Reclaim do not block, and repeats are ignored. A place that is
+	// to spare is lent only once another member needs it in order to go on.
 	Lend()
+	Spare()
 	Reclaim()
 
-	// Doubt says whether a goroutine that is not one of the member's strands waits for a member,
-	// with this one's context. The member may be blocked on that goroutine, or may be at work.
+	// Seize is Reclaim for work that cannot be made to wait. It may exceed the limit.
+	Seize()
+
+	// Doubt says whether the member may be waiting for another, though it has not lent its place:
+	// a goroutine that is not one of its strands waits with its context.
 	Doubt(bool)
 
 	// Await parks until a place that is being reclaimed is held again.
@@ -119,11 +128,27 @@ func (h *Holder) Stall(g *Group, limit Limit) Stall {
 	return w
 }
 
-// End ends the wait, and awaits the places that were lent meanwhile.
-func (w Stall) End(s Site) {
+// End ends the wait, and has the places that were lent meanwhile reclaimed. Anyone may call it,
+// once. The strand must then call AwaitPlaces before it works.
+func (w Stall) End() {
 	h := w.holder
 	h.change(func() { h.busy++; h.waits.add(w.limits, -1) })
-	h.AwaitPlaces(s)
+	for h != nil && h.Place == nil && h.owing.Load() {
+		h = h.resumeSponsor()
+	}
+}
+
+// Under reports whether h is, or works for, a member under limit.
+func (h *Holder) Under(limit Limit) bool {
+	for h != nil && (h.Place == nil || h.Place.Limit() != limit) {
+		h.mu.Lock()
+		f := h.sponsor
+		h.mu.Unlock()
+		if h = nil; f != nil {
+			h = f.from
+		}
+	}
+	return h != nil
 }
 
 // change calls fn, and then tells the place and the followers what has become of h.
@@ -136,11 +161,17 @@ func (h *Holder) change(fn func()) {
 		own = h.Place.Limit()
 		h.tellPlace(own)
 	}
+	stalled := h.stalled()
+	if stalled {
+		h.owe()
+	}
+	if h.Place != nil && h.sponsor == nil {
+		return
+	}
 	var waits []Limit
-	stalled, doubts := h.stalled(), h.doubts.except(own)
+	doubts := h.doubts.except(own)
 	if stalled {
 		waits = h.waits.except(own)
-		h.owe()
 	}
 	switch f := h.sponsor; {
 	case f == nil:
@@ -151,7 +182,10 @@ func (h *Holder) change(fn func()) {
 	default:
 		f.set(f.idle, f.waits, doubts)
 	}
-	if news := slices.Concat(waits, doubts); len(news) > 0 && h.Place == nil && !slices.Equal(news, h.told) {
+	if h.Place != nil || len(waits)+len(doubts) == 0 {
+		return
+	}
+	if news := slices.Concat(waits, doubts, []Limit{followed}); !slices.Equal(news, h.told) {
 		h.told = news
 		for f := range h.others.All {
 			f.set(true, news, nil)
@@ -167,14 +201,18 @@ func (h *Holder) owe() {
 }
 
 func (h *Holder) tellPlace(own Limit) {
-	if h.stalled() && h.waits.has(own) {
+	switch {
+	case h.stalled() && h.waits.has(own):
 		h.lent = true
 		h.Place.Lend()
-	} else if h.lent && h.busy > 0 {
+	case h.stalled() && h.waits.has(followed):
+		h.lent = true
+		h.Place.Spare()
+	case h.lent && h.busy > 0:
 		h.lent = false
 		h.Place.Reclaim()
 	}
-	if h.doubted != h.doubts.has(own) {
+	if h.doubted != (h.doubts.has(own) || h.doubts.has(followed)) {
 		h.doubted = !h.doubted
 		h.Place.Doubt(h.doubted)
 	}
@@ -182,12 +220,13 @@ func (h *Holder) tellPlace(own Limit) {
 
 // AwaitPlaces parks until h has every place that it works in, the innermost first.
 func (h *Holder) AwaitPlaces(s Site) {
-	if h != nil && h.owing.Load() {
-		h.repay(s)
+	for again := h != nil; again && h.owing.Load(); {
+		again = h.repay(s)
 	}
 }
 
-func (h *Holder) repay(s Site) {
+// repay reports whether h is still at work, and so may have got a new sponsor meanwhile.
+func (h *Holder) repay(s Site) bool {
 	h.mu.Lock()
 	stalls := h.stalls
 	h.mu.Unlock()
@@ -203,6 +242,16 @@ func (h *Holder) repay(s Site) {
 	defer h.mu.Unlock()
 	if h.stalls == stalls && !h.stalled() {
 		h.owing.Store(false)
+	}
+	return !h.stalled()
+}
+
+// seize has h, and those in whose places it works, take them back without waiting.
+func (h *Holder) seize() {
+	for ; h != nil; h = h.resumeSponsor() {
+		if h.Place != nil {
+			h.Place.Seize()
+		}
 	}
 }
 
@@ -249,8 +298,10 @@ func (f *Follower) End() {
 		if to.others.Remove(&f.node) {
 			return
 		}
-		if to.sponsor = to.others.Pop(); to.sponsor != nil && to.sponsor.idle && !to.stalled() {
-			to.sponsor.set(false, nil, nil)
+		if to.sponsor = to.others.Pop(); to.sponsor != nil && to.sponsor.idle && to.busy > 0 {
+			if to.sponsor.set(false, nil, nil); !to.owing.Load() { // it is at work, and cannot wait
+				to.sponsor.from.seize()
+			}
 			to.owe()
 		}
 	})

@@ -47,7 +47,7 @@ func (r *Region) Open(s *Site, tokens ...context.Context) { r.signal.Init(r.ente
 func (r *Region) OpenTimed(s *Site, t *lazyctx.Timeout, task string, d time.Duration) {
 	var clock *lazyctx.Clock
 	if outer := s.Region(); outer != nil {
-		clock = outer.group.sharedClock()
+		clock = outer.group.clockFor(s.frame)
 	}
 	r.signal.InitTimeout(r.enter(s), t, clock, task, d)
 }

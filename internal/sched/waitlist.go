@@ -18,8 +18,9 @@ type Seat[T any] struct {
 	waiter  Waiter
 	node    list.Node[Seat[T]]
 	value   T
-	site    Site // zero if the wait cannot be cancelled
-	dropped bool // by Front, and it has yet to notice
+	site    Site    // zero if the wait cannot be cancelled
+	idle    *Holder // see Wait.Idle
+	dropped bool    // by Front, and it has yet to notice
 }
 
 // A Wait describes one.
@@ -28,6 +29,10 @@ type Wait[T any] struct {
 	Op      Op
 	Value   T
 	Blocker Blocker // may be nil
+
+	// Idle, unless it is nil, is the waiter's holder, of which the waker is a strand too. The waiter
+	// leaves it, and the waker enters it again, so that it never seems stalled in between.
+	Idle *Holder
 
 	// Seat, unless it is nil, saves making one. It can be used again once the wait is over.
 	Seat *Seat[T]
@@ -62,7 +67,12 @@ func (l *WaitList[T]) Front() *T {
 }
 
 // WakeFront wakes the waiter that Front has found.
-func (l *WaitList[T]) WakeFront() { l.entries.Pop().waiter.Wake() }
+func (l *WaitList[T]) WakeFront() { l.entries.Pop().wake() }
+
+func (e *Seat[T]) wake() {
+	e.idle.Enter()
+	e.waiter.Wake()
+}
 
 // WakeOne wakes the oldest waiter that is not cancelled, and reports whether there was one.
 func (l *WaitList[T]) WakeOne() bool {
@@ -85,7 +95,7 @@ func (l *WaitList[T]) WakeAll() (woken int) {
 func (l *WaitList[T]) WakeIf(chosen func(T) bool) {
 	for range l.Len() {
 		if e := l.entries.Pop(); chosen(e.value) {
-			e.waiter.Wake()
+			e.wake()
 		} else {
 			l.entries.Push(&e.node, e)
 		}
@@ -113,7 +123,7 @@ func (l *WaitList[T]) WaitWith(mu *sync.Mutex, w Wait[T], on Mishaps[T]) (_ T, e
 	} else {
 		e.waiter.state.Store(awake)
 	}
-	e.value, e.site, e.dropped = w.Value, Site{}, false
+	e.value, e.site, e.idle, e.dropped = w.Value, Site{}, w.Idle, false
 	var abort func() bool
 	withdrawn, returned := false, false
 	if !w.Insist {
@@ -121,13 +131,17 @@ func (l *WaitList[T]) WaitWith(mu *sync.Mutex, w Wait[T], on Mishaps[T]) (_ T, e
 		abort = func() bool {
 			mu.Lock()
 			defer mu.Unlock()
-			if withdrawn = l.entries.Remove(&e.node) || e.dropped; withdrawn && on.Withdrawn != nil {
+			if withdrawn = l.entries.Remove(&e.node) || e.dropped; !withdrawn {
+				return false
+			}
+			if w.Idle.Enter(); on.Withdrawn != nil {
 				on.Withdrawn()
 			}
-			return withdrawn
+			return true
 		}
 	}
 	l.entries.Push(&e.node, e)
+	w.Idle.Leave()
 	mu.Unlock()
 	defer func() {
 		if !returned && !withdrawn && on.Undo != nil {
@@ -135,6 +149,7 @@ func (l *WaitList[T]) WaitWith(mu *sync.Mutex, w Wait[T], on Mishaps[T]) (_ T, e
 		}
 	}()
 	err = e.waiter.Wait(w.Site, w.Op, w.Blocker, abort)
+	w.Idle.AwaitPlaces(w.Site)
 	returned = true
 	value := e.value
 	e.value = *new(T)
@@ -169,14 +184,14 @@ func (e *Event) Wake() {
 	e.waiters.WakeAll()
 }
 
-// Wait parks until the event, or returns the cancellation of s.
-func (e *Event) Wait(s Site, op Op, blocker Blocker) error {
+// Wait parks until the event, or returns the cancellation of the site.
+func (e *Event) Wait(w Wait[struct{}]) error {
 	e.mu.Lock()
 	if e.set {
 		e.mu.Unlock()
 		return nil
 	}
-	_, err := e.waiters.Wait(&e.mu, Wait[struct{}]{Site: s, Op: op, Blocker: blocker})
+	_, err := e.waiters.Wait(&e.mu, w)
 	return err
 }
 

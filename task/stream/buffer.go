@@ -129,11 +129,7 @@ func (b *buffer[T]) await(list *sched.WaitList[struct{}], site sched.Site, op pr
 // awaitStage is WaitList.Wait for a wait on another goroutine of the same stream. If the stream
 // is part of a scope's member, such a wait must not keep that from lending its place.
 func awaitStage[T any](list *sched.WaitList[T], mu *sync.Mutex, w sched.Wait[T], undo func(T)) (T, error) {
-	if holder := sched.Strand(); holder != nil {
-		holder.Leave()
-		defer holder.AwaitPlaces(w.Site)
-		defer holder.Enter()
-	}
+	w.Idle = sched.Strand()
 	return list.WaitWith(mu, w, sched.Mishaps[T]{Undo: undo})
 }
 

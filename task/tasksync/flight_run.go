@@ -123,6 +123,7 @@ func (r *run[K, V]) unlist() {
 func (r *run[K, V]) Settled(*sched.Job) {
 	f := r.flight
 	v, err := r.promise.Engine().Ended().Get()
+	r.shared.holder.Leave()
 
 	f.mu.Lock()
 	r.unlist()
