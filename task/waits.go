@@ -27,7 +27,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// A sleep is on the heap, so that a task which sleeps fits in its goroutine's first stack.
+// A sleep is on the heap, to keep the stack of a task that sleeps small.
 type sleep struct {
 	ctx    context.Context
 	done   <-chan struct{}
