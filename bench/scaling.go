@@ -27,23 +27,23 @@ func scalables() []scalable {
 		return task.New("child", func(context.Context) (int, error) { return 0, errFailed })
 	}
 	return []scalable{
-		{"`All`", 50_000, fan(withAll, none)},
-		{"`AllTry`", 50_000, combining(plain, func(ctx context.Context, tasks ...*task.Task[int]) (int, error) {
+		{"`All`", 10_000, fan(withAll, none)},
+		{"`AllTry`", 10_000, combining(plain, func(ctx context.Context, tasks ...*task.Task[int]) (int, error) {
 			return task.AllTry(ctx, tasks...)[len(tasks)-1].Get()
 		})},
-		{"`Map`, limit 2", 50_000, fan(withMap, 2)},
-		{"`Race`", 50_000, combining(plain, task.Race)},
-		{"`Any`, the last succeeds", 50_000, combining(failing, task.Any)},
-		{"`Hedge`, the last succeeds", 50_000, combining(failing, func(ctx context.Context, tasks ...*task.Task[int]) (int, error) {
+		{"`Map`, limit 2", 10_000, fan(withMap, 2)},
+		{"`Race`", 10_000, combining(plain, task.Race)},
+		{"`Any`, the last succeeds", 10_000, combining(failing, task.Any)},
+		{"`Hedge`, the last succeeds", 10_000, combining(failing, func(ctx context.Context, tasks ...*task.Task[int]) (int, error) {
 			return task.Hedge(ctx, time.Hour, tasks...)
 		})},
-		{"`Quorum` of half", 50_000, combining(plain, func(ctx context.Context, tasks ...*task.Task[int]) (int, error) {
+		{"`Quorum` of half", 10_000, combining(plain, func(ctx context.Context, tasks ...*task.Task[int]) (int, error) {
 			values, err := task.Quorum(ctx, len(tasks)/2, tasks...)
 			return sum(values) / (len(tasks) / 2), err
 		})},
-		{"`Scoped`", 50_000, fan(withScoped, none)},
-		{"`Scoped`, limit 2", 50_000, fan(withScoped, 2)},
-		{"for reference: errgroup", 50_000, fan(withErrgroup, none)},
+		{"`Scoped`", 10_000, fan(withScoped, none)},
+		{"`Scoped`, limit 2", 10_000, fan(withScoped, 2)},
+		{"for reference: errgroup", 10_000, fan(withErrgroup, none)},
 		{"for reference: plain recursion", 5000, recursing},
 		{"depth of `Await`", 5000, nesting(func(ctx context.Context, t *task.Task[int]) (int, error) { return t.Await(ctx) })},
 		{"depth of `Timeout`", 1000, nesting(func(ctx context.Context, t *task.Task[int]) (int, error) { return t.Timeout(time.Hour).Await(ctx) })},
