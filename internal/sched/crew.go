@@ -37,6 +37,10 @@ const (
 	// a goroutine at once: a chain of spares would start them at half the pace.
 	floodAfter = 3
 
+	// A flood yields after this many goroutines. If the pieces were only held up for
+	// a moment, by a lock say, those finish them off, and no more are needed.
+	floodWave = 1024
+
 	// A goroutine that fans out again and again without blocking leaves a spare
 	// behind each time. It yields about this often so that they cannot pile up.
 	yieldEvery = 128
@@ -129,7 +133,9 @@ func (c *crew) assign() *Group {
 
 func (g *Group) flood(runners int) {
 	for ; runners > 0 && g.untaken() > 0; runners-- {
-		g.hire()
+		if g.hire(); runners%floodWave == 0 {
+			runtime.Gosched()
+		}
 	}
 	g.holder.addStrands(-runners)
 }
