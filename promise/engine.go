@@ -172,6 +172,15 @@ func (e *engine[T]) Discard() sched.Outcome {
 	return exit.Outcome
 }
 
+func (e *engine[T]) Drop(ctx context.Context, why sched.Outcome) sched.Outcome {
+	exit, value := sched.Exit{Frame: e.core.Frame(), Context: ctx, Outcome: why}, e.value
+	defer exit.Done()
+	e.value = *new(T)
+	exit.Frame.Drop()
+	e.discard(&exit, value)
+	return exit.Outcome
+}
+
 // discard hands value to the OnDiscard functions, and then lets go of all that it needed.
 func (e *engine[T]) discard(exit *sched.Exit, value T) {
 	defer exit.LetGo()

@@ -16,7 +16,7 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// A contest is the policy of the racing forms, and the sched.Work of their party.
+// A contest decides the racing forms, and is the sched.Work of their party.
 type contest struct {
 	party *party
 	need  int

@@ -16,9 +16,9 @@
 //
 // # Modifiers
 //
-// [Task.On], [Task.Timeout], [Task.CancelOn], [Task.Retry], [Task.OrElse] and
-// [Task.Abandon] each wrap the ones to their left. [Task.OnDiscard] and
-// [Task.Finally] belong to the whole task, wherever they stand.
+// [Task.On], [Task.Timeout], [Task.CancelOn], [Task.Retry], [Task.OrElse],
+// [Task.Abandon] and [Task.Through] each wrap the ones to their left. [Task.OnDiscard],
+// [Task.Finally] and [Task.NewTrace] belong to the whole task, wherever they stand.
 //
 // # Combinators
 //

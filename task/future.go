@@ -32,12 +32,18 @@ type stopper struct {
 // So that it can be cancelled alone, the task has a context of its own, which ends
 // when it does. A result that still needs that context must call Keep.
 func (t *Task[T]) Start(s *Scope) *Future[T] {
+	f := t.futureIn("Start", s)
+	s.adopt("Start", f.member)
+	return f
+}
+
+// futureIn returns the Future that t will have as a member of s.
+func (t *Task[T]) futureIn(call string, s *Scope) *Future[T] {
 	if s == nil {
-		panicNil("Start", t.name(), "scope")
+		panicNil(call, t.name(), "scope")
 	}
 	m := &member{stopper: new(stopper)}
 	m.Task = t.promise.Runnable()
-	s.adopt("Start", m)
 	return &Future[T]{task: t, member: m, stopper: m.stopper}
 }
 

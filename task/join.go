@@ -66,7 +66,7 @@ func All[T any](ctx context.Context, tasks ...*Task[T]) ([]T, error) {
 // stopped.
 func AllTry[T any](ctx context.Context, tasks ...*Task[T]) []trycontainer.Try[T] {
 	if len(tasks) > 0 {
-		_ = newParty(tasks, keepGoing).await(ctx, "AllTry", promise.OpJoin) // this policy never fails
+		_ = newParty(tasks, keepGoing).await(ctx, "AllTry", promise.OpJoin) // this mode never fails
 	}
 	results := make([]trycontainer.Try[T], len(tasks))
 	for i, t := range tasks {

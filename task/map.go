@@ -60,7 +60,7 @@ func MapTry[A, B any](ctx context.Context, name string, limit int, in []A, fn fu
 // A mapping is a group whose pieces are calls of fn.
 type mapping[A, B any] struct {
 	sched.Group
-	policy policy
+	mode   failureMode
 	name   string
 	window int
 	in     []A
@@ -79,14 +79,14 @@ type endedItem struct {
 	frame *sched.Frame
 }
 
-func newMapping[A, B any](call, name string, limit int, in []A, fn func(context.Context, A) (B, error), p policy) *mapping[A, B] {
+func newMapping[A, B any](call, name string, limit int, in []A, fn func(context.Context, A) (B, error), mode failureMode) *mapping[A, B] {
 	if fn == nil {
 		panicNil(call, name, "function")
 	}
 	if limit == 0 && len(in) > 0 {
 		panic(fmt.Sprintf("task: %s for %q with limit 0; for none, use task.NoLimit", call, name))
 	}
-	m := &mapping[A, B]{policy: p, name: name, window: len(in), in: in, fn: fn}
+	m := &mapping[A, B]{mode: mode, name: name, window: len(in), in: in, fn: fn}
 	if limit > 0 {
 		m.window = min(limit, len(in))
 	}
@@ -103,9 +103,9 @@ func (m *mapping[A, B]) body(ctx context.Context) error {
 	m.Open(sched.Locate(ctx), false)
 	succeeded := false
 	defer func() { m.close(ctx, succeeded) }()
-	m.Plan(sched.Plan{Work: m, Pieces: len(m.in), Window: m.window, OwnerRuns: m.policy.ownerRuns()})
+	m.Plan(sched.Plan{Work: m, Pieces: len(m.in), Window: m.window, OwnerRuns: m.mode.ownerRuns()})
 	m.Run(promise.OpJoin)
-	if succeeded = m.policy.excuses(&m.Group); succeeded {
+	if succeeded = m.mode.excuses(&m.Group); succeeded {
 		return nil
 	}
 	_, err := m.Failure().Raise()
@@ -203,5 +203,5 @@ func (m *mapping[A, B]) fail(i int, o sched.Outcome) {
 	} else {
 		m.failed.Add(1)
 	}
-	m.policy.failed(&m.Group, m.name, i+1, o)
+	m.mode.failed(&m.Group, m.name, i+1, o)
 }

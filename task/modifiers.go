@@ -87,6 +87,15 @@ func (m *cancelOn) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
 	return sched.Failed(cancelerr.Explain(r.Context(), o.Err()))
 }
 
+// NewTrace makes the task's span the root of a new trace, with a link to its owner's span.
+// It is for each round of a loop that would otherwise be one endless trace. The task is
+// still its owner's in every other way.
+func (t *Task[T]) NewTrace() *Task[T] {
+	t.mustBeModifiable("NewTrace", false, "")
+	t.core().MarkNewTrace()
+	return t
+}
+
 // OnDiscard calls fn with a value that the body returned with a nil error but
 // that will not be delivered: a sibling failed, it lost a race, or a clean-up
 // failed. The call comes before the owner returns. Use it to close or roll back.

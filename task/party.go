@@ -16,8 +16,8 @@ type party struct {
 	size    int
 	claimed int  // how many of tasks are this party's
 	bound   bool // some task has an executor of its own
-	policy  policy
-	contest *contest // nil unless racing, and then in place of policy
+	mode    failureMode
+	contest *contest // nil unless racing, and then in place of mode
 }
 
 type taskList interface {
@@ -30,9 +30,9 @@ type partyOf[J Joinable] struct {
 	list []J
 }
 
-func newParty[J Joinable](tasks []J, policy policy) *party {
+func newParty[J Joinable](tasks []J, mode failureMode) *party {
 	p := &partyOf[J]{list: tasks}
-	p.tasks, p.size, p.policy = p, len(tasks), policy
+	p.tasks, p.size, p.mode = p, len(tasks), mode
 	return &p.party
 }
 
@@ -63,7 +63,7 @@ func (p *party) await(ctx context.Context, call string, op promise.Op) error {
 	case p.contest != nil:
 		p.contest.run()
 	default:
-		p.Plan(sched.Plan{Work: p, Pieces: p.size, Window: p.size, Bound: p.bound, OwnerRuns: p.policy.ownerRuns()})
+		p.Plan(sched.Plan{Work: p, Pieces: p.size, Window: p.size, Bound: p.bound, OwnerRuns: p.mode.ownerRuns()})
 		p.Run(op)
 	}
 	ended := p.conclude()
@@ -85,14 +85,14 @@ func (p *party) claim(call string) {
 	}
 }
 
-// These three are the sched.Work of a party that has a policy.
+// These three are the sched.Work of a party that is not racing.
 
 func (p *party) Worker() sched.Worker                      { return p }
 func (p *party) Begin(i int) (sched.Runnable, *sched.Site) { return p.tasks.at(i), &p.Inner }
 
 func (p *party) End(_ int, t sched.Runnable) {
 	if o := t.Outcome(); o.Err() != nil {
-		p.policy.failed(&p.Group, t.Core().Name(), 0, o)
+		p.mode.failed(&p.Group, t.Core().Name(), 0, o)
 	}
 }
 
@@ -117,7 +117,7 @@ func (p *party) skipUnsettled(why error) {
 }
 
 func (p *party) conclude() sched.Outcome {
-	if p.contest != nil && p.contest.conclude() || p.contest == nil && p.policy.excuses(&p.Group) {
+	if p.contest != nil && p.contest.conclude() || p.contest == nil && p.mode.excuses(&p.Group) {
 		p.close()
 		return sched.Failed(nil)
 	}

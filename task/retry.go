@@ -23,10 +23,25 @@ import (
 // An error with a method RetryAfter() time.Duration asks for a longer delay: at least
 // that, and up to a quarter more. If it asks for more than MaxDelay, the retries end.
 type RetryPolicy struct {
-	MaxAttempts  int              // counts the first, and must be at least 1
+	MaxAttempts  int              // counts the first, and must be at least 1, or NoLimit
 	InitialDelay time.Duration    // zero means 100 ms
 	MaxDelay     time.Duration    // zero means 30 s
 	RetryIf      func(error) bool // nil means every error
+	Budget       RetryBudget      // nil means that retries are free
+
+	// OnRetry, if set, is called when that attempt, counted from 1, has failed with err and
+	// there is going to be another. It may wait, as to renew a token, and the time counts
+	// towards the delay. An error ends the retries, and joins err.
+	OnRetry func(ctx context.Context, attempt int, err error) error
+}
+
+// A RetryBudget bounds the retries of many tasks together. Package policy has one.
+type RetryBudget interface {
+	// Earn is called when a task succeeds.
+	Earn()
+
+	// Spend is called before each retry. An error ends the retries, and joins the failure.
+	Spend() error
 }
 
 const (
@@ -46,8 +61,8 @@ const (
 // attempt, Retry does not wait for it: the error matches context.DeadlineExceeded too.
 func (t *Task[T]) Retry(p RetryPolicy) *Task[T] {
 	t.mustBeModifiable("Retry", false, "")
-	if p.MaxAttempts < 1 {
-		panic(fmt.Sprintf("task: Retry on task %q with MaxAttempts %d; it counts the first attempt", t.name(), p.MaxAttempts))
+	if p.MaxAttempts < 1 && p.MaxAttempts != NoLimit {
+		panic(fmt.Sprintf("task: Retry on task %q with MaxAttempts %d; it counts the first attempt, or is task.NoLimit", t.name(), p.MaxAttempts))
 	}
 	if p.InitialDelay < 0 || p.MaxDelay < 0 {
 		panic(fmt.Sprintf("task: Retry on task %q with a negative delay", t.name()))
@@ -65,16 +80,22 @@ type retry struct {
 func (m *retry) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
 	frame := inner.Task.Core().Frame()
 	frame.MakeRetried()
-	var previous error
+	var previous error // of the latest attempt that began
 	for attempt := 1; ; attempt++ {
 		o := inner.Run(ctx)
-		if !returnedError(o) || frame.Discarded() { // in the second case the body has succeeded
+		if o.Err() == nil && m.policy.Budget != nil {
+			m.policy.Budget.Earn()
+		}
+		if !returnedError(o) || frame.Spoiled() {
 			return o
 		}
 		if final := m.policy.backOff(ctx, inner, attempt, previous, o.Err()); final != nil {
 			return sched.Failed(final)
 		}
-		previous = o.Err()
+		if sched.WhyNotStarted(o.Err()) == nil {
+			previous = o.Err()
+		}
+		frame.Undiscard()
 	}
 }
 
@@ -92,30 +113,51 @@ func (p RetryPolicy) backOff(ctx context.Context, inner sched.Inner, attempt int
 	both := func(failure, stopped error) error {
 		return errlist.Of(errlist.Member{Err: failure, Task: name}, errlist.Member{Err: stopped, Task: name})
 	}
+	latest := err
+	if why := sched.WhyNotStarted(err); why != nil && previous != nil {
+		// A policy has refused this attempt. That must not hide the failure, or deny that the body has run.
+		err, latest = why, both(previous, why)
+	}
 	if cancel.Is(ctx, err) {
 		return both(previous, cancel.Echo(ctx, err))
 	}
 	if attempt == p.MaxAttempts || IsPermanent(err) || !p.allows(ctx, err) {
-		return err
+		return latest
 	}
 	if stopped := cancelerr.Ended(ctx); stopped != nil {
-		return both(err, stopped)
+		return both(latest, stopped)
 	}
 	site, hint := sched.Locate(ctx), retryAfter(err)
-	delay := p.delay(attempt, hint, !site.Scheduled())
-	if deadline, ok := ctx.Deadline(); ok && delay >= time.Until(deadline) {
-		return both(err, cancelerr.Reason(context.DeadlineExceeded, fmt.Errorf("task %q has no time to wait %v for attempt %d", name, delay, attempt+1)))
+	delay, failedAt := p.delay(attempt, hint, !site.Scheduled()), time.Now()
+	if deadline, ok := ctx.Deadline(); ok && delay >= deadline.Sub(failedAt) {
+		return both(latest, cancelerr.Reason(context.DeadlineExceeded, fmt.Errorf("task %q has no time to wait %v for attempt %d", name, delay, attempt+1)))
 	}
 	if hint > p.maxDelay() {
-		return err
+		return latest
+	}
+	if refusal := p.prepare(ctx, attempt, err); refusal != nil {
+		return both(latest, refusal)
 	}
 	if span := site.Span(); span.Exists() {
 		span.Attempt(attempt, err, delay)
 	}
-	if stopped := Sleep(ctx, delay); stopped != nil {
-		return both(err, stopped)
+	if stopped := Sleep(ctx, delay-time.Since(failedAt)); stopped != nil {
+		return both(latest, stopped)
 	}
 	return nil
+}
+
+// prepare pays for another attempt and calls OnRetry. Either may refuse.
+func (p RetryPolicy) prepare(ctx context.Context, attempt int, err error) (refusal error) {
+	handling(ctx, err, func() {
+		if p.Budget != nil {
+			refusal = p.Budget.Spend()
+		}
+		if refusal == nil && p.OnRetry != nil {
+			refusal = cancelerr.Explain(ctx, p.OnRetry(ctx, attempt, err))
+		}
+	})
+	return refusal
 }
 
 func (p RetryPolicy) allows(ctx context.Context, err error) (allowed bool) {

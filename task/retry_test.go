@@ -251,7 +251,7 @@ func TestOrElseSeesFailuresButNoPanicOrOuterCancellation(t *testing.T) {
 }
 
 func TestRetryMisusePanics(t *testing.T) {
-	assert.PanicsWithValue(t, `task: Retry on task "value" with MaxAttempts 0; it counts the first attempt`, func() { value(1).Retry(task.RetryPolicy{}) })
+	assert.PanicsWithValue(t, `task: Retry on task "value" with MaxAttempts 0; it counts the first attempt, or is task.NoLimit`, func() { value(1).Retry(task.RetryPolicy{}) })
 	assert.PanicsWithValue(t, `task: Retry on task "value" with a negative delay`, func() { value(1).Retry(task.RetryPolicy{MaxAttempts: 1, MaxDelay: -1}) })
 	assert.PanicsWithValue(t, `task: OrElse for "value" with a nil function`, func() { value(1).OrElse(nil) })
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 
 	"github.com/cotask/cotask/cancel"
@@ -37,6 +38,8 @@ type Scope struct {
 	reporter *reporter  // nil in Scoped
 	places   places
 
+	keepGoing bool
+
 	concluding sync.Mutex // makes conclude atomic
 
 	mu      sync.Mutex // guards the next four, and places
@@ -60,6 +63,10 @@ type ScopeOption func(*Scope)
 // that the borrower may want.
 func Limit(n int) ScopeOption { return func(s *Scope) { s.places.limit = n } }
 
+// KeepGoing makes an error in a Scoped, of a member or the body, cancel nobody, as in
+// errgroup's zero Group. Scoped returns them all. A panic still cancels the rest.
+func KeepGoing() ScopeOption { return func(s *Scope) { s.keepGoing = true } }
+
 // Backlog lets n members queue for the limit before Submit waits and TrySubmit
 // refuses; the default is 0. It panics if n is negative.
 func Backlog(n int) ScopeOption {
@@ -75,6 +82,7 @@ func openScope(at sched.Site, outlives bool, opts []ScopeOption) *Scope {
 	for _, opt := range opts {
 		opt(s)
 	}
+	s.places.first = s.places.limit
 	s.group.Open(at, outlives)
 	s.group.Hold() // until close
 	s.site = s.group.Inner
@@ -167,6 +175,21 @@ func (s *Scope) Go(name string, body func(context.Context) error) {
 	m := newVoidMember("Scope.Go", name, body)
 	m.Insist = true
 	s.adopt("Go", m)
+}
+
+// SetLimit changes the limit of a scope that was made with one. A lower limit interrupts
+// nobody: members begin again once fewer than n are in flight. It panics unless n is at least
+// 1, or NoLimit.
+func (s *Scope) SetLimit(n int) {
+	if !s.places.limited() || s.group.Above() == nil {
+		panic("task: Scope.SetLimit on a scope made with no Limit, which has not counted its members; begin with Limit(math.MaxInt)")
+	}
+	if n == NoLimit {
+		n = math.MaxInt
+	} else if n < 1 {
+		panic(fmt.Sprintf("task: Scope.SetLimit(%d); for no limit, use task.NoLimit", n))
+	}
+	s.places.change(func() { s.places.limit, s.places.former = n, max(s.places.limit, s.places.former) })
 }
 
 // Cancel cancels the members and closes the scope to submissions. It does not wait.

@@ -49,7 +49,7 @@ func (s *Scope) adopt(call string, m *member) {
 	}
 	site := &s.site
 	if m.stopper != nil {
-		site = s.claimStarted(m)
+		site = s.claimCounted(call, m)
 	}
 	s.prepare(m, site)
 	if s.places.limited() {
@@ -59,24 +59,29 @@ func (s *Scope) adopt(call string, m *member) {
 	s.accept(m)
 }
 
-// claimStarted claims the user's task of a member that is counted in, and gives it a region.
-func (s *Scope) claimStarted(m *member) (site *sched.Site) {
+// claimCounted is claimStarted for a member that is counted in. It returns the site in the region.
+func (s *Scope) claimCounted(call string, m *member) (site *sched.Site) {
 	defer func() {
 		if site == nil { // the task has another owner
 			s.group.Unhold()
 		}
 	}()
-	m.Task.Core().Claim("Start", &sched.Frame{Kind: sched.Shared})
-	m.stopper.region.OpenFor(&s.group, &s.site)
-	m.stopper.site = m.stopper.region.Site()
+	m.stopper.site = s.claimStarted(call, m).Site()
 	return &m.stopper.site
+}
+
+// claimStarted claims the user's task of a member that has a Future, and gives it a region.
+func (s *Scope) claimStarted(call string, m *member) *sched.Region {
+	m.Task.Core().Claim(call, &sched.Frame{Kind: sched.Shared})
+	m.stopper.region.OpenFor(&s.group, &s.site)
+	return &m.stopper.region
 }
 
 func (s *Scope) mustBeUsable(call string, m *member) {
 	if s.group.Above() == nil {
 		panic("task: " + call + " on a Scope not made by Scoped or NewScope")
 	}
-	if s.places.limit == 0 {
+	if s.places.first == 0 {
 		panic(fmt.Sprintf("task: %s of %q on a scope with limit 0; for none, use task.NoLimit", call, m.Task.Core().Name()))
 	}
 }
@@ -161,7 +166,9 @@ func (s *Scope) judge(m *member, o sched.Outcome) bool {
 		s.group.Failures().NoteEcho(o.Err())
 	default:
 		s.group.Failures().Record(frame.Task().Name(), 0, failure, own)
-		s.group.Cancel(sched.SiblingFailed(frame.Name(), failure))
+		if !s.keepGoing || failure.Unwound() {
+			s.group.Cancel(sched.SiblingFailed(frame.Name(), failure))
+		}
 	}
 	return s.reporter != nil
 }

@@ -16,7 +16,9 @@ import (
 // callers of the rest hold it unless they say otherwise.
 type places struct {
 	scope          *Scope
+	first          int // the limit that the scope was made with; it needs no lock
 	limit, backlog int
+	former         int // what is still in use of a limit that has been lowered
 
 	taken         int
 	doubted       int  // of those, by members that may be waiting: see sched.Place.Doubt
@@ -59,7 +61,7 @@ const (
 	unreported                   // counts in places.taken
 )
 
-func (ps *places) limited() bool { return ps.limit >= 0 }
+func (ps *places) limited() bool { return ps.first >= 0 }
 
 // change calls fn, and then hands out whatever room there is.
 func (ps *places) change(fn func()) {
@@ -139,11 +141,12 @@ func (p *place) dismiss() bool {
 
 // admit hands out whatever room there is.
 func (ps *places) admit() {
+	ps.former = min(ps.former, ps.inUse())
 	for {
 		switch {
 		case ps.cancelled.Len()+ps.regaining.Len() > 0 && !ps.hasFree() && ps.spare.Len() > 0:
 			ps.spare.Front().become(lent)
-		case ps.cancelled.Len() > 0 && (ps.inUse() <= ps.limit || ps.mayBeStuck()):
+		case ps.cancelled.Len() > 0 && (ps.inUse() <= max(ps.limit, ps.former) || ps.mayBeStuck()):
 			ps.cancelled.Front().become(held)
 		case ps.regaining.Len() > 0 && (ps.hasFree() || ps.mayBeStuck()):
 			ps.regaining.Front().become(held)

@@ -19,14 +19,32 @@ import (
 //
 // Cancellation: with an error, body never runs.
 func (s *Scope) Submit(ctx context.Context, name string, body func(context.Context) error) error {
-	m := newVoidMember("Scope.Submit", name, body)
-	s.mustBeUsable("Submit", m)
-	at, err := promise.AwaitTransform(ctx, promise.OpSubmit)
-	w := submission{member: m, inside: s.group.Contains(at.Site)}
-	if err == nil {
-		err = s.submit(at.Site, w, true)
+	return s.submit(ctx, "Submit", newVoidMember("Scope.Submit", name, body), true)
+}
+
+// TrySubmit is Submit, but returns ErrScopeFull instead of waiting. It ignores the
+// cancellation of ctx, so a handler can use it after its client has gone.
+func (s *Scope) TrySubmit(ctx context.Context, name string, body func(context.Context) error) error {
+	return s.submit(ctx, "TrySubmit", newVoidMember("Scope.TrySubmit", name, body), false)
+}
+
+// Submit is Scope.Submit for a task, modifiers and all, and returns its Future. The task has a
+// context of its own, as under Start. With an error it is settled, and has never begun.
+func (t *Task[T]) Submit(ctx context.Context, s *Scope) (*Future[T], error) {
+	return t.submit(ctx, "Submit", s, true)
+}
+
+// TrySubmit is to Task.Submit what Scope.TrySubmit is to Scope.Submit.
+func (t *Task[T]) TrySubmit(ctx context.Context, s *Scope) (*Future[T], error) {
+	return t.submit(ctx, "TrySubmit", s, false)
+}
+
+func (t *Task[T]) submit(ctx context.Context, call string, s *Scope, mayWait bool) (*Future[T], error) {
+	f := t.futureIn(call, s)
+	if err := s.submit(ctx, call, f.member, mayWait); err != nil {
+		return nil, err
 	}
-	return s.explainRefusal(at.Context(), w.inside, err)
+	return f, nil
 }
 
 // A submission is a call of Submit or TrySubmit.
@@ -37,30 +55,47 @@ type submission struct {
 	err     error // once it has waited
 }
 
-func (s *Scope) submit(from sched.Site, w submission, mayWait bool) error {
-	s.prepare(w.member, new(from.HandOff(&s.group.Region, !w.inside)))
+func (s *Scope) submit(ctx context.Context, call string, m *member, mayWait bool) error {
+	s.mustBeUsable(call, m)
+	from, region := sched.Locate(ctx), &s.group.Region
+	if m.stopper != nil {
+		region = s.claimStarted(call, m)
+	}
+	w := submission{member: m, inside: s.group.Contains(from), err: sched.ErrInterrupted}
+	s.prepare(m, new(from.HandOff(region, !w.inside)))
+	defer func() {
+		if w.err == nil {
+			return
+		}
+		if m.stopper != nil {
+			defer region.Close()
+		}
+		m.Refuse(w.err)
+	}()
+	caller := context.Background() // TrySubmit ignores the cancellation
+	if mayWait {
+		at, err := promise.AwaitTransform(ctx, promise.OpSubmit)
+		if from, caller = at.Site, at.Context(); err != nil {
+			w.err = err
+			return s.explainRefusal(caller, w.inside, err)
+		}
+	}
 	s.mu.Lock()
 	w.err = s.offer(w)
 	s.mu.Unlock()
-	defer func() {
-		if w.err != nil { // hooks that have heard of the member must hear of its end
-			w.member.Refuse(w.err)
-		}
-	}()
-	if w.err != ErrScopeFull || !mayWait {
-		return w.err
+	if w.err == ErrScopeFull && mayWait {
+		s.awaitRoom(from, &w)
 	}
+	return s.explainRefusal(caller, w.inside, w.err)
+}
+
+// awaitRoom sets w.err, even if an executor panics.
+func (s *Scope) awaitRoom(from sched.Site, w *submission) {
 	if holder := from.Holder(); holder != nil {
 		w.holdsUp = holder.Run != nil || holder.Under(&s.mu)
 		defer holder.AwaitPlaces(from)
 		defer holder.Stall(&s.group, &s.mu).End()
 	}
-	s.awaitRoom(from, &w)
-	return w.err
-}
-
-// awaitRoom sets w.err, even if an executor panics.
-func (s *Scope) awaitRoom(from sched.Site, w *submission) {
 	s.mu.Lock()
 	if w.err = s.offer(*w); w.err != ErrScopeFull {
 		s.mu.Unlock()
@@ -75,16 +110,6 @@ func (s *Scope) awaitRoom(from sched.Site, w *submission) {
 	answer, err := line.WaitWith(&s.mu, sched.Wait[submission]{Site: from, Op: promise.OpSubmit, Value: *w},
 		sched.Mishaps[submission]{Undo: func(answer submission) { w.err = answer.err }})
 	w.err = cmp.Or(err, answer.err)
-}
-
-// TrySubmit is Submit, but returns ErrScopeFull instead of waiting. It ignores the
-// cancellation of ctx, so a handler can use it after its client has gone.
-func (s *Scope) TrySubmit(ctx context.Context, name string, body func(context.Context) error) error {
-	m := newVoidMember("Scope.TrySubmit", name, body)
-	s.mustBeUsable("TrySubmit", m)
-	site := sched.Locate(ctx)
-	w := submission{member: m, inside: s.group.Contains(site)}
-	return s.explainRefusal(context.Background(), w.inside, s.submit(site, w, false))
 }
 
 // offer accepts the member if it can. s.mu is held.

@@ -66,6 +66,7 @@ const (
 	retried                      // it has a Retry
 	stranded                     // the body has succeeded, and its executor has panicked since
 	undone                       // an Undo has run for a body that succeeded
+	dropped                      // it was a modifier that discarded the value, and not a failed clean-up
 )
 
 // rare holds what most frames never need.
@@ -266,18 +267,40 @@ func (f *Frame) Undone() bool { return f.state.Load()&undone != 0 }
 // Discarded reports whether the body has returned a value that is not delivered.
 func (f *Frame) Discarded() bool { return f.state.Load()&discarded != 0 }
 
-// Undiscard forgets an earlier attempt's value, when a modifier has supplied another.
-func (f *Frame) Undiscard() { f.state.And(^discarded) }
+// Undiscard forgets an earlier attempt's value, when there is going to be another.
+func (f *Frame) Undiscard() { f.state.And(^(discarded | dropped)) }
+
+// Drop says that a modifier has discarded the value, and so the attempt has failed.
+func (f *Frame) Drop() { f.state.Or(discarded | dropped) }
+
+// Spoiled reports whether the body has succeeded, and a clean-up has failed.
+func (f *Frame) Spoiled() bool { return f.state.Load()&(discarded|dropped) == discarded }
 
 // Adopt takes over what became of the body that ran in the settled frame child.
 func (f *Frame) Adopt(child *Frame) {
-	f.state.Or(child.state.Load() & (discarded | withdrawn))
+	f.state.Or(child.state.Load() & (discarded | dropped | withdrawn))
 	if undos := child.TakeUndos(); undos != nil {
 		r := f.needRare()
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.undos = append(r.undos, undos...)
 		f.state.Or(eventful)
+	}
+}
+
+// AdoptUndos takes over the Undos of a body that has run for f under the frame in ctx, if that
+// is another one below f. Else they would be dropped when that one succeeds.
+func (f *Frame) AdoptUndos(ctx context.Context) {
+	own := Locate(ctx).frame
+	above := own
+	for above != nil && above != f {
+		above = above.Parent()
+	}
+	if own == f || above == nil {
+		return
+	}
+	if split := own.SplitUndos(new(0)); split != nil {
+		f.Adopt(split)
 	}
 }
 

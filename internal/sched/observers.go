@@ -141,6 +141,9 @@ func StartObserving(t Runnable, s *Site, tracer *spans.Tracer) *Observation {
 		if s.frame == nil {
 			handedOff = base.values
 		}
+		if t.Core().wantsNewTrace() && !spans.IsNewTrace(handedOff) {
+			handedOff = spans.HandOff(base.untraced, s.ctx, true)
+		}
 		base.values, seen.Span = tracer.Start(s.ctx, handedOff, f.name, seen.setting.executor)
 		f.base = base
 	}

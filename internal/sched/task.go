@@ -55,9 +55,11 @@ type Typed[T any] interface {
 	OnDiscard(func(T))
 	SetCode(uintptr)
 
-	// These two are for a modifier. Fork returns a new task that runs inner, and so can go on
-	// after this one has ended.
+	// These three are for a modifier. Drop discards the value of an attempt that succeeded, and
+	// returns why with whatever that adds. Fork returns a new task that runs inner, and so can go
+	// on after this one has ended.
 	SetValue(T)
+	Drop(ctx context.Context, why Outcome) Outcome
 	Fork(inner Inner) Typed[T]
 }
 
@@ -203,4 +205,26 @@ func (t *Task) Home(e executor.Executor) executor.Executor {
 		}
 	}
 	return e
+}
+
+// A newTrace marks a task whose span is a root. The span begins outside all modifiers, so the
+// mark is the innermost, where it cannot come between a binding and the owner.
+type newTrace struct{ Modifier }
+
+func (*newTrace) Run(ctx context.Context, inner Inner) Outcome { return inner.Run(ctx) }
+
+// MarkNewTrace makes t's span the root of a trace.
+func (t *Task) MarkNewTrace() {
+	last, mark := &t.modifiers, new(newTrace)
+	for *last != nil {
+		last = &(*last).inner
+	}
+	mark.wrapper, *last = mark, &mark.Modifier
+}
+
+func (t *Task) wantsNewTrace() (wants bool) {
+	for m := t.modifiers; m != nil; m = m.inner {
+		_, wants = m.wrapper.(*newTrace)
+	}
+	return wants
 }

@@ -68,13 +68,19 @@ func HandOff(untraced, origin context.Context, newTrace bool) context.Context {
 	return trace.ContextWithSpanContext(untraced, from)
 }
 
+// IsNewTrace reports whether values, which may be nil, is from a HandOff with newTrace.
+func IsNewTrace(values context.Context) bool {
+	_, ok := values.(*rootOfTrace)
+	return ok
+}
+
 type rootOfTrace struct {
 	context.Context
 	from trace.SpanContext
 }
 
 // Start begins a span below ctx, and returns ctx with it. For a task that has no
-// ancestors, values is what HandOff returned, if anything.
+// ancestors or wants a new trace, values is what HandOff returned, if anything.
 func (t *Tracer) Start(ctx, values context.Context, name string, on executor.Executor) (context.Context, Span) {
 	var opts []trace.SpanStartOption
 	if root, ok := values.(*rootOfTrace); ok {

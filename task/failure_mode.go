@@ -7,34 +7,34 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// A policy is what the failure of one piece of a group means for the others.
+// A failureMode is what the failure of one piece of a group means for the others.
 // The racing forms have a contest instead.
-type policy uint8
+type failureMode uint8
 
 const (
-	failFast  policy = iota // it cancels the rest
-	keepGoing               // it cancels nobody, and is in that piece's result alone
+	failFast  failureMode = iota // it cancels the rest
+	keepGoing                    // it cancels nobody, and is in that piece's result alone
 )
 
 // ownerRuns reports whether the owner's goroutine may run pieces, and so be ended by their Goexit.
-func (p policy) ownerRuns() bool { return p != keepGoing }
+func (m failureMode) ownerRuns() bool { return m != keepGoing }
 
 // failed is for a task, or its item counted from 1, that has not succeeded.
-func (p policy) failed(g *sched.Group, task string, item int, o sched.Outcome) {
+func (m failureMode) failed(g *sched.Group, task string, item int, o sched.Outcome) {
 	switch {
-	case p == failFast && g.Record(task, item, o, &g.Inner).Err() != nil:
+	case m == failFast && g.Record(task, item, o, &g.Inner).Err() != nil:
 		g.Cancel(sched.SiblingFailed(task, o))
-	case p == keepGoing && o.Unwound():
+	case m == keepGoing && o.Unwound():
 		g.Record(task, item, o, &g.Inner) // so that it is logged if a sibling never ends
 	}
 }
 
 // excuses reports whether g, whose pieces have ended, has succeeded.
-func (p policy) excuses(g *sched.Group) bool {
-	if p == keepGoing && !g.Flawless() {
+func (m failureMode) excuses(g *sched.Group) bool {
+	if m == keepGoing && !g.Flawless() {
 		g.Failures().Forget()
 	}
-	return p == keepGoing || g.Flawless()
+	return m == keepGoing || g.Flawless()
 }
 
 // discardOnFailure has discard called with 0 to n-1 if the task in ctx fails. What it records

@@ -1,0 +1,152 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/promise"
+)
+
+// A Policy is a modifier of your own, for tasks of any type. It runs the task by calling call,
+// with ctx or a context derived from it, and returns the task's error. Package policy has some.
+//
+// It may refuse, by returning an error without a call. The task's error then matches
+// ErrNotStarted too. It may call again, once the last call has returned.
+//
+// The value is the last call's. One that the policy drops, by failing or by calling again, is
+// discarded. A policy cannot make one up, so unless the task has no value, it is an error to
+// return nil when the last call has not succeeded.
+//
+// A panic in the task comes to the policy as an error, so that it can count a failure. Further
+// calls do nothing, and the panic goes on whatever the policy returns.
+type Policy func(ctx context.Context, call func(context.Context) error) error
+
+// Through runs the task, with the modifiers to its left, inside p. It adds no span.
+func (t *Task[T]) Through(p Policy) *Task[T] {
+	t.mustBeModifiable("Through", p == nil, "policy")
+	m := &through[T]{policy: p}
+	t.core().Wrap(&m.Modifier, m)
+	return t
+}
+
+type through[T any] struct {
+	sched.Modifier
+	policy Policy
+}
+
+// A passage is one run of a policy. With Abandon to its right, several can overlap.
+type passage[T any] struct {
+	inner sched.Inner
+	state atomic.Uint32
+	ended atomic.Pointer[sched.Event] // set if the policy has returned during a call
+
+	// These belong to whoever has taken the state from idle.
+	last     sched.Outcome // of the latest call
+	called   bool
+	hasValue bool
+}
+
+// The states of a passage.
+const (
+	idle uint32 = iota
+	calling
+	over
+)
+
+var errNoValue = errors.New("its policy returned nil, though no call had succeeded")
+
+func (m *through[T]) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
+	p, returned := &passage[T]{inner: inner}, false
+	defer func() {
+		if !returned { // a panic in the policy, or a Goexit
+			p.close(ctx)
+			p.drop(ctx, sched.Failed(nil))
+			sched.LogDisplaced(ctx, p.last)
+		}
+	}()
+	err := m.policy(ctx, p.call)
+	returned = true
+	p.close(ctx)
+	return p.conclude(ctx, err)
+}
+
+func (p *passage[T]) call(ctx context.Context) error {
+	if !p.state.CompareAndSwap(idle, calling) {
+		if p.state.Load() == over { // from a goroutine that the policy has left behind, where a panic would be fatal
+			return fmt.Errorf("task: the policy of task %q called it after returning", p.inner.Task.Core().Name())
+		}
+		panic(fmt.Sprintf("task: the policy of task %q called it twice at once", p.inner.Task.Core().Name()))
+	}
+	defer p.release()
+	if p.drop(ctx, sched.Failed(nil)) || p.last.Unwound() {
+		return p.last.Err()
+	}
+	frame := p.inner.Task.Core().Frame()
+	if p.called {
+		frame.Undiscard()
+	}
+	p.called, p.last = true, sched.Failed(nil)
+	if p.last = p.inner.Run(ctx); p.last.Err() == nil {
+		p.hasValue = true
+		frame.AdoptUndos(ctx)
+	}
+	return p.last.Err()
+}
+
+func (p *passage[T]) release() {
+	if !p.state.CompareAndSwap(calling, idle) {
+		p.ended.Load().Set()
+		p.ended.Load().Wake()
+	}
+}
+
+// close refuses further calls, and waits for one that is under way on another goroutine.
+func (p *passage[T]) close(ctx context.Context) {
+	if p.state.CompareAndSwap(idle, over) {
+		return
+	}
+	p.ended.Store(new(sched.Event))
+	if p.state.Swap(over) == calling {
+		_ = p.ended.Load().Wait(sched.Wait[struct{}]{Site: sched.Locate(ctx), Op: promise.OpAwait, Insist: true})
+	}
+}
+
+// drop discards the value, if there is one, and makes why the outcome. It reports whether the
+// result is a failure.
+func (p *passage[T]) drop(ctx context.Context, why sched.Outcome) bool {
+	if !p.hasValue {
+		return false
+	}
+	p.hasValue = false
+	p.last = p.inner.Task.(sched.Typed[T]).Drop(ctx, why)
+	return p.last.Err() != nil
+}
+
+// conclude returns the outcome of a policy that has returned err.
+func (p *passage[T]) conclude(ctx context.Context, err error) sched.Outcome {
+	switch {
+	case p.last.Unwound():
+		if err != nil && !errtree.Is(err, p.last.Err()) {
+			sched.LogDisplaced(ctx, sched.Failed(err))
+		}
+		return p.last
+	case p.hasValue && err != nil:
+		p.drop(ctx, sched.Failed(err))
+		return p.last
+	case p.hasValue:
+		return p.last
+	}
+	if _, void := any((*T)(nil)).(*struct{}); err == nil && !void {
+		err = errlist.Combine(p.last.Err(), fmt.Errorf("task %q has no value: %w", p.inner.Task.Core().Name(), errNoValue))
+	}
+	if err == nil || p.called {
+		return sched.Failed(err)
+	}
+	p.inner.Task.(sched.Typed[T]).SetValue(*new(T)) // an earlier attempt may have returned one with its error
+	return sched.Failed(sched.NotStarted(err))
+}
