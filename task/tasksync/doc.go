@@ -11,11 +11,11 @@
 // A waiter whose context was cancelled before a lock, permit or item came free does not
 // get it. One that is cancelled afterwards has it.
 //
-// [Mutex], [RWMutex] and [Semaphore] guard things. [Event], [Latch], [WaitGroup] and
-// [Cond] signal. [Queue] passes items. [Flight] and [Lazy] let callers share one run
-// of a function.
+// [Mutex], [RWMutex], [KeyMutex] and [Semaphore] guard things. [Event], [Latch], [WaitGroup]
+// and [Cond] signal. [Queue] passes items. [Flight], [Lazy] and [Memo] let callers share one
+// run of a function, and a [Batcher] gathers their look-ups into one call.
 //
-// Each zero value is ready to use, except that a Semaphore and a Latch need a number.
+// Each zero value is ready to use, except that of a Semaphore, a Latch or a Batcher.
 // None may be copied after first use. They work outside tasks too.
 package tasksync
 
@@ -23,7 +23,7 @@ import "github.com/cotask/cotask/promise"
 
 // The waits of this package, as hooks see them.
 const (
-	OpLock      promise.Op = "lock"      // Mutex.Lock and RWMutex.Lock
+	OpLock      promise.Op = "lock"      // Mutex.Lock, RWMutex.Lock and KeyMutex.Lock
 	OpRLock     promise.Op = "rlock"     // RWMutex.RLock
 	OpAcquire   promise.Op = "acquire"   // Semaphore.Acquire
 	OpEvent     promise.Op = "event"     // Event.Wait
@@ -32,5 +32,6 @@ const (
 	OpCond      promise.Op = "cond"      // Cond.Wait
 	OpPut       promise.Op = "put"       // Queue.Put
 	OpGet       promise.Op = "get"       // Queue.Get
-	OpFlight    promise.Op = "flight"    // Flight.Do and Lazy.Get
+	OpFlight    promise.Op = "flight"    // Flight.Do, Lazy.Get and Memo.Do
+	OpBatch     promise.Op = "batch"     // Batcher.Get
 )

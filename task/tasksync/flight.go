@@ -9,6 +9,7 @@ import (
 
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/trycontainer"
 )
 
 // A Flight lets concurrent callers share one run of a function for each key, as
@@ -20,7 +21,9 @@ type Flight[K comparable, V any] struct {
 	mu   sync.Mutex
 	runs map[K]*run[K, V] // those that a newcomer may join
 
-	kept *atomic.Pointer[V] // where a Lazy wants a success; nil in a plain Flight
+	// Both are nil in a plain Flight.
+	kept     *atomic.Pointer[V]        // where a Lazy wants a success
+	outcomes map[K]trycontainer.Try[V] // what a Memo remembers
 }
 
 // Do returns the result of the run for key, and starts fn as a task with the given
@@ -53,7 +56,7 @@ func (f *Flight[K, V]) Do(ctx context.Context, name string, key K, fn func(conte
 	if r == nil {
 		return *f.kept.Load(), nil
 	}
-	err = r.await(at.Site, w)
+	err = r.await(at.Site, OpFlight, w, r.left)
 	if r.link(ctx); err != nil {
 		return v, err
 	}
@@ -75,7 +78,6 @@ func (f *Flight[K, V]) Forget(key K) {
 // join returns the run for key with f.mu locked, and the wait of the caller's holder for it.
 // It returns no run with an error, or if a Lazy has its value.
 func (f *Flight[K, V]) join(site sched.Site, waiter *sched.Holder, name string, key K, fn func(context.Context) (V, error)) (joined *run[K, V], _ *wait, _ error) {
-	deadline := deadlineOf(site.Context(), runOf(waiter))
 	f.mu.Lock()
 	defer func() {
 		if joined == nil { // or key cannot be hashed
@@ -85,15 +87,21 @@ func (f *Flight[K, V]) join(site sched.Site, waiter *sched.Holder, name string, 
 	if f.kept != nil && f.kept.Load() != nil {
 		return nil, nil, nil
 	}
-	if r := f.runs[key]; r != nil && !r.isStaleFor(deadline) {
+	if r := f.runs[key]; r != nil && !r.isStaleFor(deadlineOf(site.Context(), runOf(waiter))) {
 		w, err := r.shared.awaitedBy(waiter)
 		if err != nil {
 			return nil, nil, err
 		}
 		return r, w, nil
 	}
+	r, w := f.start(site, waiter, name, key, fn)
+	return r, w, nil
+}
+
+// start begins a run for key, which waiter is going to wait for. f.mu is held.
+func (f *Flight[K, V]) start(site sched.Site, waiter *sched.Holder, name string, key K, fn func(context.Context) (V, error)) (*run[K, V], *wait) {
 	r := f.newRun(site, name, key, fn)
-	r.shared.deadline = deadline
+	r.shared.deadline = deadlineOf(site.Context(), runOf(waiter))
 	w, _ := r.shared.awaitedBy(waiter) // before it starts, and so closes no cycle
 	r.Start()
 	if f.runs == nil {
@@ -102,7 +110,7 @@ func (f *Flight[K, V]) join(site sched.Site, waiter *sched.Holder, name string, 
 	if key == r.shared.key { // a NaN could never be found or deleted again
 		f.runs[key] = r
 	}
-	return r, w, nil
+	return r, w
 }
 
 // deadlineOf returns when a caller's time is up, or zero for never. A run has no deadline,

@@ -14,7 +14,7 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// ErrCycle matches the error of a Flight's or Lazy's run that would wait for itself.
+// ErrCycle matches the error of a Flight's, Lazy's or Memo's run that would wait for itself.
 // The message has the keys on the way, and the error is task.Permanent.
 var ErrCycle = errors.New("tasksync: shared work waits for itself")
 

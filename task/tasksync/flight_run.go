@@ -23,30 +23,32 @@ type run[K comparable, V any] struct {
 	span    atomic.Pointer[trace.SpanContext] // nil unless it is traced and has begun
 
 	// Guarded by flight.mu.
-	callers sched.WaitList[struct{}]
-	woken   int // by the result
+	callers   sched.WaitList[struct{}]
+	woken     int  // by the result
+	abandoned bool // it is a Memo's, and has been cancelled
 }
 
 // shared is the part of a run that its context points into, so it holds no result.
 type shared[K comparable] struct {
 	node
-	region   sched.Region
-	site     sched.Site
-	key      K
-	lazyName *string // nil unless it is a Lazy's, which has no key
+	region  sched.Region
+	site    sched.Site
+	key     K
+	keyless *string // the name of a Lazy's or a Batcher's, whose key says nothing; else nil
 }
 
 func (s *shared[K]) String() string {
-	if s.lazyName != nil {
-		return *s.lazyName
+	if s.keyless != nil {
+		return *s.keyless
 	}
 	return errtree.Sprint(s.key)
 }
 
 func (f *Flight[K, V]) newRun(from sched.Site, name string, key K, fn func(context.Context) (V, error)) *run[K, V] {
 	s := &shared[K]{key: key}
-	if s.describe, s.holder.Run = s, &s.node; f.kept != nil {
-		s.lazyName = new(name)
+	_, isBatch := any(key).(batchNumber)
+	if s.describe, s.holder.Run = s, &s.node; f.kept != nil || isBatch {
+		s.keyless = new(name)
 	}
 	s.region.OpenDetached(&from, &s.holder)
 	s.site = s.region.Site()
@@ -90,7 +92,8 @@ func (r *run[K, V]) link(ctx context.Context) {
 var allLeft = lazyctx.Because(errors.New("every caller of the shared work has left"))
 
 // await unlocks flight.mu, and waits for the result and for the places that w has lent.
-func (r *run[K, V]) await(site sched.Site, w *wait) (err error) {
+// If the caller is cancelled first it calls left, under flight.mu.
+func (r *run[K, V]) await(site sched.Site, op promise.Op, w *wait, left func()) (err error) {
 	woken, ended := false, false
 	defer func() {
 		if woken && !ended { // an executor has panicked
@@ -98,8 +101,8 @@ func (r *run[K, V]) await(site sched.Site, w *wait) (err error) {
 		}
 	}()
 	defer func() { w.end(site); ended = true }()
-	_, err = r.callers.WaitWith(&r.flight.mu, sched.Wait[struct{}]{Site: site, Op: OpFlight, Blocker: r.Frame()},
-		sched.Mishaps[struct{}]{Withdrawn: r.left, Undo: r.missed})
+	_, err = r.callers.WaitWith(&r.flight.mu, sched.Wait[struct{}]{Site: site, Op: op, Blocker: r.Frame()},
+		sched.Mishaps[struct{}]{Withdrawn: left, Undo: r.missed})
 	woken = err == nil
 	return err
 }
@@ -129,14 +132,17 @@ func (r *run[K, V]) Settled(*sched.Job) {
 	r.unlist()
 	r.shared.over.Store(true)
 	kept := f.kept != nil && err == nil && f.kept.CompareAndSwap(nil, new(v))
+	if f.outcomes != nil && (err == nil || !r.abandoned) {
+		kept = remember(f.outcomes, r.shared.key, r.promise.Engine().Ended())
+	}
 	r.woken = r.callers.WakeAll()
-	delivered := r.woken > 0
+	delivered := r.woken > 0 || r.abandoned // its last caller stays for the result
 	f.mu.Unlock()
 
 	if f.kept != nil && err == nil {
 		delivered = kept
 	}
-	if kept {
+	if kept && err == nil {
 		r.Task.Deliver()
 	} else if !delivered {
 		sched.Dispose(r.Context(), r.Task, false)
@@ -151,8 +157,8 @@ func (r *run[K, V]) missed(struct{}) {
 	last := r.woken == 0
 	f.mu.Unlock()
 
-	lazyValue := f.kept != nil && r.Task.Outcome().Err() == nil // Settled has kept or discarded it
-	if last && !lazyValue {
+	kept := (f.kept != nil || f.outcomes != nil) && r.Task.Outcome().Err() == nil // or Settled has discarded it
+	if last && !kept {
 		sched.Dispose(r.Context(), r.Task, false)
 	}
 }

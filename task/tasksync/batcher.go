@@ -1,0 +1,167 @@
+package tasksync
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/promise"
+)
+
+// ErrMissing matches the error of a Batcher's caller whose key was not in the result.
+var ErrMissing = errors.New("tasksync: the batch has no value for the key")
+
+// A Batcher gathers concurrent look-ups into one call. It remembers nothing; for that, call it
+// from a Memo.
+type Batcher[K comparable, V any] struct {
+	name  string
+	size  int
+	delay time.Duration
+	fetch func(context.Context, []K) (map[K]V, error)
+
+	flight   Flight[batchNumber, map[K]V] // its mu guards the rest, and each batch until it is sealed
+	open     *batch[K, V]                 // nil if no caller is waiting for others
+	made     batchNumber
+	lastSize int
+}
+
+type batchNumber uint64
+
+// A batch is the keys for one run.
+type batch[K comparable, V any] struct {
+	run    *run[batchNumber, map[K]V]
+	keys   []K       // in order of arrival; until it is sealed, some may be unwanted or repeated
+	wanted map[K]int // by how many callers
+	timer  *time.Timer
+	sealed Event
+}
+
+// NewBatcher returns a Batcher that calls fetch once size different keys are wanted, or delay
+// after the first was. It panics unless size is at least 1, and delay at least 0.
+//
+// Each batch is a task with the given name, and runs as a Flight's does: with the values of its
+// first caller, nobody's deadline, and a trace of its own. Batches may overlap. fetch gets the
+// keys in order of arrival, and may keep the slice.
+func NewBatcher[K comparable, V any](name string, size int, delay time.Duration, fetch func(ctx context.Context, keys []K) (map[K]V, error)) *Batcher[K, V] {
+	if fetch == nil {
+		panic(fmt.Sprintf("tasksync: NewBatcher for %q with a nil function", name))
+	}
+	if size < 1 || delay < 0 {
+		panic(fmt.Sprintf("tasksync: NewBatcher for %q with size %d and delay %v", name, size, delay))
+	}
+	return &Batcher[K, V]{name: name, size: size, delay: delay, fetch: fetch}
+}
+
+// Get adds key to the next batch, and returns its value. If the batch has none, the error matches
+// ErrMissing. If fetch fails or panics, it does so for each of the batch's callers.
+//
+// Cancellation: it is a safe point, and a cancelled caller leaves at once. It takes its key along,
+// unless another wants that or the call has begun. The call is cancelled once all have left.
+func (b *Batcher[K, V]) Get(ctx context.Context, key K) (v V, err error) {
+	if b.fetch == nil {
+		panic("tasksync: Get on a Batcher not made by NewBatcher")
+	}
+	at, err := promise.AwaitTransform(ctx, OpBatch)
+	if err != nil {
+		return v, err
+	}
+	if same := key; same != key { // a NaN; or this panics, with no lock held, if key cannot be hashed
+		return v, missing(key)
+	}
+	b.flight.mu.Lock()
+	batch, w, err := b.join(at.Site, key)
+	if err != nil {
+		b.flight.mu.Unlock()
+		return v, err
+	}
+	r := batch.run
+	err = r.await(at.Site, OpBatch, w, func() { b.left(batch, key) })
+	if r.link(ctx); err != nil {
+		return v, err
+	}
+	r.Task.Deliver()
+	values, err := r.promise.Engine().Ended().Raise()
+	if err != nil {
+		return v, err
+	}
+	v, ok := values[key]
+	if !ok {
+		return v, missing(key)
+	}
+	return v, nil
+}
+
+func missing[K comparable](key K) error { return fmt.Errorf("%w %q", ErrMissing, errtree.Sprint(key)) }
+
+// join adds key to the open batch, and opens one if need be. flight.mu is held.
+func (b *Batcher[K, V]) join(site sched.Site, key K) (joined *batch[K, V], w *wait, err error) {
+	if joined = b.open; joined == nil || joined.run.shared.over.Load() { // its executor may have refused it
+		joined, w = b.start(site)
+	} else if w, err = joined.run.shared.awaitedBy(site.Holder()); err != nil {
+		return nil, nil, err
+	}
+	before := len(joined.wanted)
+	if joined.wanted[key]++; len(joined.wanted) > before {
+		joined.keys = append(joined.keys, key)
+	}
+	if len(joined.wanted) == b.size {
+		b.seal(joined)
+	}
+	return joined, w, nil
+}
+
+func (b *Batcher[K, V]) start(site sched.Site) (*batch[K, V], *wait) {
+	room := min(b.size, max(b.lastSize, 8))
+	opened := &batch[K, V]{keys: make([]K, 0, room), wanted: make(map[K]int, room)}
+	b.open = opened
+	b.made++
+	var w *wait
+	opened.run, w = b.flight.start(site, site.Holder(), b.name, b.made, func(ctx context.Context) (map[K]V, error) {
+		if err := opened.sealed.Wait(ctx); err != nil {
+			return nil, err
+		}
+		return b.fetch(ctx, opened.keys)
+	})
+	gate := site.Gate(promise.OpCallback, nil)
+	opened.timer = time.AfterFunc(b.delay, func() {
+		gate.Pass()
+		b.flight.mu.Lock()
+		defer b.flight.mu.Unlock()
+		if b.open == opened {
+			b.seal(opened)
+		}
+	})
+	return opened, w
+}
+
+// seal lets the open batch go. flight.mu is held.
+func (b *Batcher[K, V]) seal(open *batch[K, V]) {
+	if len(open.keys) > len(open.wanted) {
+		open.keys = slices.DeleteFunc(open.keys, func(key K) bool {
+			_, wanted := open.wanted[key]
+			delete(open.wanted, key)
+			return !wanted
+		})
+	}
+	b.open, b.lastSize, open.wanted = nil, len(open.keys), nil
+	open.timer.Stop()
+	open.sealed.Set()
+}
+
+// left is for a caller that was cancelled. flight.mu is held.
+func (b *Batcher[K, V]) left(from *batch[K, V], key K) {
+	if from.run.left(); from != b.open {
+		return
+	}
+	if from.wanted[key]--; from.wanted[key] == 0 {
+		delete(from.wanted, key)
+	}
+	if len(from.wanted) == 0 {
+		b.open = nil
+		from.timer.Stop()
+	}
+}

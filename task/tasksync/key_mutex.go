@@ -1,0 +1,91 @@
+package tasksync
+
+import (
+	"context"
+	"maps"
+	"sync"
+)
+
+// A KeyMutex is a Mutex for each key. It keeps nothing of a key that nobody holds or waits for.
+// The zero value is ready.
+type KeyMutex[K comparable] struct {
+	mu    sync.Mutex
+	locks map[K]*keyLock
+	peak  int // the most that locks has held
+}
+
+type keyLock struct {
+	Mutex
+	users int // the holder and the waiters; KeyMutex.mu guards it
+}
+
+// Lock locks key, waiting without the executor's turn, and on fake time.
+//
+// Cancellation: it is a safe point, and with an error key was not locked.
+func (m *KeyMutex[K]) Lock(ctx context.Context, key K) error {
+	l, locked := m.use("Lock", key), false
+	defer func() {
+		if !locked {
+			m.leave(key, l)
+		}
+	}()
+	err := l.Lock(ctx)
+	locked = err == nil
+	return err
+}
+
+// TryLock locks key if it is free and nobody is waiting for it, and reports whether it did.
+func (m *KeyMutex[K]) TryLock(key K) bool {
+	l := m.use("TryLock", key)
+	locked := l.TryLock()
+	if !locked {
+		m.leave(key, l)
+	}
+	return locked
+}
+
+// Unlock hands key to its oldest waiter. It panics if key is not locked.
+func (m *KeyMutex[K]) Unlock(key K) {
+	l := m.find(key)
+	if l == nil {
+		panic("tasksync: KeyMutex.Unlock of a key that is not locked")
+	}
+	l.permits.unlock("KeyMutex.Unlock", 1)
+	m.leave(key, l)
+}
+
+func (m *KeyMutex[K]) find(key K) *keyLock {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.locks[key]
+}
+
+func (m *KeyMutex[K]) use(call string, key K) *keyLock {
+	if same := key; same != key {
+		panic("tasksync: KeyMutex." + call + " of a key that is not equal to itself, and so could not be unlocked")
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	l := m.locks[key]
+	if l == nil {
+		if m.locks == nil {
+			m.locks = make(map[K]*keyLock)
+		}
+		l = new(keyLock)
+		m.locks[key] = l
+		m.peak = max(m.peak, len(m.locks))
+	}
+	l.users++
+	return l
+}
+
+func (m *KeyMutex[K]) leave(key K, l *keyLock) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if l.users--; l.users > 0 {
+		return
+	}
+	if delete(m.locks, key); m.peak > 64 && len(m.locks) < m.peak/8 { // a map never shrinks by itself
+		m.locks, m.peak = maps.Collect(maps.All(m.locks)), len(m.locks)
+	}
+}
