@@ -1,0 +1,208 @@
+//go:build unix
+
+package taskexec_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/taskexec"
+	"github.com/cotask/cotask/task/tasktest"
+)
+
+// Real processes cannot run on fake time. These tests wait for events, and never for the clock.
+
+// role makes the test binary another process.
+const role = "TASKEXEC_TEST_ROLE"
+
+func TestMain(m *testing.M) {
+	switch os.Getenv(role) {
+	case "tool":
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+		defer stop()
+		cmd := sh(`trap 'exit 130' INT; trap 'echo terminated; exit 3' TERM; (echo $$; exec sleep 1000 >/dev/null) & wait`)
+		cmd.Stdout = os.Stdout
+		fmt.Println("echo:", cancel.Is(ctx, taskexec.Run(ctx, cmd)))
+	case "daemon":
+		daemon := exec.Command("sleep", "1000")
+		daemon.Stdout, daemon.Stderr, daemon.SysProcAttr = os.Stdout, os.Stderr, &syscall.SysProcAttr{Setsid: true}
+		if daemon.Start() == nil {
+			fmt.Print(daemon.Process.Pid)
+		}
+	default:
+		goleak.VerifyTestMain(m)
+	}
+}
+
+func sh(script string) *exec.Cmd { return exec.Command("sh", "-c", script) } //nolint:gosec // the tests' own
+
+func self(as string) *exec.Cmd {
+	cmd := exec.Command(os.Args[0]) //nolint:gosec // this test binary
+	cmd.Env = append(os.Environ(), role+"="+as, "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+// witness gives cmd a pipe as its file 3, which all that it starts inherit. The returned function
+// asserts that they have all ended.
+func witness(t *testing.T, cmd *exec.Cmd) (assertEnded func()) {
+	r, w, err := os.Pipe()
+	require.NoError(t, err)
+	cmd.ExtraFiles = []*os.File{w}
+	return func() {
+		defer r.Close()
+		require.NoError(t, w.Close())
+		raw, err := r.SyscallConn()
+		require.NoError(t, err)
+		require.NoError(t, raw.Control(func(fd uintptr) { _, err = syscall.Read(int(fd), make([]byte, 1)) }))
+		assert.NoError(t, err, "a process still has the pipe open")
+	}
+}
+
+func TestACancellationStopsTheWholeGroupAndIsAnEcho(t *testing.T) {
+	for name, c := range map[string]struct {
+		script string
+		grace  time.Duration
+		said   string
+	}{
+		"obeys":                 {`sleep 1000 & sleep 1000 & echo ready; wait`, time.Hour, ""},
+		"cleans up":             {`trap 'echo tidy; exit 0' TERM; (echo ready; exec sleep 1000) & wait`, time.Hour, "tidy\n"},
+		"fails":                 {`trap 'exit 1' TERM; (echo ready; exec sleep 1000) & wait`, time.Hour, ""},
+		"is suspended":          {`(kill -STOP $$; echo ready) & wait`, time.Hour, ""},
+		"ignores it":            {`trap '' TERM; sleep 1000 & echo ready; wait`, time.Millisecond, ""},
+		"has a child that does": {`(trap '' TERM; echo ready; sleep 1000) & wait`, time.Millisecond, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx, stop := context.WithCancel(t.Context())
+			defer stop()
+			var out bytes.Buffer
+			cmd := sh(c.script)
+			cmd.WaitDelay, cmd.Stdout = c.grace, writerFunc(func(p []byte) (int, error) { stop(); return out.Write(p) })
+			defer witness(t, cmd)()
+			err := taskexec.Run(ctx, cmd)
+			assert.True(t, cancel.Is(ctx, err), err)
+			assert.ErrorIs(t, err, context.Canceled)
+			assert.Equal(t, "ready\n"+c.said, out.String())
+		})
+	}
+}
+
+func TestTheContextOfCommandContextStopsItTheSameWay(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	cmd := exec.CommandContext(ctx, "sh", "-c", `trap 'echo tidy >&2; exit 1' TERM; (echo ready; exec sleep 1000) & wait`)
+	cmd.WaitDelay, cmd.Stdout = time.Hour, writerFunc(func(p []byte) (int, error) { stop(); return len(p), nil })
+	assert.ErrorContains(t, taskexec.Run(t.Context(), cmd), "tidy")
+}
+
+func TestWhatACommandLeavesBehindIsStopped(t *testing.T) {
+	cmd := sh(`sleep 1000 & echo done`)
+	cmd.WaitDelay = time.Hour
+	defer witness(t, cmd)()
+	out, err := taskexec.Output(t.Context(), cmd)
+	assert.NoError(t, err)
+	assert.Equal(t, "done\n", string(out))
+}
+
+func TestADaemonThatKeepsTheOutputOpenIsNotWaitedFor(t *testing.T) {
+	out, err := taskexec.Output(t.Context(), self("daemon"))
+	require.NoError(t, err)
+	pid, err := strconv.Atoi(string(out))
+	require.NoError(t, err)
+	assert.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
+}
+
+func TestASlowWriterGetsAllTheOutput(t *testing.T) {
+	var out bytes.Buffer
+	cmd := sh(`echo $$; head -c 60000 /dev/zero`)
+	cmd.WaitDelay, cmd.Stdout = time.Nanosecond, writerFunc(func(p []byte) (int, error) {
+		for pid, _ := strconv.Atoi(strings.Fields(out.String() + string(p))[0]); syscall.Kill(pid, 0) == nil; {
+			runtime.Gosched()
+		}
+		return out.Write(p)
+	})
+	require.NoError(t, taskexec.Run(t.Context(), cmd))
+	assert.Equal(t, 60000, bytes.Count(out.Bytes(), []byte{0}))
+}
+
+func TestAWriterThatFailsIsWhyTheCommandDid(t *testing.T) {
+	for text, ending := range testkit.BadEndings(errors.New("disk full")) {
+		cmd := exec.Command("yes")
+		cmd.Stdout = writerFunc(func([]byte) (int, error) { return 0, ending() })
+		assert.ErrorContains(t, testkit.Ending(func() error { return taskexec.Run(t.Context(), cmd) }).Err(), text)
+	}
+}
+
+func TestAFailureHoldsTheEndOfStandardError(t *testing.T) {
+	var all bytes.Buffer
+	cmd := sh(`echo out; seq 100000 >&2; printf '\033[2Jlast\n' >&2; exit 3 # secret`)
+	cmd.Stdout, cmd.Stderr = &all, &all
+	err := taskexec.Run(t.Context(), cmd)
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	require.True(t, ok, err)
+	assert.Equal(t, all.Bytes()[all.Len()-4096:], exit.Stderr)
+	assert.Regexp(t, `^sh: exit status 3: …[\d\n]+\n100000\n\x{FFFD}\[2Jlast$`, err.Error())
+	assert.True(t, strings.HasPrefix(all.String(), "out\n1\n2\n"))
+
+	assert.ErrorIs(t, taskexec.Run(t.Context(), exec.Command("no such program")), exec.ErrNotFound)
+	assert.Panics(t, func() { _ = taskexec.Run(t.Context(), cmd) })
+	assert.Panics(t, func() { _, _ = taskexec.Output(t.Context(), nil) })
+}
+
+// A terminal sends Ctrl-C to the whole of its foreground process group.
+func TestCtrlCIsAnEchoAndADeathLeavesNoOrphan(t *testing.T) {
+	for sent, want := range map[syscall.Signal]string{syscall.SIGINT: "terminated\necho: true\n", syscall.SIGKILL: "terminated\n"} {
+		if sent == syscall.SIGKILL && runtime.GOOS != "linux" {
+			continue
+		}
+		tool := self("tool")
+		tool.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		out, err := tool.StdoutPipe()
+		require.NoError(t, err)
+		require.NoError(t, tool.Start())
+		var group int
+		_, err = fmt.Fscanln(out, &group)
+		require.NoError(t, err)
+		require.NoError(t, syscall.Kill(-tool.Process.Pid, sent))
+		said, _ := io.ReadAll(out)
+		assert.Equal(t, want, string(said))
+		_ = tool.Wait()
+		_ = syscall.Kill(-group, syscall.SIGKILL)
+	}
+}
+
+func TestCommandsUnderAnyScheduleOrCancellation(t *testing.T) {
+	scenario := func(t *testing.T, ctx context.Context) {
+		outs, err := task.Map(ctx, "echo", 2, []string{"a", "b"}, func(ctx context.Context, word string) ([]byte, error) {
+			return taskexec.Output(ctx, exec.Command("echo", word)) //nolint:gosec // constants
+		})
+		if !cancel.Is(ctx, err) {
+			assert.NoError(t, err)
+			assert.Equal(t, "a\nb\n", string(bytes.Join(outs, nil)))
+		}
+	}
+	tasktest.Explore(t, scenario, tasktest.Runs(10))
+	tasktest.CancelEverywhere(t, scenario)
+}
