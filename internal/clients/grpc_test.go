@@ -39,12 +39,12 @@ var errDatabase = errors.New("the database is down")
 
 type body = func(context.Context) error
 
-type service struct {
+type healthService struct {
 	health.UnimplementedHealthServer
 	handle body
 }
 
-func (s service) Check(ctx context.Context, _ *health.HealthCheckRequest) (*health.HealthCheckResponse, error) {
+func (s healthService) Check(ctx context.Context, _ *health.HealthCheckRequest) (*health.HealthCheckResponse, error) {
 	return new(health.HealthCheckResponse), s.handle(ctx)
 }
 
@@ -53,7 +53,7 @@ func serve(t *testing.T, handle body) body {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	server := grpc.NewServer(grpc.WaitForHandlers(true))
-	health.RegisterHealthServer(server, service{handle: handle})
+	health.RegisterHealthServer(server, healthService{handle: handle})
 	go server.Serve(listener) //nolint:errcheck // a call would fail
 	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	require.NoError(t, err)

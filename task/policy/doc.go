@@ -1,0 +1,13 @@
+// Package policy protects a backend from its callers, and them from it.
+//
+//	task.New("load price", load).
+//		Timeout(200 * time.Millisecond).
+//		Through(policy.Breaker(breaker)).
+//		Through(policy.RateLimit(limiter)).
+//		Retry(task.RetryPolicy{MaxAttempts: 3, Budget: budget})
+//
+// [Breaker] and [RateLimit] adapt those of other libraries, such as sony/gobreaker and
+// x/time/rate. [NewBulkhead] bounds the calls in flight, and a [Budget] the retries and hedges.
+//
+// When a policy refuses a task, the error matches task.ErrNotStarted as well as the reason.
+package policy

@@ -1,0 +1,246 @@
+package service_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/service"
+	"github.com/cotask/cotask/task/tasktest"
+	"github.com/cotask/cotask/task/tracing"
+)
+
+var errBroken = errors.New("broken")
+
+// A timeline records events with their times.
+type timeline struct {
+	testkit.Journal
+	start time.Time
+}
+
+func newTimeline() *timeline { return &timeline{start: time.Now()} }
+
+func (l *timeline) mark(event string) { l.Add(fmt.Sprint(event, "@", time.Since(l.start))) }
+
+func forever(ctx context.Context) error { return task.Sleep(ctx, 1000*time.Hour) }
+
+// part takes a second to get ready, and another to end.
+func (l *timeline) part(name string) service.Part {
+	return service.Part{Name: name, Run: func(ctx context.Context, ready func()) error {
+		l.mark("+" + name)
+		defer l.mark("-" + name)
+		if err := task.Sleep(ctx, time.Second); err != nil {
+			return err
+		}
+		ready()
+		err := forever(ctx)
+		_ = task.Sleep(context.WithoutCancel(ctx), time.Second)
+		return err
+	}}
+}
+
+func until(ctx context.Context, t *testing.T, d time.Duration) context.Context {
+	ctx, stop := context.WithTimeout(ctx, d)
+	t.Cleanup(stop)
+	return ctx
+}
+
+func TestPartsStartInOrderAndStopInReverse(t *testing.T) {
+	testkit.OnEachExecutor(t, func(t *testing.T, ctx context.Context, e executor.Executor) {
+		l := newTimeline()
+		migrate := service.Part{Name: "migrate", Run: func(ctx context.Context, _ func()) error { return task.Sleep(ctx, time.Second) }}
+		b := l.part("b")
+		b.Stop = func(ctx context.Context) error { l.mark("stop b"); return task.Sleep(ctx, 3*time.Second) }
+		_, err := task.NewVoid("main", func(ctx context.Context) error { return service.Run(ctx, l.part("a"), migrate, b, l.part("c")) }).
+			On(e).Await(until(ctx, t, 10*time.Second))
+		require.NoError(t, err)
+		assert.Equal(t, "+a@0s +b@2s +c@3s -c@11s stop b@11s -b@15s -a@16s", l.String())
+	})
+}
+
+func TestAFailureStopsWhatHasStarted(t *testing.T) {
+	for text, ending := range testkit.BadEndings(errBroken) {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			l := newTimeline()
+			bad := service.Part{Name: "bad", Run: func(context.Context, func()) error { return ending() },
+				Stop: func(context.Context) error { l.mark("stop bad"); return nil }}
+			err := testkit.Ending(func() error { return service.Run(ctx, l.part("a"), l.part("b"), bad, l.part("c")) }).Err()
+			assert.ErrorContains(t, err, text)
+			assert.Equal(t, "+a@0s +b@1s -b@3s -a@4s", l.String())
+		})
+	}
+}
+
+func TestEveryFailureIsReportedWithItsPart(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		err := service.Run(until(ctx, t, time.Second),
+			service.Part{Name: "a", Stop: func(context.Context) error { return errBroken }},
+			service.Part{Name: "b", Run: func(ctx context.Context, ready func()) error { ready(); _ = forever(ctx); return errBroken }})
+		assert.EqualError(t, err, `part "b": broken; part "a": broken`)
+	})
+}
+
+func TestAPartThatOverstaysItsGraceHoldsUpNoOtherAndIsWaitedFor(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		l := newTimeline()
+		stuck := service.Part{Name: "stuck", Grace: 5 * time.Second, Stop: forever,
+			Run: func(_ context.Context, ready func()) error { ready(); time.Sleep(time.Hour); return nil }}
+		err := service.Run(until(ctx, t, 10*time.Second), l.part("a"), stuck)
+		l.mark("returned")
+		assert.ErrorContains(t, err, `timed out after 5s`)
+		assert.ErrorContains(t, err, `part "stuck": it was still running 5s after it was cancelled`)
+		assert.Equal(t, "+a@0s -a@21s returned@1h0m1s", l.String())
+	})
+}
+
+func TestAServiceEndsOnceAllItsPartsHave(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		assert.NoError(t, service.Run(ctx))
+		assert.NoError(t, service.Run(ctx, service.Part{Name: "job", Run: func(context.Context, func()) error { return nil }}))
+	})
+}
+
+// flaky is ready at once, and its nth run fails after the nth of lives. Later runs last.
+func (l *timeline) flaky(failure func() error, lives ...time.Duration) service.Part {
+	return service.Part{Name: "flaky", Restart: task.RetryPolicy{MaxAttempts: 3, InitialDelay: time.Second},
+		Run: func(ctx context.Context, ready func()) error {
+			l.mark("")
+			if ready(); len(lives) == 0 {
+				return forever(ctx)
+			}
+			life := lives[0]
+			if lives = lives[1:]; task.Sleep(ctx, life) != nil {
+				return ctx.Err()
+			}
+			return failure()
+		}}
+}
+
+func TestRestartsBackOffResetAndGiveUp(t *testing.T) {
+	for _, failure := range []func() error{func() error { return task.Permanent(errBroken) }, func() error { panic("broken") }} {
+		logs := testkit.Logs(t)
+		tasktest.Explore(t, func(t *testing.T, ctx context.Context) { // which has no jitter
+			l := newTimeline()
+			assert.ErrorContains(t, service.Run(ctx, l.flaky(failure, 0, 0, time.Minute, 0, 0)), "broken")
+			assert.Equal(t, "@0s @1s @3s @1m4s @1m6s", l.String())
+		}, tasktest.Runs(1))
+		assert.Equal(t, 4, strings.Count(logs.String(), "will be restarted"))
+	}
+}
+
+func TestACleanStopReportsNoOldFailure(t *testing.T) {
+	for _, stopAt := range []time.Duration{time.Millisecond, time.Hour} { // in the delay, and in a later run
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			var heard []error
+			part := newTimeline().flaky(func() error { return errBroken }, 0)
+			part.Restart.OnRetry = func(_ context.Context, _ int, err error) error { heard = append(heard, err); return nil }
+			assert.NoError(t, service.Run(until(ctx, t, stopAt), part))
+			assert.Equal(t, []error{errBroken}, heard)
+		})
+	}
+}
+
+func TestARestartCanBeRefused(t *testing.T) {
+	for want, restart := range map[string]task.RetryPolicy{
+		`^part "flaky": broken$`:             {MaxAttempts: 9, RetryIf: func(err error) bool { return !errors.Is(err, errBroken) }},
+		`^part "flaky": broken; no$`:         {MaxAttempts: 9, OnRetry: func(context.Context, int, error) error { return errors.New("no") }},
+		`^part "flaky": no: broken$`:         {MaxAttempts: 9, OnRetry: func(_ context.Context, _ int, err error) error { return fmt.Errorf("no: %w", err) }},
+		`^part "flaky": broken; .*panic: no`: {MaxAttempts: 9, RetryIf: func(error) bool { panic("no") }},
+	} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			testkit.Logs(t)
+			part := newTimeline().flaky(func() error { return errBroken }, 0)
+			part.Restart = restart
+			assert.Regexp(t, want, service.Run(ctx, part).Error())
+		})
+	}
+}
+
+func TestEveryNeverOverlapsOrBurstsAndFinishesItsRound(t *testing.T) {
+	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+		l, logs := newTimeline(), testkit.Logs(t)
+		takes := []time.Duration{1, 35, 1, 1, 9}
+		every := service.Every("poll", 10*time.Second, func(ctx context.Context) error {
+			l.mark("")
+			took := takes[0] * time.Second
+			takes = takes[1:]
+			require.NoError(t, task.Sleep(ctx, took))
+			return errBroken
+		})
+		assert.NoError(t, service.Run(until(ctx, t, 66*time.Second), every))
+		l.mark("stopped")
+		assert.Equal(t, "@0s @10s @45s @55s @1m5s stopped@1m14s", l.String())
+		assert.Equal(t, 5, strings.Count(logs.String(), "round failed"))
+	})
+}
+
+func TestEachRoundAndRestartIsATraceOfItsOwn(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		testkit.Logs(t)
+		recorder := tracetest.NewSpanRecorder()
+		ctx = tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder)))
+		require.NoError(t, service.Run(until(ctx, t, 150*time.Second), newTimeline().flaky(func() error { return errBroken }, 0),
+			service.Every("poll", time.Minute, func(context.Context) error { return nil })))
+		roots := map[string]int{}
+		for _, s := range recorder.Ended() {
+			if !s.Parent().IsValid() && len(s.Links()) == 1 {
+				roots[s.Name()]++
+			}
+		}
+		assert.Equal(t, map[string]int{"flaky": 2, "poll": 1, "poll round": 3}, roots)
+	})
+}
+
+func TestAServiceStopsInReverseUnderAnyScheduleOrCancellation(t *testing.T) {
+	testkit.Logs(t)
+	scenario := func(t *testing.T, ctx context.Context) {
+		l, open := newTimeline(), 0
+		pool := service.Part{Name: "pool",
+			Run: func(ctx context.Context, ready func()) error {
+				_ = task.Sleep(context.WithoutCancel(ctx), time.Second)
+				open++
+				ready()
+				return nil
+			},
+			Stop: func(context.Context) error { open--; return nil }}
+		poll := service.Every("poll", 2*time.Second, func(ctx context.Context) error {
+			defer func() { assert.Equal(t, 1, open) }()
+			return task.Sleep(ctx, time.Second)
+		})
+		assert.NoError(t, service.Run(until(ctx, t, 6500*time.Millisecond),
+			l.part("a"), pool, newTimeline().flaky(func() error { return errBroken }, 1100*time.Millisecond), poll, l.part("b")))
+		assert.Zero(t, open)
+		events := l.Entries()
+		for i, event := range slices.Backward(events[:len(events)/2]) {
+			assert.Equal(t, "-"+event[1:2], events[len(events)-1-i][:2], events)
+		}
+	}
+	tasktest.Explore(t, scenario, tasktest.Runs(100))
+	tasktest.CancelEverywhere(t, scenario, tasktest.Runs(4))
+}
+
+func TestBadPartsPanicBeforeAnyStarts(t *testing.T) {
+	first := service.Part{Name: "first", Run: func(context.Context, func()) error { t.Error("started"); return nil }}
+	for _, bad := range []service.Part{
+		{Stop: forever}, {Name: "x"}, {Name: "x", Stop: forever, Grace: -1},
+		{Name: "x", Stop: forever, Restart: task.RetryPolicy{MaxDelay: 1}},
+	} {
+		assert.Contains(t, testkit.PanicValue(testkit.Ending(func() error { return service.Run(t.Context(), first, bad) })), "service: Run of")
+	}
+	assert.PanicsWithValue(t, `service: Every for "x" with a period of 0s`, func() { service.Every("x", 0, forever) })
+	assert.Panics(t, func() { service.Every("x", 1, nil) })
+	assert.Panics(t, func() { service.HTTP("x", nil, nil) })
+	assert.Panics(t, func() { service.GRPC("x", nil, nil) })
+}
