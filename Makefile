@@ -32,7 +32,7 @@ test-all:
 browser:
 	go -C internal/browser test . $(ARGS)
 
-# Builds Jaeger, which takes some minutes the first time.
+# Needs PostgreSQL, and starts a cluster of its own. Builds Jaeger, which takes some minutes the first time.
 integration:
 	go -C internal/integration test -count 1 -timeout 30m ./...
 

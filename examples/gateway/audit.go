@@ -3,21 +3,30 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"net/http"
-	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/cotask/cotask/task"
-	"github.com/cotask/cotask/task/taskhttp"
+	"github.com/cotask/cotask/trycontainer"
 )
+
+// A record is one event in the audit. Its id lets a store ignore a repeat.
+type record struct {
+	id    int64
+	event string
+}
+
+type store interface {
+	write(context.Context, record) error
+}
 
 // An auditor writes audit records in the background, in a scope that lives as long
 // as the server. Each record that it accepts is either written or reported.
 type auditor struct {
-	gateway *gateway
+	store   store
+	timeout time.Duration // for one attempt
 	scope   *task.Scope
 
 	accepted, written, failed, cutOff atomic.Int64
@@ -25,46 +34,38 @@ type auditor struct {
 
 // newAuditor's scope does not end with ctx: the signal to stop must not cancel the
 // writes that a graceful shutdown is going to wait for.
-func newAuditor(ctx context.Context, g *gateway) *auditor {
-	a := &auditor{gateway: g}
-	a.scope = task.NewScope(context.WithoutCancel(ctx), a.report, task.Limit(64), task.Backlog(4096))
+func newAuditor(ctx context.Context, s store, timeout time.Duration) *auditor {
+	a := &auditor{store: s, timeout: timeout}
+	a.scope = task.NewScope(context.WithoutCancel(ctx), a.countLoss, task.Limit(8), task.Backlog(4096))
 	return a
 }
 
 // record never waits. It fails if the backlog is full, so that a request is refused
 // and not served unrecorded.
 func (a *auditor) record(ctx context.Context, event string) error {
-	id := rand.Uint64() // lets the backend ignore a repeat
-	err := a.scope.TrySubmit(ctx, "audit", func(ctx context.Context) error { return a.write(ctx, id, event) })
+	r := record{rand.Int64(), event}
+	_, err := task.NewVoid("audit", func(ctx context.Context) error { return a.store.write(ctx, r) }).
+		Timeout(a.timeout).
+		Retry(task.RetryPolicy{MaxAttempts: 4}).
+		Finally(func(result trycontainer.Try[struct{}]) {
+			if result.Err() == nil {
+				a.written.Add(1)
+			} else {
+				slog.Error("audit record not written", "event", r.event, "error", result.Err())
+			}
+		}).TrySubmit(ctx, a.scope)
 	if err == nil {
 		a.accepted.Add(1)
 	}
 	return err
 }
 
-func (a *auditor) write(ctx context.Context, id uint64, event string) error {
-	g := a.gateway
-	req, err := g.newRequest(http.MethodPut, fmt.Sprint("/audit/", id), strings.NewReader(event))
-	if err != nil {
-		return err
-	}
-	req.Header.Set("Idempotency-Key", fmt.Sprint(id)) // without it, a PUT that timed out is not sent again
-	resp, err := taskhttp.RequestOK("PUT", g.client, req).Timeout(g.timeout).Retry(retry).Await(ctx)
-	if err != nil {
-		return err
-	}
-	a.written.Add(1)
-	_ = resp.Body.Close()
-	return nil
-}
-
-func (a *auditor) report(_ string, err error) {
+func (a *auditor) countLoss(_ string, err error) {
 	if errors.Is(err, context.Canceled) {
 		a.cutOff.Add(1)
 	} else {
 		a.failed.Add(1)
 	}
-	slog.Error("audit record not written", "error", err)
 }
 
 // close waits for the writes until ctx ends, and then cuts off the rest.

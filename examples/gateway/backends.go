@@ -8,7 +8,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/cotask/cotask/task"
@@ -23,8 +22,6 @@ type backends struct {
 	slowMirror time.Duration // what mirror 0 adds to that
 	faults     float64       // the share of calls that fail; as many stall, and as many panic
 	blobSize   int
-
-	audited sync.Map // the ids of the audit records stored
 }
 
 func (b *backends) routes() http.Handler {
@@ -57,11 +54,6 @@ func (b *backends) routes() http.Handler {
 		if _, err := w.Write(blob); err != nil {
 			return errors.Join(errTruncated, err)
 		}
-		return nil
-	})
-	route("PUT /audit/{id}", func(_ context.Context, w http.ResponseWriter, r *http.Request) error {
-		b.audited.Store(r.PathValue("id"), nil)
-		w.WriteHeader(http.StatusNoContent)
 		return nil
 	})
 	return mux

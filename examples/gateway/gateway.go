@@ -25,6 +25,7 @@ type gateway struct {
 	client     *http.Client
 	timeout    time.Duration // for one attempt at one call
 	hedgeDelay time.Duration
+	loyalty    *loyalty
 	audit      *auditor
 }
 
@@ -35,6 +36,7 @@ type (
 		User            user
 		Orders          []order
 		Recommendations []string
+		Points          *int64 // null if they are not to be had
 	}
 )
 
@@ -47,21 +49,22 @@ func (g *gateway) routes() *http.ServeMux {
 	return mux
 }
 
-// servePage is a typed fan-out: two calls that it needs, and one that it can do without.
+// servePage is a typed fan-out: two calls that it needs, and two that it can do without.
 func (g *gateway) servePage(ctx context.Context, w http.ResponseWriter, r *http.Request) error {
 	id := url.PathEscape(r.PathValue("user"))
 	who := getJSON[user](g, "load user", "/user/"+id).Timeout(g.timeout).Retry(retry)
 	orders := getJSON[[]order](g, "load orders", "/orders/"+id).Timeout(g.timeout).Retry(retry)
 	tips := getJSON[[]string](g, "load recommendations", "/recommendations/"+id).Timeout(g.timeout).
 		OrElse(func(error) ([]string, error) { return []string{"bestsellers"}, nil })
-	if err := task.Join(ctx, who, orders, tips); err != nil {
+	points := g.loyalty.points(id).OrElse(func(error) (*int64, error) { return nil, nil })
+	if err := task.Join(ctx, who, orders, tips, points); err != nil {
 		return err
 	}
 	if err := g.audit.record(ctx, "page "+id); err != nil {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/json")
-	return json.NewEncoder(w).Encode(page{who.Value(), orders.Value(), tips.Value()})
+	return json.NewEncoder(w).Encode(page{who.Value(), orders.Value(), tips.Value(), points.Value()})
 }
 
 // serveDownload asks up to three mirrors, and streams the first answer.
@@ -69,7 +72,7 @@ func (g *gateway) serveDownload(ctx context.Context, w http.ResponseWriter, r *h
 	name := url.PathEscape(r.PathValue("name"))
 	var attempts []*task.Task[*http.Response]
 	for _, mirror := range rand.Perm(mirrors)[:3] {
-		req, err := g.newRequest(http.MethodGet, fmt.Sprintf("/mirror/%d/%s", mirror, name), nil)
+		req, err := g.newRequest(fmt.Sprintf("/mirror/%d/%s", mirror, name))
 		if err != nil {
 			return err
 		}
@@ -90,14 +93,14 @@ func (g *gateway) serveDownload(ctx context.Context, w http.ResponseWriter, r *h
 	return nil
 }
 
-func (g *gateway) newRequest(method, path string, body io.Reader) (*http.Request, error) {
-	return http.NewRequest(method, g.backends+path, body) //nolint:gosec // the host is ours, and the path is escaped
+func (g *gateway) newRequest(path string) (*http.Request, error) {
+	return http.NewRequest(http.MethodGet, g.backends+path, nil) //nolint:gosec // the host is ours, and the path is escaped
 }
 
 // getJSON decodes inside the task, so that its Timeout and Retry cover the body too.
 func getJSON[T any](g *gateway, name, path string) *task.Task[T] {
 	return task.New(name, func(ctx context.Context) (v T, err error) {
-		req, err := g.newRequest(http.MethodGet, path, nil)
+		req, err := g.newRequest(path)
 		if err != nil {
 			return v, task.Permanent(err)
 		}

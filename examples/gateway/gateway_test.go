@@ -29,6 +29,8 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/goleak"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/stats"
 
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tracing"
@@ -52,11 +54,24 @@ func TestMain(m *testing.M) {
 // A rig is a gateway and its backends, on loopback.
 type rig struct {
 	*gateway
-	front *httptest.Server
-	conns atomic.Int64 // open, to either server
+	front   *httptest.Server
+	records memoryStore
+	conns   atomic.Int64 // open, to either HTTP server
+	rpcs    rpcCounter
 }
 
-func newRig(t testing.TB, ctx context.Context, c config, backends http.Handler) *rig {
+// An rpcCounter counts the calls that a gRPC server gets.
+type rpcCounter struct{ atomic.Int64 }
+
+func (c *rpcCounter) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context {
+	c.Add(1)
+	return ctx
+}
+func (*rpcCounter) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context { return ctx }
+func (*rpcCounter) HandleRPC(context.Context, stats.RPCStats)                         {}
+func (*rpcCounter) HandleConn(context.Context, stats.ConnStats)                       {}
+
+func newRig(t testing.TB, ctx context.Context, c config, handler http.Handler) *rig {
 	r := new(rig)
 	start := func(handler http.Handler) *httptest.Server {
 		s := httptest.NewUnstartedServer(handler)
@@ -68,15 +83,22 @@ func newRig(t testing.TB, ctx context.Context, c config, backends http.Handler) 
 		t.Cleanup(s.Close)
 		return s
 	}
-	if backends != nil {
-		c.backendsURL = start(backends).URL
+	if handler != nil {
+		c.backendsURL = start(handler).URL
 	}
 	c.timeout, c.hedgeDelay = cmp.Or(c.timeout, time.Hour), cmp.Or(c.hedgeDelay, time.Hour)
-	r.gateway = newGateway(ctx, c)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	loyalty := cmp.Or(c.backends, new(backends)).loyaltyServer(grpc.StatsHandler(&r.rpcs))
+	go func() { _ = loyalty.Serve(listener) }()
+	t.Cleanup(loyalty.Stop)
+	c.loyaltyAddr = listener.Addr().String()
+	r.gateway, err = newGateway(ctx, c, &r.records)
+	require.NoError(t, err)
 	r.front = start(r.routes())
 	t.Cleanup(func() {
 		_ = r.audit.close(context.Background())
-		r.client.CloseIdleConnections()
+		_ = r.closeClients(context.Background())
 	})
 	return r
 }
@@ -128,7 +150,7 @@ func TestAPageRetriesWhatItNeedsAndFallsBackOnTheRest(t *testing.T) {
 	status, body, err := r.get(t.Context(), "/page/ada")
 	require.NoError(t, err)
 	assert.Equal(t, http.StatusOK, status)
-	assert.JSONEq(t, `{"User":{"Name":"ada"},"Orders":[{"ID":1,"Cents":1250}],"Recommendations":["bestsellers"]}`, string(body))
+	assert.JSONEq(t, `{"User":{"Name":"ada"},"Orders":[{"ID":1,"Cents":1250}],"Recommendations":["bestsellers"],"Points":300}`, string(body))
 
 	for path, want := range map[string]int{"/page/nobody": http.StatusNotFound, "/page/broken": http.StatusBadGateway} {
 		status, _, err = r.get(t.Context(), path)
@@ -136,14 +158,19 @@ func TestAPageRetriesWhatItNeedsAndFallsBackOnTheRest(t *testing.T) {
 		assert.Equal(t, want, status)
 	}
 	require.NoError(t, r.audit.close(t.Context()))
-	assert.Equal(t, 1, b.stored())
+	assert.Equal(t, 1, r.records.written)
+	assert.Equal(t, "page ada", r.records.latest[0].event)
 }
 
-func (b *backends) stored() (n int) {
-	for range b.audited.Range {
-		n++
+func TestAPageDoesWithoutADeadGRPCBackendAndLeavesItAlone(t *testing.T) {
+	r := newRig(t, t.Context(), config{backends: &backends{faults: 1}}, new(backends).routes())
+	for range 20 {
+		status, body, err := r.get(t.Context(), "/page/ada")
+		require.NoError(t, err)
+		assert.Equal(t, http.StatusOK, status)
+		assert.Contains(t, string(body), `"Points":null`)
 	}
-	return n
+	assert.EqualValues(t, 6, r.rpcs.Load(), "the breaker opens at the sixth failure")
 }
 
 func TestADownloadIsHedgedPastAStalledMirror(t *testing.T) {
@@ -184,7 +211,7 @@ func TestADownloadMayTakeLongerThanTheTimeout(t *testing.T) {
 		g := &gateway{timeout: time.Second, client: &http.Client{Transport: transportFunc(func(*http.Request) (*http.Response, error) {
 			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("file"))}, nil
 		})}}
-		req, err := g.newRequest(http.MethodGet, "http://mirror.test", nil)
+		req, err := g.newRequest("http://mirror.test")
 		require.NoError(t, err)
 		resp, err := g.askMirror(req).Await(t.Context())
 		require.NoError(t, err)
@@ -229,7 +256,7 @@ func TestAClientsDisconnectCancelsTheBackendsRequests(t *testing.T) {
 // spawn runs this binary in another role, and returns what it writes.
 func spawn(t *testing.T, as string, args ...string) (*exec.Cmd, *bufio.Scanner) {
 	child := exec.CommandContext(t.Context(), os.Args[0], args...) //nolint:gosec // this test binary
-	child.Env = append(os.Environ(), role+"="+as)
+	child.Env = append(os.Environ(), role+"="+as, "DATABASE_URL=")
 	out, err := child.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, child.Start())
@@ -281,27 +308,19 @@ func TestCancellationAndTheTraceCrossToAnotherProcess(t *testing.T) {
 }
 
 func TestSIGTERMSaysHowManyJobsWereCutOff(t *testing.T) {
-	stalled := httptest.NewServer(intercept(new(backends), func(_ http.ResponseWriter, r *http.Request) bool {
-		if r.Method == http.MethodPut {
-			_, _ = io.Copy(io.Discard, r.Body)
-			<-r.Context().Done()
-		}
-		return r.Method == http.MethodPut
-	}))
-	defer stalled.Close()
-
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	for want, args := range map[string][]string{
 		"accepted=3 written=3 failed=0 cut_off=0": {"-grace=1m"},
-		"accepted=3 written=0 failed=0 cut_off=3": {"-grace=1ms", "-backends=" + stalled.URL},
+		"accepted=3 written=0 failed=0 cut_off=3": {"-grace=100ms", "-audit-latency=1h"},
 	} {
 		child, lines := spawn(t, "gateway", append(args, "-addr=127.0.0.1:0", "-debug=127.0.0.1:0", "-timeout=1h")...)
 		_, debug, _ := strings.Cut(nextLine(t, lines), "see=")
 		_, page, _ := strings.Cut(nextLine(t, lines), "try=")
-		_, tasks, err := fetch(t.Context(), stalled.Client(), debug)
+		_, tasks, err := fetch(t.Context(), client, debug)
 		require.NoError(t, err)
 		assert.Contains(t, string(tasks), "live tasks")
 		for range 3 {
-			status, _, err := fetch(t.Context(), stalled.Client(), page)
+			status, _, err := fetch(t.Context(), client, page)
 			require.NoError(t, err)
 			require.Equal(t, http.StatusOK, status)
 		}

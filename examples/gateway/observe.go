@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
@@ -17,56 +16,43 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
-	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/service"
 	"github.com/cotask/cotask/task/taskdebug"
 	"github.com/cotask/cotask/task/taskmetrics"
 )
 
-// runObserved is run, with the page of live tasks and any export around it. The page
-// stays up to the end, since a shutdown that hangs is when it is wanted.
-func runObserved(ctx context.Context, c config) (err error) {
-	if os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT") != "" {
-		var flush func()
-		if ctx, flush, err = export(ctx, c.grace); err != nil {
-			return err
-		}
-		defer flush()
-	}
+// observe returns the context to run the service under, and its first parts: the page of live
+// tasks, and any export. The page stays up to the end, since a shutdown that hangs is when it is wanted.
+func observe(ctx context.Context, c config) (context.Context, []service.Part, error) {
 	listener, err := net.Listen("tcp", c.debugAddr)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	watched, monitor := taskdebug.Watch(taskdebug.Profile(ctx))
+	ctx, monitor := taskdebug.Watch(taskdebug.Profile(ctx))
 	mux := http.NewServeMux()
 	mux.Handle("/debug/tasks", monitor)
 	slog.Info("watching", "see", "http://"+listener.Addr().String()+"/debug/tasks")
-
-	lasting, stopPage := context.WithCancel(context.WithoutCancel(ctx))
-	defer stopPage()
-	return task.Scoped(untraced(ctx), func(_ context.Context, s *task.Scope) error {
-		s.Go("debug page", func(context.Context) error { return serve(lasting, listener, mux, c.grace) })
-		defer stopPage()
-		return run(watched, c)
-	})
+	parts := []service.Part{service.HTTP("debug page", newServer(mux), listener)}
+	if os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT") == "" {
+		return ctx, parts, nil
+	}
+	ctx, flush, err := export(ctx)
+	return ctx, append(parts, service.Part{Name: "telemetry", Stop: flush, Grace: c.grace}), err
 }
 
 // export sends spans and metrics where the standard OTEL_ variables say.
-func export(ctx context.Context, grace time.Duration) (measured context.Context, flush func(), err error) {
+func export(ctx context.Context) (measured context.Context, flush func(context.Context) error, err error) {
 	spans, spansErr := otlptracehttp.New(ctx)
 	metrics, metricsErr := otlpmetrichttp.New(ctx)
-	service, serviceErr := resource.New(ctx, resource.WithAttributes(semconv.ServiceName("gateway")), resource.WithFromEnv())
-	if err := errors.Join(spansErr, metricsErr, serviceErr); err != nil {
+	about, aboutErr := resource.New(ctx, resource.WithAttributes(semconv.ServiceName("gateway")), resource.WithFromEnv())
+	if err := errors.Join(spansErr, metricsErr, aboutErr); err != nil {
 		return nil, nil, err
 	}
-	tracers := sdktrace.NewTracerProvider(sdktrace.WithBatcher(spans), sdktrace.WithResource(service))
-	meters := sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewPeriodicReader(metrics)), sdkmetric.WithResource(service))
+	tracers := sdktrace.NewTracerProvider(sdktrace.WithBatcher(spans), sdktrace.WithResource(about))
+	meters := sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewPeriodicReader(metrics)), sdkmetric.WithResource(about))
 	otel.SetTracerProvider(tracers) // from here on, each task is a span
 	measured, err = taskmetrics.WithProvider(ctx, meters)
-	return measured, func() {
-		ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), grace)
-		defer stop()
-		if err := errors.Join(tracers.Shutdown(ctx), meters.Shutdown(ctx)); err != nil {
-			slog.Warn("telemetry not delivered", "error", err)
-		}
+	return measured, func(ctx context.Context) error {
+		return errors.Join(tracers.Shutdown(ctx), meters.Shutdown(ctx))
 	}, err
 }

@@ -53,7 +53,7 @@ func TestSoak(t *testing.T) {
 	spans := &spanCounter{SpanProcessor: tracetest.NewSpanRecorder()}
 	ctx := tracing.WithProvider(t.Context(), sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))
 	b := &backends{faults: 0.01, slowMirror: 50 * time.Millisecond, blobSize: 64 << 10}
-	r := newRig(t, ctx, config{timeout: 250 * time.Millisecond, hedgeDelay: 20 * time.Millisecond}, b.routes())
+	r := newRig(t, ctx, config{backends: b, timeout: 250 * time.Millisecond, hedgeDelay: 20 * time.Millisecond}, b.routes())
 	r.client.Transport = buggyTransport{r.client.Transport.(*http.Transport)}
 	clients := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}, Timeout: 5 * time.Second}
 
@@ -71,7 +71,7 @@ func TestSoak(t *testing.T) {
 	// The servers' side of a closed connection takes a moment to end.
 	assert.EventuallyWithT(t, func(t *assert.CollectT) {
 		clients.CloseIdleConnections()
-		r.client.CloseIdleConnections()
+		_ = r.closeClients(context.Background())
 		assert.Zero(t, r.conns.Load(), "open connections")
 		assert.LessOrEqual(t, runtime.NumGoroutine(), goroutines+1, "goroutines, this one aside")
 	}, 30*time.Second, 10*time.Millisecond)
@@ -80,11 +80,10 @@ func TestSoak(t *testing.T) {
 	accepted, written := r.audit.accepted.Load(), r.audit.written.Load()
 	reported := r.audit.failed.Load() + r.audit.cutOff.Load()
 	assert.Equal(t, accepted, written+reported, "audit records")
-	assert.GreaterOrEqual(t, int64(b.stored()), written, "audit records that the backend has")
+	assert.EqualValues(t, written, r.records.written, "audit records that the store has")
 	t.Logf("%d spans; audit records: %d accepted, %d written, %d reported", spans.ended.Load(), accepted, written, reported)
 
 	// The runtime never frees its records of goroutines, which is most of the margin.
-	b.audited.Clear()
 	grown := liveHeap() - heap
 	t.Logf("the heap grew by %d KiB", grown>>10)
 	assert.Less(t, grown, int64(2<<20))

@@ -1,57 +1,19 @@
-// Package integration_test runs the gateway example against a real Jaeger.
+// Package integration_test runs the gateway example against a real Jaeger and a real PostgreSQL.
 package integration_test
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
-
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
-// start runs a program until the test ends, and returns once it has logged ready.
-func start(t *testing.T, ready string, env []string, program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(t.Context(), program, args...) //nolint:gosec // built by this test
-	cmd.Env = append(os.Environ(), env...)
-	log, err := cmd.StderrPipe()
-	require.NoError(t, err)
-	require.NoError(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Wait() })
-	for lines := bufio.NewScanner(log); lines.Scan(); {
-		if t.Log(lines.Text()); strings.Contains(lines.Text(), ready) {
-			go func() { _, _ = io.Copy(io.Discard, log) }()
-			return cmd
-		}
-	}
-	require.FailNow(t, program+" ended before it was ready")
-	return nil
-}
-
-func runGo(t *testing.T, args ...string) string {
-	cmd := exec.CommandContext(t.Context(), "go", args...) //nolint:gosec // constants
-	cmd.Stderr = t.Output()
-	out, err := cmd.Output()
-	require.NoError(t, err)
-	return strings.TrimSpace(string(out))
-}
 
 func get(t *testing.T, url string) []byte {
 	resp, err := http.Get(url) //nolint:gosec // loopback
@@ -115,7 +77,6 @@ func backends(metrics chan<- []byte) http.Handler {
 			_, _ = io.WriteString(w, "contents")
 		}
 	})
-	mux.HandleFunc("PUT /audit/", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("POST /metrics", func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		metrics <- body
@@ -124,9 +85,7 @@ func backends(metrics chan<- []byte) http.Handler {
 }
 
 func TestARetriedAndHedgedRequestInJaeger(t *testing.T) {
-	gatewayProgram := filepath.Join(t.TempDir(), "gateway")
-	runGo(t, "-C", "../../examples/gateway", "build", "-o", gatewayProgram, ".")
-	jaegerProgram := runGo(t, "tool", "-n", "jaeger")
+	gatewayProgram, jaegerProgram := buildGateway(t), runGo(t, "tool", "-n", "jaeger")
 
 	query, otlp, metrics := freeAddress(t), freeAddress(t), make(chan []byte, 10)
 	start(t, "Everything is ready", []string{"QUERY_HTTP=" + query, "OTLP_HTTP=" + otlp, "OTEL_TRACES_SAMPLER=always_off"},
@@ -135,15 +94,14 @@ func TestARetriedAndHedgedRequestInJaeger(t *testing.T) {
 	defer server.Close()
 	addr := freeAddress(t)
 	gateway := start(t, "listening",
-		[]string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + otlp, "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT=" + server.URL + "/metrics"},
+		[]string{"DATABASE_URL=", "OTEL_EXPORTER_OTLP_ENDPOINT=http://" + otlp, "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT=" + server.URL + "/metrics"},
 		gatewayProgram, "-addr", addr, "-debug", "127.0.0.1:0", "-backends", server.URL, "-hedge", "2s", "-timeout", "1m", "-grace", "1m")
 
 	assert.Equal(t, "contents", string(get(t, "http://"+addr+"/download/file")))
 	missing, err := http.Get("http://" + addr + "/page/nobody")
 	require.NoError(t, err)
 	require.NoError(t, missing.Body.Close())
-	require.NoError(t, gateway.Process.Signal(os.Interrupt)) // it flushes as it stops
-	require.NoError(t, gateway.Wait())
+	gateway.stop(t, os.Interrupt) // it flushes as it stops
 
 	spans := spansByName(t, query)
 	require.Len(t, spans["serve download"], 1)
@@ -168,8 +126,6 @@ func TestARetriedAndHedgedRequestInJaeger(t *testing.T) {
 	audit := spans["audit"][0]
 	assert.NotEqual(t, request.TraceID, audit.TraceID)
 	assert.Equal(t, []reference{request.as("FOLLOWS_FROM")}, audit.References)
-	require.Len(t, spans["PUT"], 1)
-	assert.Equal(t, []reference{audit.as("CHILD_OF")}, spans["PUT"][0].References)
 
 	require.Len(t, spans["serve page"], 1)
 	assert.Subset(t, spans["serve page"][0].Tags.byKey(), map[string]any{"otel.status_code": "ERROR", "task.outcome": "error"})
