@@ -6,16 +6,20 @@ require (
 	github.com/alitto/pond/v2 v2.7.1
 	github.com/destel/rill v0.9.0
 	github.com/failsafe-go/failsafe-go v0.9.8
+	github.com/graph-gophers/dataloader/v7 v7.1.0
 	github.com/panjf2000/ants/v2 v2.12.1
 	github.com/cotask/cotask v0.0.0
+	github.com/sony/gobreaker/v2 v2.4.0
 	github.com/sourcegraph/conc v0.3.0
 	github.com/stretchr/testify v1.12.1
+	github.com/vikstrous/dataloadgen v0.0.10
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0
 	go.opentelemetry.io/otel/sdk v1.48.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
 	go.opentelemetry.io/otel/trace v1.48.0
 	golang.org/x/sync v0.25.0
+	golang.org/x/time v0.16.0
 )
 
 require (

@@ -53,6 +53,7 @@ func tables() []table {
 	return []table{
 		{"Requests", describeRequests(), cpuClock, requestRows()},
 		{"Troubles and features", describeRequests(), cpuClock, troubleRows()},
+		{"Policies and batches", "CPU time for each call, with 16 in flight, or for each batch.", cpuClock, serviceRows()},
 		{"Streams", "CPU time for each value of an ordered `stream.Map`.", cpuClock, streamRows()},
 		{"Streams that wait", "Time by the clock for each value.", wallClock, waitingStreamRows()},
 		{"Guards", "Time by the clock.", wallClock, speedRows()},
