@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/failsafe-go/failsafe-go/circuitbreaker"
@@ -41,8 +41,8 @@ func protectedRow() row {
 
 const batchDelay = time.Millisecond
 
-// batchRow has four batches' worth of callers, each of which looks up one new key after another.
-// No side has a cache.
+// batchRow has four batches' worth of callers, each of which has a context of its own and looks up
+// one new key after another. No side has a cache. Neither peer lets a cancelled caller leave.
 func batchRow(size int) row {
 	fetch := func(_ context.Context, keys []int) (map[int]int, error) {
 		values := make(map[int]int, len(keys))
@@ -54,12 +54,18 @@ func batchRow(size int) row {
 	lookingUp := func(newLoader func() job) workload {
 		return func(ctx context.Context, times int) {
 			load := newLoader()
-			var keys atomic.Int64
-			contending(4*size, times*size, func() {
-				key := int(keys.Add(1))
-				v, err := load(ctx, key)
-				check(v, key, err)
-			})
+			var callers sync.WaitGroup
+			for caller := range 4 * size {
+				callers.Go(func() {
+					ctx, stop := context.WithCancel(ctx)
+					defer stop()
+					for key := caller; key < times*size; key += 4 * size {
+						v, err := load(ctx, key)
+						check(v, key, err)
+					}
+				})
+			}
+			callers.Wait()
 		}
 	}
 	return row{fmt.Sprintf("a batch of %d look-ups", size), lookingUp(func() job { return tasksync.NewBatcher("fetch", size, batchDelay, fetch).Get }), []peer{

@@ -15,9 +15,13 @@ import (
 	"strings"
 	"testing"
 
+	_ "github.com/jackc/pgx/v5/pgxpool" // for the snippets, as are the other blank imports
+	_ "github.com/sony/gobreaker/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	_ "golang.org/x/sync/errgroup" // for the snippets, as are the next
+	_ "golang.org/x/sync/errgroup"
+	_ "golang.org/x/time/rate"
+	_ "google.golang.org/grpc/health/grpc_health_v1"
 
 	_ "github.com/cotask/cotask/task/taskmetrics"
 )
@@ -64,6 +68,8 @@ func pages(t *testing.T) []string {
 
 var goBlock = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
 
+var majorVersion = regexp.MustCompile(`/v\d+$`)
+
 // withImports makes a file of declarations, which may use any of the packages.
 func withImports(t *testing.T, declarations string, packages []string) string {
 	file, err := parser.ParseFile(token.NewFileSet(), "", "package snippet\n"+declarations, 0)
@@ -71,7 +77,7 @@ func withImports(t *testing.T, declarations string, packages []string) string {
 	var source strings.Builder
 	source.WriteString("package snippet\n")
 	for _, pkg := range packages {
-		if slices.ContainsFunc(file.Unresolved, func(id *ast.Ident) bool { return id.Name == path.Base(pkg) }) {
+		if slices.ContainsFunc(file.Unresolved, func(id *ast.Ident) bool { return id.Name == path.Base(majorVersion.ReplaceAllString(pkg, "")) }) {
 			fmt.Fprintf(&source, "import %q\n", pkg)
 		}
 	}
@@ -82,7 +88,9 @@ func withImports(t *testing.T, declarations string, packages []string) string {
 func TestSnippetsCompile(t *testing.T) {
 	packages := append(strings.Fields(run(t, root, nil, "go", "list", "./task/...", "./promise", "./cancel", "./executor", "./safepoint", "./trycontainer")),
 		"context", "database/sql", "errors", "fmt", "io", "iter", "log/slog", "net", "net/http", "os", "os/exec", "os/signal", "runtime", "sync", "syscall", "testing", "time",
-		"github.com/stretchr/testify/assert", "go.opentelemetry.io/otel", "golang.org/x/sync/errgroup")
+		"github.com/stretchr/testify/assert", "go.opentelemetry.io/otel", "golang.org/x/sync/errgroup", "golang.org/x/time/rate",
+		"github.com/sony/gobreaker/v2", "github.com/jackc/pgx/v5", "github.com/jackc/pgx/v5/pgxpool",
+		"google.golang.org/grpc/codes", "google.golang.org/grpc/status", "google.golang.org/grpc/health/grpc_health_v1")
 	for _, page := range pages(t) {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			dir, declarations := t.TempDir(), ""

@@ -29,6 +29,9 @@ var (
 	loadUser    func(context.Context) (User, error)
 	loadOrders  func(context.Context) ([]Order, error)
 	findUser    func(context.Context, string) (User, error)
+	findUsers   func(context.Context, []string) (map[string]User, error)
+	renewToken  func(context.Context) error
+	errExpired  error
 	insertUsers func(context.Context, []User) error
 	newBank     func(total int) Bank
 )
