@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cotask/cotask/task"
+	dropin "github.com/cotask/cotask/task/errgroup"
 )
 
 // A job is one piece of a fan-out. It returns its index.
@@ -29,6 +30,17 @@ func withAll(ctx context.Context, n, _ int, fn job) ([]int, error) {
 		tasks[i] = task.New("job", func(ctx context.Context) (int, error) { return fn(ctx, i) })
 	}
 	return task.All(ctx, tasks...)
+}
+
+// withDropIn is withErrgroup, but for the import.
+func withDropIn(ctx context.Context, n, limit int, fn job) ([]int, error) {
+	out := make([]int, n)
+	g, ctx := dropin.WithContext(ctx)
+	g.SetLimit(limit)
+	for i := range n {
+		g.Go(func() (err error) { out[i], err = fn(ctx, i); return err })
+	}
+	return out, g.Wait()
 }
 
 func withScoped(ctx context.Context, n, limit int, fn job) ([]int, error) {

@@ -52,6 +52,7 @@ func requestRows() []row {
 		fan("some tens of guarded client calls", 10**few, client, 1.2),
 		fan("a few guarded HTTP calls on loopback", *few, overHTTP, 1),
 		byHand("`Scoped` with a few client calls", fanOutOf(withScoped, *few, none, client), fanOutOf(withErrgroup, *few, none, client), 1.3),
+		byHand("`task/errgroup` with a few client calls", fanOutOf(withDropIn, *few, none, client), fanOutOf(withErrgroup, *few, none, client), 1.25),
 		byHand("`Hedge` whose first attempt wins", hedged, hedgedByHand, 1.1),
 		byHand("`Race` of three, two of them cancelled", raced, racedByHand, 0.9),
 		byHand("`Map` of hundreds of client calls, limit 10", fanOutOf(withMap, 60**few, 10, client), fanOutOf(withErrgroup, 60**few, 10, client), 1.6),

@@ -59,7 +59,10 @@ func (e *engine[T]) call(ctx context.Context) (err error) {
 		e.value, err = body(ctx)
 		return err
 	}
-	return e.stage.(voidBody)(ctx)
+	if body, ok := e.stage.(voidBody); ok {
+		return body(ctx)
+	}
+	return e.stage.(plainBody)()
 }
 
 // runBound is Run for an awaited task that may be bound to an executor.

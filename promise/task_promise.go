@@ -23,18 +23,20 @@ type TaskPromise[T any] struct {
 	value T
 }
 
-// A stage is a valueBody[T] or a voidBody, and then a *failed, or nil for a success.
+// A stage is a valueBody[T], a voidBody or a plainBody, and then a *failed, or nil for a success.
 // A func in an interface needs no allocation; a closure around it would.
 type stage interface{ code() uintptr }
 
 type (
 	valueBody[T any] func(context.Context) (T, error)
 	voidBody         func(context.Context) error
+	plainBody        func() error
 	failed           struct{ sched.Outcome }
 )
 
 func (b valueBody[T]) code() uintptr { return reflect.ValueOf(b).Pointer() }
 func (b voidBody) code() uintptr     { return reflect.ValueOf(b).Pointer() }
+func (b plainBody) code() uintptr    { return reflect.ValueOf(b).Pointer() }
 func (*failed) code() uintptr        { return 0 }
 
 type callbacks[T any] struct {
@@ -93,6 +95,12 @@ func (p *TaskPromise[T]) Init(name string, body func(context.Context) (T, error)
 func (p *TaskPromise[T]) InitVoid(name string, body func(context.Context) error) {
 	p.core.SetName(name)
 	p.stage = voidBody(body)
+}
+
+// InitPlain is InitVoid for a body without a context.
+func (p *TaskPromise[T]) InitPlain(name string, body func() error) {
+	p.core.SetName(name)
+	p.stage = plainBody(body)
 }
 
 // Await is the whole of awaiting a task: it claims p, passes the transform, runs p on this

@@ -29,6 +29,7 @@
 //	follower  A strand that waits for another holder. The first is that holder's sponsor.
 //	doubt     A wait for a member, with a holder's context, by a goroutine that is no strand.
 //	observers The hooks and the tracer. They are told what happens, and decide nothing.
+//	ambient   The task that a goroutine runs, for code that has no context of that task's.
 //	gate      Where a test scheduler holds up a goroutine. There is none in production.
 //
 // # A frame's life

@@ -157,7 +157,7 @@ func (g *Group) helpAsStrand() bool {
 // runner runs pieces until none is left to take. Its frame stays on the stack of
 // a task that is parked, which is why all else is in the methods of shift.
 func (g *Group) runner(isNew bool) {
-	s := shift{group: g, grows: isNew && g.window <= narrow}
+	s := shift{group: g, grows: isNew && g.window <= Narrow}
 	defer s.end()
 	for s.next() {
 		s.task.Run(s.site, nil)

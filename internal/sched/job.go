@@ -20,6 +20,9 @@ type Job struct {
 	// Insist says that the task runs even if it is cancelled while it waits for a turn.
 	Insist bool
 
+	Few            bool // it has no Group, and at most Narrow siblings
+	InheritsLabels bool // its pprof labels are those of the goroutine that starts it, and not the context's
+
 	state     goroutine
 	queue     *queuedJob // nil on the default executor
 	gate      Gate
@@ -159,7 +162,7 @@ func (q *queuedJob) stopWatching() {
 
 func (j *Job) run() {
 	var gauge stackGauge
-	if j.Group != nil && j.Group.Unsettled() <= narrow {
+	if j.Few || j.Group != nil && j.Group.Unsettled() <= Narrow {
 		gauge = readyStack(j.Task)
 	}
 	hasState, why := j.arrive()
@@ -179,7 +182,9 @@ func (j *Job) run() {
 // task that is parked.
 func (j *Job) arrive() (hasState bool, why error) {
 	j.gate.Pass()
-	pprof.SetGoroutineLabels(j.Site.ctx) // the goroutine was started by whoever granted the turn
+	if !j.InheritsLabels {
+		pprof.SetGoroutineLabels(j.Site.ctx) // the goroutine was started by whoever granted the turn
+	}
 	if q := j.queue; q != nil {
 		if j.state.turn = &q.turn; !j.Insist {
 			why = j.Site.Err() // the grant may have been quicker than the withdrawal

@@ -13,9 +13,9 @@ import (
 // been seen to need.
 
 const (
-	// narrow is the most goroutines that a group may have if they are to be grown. A wide one
+	// Narrow is the most goroutines that a group may have if they are to be grown. A wide one
 	// may be a million tasks that stay parked, and need the room only afterwards.
-	narrow = 128
+	Narrow = 128
 
 	// A stack that has been grown cannot show that it need not have been, so one in this many
 	// is left alone, and measured.

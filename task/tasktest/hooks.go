@@ -16,6 +16,7 @@ func (s *scheduler) hooks() promise.Hooks {
 	return promise.Hooks{
 		Await: s.safePoint, Schedule: s.gate,
 		Start: s.started, Finish: s.finished, Suspend: s.suspended, Resume: s.resumed, Keep: s.kept,
+		Branch: func(ctx context.Context, _ promise.Info) func() { return enter(ctx) },
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/gls"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -21,12 +22,13 @@ type ledger struct {
 type liveTask struct {
 	promise.Info
 	goroutine uintptr
+	leave     func()
 }
 
 func (s *scheduler) started(ctx context.Context, t promise.Info) context.Context {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tasks = append(s.tasks, liveTask{t, gls.ID()})
+	s.tasks = append(s.tasks, liveTask{Info: t, goroutine: gls.ID(), leave: enter(ctx)})
 	s.self() // so that its goroutine has a thread
 	return ctx
 }
@@ -34,7 +36,19 @@ func (s *scheduler) started(ctx context.Context, t promise.Info) context.Context
 func (s *scheduler) finished(_ context.Context, t promise.Info, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tasks = slices.DeleteFunc(s.tasks, func(live liveTask) bool { return live.ID == t.ID })
+	i := slices.IndexFunc(s.tasks, func(live liveTask) bool { return live.ID == t.ID })
+	s.tasks[i].leave()
+	s.tasks = slices.Delete(s.tasks, i, i+1)
+}
+
+// enter lets a zero errgroup.Group on this goroutine find the hooks, which are in ctx.
+func enter(ctx context.Context) (leave func()) {
+	if a := sched.CurrentAmbient(); a != nil && sched.Locate(a.Task).Frame() == sched.Locate(ctx).Frame() {
+		return func() {} // it is a function of a group, which has seen to that
+	}
+	a := &sched.Ambient{Task: ctx}
+	a.Enter()
+	return a.Leave
 }
 
 func (s *scheduler) suspended(_ context.Context, t promise.Info, op promise.Op) {
