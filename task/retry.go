@@ -80,11 +80,11 @@ type retry struct {
 func (m *retry) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
 	frame := inner.Task.Core().Frame()
 	frame.MakeRetried()
-	var previous error // of the latest attempt that began
+	var previous error // of the latest attempt that was not refused, or else the first
 	for attempt := 1; ; attempt++ {
 		o := inner.Run(ctx)
 		if o.Err() == nil && m.policy.Budget != nil {
-			m.policy.Budget.Earn()
+			earn(ctx, m.policy.Budget, inner.Task)
 		}
 		if !returnedError(o) || frame.Spoiled() {
 			return o
@@ -92,11 +92,23 @@ func (m *retry) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
 		if final := m.policy.backOff(ctx, inner, attempt, previous, o.Err()); final != nil {
 			return sched.Failed(final)
 		}
-		if sched.WhyNotStarted(o.Err()) == nil {
+		if previous == nil || !errtree.Is(o.Err(), ErrRefused) {
 			previous = o.Err()
 		}
 		frame.Undiscard()
 	}
+}
+
+// earn discards the value of t if the budget panics.
+func earn(ctx context.Context, budget RetryBudget, t sched.Runnable) {
+	returned := false
+	defer func() {
+		if !returned {
+			sched.LogDisplaced(ctx, t.Drop(ctx, sched.Failed(nil)))
+		}
+	}()
+	budget.Earn()
+	returned = true
 }
 
 // backOff waits until it is time for another attempt, or returns the task's error.
@@ -114,9 +126,8 @@ func (p RetryPolicy) backOff(ctx context.Context, inner sched.Inner, attempt int
 		return errlist.Of(errlist.Member{Err: failure, Task: name}, errlist.Member{Err: stopped, Task: name})
 	}
 	latest := err
-	if why := sched.WhyNotStarted(err); why != nil && previous != nil {
-		// A policy has refused this attempt. That must not hide the failure, or deny that the body has run.
-		err, latest = why, both(previous, why)
+	if errtree.Is(err, ErrRefused) && !errtree.Is(previous, ErrRefused) { // which must not hide the failure
+		latest = both(previous, err)
 	}
 	if cancel.Is(ctx, err) {
 		return both(previous, cancel.Echo(ctx, err))
@@ -141,7 +152,7 @@ func (p RetryPolicy) backOff(ctx context.Context, inner sched.Inner, attempt int
 	if span := site.Span(); span.Exists() {
 		span.Attempt(attempt, err, delay)
 	}
-	if stopped := Sleep(ctx, delay-time.Since(failedAt)); stopped != nil {
+	if stopped := Sleep(ctx, max(delay-time.Since(failedAt), 1)); stopped != nil {
 		return both(latest, stopped)
 	}
 	return nil

@@ -81,7 +81,7 @@ func (s *Scope) mustBeUsable(call string, m *member) {
 	if s.group.Above() == nil {
 		panic("task: " + call + " on a Scope not made by Scoped or NewScope")
 	}
-	if s.places.first == 0 {
+	if s.places.first == 0 && s.places.stillZero() {
 		panic(fmt.Sprintf("task: %s of %q on a scope with limit 0; for none, use task.NoLimit", call, m.Task.Core().Name()))
 	}
 }

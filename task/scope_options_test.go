@@ -51,7 +51,8 @@ func TestAPanicCancelsTheRestDespiteKeepGoing(t *testing.T) {
 
 func TestSetLimitAdmitsAtOnceAndInterruptsNobody(t *testing.T) {
 	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
-		s := task.NewScope(ctx, nil, task.Limit(1))
+		s := task.NewScope(ctx, nil, task.Limit(0))
+		s.SetLimit(1)
 		for range 10 {
 			s.Go("member", sleeping(time.Minute, nil))
 		}
@@ -132,6 +133,7 @@ func TestASubmittedTaskKeepsItsModifiersAndOutlivesItsCaller(t *testing.T) {
 		assert.ErrorIs(t, reported[0], context.DeadlineExceeded)
 		_, err = value(1).Submit(ctx, s)
 		assert.ErrorIs(t, err, task.ErrScopeClosed)
+		assert.Equal(t, "bug", raised(func() { _, _ = value(1).Finally(func(trycontainer.Try[int]) { panic("bug") }).Submit(ctx, s) }))
 	})
 }
 

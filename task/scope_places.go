@@ -63,6 +63,13 @@ const (
 
 func (ps *places) limited() bool { return ps.first >= 0 }
 
+// stillZero takes the lock itself.
+func (ps *places) stillZero() bool {
+	ps.scope.mu.Lock()
+	defer ps.scope.mu.Unlock()
+	return ps.limit == 0
+}
+
 // change calls fn, and then hands out whatever room there is.
 func (ps *places) change(fn func()) {
 	ps.scope.mu.Lock()

@@ -70,7 +70,9 @@ func (s *Scope) submit(ctx context.Context, call string, m *member, mayWait bool
 		if m.stopper != nil {
 			defer region.Close()
 		}
-		m.Refuse(w.err)
+		if m.Refuse(w.err); m.Task.Outcome().Unwound() { // in Finally
+			_, _ = m.Task.Outcome().Raise()
+		}
 	}()
 	caller := context.Background() // TrySubmit ignores the cancellation
 	if mayWait {

@@ -16,7 +16,7 @@ import (
 // with ctx or a context derived from it, and returns the task's error. Package policy has some.
 //
 // It may refuse, by returning an error without a call. The task's error then matches
-// ErrNotStarted too. It may call again, once the last call has returned.
+// ErrRefused too and, unless an earlier attempt was let through, ErrNotStarted. It may call again, once the last call has returned.
 //
 // The value is the last call's. One that the policy drops, by failing or by calling again, is
 // discarded. A policy cannot make one up, so unless the task has no value, it is an error to
@@ -25,6 +25,9 @@ import (
 // A panic in the task comes to the policy as an error, so that it can count a failure. Further
 // calls do nothing, and the panic goes on whatever the policy returns.
 type Policy func(ctx context.Context, call func(context.Context) error) error
+
+// ErrRefused matches the error of an attempt whose Policy made no call.
+var ErrRefused = errors.New("refused by a policy")
 
 // Through runs the task, with the modifiers to its left, inside p. It adds no span.
 func (t *Task[T]) Through(p Policy) *Task[T] {
@@ -37,13 +40,15 @@ func (t *Task[T]) Through(p Policy) *Task[T] {
 type through[T any] struct {
 	sched.Modifier
 	policy Policy
+	passed atomic.Bool // the policy has made a call, in this attempt or another
 }
 
 // A passage is one run of a policy. With Abandon to its right, several can overlap.
 type passage[T any] struct {
-	inner sched.Inner
-	state atomic.Uint32
-	ended atomic.Pointer[sched.Event] // set if the policy has returned during a call
+	modifier *through[T]
+	inner    sched.Inner
+	state    atomic.Uint32
+	ended    atomic.Pointer[sched.Event] // set if the policy has returned during a call
 
 	// These belong to whoever has taken the state from idle.
 	last     sched.Outcome // of the latest call
@@ -61,7 +66,7 @@ const (
 var errNoValue = errors.New("its policy returned nil, though no call had succeeded")
 
 func (m *through[T]) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
-	p, returned := &passage[T]{inner: inner}, false
+	p, returned := &passage[T]{modifier: m, inner: inner}, false
 	defer func() {
 		if !returned { // a panic in the policy, or a Goexit
 			p.close(ctx)
@@ -91,10 +96,10 @@ func (p *passage[T]) call(ctx context.Context) error {
 		frame.Undiscard()
 	}
 	p.called, p.last = true, sched.Failed(nil)
-	if p.last = p.inner.Run(ctx); p.last.Err() == nil {
-		p.hasValue = true
-		frame.AdoptUndos(ctx)
-	}
+	p.modifier.passed.Store(true)
+	defer frame.TakeCleanups(ctx)()
+	p.last = p.inner.Run(ctx)
+	p.hasValue = p.last.Err() == nil
 	return p.last.Err()
 }
 
@@ -123,7 +128,7 @@ func (p *passage[T]) drop(ctx context.Context, why sched.Outcome) bool {
 		return false
 	}
 	p.hasValue = false
-	p.last = p.inner.Task.(sched.Typed[T]).Drop(ctx, why)
+	p.last = p.inner.Task.Drop(ctx, why)
 	return p.last.Err() != nil
 }
 
@@ -148,5 +153,12 @@ func (p *passage[T]) conclude(ctx context.Context, err error) sched.Outcome {
 		return sched.Failed(err)
 	}
 	p.inner.Task.(sched.Typed[T]).SetValue(*new(T)) // an earlier attempt may have returned one with its error
-	return sched.Failed(sched.NotStarted(err))
+	if err = (refusal{errtree.Wrapper{Err: err}}); !p.modifier.passed.Load() {
+		err = sched.NotStarted(err)
+	}
+	return sched.Failed(err)
 }
+
+type refusal struct{ errtree.Wrapper }
+
+func (refusal) Is(target error) bool { return target == ErrRefused }

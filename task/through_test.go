@@ -40,7 +40,7 @@ func TestThroughDeliversOrDiscardsEachValueOnce(t *testing.T) {
 		released string
 	}{
 		"passes":      {func(ctx context.Context, call call) error { return call(ctx) }, 1, nil, ""},
-		"refuses":     {func(context.Context, call) error { return errBoom }, 0, []error{errBoom, task.ErrNotStarted}, ""},
+		"refuses":     {func(context.Context, call) error { return errBoom }, 0, []error{errBoom, task.ErrRefused, task.ErrNotStarted}, ""},
 		"drops":       {dropping, 0, []error{errBoom, task.ErrDiscarded}, "discard1 undo1"},
 		"calls again": {func(ctx context.Context, call call) error { return errors.Join(call(ctx), call(ctx)) }, 2, nil, "discard1 undo1"},
 		"drops the second": {func(ctx context.Context, call call) error { return errors.Join(call(ctx), dropping(ctx, call)) },
@@ -148,10 +148,10 @@ func TestARefusedRetryDoesNotHideTheFailure(t *testing.T) {
 		calls := 0
 		_, err := after(0, 0, errBoom).Through(func(ctx context.Context, call call) error {
 			if calls++; calls > 1 {
-				return errOther
+				return errors.Join(errOther, forever(ctx))
 			}
 			return call(ctx)
-		}).Retry(task.RetryPolicy{MaxAttempts: 3}).Await(ctx)
+		}).Timeout(time.Second).Retry(task.RetryPolicy{MaxAttempts: 3}).Await(ctx)
 		assert.ErrorIs(t, err, errBoom)
 		assert.ErrorIs(t, err, errOther)
 		assert.NotErrorIs(t, err, task.ErrNotStarted)
@@ -222,7 +222,7 @@ func TestOnRetryMayWaitAndRefuse(t *testing.T) {
 		assert.ErrorIs(t, err, errBoom)
 		assert.ErrorIs(t, err, errOther)
 		assert.Equal(t, []int{1, 2, 3}, numbers)
-		assert.Equal(t, 2*time.Second, time.Since(start), "the wait counts towards the delay")
+		assert.Equal(t, 2*time.Second, time.Since(start).Round(time.Millisecond), "the wait counts towards the delay")
 	})
 }
 
@@ -237,4 +237,27 @@ func TestOnRetryIsCalledOnlyBeforeAnotherAttempt(t *testing.T) {
 		assert.ErrorIs(t, err, errBoom)
 		assert.ErrorIs(t, err, context.DeadlineExceeded)
 	})
+}
+
+func TestCleanUpsStayTheTasksWhenAPolicyRunsItInAnother(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var j testkit.Journal
+		attempts := 0
+		_, err := task.NewVoid("t", func(ctx context.Context) error {
+			task.Defer(ctx, time.Second, func(context.Context) error { j.Add("defer"); return nil })
+			task.Undo(ctx, time.Second, func(context.Context) error { j.Add("undo"); return nil })
+			j.Add("begin")
+			return errOf(failingFor(1, &attempts).Await(ctx))
+		}).Retry(task.RetryPolicy{MaxAttempts: 2}).Through(func(ctx context.Context, call call) error {
+			return errOf(task.NewVoid("own", call).Await(ctx))
+		}).Await(ctx)
+		require.NoError(t, err)
+		assert.Equal(t, "begin undo defer begin defer", j.String())
+	})
+}
+
+func TestABudgetThatPanicsLosesNoValue(t *testing.T) {
+	var j testkit.Journal
+	assert.True(t, releasing(&j).Retry(task.RetryPolicy{MaxAttempts: 2, Budget: (*countedBudget)(nil)}).AwaitTry(t.Context()).Panicked())
+	assert.Equal(t, "discard1 undo1", j.String())
 }

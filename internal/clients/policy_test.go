@@ -65,7 +65,12 @@ func TestOnlyWhatABackendDidCountsForOrAgainstIt(t *testing.T) {
 			_, err = answer(0, nil).Through(policy.RateLimit(rate.NewLimiter(1, 0))).Through(guard).Await(ctx)
 			require.ErrorIs(t, err, policy.ErrRateLimited)
 		}
-		assert.Equal(t, gobreaker.Counts{Requests: 42, TotalFailures: 2, ConsecutiveFailures: 2}, b.Counts())
+		_, err := task.New("two steps", func(ctx context.Context) (time.Duration, error) {
+			_, _ = answer(time.Hour, nil).Await(ctx)
+			return answer(0, nil).Await(ctx)
+		}).Timeout(time.Second).Through(guard).Await(ctx)
+		require.ErrorIs(t, err, task.ErrNotStarted)
+		assert.Equal(t, gobreaker.Counts{Requests: 43, TotalFailures: 3, ConsecutiveFailures: 3}, b.Counts())
 	})
 }
 

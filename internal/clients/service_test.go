@@ -19,19 +19,27 @@ import (
 )
 
 func TestAGRPCPartGivesCallsItsGraceAndThenCancelsThem(t *testing.T) {
-	for takes, cutOff := range map[time.Duration]bool{5 * time.Second: false, time.Hour: true} {
+	for _, c := range []struct {
+		takes         time.Duration
+		listenerFails bool
+	}{{5 * time.Second, false}, {time.Hour, false}, {time.Hour, true}} {
+		takes, cutOff := c.takes, c.takes == time.Hour
 		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 			ctx, stop := context.WithCancel(ctx)
 			defer stop()
+			listener := bufconn.Listen(1 << 16)
 			server := grpc.NewServer(grpc.UnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-				stop()
+				if c.listenerFails {
+					_ = listener.Close()
+				} else {
+					stop()
+				}
 				if _, err := answer(takes, nil).Await(ctx); err != nil {
 					return nil, err
 				}
 				return next(ctx, req)
 			}))
 			grpc_health_v1.RegisterHealthServer(server, health.NewServer())
-			listener := bufconn.Listen(1 << 16)
 			conn, err := grpc.NewClient("passthrough:bufconn", grpc.WithTransportCredentials(insecure.NewCredentials()),
 				grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
 			require.NoError(t, err)

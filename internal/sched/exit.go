@@ -33,6 +33,9 @@ func Defer(ctx context.Context, grace time.Duration, fn func(context.Context) er
 		c.undo = CurrentExecutor()
 	}
 	r := f.needRare()
+	for proxy := r.proxy.Load(); proxy != nil; proxy = r.proxy.Load() {
+		f, r = proxy, proxy.needRare()
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if f.state.Or(eventful)&closed != 0 {

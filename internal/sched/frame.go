@@ -73,6 +73,7 @@ const (
 type rare struct {
 	id    atomic.Uint64 // see Frame.ID
 	kept  atomic.Pointer[keep]
+	proxy atomic.Pointer[Frame] // see TakeCleanups
 	ended Event
 
 	mu       sync.Mutex // guards the rest
@@ -288,20 +289,19 @@ func (f *Frame) Adopt(child *Frame) {
 	}
 }
 
-// AdoptUndos takes over the Undos of a body that has run for f under the frame in ctx, if that
-// is another one below f. Else they would be dropped when that one succeeds.
-func (f *Frame) AdoptUndos(ctx context.Context) {
+// TakeCleanups makes f's the clean-ups that are added to the frame in ctx, if that is another
+// one below f, until stop is called. It is for a policy that runs f's body in a task of its own.
+func (f *Frame) TakeCleanups(ctx context.Context) (stop func()) {
 	own := Locate(ctx).frame
 	above := own
 	for above != nil && above != f {
 		above = above.Parent()
 	}
 	if own == f || above == nil {
-		return
+		return func() {}
 	}
-	if split := own.SplitUndos(new(0)); split != nil {
-		f.Adopt(split)
-	}
+	own.needRare().proxy.Store(f)
+	return func() { own.rare.Load().proxy.Store(nil) }
 }
 
 // MakeRetried says that f's body may be run again.

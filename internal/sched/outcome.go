@@ -28,12 +28,6 @@ var ErrInterrupted = errors.New("its owner did not get to start it")
 // NotStarted returns an error that matches ErrNotStarted and why.
 func NotStarted(why error) error { return notStarted{errtree.Wrapper{Err: why}} }
 
-// WhyNotStarted returns what NotStarted was given, if err is its result, or else nil.
-func WhyNotStarted(err error) error {
-	e, _ := err.(notStarted)
-	return e.Err
-}
-
 // notStarted unwraps to the one error only, so that it is an echo when that is.
 type notStarted struct{ errtree.Wrapper }
 

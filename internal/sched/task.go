@@ -25,6 +25,10 @@ type Runnable interface {
 	// Attempt runs the body and its clean-ups, inside the modifiers.
 	Attempt(ctx context.Context) Outcome
 
+	// Drop is for a modifier. It discards the value of an attempt that succeeded, and returns why
+	// with whatever that adds.
+	Drop(ctx context.Context, why Outcome) Outcome
+
 	Outcome() Outcome
 
 	// Deliver says that the value has reached somebody, and reports whether it had not
@@ -55,11 +59,9 @@ type Typed[T any] interface {
 	OnDiscard(func(T))
 	SetCode(uintptr)
 
-	// These three are for a modifier. Drop discards the value of an attempt that succeeded, and
-	// returns why with whatever that adds. Fork returns a new task that runs inner, and so can go
-	// on after this one has ended.
+	// These two are for a modifier. Fork returns a new task that runs inner, and so can go on
+	// after this one has ended.
 	SetValue(T)
-	Drop(ctx context.Context, why Outcome) Outcome
 	Fork(inner Inner) Typed[T]
 }
 

@@ -58,6 +58,6 @@ func Breaker[State comparable](b TwoStepBreaker[State]) task.Policy {
 // wasRefused reports whether all that err says is that nothing was sent.
 func wasRefused(err error) bool {
 	return trycontainer.Catch(func() (bool, error) { // the methods of a user's error may panic
-		return errors.Is(err, task.ErrNotStarted) && len(multierr.Errors(err)) == 1, nil
+		return errors.Is(err, task.ErrRefused) && len(multierr.Errors(err)) == 1, nil
 	}).ValueOr(false)
 }

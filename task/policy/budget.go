@@ -25,9 +25,9 @@ type Budget struct {
 
 const token = 1_000_000
 
-// NewBudget returns a Budget that holds up to burst tokens, and is full. Each success earns
-// ratio of a token, so with 0.1 there is at most one retry or hedge for ten successes, beyond
-// the burst. It panics unless burst is from 1 to 1e9, and ratio from 0.000001 to burst.
+// NewBudget returns a Budget that holds up to burst tokens, and is full. Each Retry or Hedge that
+// succeeds earns ratio of a token, so with 0.1 there is at most one retry or hedge for ten of
+// those, beyond the burst. Where they are nested, each level earns. It panics unless burst is from 1 to 1e9, and ratio from 0.000001 to burst.
 func NewBudget(ratio float64, burst int) *Budget {
 	if ok := burst >= 1 && burst <= 1e9 && ratio*token >= 1 && ratio <= float64(burst); !ok {
 		panic(fmt.Sprintf("policy: NewBudget(%v, %d); try 0.1 and 10", ratio, burst))
@@ -38,21 +38,27 @@ func NewBudget(ratio float64, burst int) *Budget {
 }
 
 // Earn counts a success.
-func (b *Budget) Earn() { b.add(b.reward) }
+func (b *Budget) Earn() {
+	b.mustBeMade()
+	b.add(b.reward)
+}
 
 // Spend takes a token, or returns ErrBudgetSpent.
 func (b *Budget) Spend() error {
-	if !b.add(-token) {
+	if b.mustBeMade(); !b.add(-token) {
 		return ErrBudgetSpent
 	}
 	return nil
 }
 
-// add reports false, and changes nothing, if the balance would be negative.
-func (b *Budget) add(amount int64) bool {
+func (b *Budget) mustBeMade() {
 	if b == nil || b.most == 0 {
 		panic("policy: a Budget that was not made by NewBudget")
 	}
+}
+
+// add reports false, and changes nothing, if the balance would be negative.
+func (b *Budget) add(amount int64) bool {
 	for {
 		old := b.balance.Load()
 		balance := min(old+amount, b.most)

@@ -9,5 +9,5 @@
 // [Breaker] and [RateLimit] adapt those of other libraries, such as sony/gobreaker and
 // x/time/rate. [NewBulkhead] bounds the calls in flight, and a [Budget] the retries and hedges.
 //
-// When a policy refuses a task, the error matches task.ErrNotStarted as well as the reason.
+// When a policy refuses a task, the error matches task.ErrRefused as well as the reason.
 package policy

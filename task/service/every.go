@@ -42,7 +42,7 @@ func Every(name string, period time.Duration, job func(context.Context) error) P
 			if err := round(); err != nil && !cancel.Is(ctx, err) {
 				slog.ErrorContext(ctx, "cotask: round failed", "part", name, "error", err)
 			}
-			if err := task.Sleep(ctx, time.Until(next)); err != nil {
+			if err := task.Sleep(ctx, max(time.Until(next), 1)); err != nil { // so that it always gives up the turn
 				return err
 			}
 		}

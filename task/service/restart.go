@@ -1,9 +1,11 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -13,8 +15,20 @@ import (
 	"github.com/cotask/cotask/task"
 )
 
-// errRunFailed is what Retry sees in place of a run's error, which may be Permanent.
-var errRunFailed = errors.New("the part has failed")
+// A runFailed is what Retry sees in place of a run's error, which may be Permanent.
+type runFailed struct{ hint time.Duration }
+
+func (runFailed) Error() string               { return "the part has failed" }
+func (f runFailed) RetryAfter() time.Duration { return f.hint }
+
+// standIn cuts a long RetryAfter short, since Retry would give up on it.
+func (in *instance) standIn(failure error) runFailed {
+	var hinted interface{ RetryAfter() time.Duration }
+	if !errors.As(failure, &hinted) {
+		return runFailed{}
+	}
+	return runFailed{min(hinted.RetryAfter(), cmp.Or(in.Restart.MaxDelay, 30*time.Second))}
+}
 
 // supervise runs the part until it succeeds, fails for good or is stopped.
 func (in *instance) supervise(ctx context.Context) (failure error) {
@@ -22,16 +36,22 @@ func (in *instance) supervise(ctx context.Context) (failure error) {
 	// Each Retry begins with the failure that has led to it, and ends after a healthy run.
 	for healthy := in.Restart.MaxAttempts != 0; healthy && failure != nil; {
 		healthy = false
-		retried := task.NewVoid("restart "+in.Name, func(ctx context.Context) error {
+		ended := task.NewVoid("restart "+in.Name, func(ctx context.Context) error {
 			if failure == nil {
 				if healthy, failure = in.runOnce(ctx); healthy || failure == nil {
 					return nil
 				}
 			}
-			return errRunFailed
+			return in.standIn(failure)
 		}).CancelOn(in.restarts.Token()).Retry(in.restartPolicy(&failure)).AwaitTry(ctx)
-		if retried.Unwound() { // RetryIf or OnRetry has panicked
-			return multierr.Append(failure, retried.Err())
+		for _, err := range multierr.Errors(ended.Err()) {
+			if _, known := errors.AsType[runFailed](err); known || errors.Is(err, errStopping) {
+				continue
+			}
+			if errors.Is(err, failure) { // a refusal by OnRetry may wrap it
+				failure = nil
+			}
+			failure = multierr.Append(failure, err)
 		}
 	}
 	return failure
@@ -42,18 +62,16 @@ func (in *instance) supervise(ctx context.Context) (failure error) {
 func (in *instance) restartPolicy(failure *error) task.RetryPolicy {
 	p := in.Restart
 	p.RetryIf = func(error) bool { return in.Restart.RetryIf == nil || in.Restart.RetryIf(*failure) }
-	p.OnRetry = func(ctx context.Context, inARow int, _ error) error {
+	p.OnRetry = func(ctx context.Context, inARow int, _ error) (refusal error) {
 		if in.Restart.OnRetry == nil {
 			slog.ErrorContext(ctx, "cotask: part failed, and will be restarted", "part", in.Name, "in_a_row", inARow, "error", *failure)
-		} else if refusal := in.Restart.OnRetry(ctx, inARow, *failure); refusal != nil && !cancel.Is(ctx, refusal) {
-			if errors.Is(refusal, *failure) {
-				*failure = nil
-			}
-			*failure = multierr.Append(*failure, refusal)
-			return refusal
+		} else {
+			refusal = in.Restart.OnRetry(ctx, inARow, *failure)
 		}
-		*failure = nil
-		return nil
+		if refusal == nil || cancel.Is(ctx, refusal) {
+			*failure = nil
+		}
+		return refusal
 	}
 	return p
 }
@@ -65,13 +83,13 @@ func (in *instance) runOnce(ctx context.Context) (healthy bool, failure error) {
 		readyAt.CompareAndSwap(nil, new(time.Now()))
 		in.ready.Set()
 	}
-	failure = task.NewVoid(in.Name, func(ctx context.Context) error {
-		if err := in.Run(ctx, ready); !cancel.Is(ctx, err) {
-			return err
-		}
-		return nil
-	}).CancelOn(in.runs.Token()).NewTrace().AwaitTry(context.WithoutCancel(ctx)).Err()
-	if failure == nil && in.runs.Token().Err() == nil {
+	ctx, release := cancel.Merge(context.WithoutCancel(ctx), in.runs.Token())
+	result := task.NewVoid(in.Name, func(ctx context.Context) error { return in.Run(ctx, ready) }).NewTrace().AwaitTry(ctx)
+	failure = multierr.Combine(slices.DeleteFunc(multierr.Errors(result.Err()), func(err error) bool { return cancel.Is(ctx, err) })...)
+	switch {
+	case result.Err() != nil:
+		release()
+	case ctx.Err() == nil: // and it lasts until the part is stopped
 		ready()
 	}
 	since := readyAt.Load()

@@ -14,6 +14,7 @@ package service
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"slices"
@@ -32,8 +33,8 @@ type Part struct {
 	Name string
 
 	// Run does the work until ctx ends, and calls ready once the next part may start. If it
-	// returns nil the part is ready too, and the service goes on. An error or a panic stops the
-	// service, unless the part is restarted.
+	// returns nil the part is ready too, and ctx lasts until the part is stopped. An error or a
+	// panic stops the service, unless the part is restarted.
 	Run func(ctx context.Context, ready func()) error
 
 	// Stop, if set, winds the work down, as http.Server.Shutdown does. Run's context ends once
@@ -52,6 +53,8 @@ type Part struct {
 	// Healthy is how long a run must have been ready for the count and the delay of Restart to
 	// begin again. Zero means a minute.
 	Healthy time.Duration
+
+	listener io.Closer // of a server, to be closed even if that never starts
 }
 
 const (
@@ -82,7 +85,9 @@ func (p Part) validate() {
 // nor a failure that a restart followed.
 func Run(ctx context.Context, parts ...Part) error {
 	for _, p := range parts {
-		p.validate()
+		if p.validate(); p.listener != nil {
+			defer p.listener.Close()
+		}
 	}
 	up, stop := context.WithCancel(ctx)
 	defer stop()

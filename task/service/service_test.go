@@ -17,6 +17,7 @@ import (
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/policy"
 	"github.com/cotask/cotask/task/service"
 	"github.com/cotask/cotask/task/tasktest"
 	"github.com/cotask/cotask/task/tracing"
@@ -229,6 +230,47 @@ func TestAServiceStopsInReverseUnderAnyScheduleOrCancellation(t *testing.T) {
 	}
 	tasktest.Explore(t, scenario, tasktest.Runs(100))
 	tasktest.CancelEverywhere(t, scenario, tasktest.Runs(4))
+}
+
+func TestAPartThatIsCutShortIsUndoneAndOneThatIsDoneKeepsItsContext(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var kept context.Context
+		err := service.Run(until(ctx, t, time.Second),
+			service.Part{Name: "done", Run: func(ctx context.Context, _ func()) error { kept = ctx; return nil },
+				Stop: func(context.Context) error { return kept.Err() }},
+			service.Part{Name: "cut", Run: func(ctx context.Context, _ func()) error {
+				task.Undo(ctx, time.Second, func(context.Context) error { return errBroken })
+				return forever(ctx)
+			}})
+		assert.EqualError(t, err, `part "cut": broken`)
+		assert.Error(t, kept.Err())
+	})
+}
+
+type busyError struct{ error }
+
+func (busyError) RetryAfter() time.Duration { return time.Hour }
+
+func TestARestartHeedsRetryAfterUpToMaxDelayAndItsBudget(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		testkit.Logs(t)
+		l := newTimeline()
+		part := l.flaky(func() error { return busyError{errBroken} }, 0, 0)
+		part.Restart.Budget = policy.NewBudget(0.1, 1)
+		assert.EqualError(t, service.Run(ctx, part), `part "flaky": broken; `+policy.ErrBudgetSpent.Error())
+		assert.InDelta(t, 34, time.Since(l.start).Seconds(), 4)
+	})
+}
+
+func TestRoundsThatOverrunLetASerialExecutorStop(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		rounds := 0
+		every := service.Every("poll", time.Second, func(context.Context) error { rounds++; time.Sleep(2 * time.Second); return nil })
+		_, err := task.NewVoid("main", func(ctx context.Context) error { return service.Run(ctx, every) }).
+			On(executor.NewSerial("serial")).Await(until(ctx, t, 5*time.Second))
+		assert.NoError(t, err)
+		assert.LessOrEqual(t, rounds, 5)
+	})
 }
 
 func TestBadPartsPanicBeforeAnyStarts(t *testing.T) {

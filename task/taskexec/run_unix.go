@@ -22,6 +22,12 @@ func run(cmd *exec.Cmd, stop <-chan struct{}) (stopped bool, err error) {
 		return false, err
 	}
 
+	in, err := redirectInput(cmd)
+	if err != nil {
+		return false, err
+	}
+	defer func() { err = cmp.Or(in.finish(cmd.WaitDelay), err) }()
+
 	// Linux signals the command when the thread that started it ends, and other code could end it.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -29,12 +35,11 @@ func run(cmd *exec.Cmd, stop <-chan struct{}) (stopped bool, err error) {
 		return false, err
 	}
 	copies.start()
+	in.start()
 	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
-		if err = cmd.Wait(); errors.Is(err, exec.ErrWaitDelay) { // something has kept the input open, unread
-			err = nil
-		}
+		err = cmd.Wait()
 	}()
 	stopped = interrupted(exited, stop)
 	group(cmd.Process.Pid).stop(exited, cmd.WaitDelay)

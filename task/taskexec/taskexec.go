@@ -22,6 +22,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
@@ -37,8 +38,11 @@ const defaultGrace = 5 * time.Second
 // The grace is cmd.WaitDelay, where zero means 5 s. Run takes cmd over, and changes its fields.
 //
 // A failure names the program, but not its arguments, and ends with the last 4 KiB of standard error.
-// Those are also the Stderr of its *exec.ExitError. So standard error is always a pipe, which is
-// copied to cmd.Stderr if that is set.
+// Those are also the Stderr of its *exec.ExitError. If cmd.Stderr is an *os.File, the command writes
+// there directly, and nothing is kept. Give one to a command that starts a daemon, since any pipe
+// is closed when Run returns.
+//
+// A Read of cmd.Stdin that still blocks a grace after the command has ended is left behind.
 //
 // Cancellation: it is a safe point. A command that had to be stopped returns an echo, whatever its
 // exit status.
@@ -79,7 +83,10 @@ func mustBeNew(call string, cmd *exec.Cmd) {
 // captureStderr keeps the two outputs in one stream, and so in order, if they were one.
 func captureStderr(cmd *exec.Cmd) *tail {
 	end := new(tail)
-	if cmd.Stderr == nil {
+	switch cmd.Stderr.(type) {
+	case *os.File:
+		return end
+	case nil:
 		cmd.Stderr = end
 		return end
 	}
@@ -91,15 +98,20 @@ func captureStderr(cmd *exec.Cmd) *tail {
 	return end
 }
 
+var errOwnContext = errors.New("the context of exec.CommandContext has ended")
+
 func runUntil(ctx context.Context, cmd *exec.Cmd) error {
 	if cmd.WaitDelay = cmp.Or(cmd.WaitDelay, defaultGrace); cmd.Cancel != nil {
 		// It is from exec.CommandContext, whose own way is to kill the command at once.
-		var stop context.CancelFunc
-		ctx, stop = context.WithCancel(ctx)
-		defer stop()
-		cmd.Cancel = func() error { stop(); return nil }
+		var stop context.CancelCauseFunc
+		ctx, stop = context.WithCancelCause(ctx)
+		defer stop(nil)
+		cmd.Cancel = func() error { stop(errOwnContext); return nil }
 	}
 	stopped, err := run(cmd, ctx.Done())
+	if stopped && context.Cause(ctx) == errOwnContext { //nolint:errorlint // it is ours
+		return errors.Join(errOwnContext, err)
+	}
 	if stopped {
 		return cancel.Echo(ctx, cmp.Or(err, ctx.Err()))
 	}

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -153,6 +154,33 @@ func TestAWriterThatFailsIsWhyTheCommandDid(t *testing.T) {
 		cmd.Stdout = writerFunc(func([]byte) (int, error) { return 0, ending() })
 		assert.ErrorContains(t, testkit.Ending(func() error { return taskexec.Run(t.Context(), cmd) }).Err(), text)
 	}
+}
+
+func TestInputNeedNotBeReadOrEnd(t *testing.T) {
+	cmd := exec.Command("head", "-c", "2")
+	cmd.Stdin = strings.NewReader(strings.Repeat("a", 1<<20))
+	out, err := taskexec.Output(t.Context(), cmd)
+	assert.NoError(t, err)
+	assert.Equal(t, "aa", string(out))
+
+	blocked, w := io.Pipe()
+	defer w.Close()
+	cmd = exec.Command("true")
+	cmd.Stdin, cmd.WaitDelay = blocked, time.Millisecond
+	assert.NoError(t, taskexec.Run(t.Context(), cmd))
+
+	cmd = exec.Command("cat")
+	cmd.Stdin = iotest.ErrReader(io.ErrUnexpectedEOF)
+	assert.ErrorIs(t, taskexec.Run(t.Context(), cmd), io.ErrUnexpectedEOF)
+}
+
+func TestAFileGetsStandardErrorDirectly(t *testing.T) {
+	file, err := os.Create(t.TempDir() + "/log")
+	require.NoError(t, err)
+	defer file.Close()
+	cmd := sh(`test ! -p /dev/stderr`)
+	cmd.Stderr = file
+	assert.NoError(t, taskexec.Run(t.Context(), cmd))
 }
 
 func TestAFailureHoldsTheEndOfStandardError(t *testing.T) {

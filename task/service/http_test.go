@@ -2,6 +2,7 @@ package service_test
 
 import (
 	"context"
+	"io"
 	"net"
 	"net/http"
 	"sync"
@@ -83,9 +84,41 @@ func TestAnHTTPPartGivesRequestsItsGraceAndWaitsForThem(t *testing.T) {
 }
 
 func TestAListenerThatFailsStopsTheService(t *testing.T) {
+	for attempts, want := range map[int]string{0: net.ErrClosed.Error(), 2: "cannot be run again"} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			testkit.Logs(t)
+			listener := newPipeListener()
+			time.AfterFunc(time.Second, func() { _ = listener.Close() })
+			api := service.HTTP("api", &http.Server{ReadHeaderTimeout: time.Hour}, listener)
+			api.Restart.MaxAttempts = attempts
+			assert.ErrorContains(t, service.Run(ctx, api), want)
+		})
+	}
+}
+
+func TestAHijackedConnectionHasTheGraceAndIsThenClosed(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		listener, start := newPipeListener(), time.Now()
+		server := &http.Server{ReadHeaderTimeout: time.Hour, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if conn, _, err := http.NewResponseController(w).Hijack(); assert.NoError(t, err) {
+				stop()
+				_, _ = io.Copy(io.Discard, conn)
+			}
+		})}
+		go func() { assert.Error(t, listener.get()) }()
+		assert.ErrorIs(t, service.Run(ctx, service.HTTP("api", server, listener)), context.DeadlineExceeded)
+		assert.Equal(t, 10*time.Second, time.Since(start))
+	})
+}
+
+func TestTheListenerOfAPartThatNeverStartsIsClosed(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		listener := newPipeListener()
-		time.AfterFunc(time.Second, func() { _ = listener.Close() })
-		assert.ErrorIs(t, service.Run(ctx, service.HTTP("api", &http.Server{ReadHeaderTimeout: time.Hour}, listener)), net.ErrClosed)
+		assert.Error(t, service.Run(ctx, service.Part{Name: "bad", Run: func(context.Context, func()) error { return errBroken }},
+			service.HTTP("api", &http.Server{ReadHeaderTimeout: time.Hour}, listener)))
+		_, err := listener.Accept()
+		assert.ErrorIs(t, err, net.ErrClosed)
 	})
 }

@@ -1,0 +1,42 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"sync/atomic"
+
+	"github.com/cotask/cotask/task"
+)
+
+// A GRPCServer is a *grpc.Server.
+type GRPCServer interface {
+	Serve(net.Listener) error
+	GracefulStop()
+	Stop()
+}
+
+// GRPC returns a part that serves on listener, and closes it. It takes server over, and cannot be
+// restarted. When the service stops, calls have the part's Grace to finish, and are then cancelled.
+func GRPC(name string, server GRPCServer, listener net.Listener) Part {
+	if server == nil || listener == nil {
+		panic(fmt.Sprintf("service: GRPC for %q with a nil server or listener", name))
+	}
+	var stopping atomic.Bool
+	run := func(ctx context.Context, ready func()) error {
+		ready()
+		return task.Blocking(context.WithoutCancel(ctx), func() error {
+			defer context.AfterFunc(ctx, server.Stop)()
+			if err := server.Serve(listener); !stopping.Load() { // Serve fails if the stop has come first
+				return err
+			}
+			return nil
+		})
+	}
+	stop := func(ctx context.Context) error {
+		stopping.Store(true)
+		defer context.AfterFunc(ctx, server.Stop)() // Run may have failed, and left calls behind
+		return task.Blocking(ctx, func() error { server.GracefulStop(); return nil })
+	}
+	return Part{Name: name, Run: run, Stop: stop, listener: listener}
+}

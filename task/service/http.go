@@ -1,0 +1,131 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/tasksync"
+)
+
+// HTTP returns a part that serves on listener, and closes it. It takes server over, and cannot be
+// restarted.
+//
+// When the service stops, requests have the part's Grace to finish. Then their contexts are
+// cancelled and their connections closed, and the part ends once their handlers have returned.
+// That includes a handler that has hijacked its connection, which can hear of the stop sooner by
+// server.RegisterOnShutdown.
+//
+// Unless server has a BaseContext, requests get the values of the context that Run was given,
+// such as the hooks of taskdebug.Watch, but not its span.
+func HTTP(name string, server *http.Server, listener net.Listener) Part {
+	if server == nil || listener == nil {
+		panic(fmt.Sprintf("service: HTTP for %q with a nil server or listener", name))
+	}
+	h := &httpPart{server: server, listener: listener, handler: cmp.Or[http.Handler](server.Handler, http.DefaultServeMux)}
+	return Part{Name: name, Run: h.run, Stop: h.stop, listener: listener}
+}
+
+type httpPart struct {
+	server   *http.Server
+	listener net.Listener
+	handler  http.Handler
+
+	used, closed atomic.Bool
+	handlers     tasksync.RWMutex // each handler is a reader
+	hijacked     sync.Map         // the connections, until their handlers return
+}
+
+type connKey struct{}
+
+func (h *httpPart) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !h.handlers.TryRLock() {
+		panic(http.ErrAbortHandler)
+	}
+	defer h.handlers.RUnlock()
+	if h.closed.Load() {
+		panic(http.ErrAbortHandler)
+	}
+	defer h.hijacked.Delete(r.Context().Value(connKey{}))
+	h.handler.ServeHTTP(w, r)
+}
+
+// takeOver has the server report to h, as well as to the functions that it has.
+func (h *httpPart) takeOver(requests context.Context) {
+	s := h.server
+	connContext, connState := s.ConnContext, s.ConnState
+	s.Handler, s.BaseContext = h, func(net.Listener) context.Context { return requests }
+	s.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		if connContext != nil {
+			ctx = connContext(ctx, conn)
+		}
+		return context.WithValue(ctx, connKey{}, conn)
+	}
+	s.ConnState = func(conn net.Conn, state http.ConnState) {
+		if state == http.StateHijacked {
+			if h.hijacked.Store(conn, nil); requests.Err() != nil { // run may have looked already
+				_ = conn.Close()
+			}
+		}
+		if connState != nil {
+			connState(conn, state)
+		}
+	}
+}
+
+func (h *httpPart) run(ctx context.Context, ready func()) error {
+	if h.used.Swap(true) {
+		return errors.New("an HTTP server cannot be run again")
+	}
+	requests, cutOff := context.WithCancel(requestValues(ctx, h.server, h.listener))
+	h.takeOver(requests)
+	ready()
+	err := task.Blocking(context.WithoutCancel(ctx), func() error {
+		defer context.AfterFunc(ctx, func() { _ = h.server.Close() })()
+		if err := h.server.Serve(h.listener); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		<-ctx.Done() // Serve returns as soon as Shutdown begins
+		return nil
+	})
+	cutOff()
+	_ = h.server.Close()
+	for conn := range h.hijacked.Range {
+		_ = conn.(net.Conn).Close()
+	}
+	return cmp.Or(err, h.awaitHandlers(context.WithoutCancel(ctx)))
+}
+
+func (h *httpPart) stop(ctx context.Context) error {
+	if err := task.Blocking(ctx, func() error { return h.server.Shutdown(ctx) }); err != nil {
+		return err
+	}
+	return h.awaitHandlers(ctx)
+}
+
+func (h *httpPart) awaitHandlers(ctx context.Context) error {
+	err := h.handlers.Lock(ctx)
+	if err == nil {
+		h.closed.Store(true)
+		h.handlers.Unlock()
+	}
+	return err
+}
+
+func requestValues(ctx context.Context, server *http.Server, listener net.Listener) context.Context {
+	if server.BaseContext != nil {
+		return server.BaseContext(listener)
+	}
+	if outside, ok := ctx.Value(outsideKey{}).(context.Context); ok {
+		ctx = outside
+	}
+	return trace.ContextWithSpanContext(context.WithoutCancel(ctx), trace.SpanContext{})
+}
