@@ -33,7 +33,7 @@ type timeline struct {
 
 func newTimeline() *timeline { return &timeline{start: time.Now()} }
 
-func (l *timeline) mark(event string) { l.Add(fmt.Sprint(event, "@", time.Since(l.start))) }
+func (l *timeline) mark(event string) { l.Add(fmt.Sprint(event, "@", time.Since(l.start).Round(time.Millisecond))) }
 
 func forever(ctx context.Context) error { return task.Sleep(ctx, 1000*time.Hour) }
 
