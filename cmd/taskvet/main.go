@@ -8,35 +8,9 @@
 package main
 
 import (
-	"go/ast"
-
-	"golang.org/x/tools/go/analysis"
-	"golang.org/x/tools/go/analysis/passes/inspect"
 	"golang.org/x/tools/go/analysis/singlechecker"
+
+	"github.com/cotask/cotask/cmd/taskvet/analyzer"
 )
 
-var analyzer = &analysis.Analyzer{
-	Name:     "taskvet",
-	Doc:      "report forgotten tasks, and other misuse of cotask",
-	Requires: []*analysis.Analyzer{inspect.Analyzer},
-	Run:      run,
-}
-
-func main() { singlechecker.Main(analyzer) }
-
-func run(pass *analysis.Pass) (any, error) {
-	c := newChecker(pass)
-	for cur, call := range nodes[*ast.CallExpr](c.root, true) {
-		c.checkResult(cur, call)
-		if c.makesTask(call) {
-			c.checkOwners(cur)
-		}
-		if b, ok := c.bodyOf(cur, call); ok {
-			c.checkOuterContext(b)
-			c.checkKeep(b)
-			c.checkTurn(b)
-			c.checkThread(b)
-		}
-	}
-	return nil, nil
-}
+func main() { singlechecker.Main(analyzer.Analyzer) }

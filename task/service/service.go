@@ -93,7 +93,7 @@ func Run(ctx context.Context, parts ...Part) error {
 	defer stop()
 	s := &service{stop: stop}
 	lasting := context.WithValue(context.WithoutCancel(ctx), outsideKey{}, ctx)
-	err := task.Scoped(lasting, func(_ context.Context, scope *task.Scope) error {
+	err := task.Scoped(lasting, func(ctx context.Context, scope *task.Scope) error {
 		var started []*instance
 		for _, p := range parts {
 			if up.Err() != nil {
@@ -104,7 +104,7 @@ func Run(ctx context.Context, parts ...Part) error {
 		}
 		_ = s.unfinished.Wait(up)
 		for _, in := range slices.Backward(started) {
-			in.stop(lasting, scope)
+			in.stop(context.WithoutCancel(ctx), scope)
 		}
 		return nil
 	})

@@ -1,4 +1,4 @@
-package main
+package analyzer
 
 import (
 	"go/ast"
@@ -10,10 +10,12 @@ import (
 var waits = slices.Concat(awaits, []string{
 	"task.Join", "task.All", "task.AllTry", "task.Race", "task.Any", "task.Quorum", "task.Hedge", "task.Map", "task.MapTry",
 	"task.Scoped", "task.Sleep", "task.Recv", "task.Send", "task.Blocking", "task.Future.Await", "task.Scope.Wait", "task.Scope.Submit",
+	"task.Task.Submit", "task/policy.Hedge", "task/taskexec.Run", "task/taskexec.Output",
 	"safepoint.Yield", "promise.Await", "promise.Promise.Await", "task/stream.Collect", "task/stream.ForEach", "task/stream.Tee",
-	"task/tasksync.Mutex.Lock", "task/tasksync.RWMutex.Lock", "task/tasksync.RWMutex.RLock", "task/tasksync.Semaphore.Acquire",
+	"task/tasksync.Mutex.Lock", "task/tasksync.RWMutex.Lock", "task/tasksync.RWMutex.RLock", "task/tasksync.KeyMutex.Lock", "task/tasksync.Semaphore.Acquire",
 	"task/tasksync.Event.Wait", "task/tasksync.Latch.Wait", "task/tasksync.WaitGroup.Wait", "task/tasksync.Cond.Wait",
-	"task/tasksync.Queue.Put", "task/tasksync.Queue.Get", "task/tasksync.Flight.Do", "task/tasksync.Lazy.Get",
+	"task/tasksync.Queue.Put", "task/tasksync.Queue.Get", "task/tasksync.Flight.Do", "task/tasksync.Lazy.Get", "task/tasksync.Memo.Do",
+	"task/tasksync.Batcher.Get",
 })
 
 // checkTurn reports what blocks an executor, in a body that is bound to one.
@@ -32,8 +34,28 @@ func (c *checker) checkTurn(b body) {
 			c.report(n, nil, "this channel operation keeps the executor's turn while it blocks: use task.Recv, task.Send or task.Blocking")
 		case c.calls(n, "sync.Mutex.Lock", "sync.RWMutex.Lock", "sync.RWMutex.RLock") && is[*ast.ExprStmt](cur.Parent()):
 			c.checkHeld(cur.Parent())
+		case c.calls(n, "sync.Once.Do") && c.waitsIn(cur.Child(n.(*ast.CallExpr).Args[0])):
+			c.report(n, nil, "a sync.Once is held across a wait, so a second caller can block the executor for ever: use tasksync.Lazy")
+		case c.calls(n, "iter.Pull", "iter.Pull2") && c.waitsIn(cur.Child(n.(*ast.CallExpr).Args[0])):
+			c.report(n, nil, "iter.Pull waits on another goroutine, which cannot give up this one's turn: range over it, or use stream.Zip")
 		}
 	}
+}
+
+// waitsIn reports whether the expression at cur is a stream's All, or a function that waits.
+func (c *checker) waitsIn(cur cursor) bool {
+	if values := slices.Collect(c.valuesOf(c.object(cur.Node()))); len(values) == 1 {
+		cur = values[0]
+	}
+	if fn, ok := c.function(cur); ok {
+		_, block := partsOf(fn)
+		for _, call := range nodes[*ast.CallExpr](fn.Child(block), false) {
+			if c.calls(call, waits...) {
+				return true
+			}
+		}
+	}
+	return c.calls(cur.Node(), "task/stream.Stream.All")
 }
 
 func (c *checker) blocksOnChannel(cur cursor) bool {

@@ -32,7 +32,7 @@ func twoOwners(ctx context.Context) {
 	if _, err := a.Await(ctx); err != nil {
 		a.Detach(ctx) // want "a gets a second owner"
 	}
-	task.Join(ctx, b, b) // want "b gets a second owner"
+	_ = task.Join(ctx, b, b) // want "b gets a second owner"
 	for range 3 {
 		if _, err := c.Await(ctx); err == nil { // want "c gets a second owner"
 			break
@@ -54,22 +54,22 @@ func ignored(ctx context.Context) {
 
 func cutOff(ctx context.Context, db *sql.DB, req *http.Request) {
 	task.New("get", func(ctx context.Context) (*http.Response, error) {
-		return http.DefaultClient.Do(req.WithContext(ctx)) // want "the http.Response .* is cut off"
+		return http.DefaultClient.Do(req.WithContext(ctx)) // want "the .http.Response .* is cut off"
 	}).Timeout(time.Second).Await(ctx)
 
 	var queries []*task.Task[*sql.Rows]
 	queries = append(queries, task.New("query", func(ctx context.Context) (*sql.Rows, error) {
-		return db.QueryContext(ctx, "select 1") // want "the sql.Rows .* is cut off"
+		return db.QueryContext(ctx, "select 1") // want "the .sql.Rows .* is cut off"
 	}))
-	task.Race(ctx, queries...)
+	_, _ = task.Race(ctx, queries...)
 
 	type wrapped struct{ *sql.Row }
-	task.Join(ctx, task.New("row", func(ctx context.Context) (wrapped, error) {
-		return wrapped{db.QueryRowContext(ctx, "select 1")}, nil // want "the sql.Row .* is cut off"
+	_ = task.Join(ctx, task.New("row", func(ctx context.Context) (wrapped, error) {
+		return wrapped{db.QueryRowContext(ctx, "select 1")}, nil // want "the .sql.Row .* is cut off"
 	}))
 
-	task.Map(ctx, "begin", 2, []*sql.DB{db}, func(ctx context.Context, db *sql.DB) (*sql.Tx, error) {
-		return db.BeginTx(ctx, nil) // want "the sql.Tx .* is cut off"
+	_, _ = task.Map(ctx, "begin", 2, []*sql.DB{db}, func(ctx context.Context, db *sql.DB) (*sql.Tx, error) {
+		return db.BeginTx(ctx, nil) // want "the .sql.Tx .* is cut off"
 	})
 }
 
@@ -96,5 +96,5 @@ func blocks(ctx context.Context) error {
 
 func bound(ctx context.Context, e executor.Executor) {
 	t := task.NewVoid("blocks", blocks)
-	task.Join(ctx, t.On(e), task.NewVoid("again", blocks).On(e))
+	_ = task.Join(ctx, t.On(e), task.NewVoid("again", blocks).On(e))
 }

@@ -1,4 +1,4 @@
-package main
+package analyzer
 
 import (
 	"fmt"
@@ -26,20 +26,29 @@ type checker struct {
 	root      cursor
 	defs      map[types.Object]cursor
 	uses      map[types.Object][]cursor // in source order
-	reported  map[token.Pos]bool
+	reported  map[finding]bool
+	known     map[question]bool
 	ignoredAt map[token.Position]bool // by file and line
+}
+
+type finding struct {
+	at     token.Pos
+	format string
 }
 
 func newChecker(pass *analysis.Pass) *checker {
 	c := &checker{
 		pass: pass, info: pass.TypesInfo, root: pass.ResultOf[inspect.Analyzer].(*inspector.Inspector).Root(),
 		defs: map[types.Object]cursor{}, uses: map[types.Object][]cursor{},
-		reported: map[token.Pos]bool{}, ignoredAt: map[token.Position]bool{},
+		reported: map[finding]bool{}, known: map[question]bool{}, ignoredAt: map[token.Position]bool{},
 	}
 	for cur, id := range nodes[*ast.Ident](c.root, true) {
 		if obj := c.info.Defs[id]; obj != nil {
 			c.defs[obj] = cur
 		} else if obj := c.info.Uses[id]; obj != nil {
+			if fn, ok := obj.(*types.Func); ok {
+				obj = fn.Origin()
+			}
 			c.uses[obj] = append(c.uses[obj], cur)
 		}
 	}
@@ -61,8 +70,8 @@ func (c *checker) line(n ast.Node) token.Position {
 }
 
 func (c *checker) report(n ast.Node, fixes []analysis.SuggestedFix, format string, args ...any) {
-	if !c.reported[n.Pos()] && !c.ignoredAt[c.line(n)] {
-		c.reported[n.Pos()] = true // a named function may be the body of several tasks
+	if f := (finding{n.Pos(), format}); !c.reported[f] && !c.ignoredAt[c.line(n)] {
+		c.reported[f] = true // a named function may be the body of several tasks
 		c.pass.Report(analysis.Diagnostic{Pos: n.Pos(), End: n.End(), Message: fmt.Sprintf(format, args...), SuggestedFixes: fixes})
 	}
 }
@@ -79,6 +88,16 @@ func nodes[N ast.Node](root cursor, deep bool) iter.Seq2[cursor, N] {
 			return more && (deep || !is[*ast.FuncLit](cur))
 		})
 	}
+}
+
+// has reports whether found holds for any node of type N from root down, in function literals too.
+func has[N ast.Node](root cursor, found func(cursor, N) bool) bool {
+	for cur, n := range nodes[N](root, true) {
+		if found(cur, n) {
+			return true
+		}
+	}
+	return false
 }
 
 func is[N ast.Node](cur cursor) bool {
@@ -109,12 +128,44 @@ func (c *checker) calls(n ast.Node, names ...string) bool { return slices.Contai
 
 // callsWithin reports whether anything from root down calls one of the names.
 func (c *checker) callsWithin(root cursor, names ...string) bool {
-	for _, call := range nodes[*ast.CallExpr](root, true) {
-		if c.calls(call, names...) {
-			return true
+	return has(root, func(_ cursor, call *ast.CallExpr) bool { return c.calls(call, names...) })
+}
+
+// mentions reports whether anything from root down names obj.
+func (c *checker) mentions(root cursor, obj types.Object) bool {
+	return slices.ContainsFunc(c.uses[obj], root.Contains)
+}
+
+// cursorOf returns the cursor of n, which is at or below root.
+func cursorOf(root cursor, n ast.Node) cursor {
+	cur, _ := root.FindNode(n)
+	return cur
+}
+
+// valuesOf yields what is assigned to v, in source order. For one of several results that is the call.
+func (c *checker) valuesOf(v types.Object) iter.Seq[cursor] {
+	return func(yield func(cursor) bool) {
+		names := c.uses[v]
+		if def, ok := c.defs[v]; ok {
+			names = append([]cursor{def}, names...)
+		}
+		for _, name := range names {
+			var values []ast.Expr
+			switch parent := name.Parent().Node().(type) {
+			case *ast.AssignStmt:
+				if isAssigned(name) {
+					values = parent.Rhs
+				}
+			case *ast.ValueSpec:
+				if slices.Contains(parent.Names, name.Node().(*ast.Ident)) {
+					values = parent.Values
+				}
+			}
+			if _, i := name.ParentEdge(); len(values) > 0 && !yield(name.Parent().Child(values[min(i, len(values)-1)])) {
+				return
+			}
 		}
 	}
-	return false
 }
 
 // typeName names t, or what it points to.
@@ -143,6 +194,32 @@ func (c *checker) object(n ast.Node) types.Object {
 	return nil
 }
 
+// function returns the literal, or the declaration in this package, that the expression at cur
+// stands for: by name, as a method value or an instance, or by a variable that is set once.
+func (c *checker) function(cur cursor) (cursor, bool) {
+	switch e := cur.Node().(type) {
+	case *ast.FuncLit:
+		return cur, true
+	case *ast.ParenExpr:
+		return c.function(cur.Child(e.X))
+	case *ast.IndexExpr:
+		return c.function(cur.Child(e.X))
+	case *ast.IndexListExpr:
+		return c.function(cur.Child(e.X))
+	case *ast.SelectorExpr:
+		return c.function(cur.Child(e.Sel))
+	}
+	switch obj := c.object(cur.Node()).(type) {
+	case *types.Func:
+		return c.declaration(obj.Origin())
+	case *types.Var:
+		if values := slices.Collect(c.valuesOf(obj)); len(values) == 1 && obj.Kind() == types.LocalVar {
+			return values[0], is[*ast.FuncLit](values[0])
+		}
+	}
+	return cur, false
+}
+
 // receiverOf returns the call of which cur is the receiver.
 func receiverOf(cur cursor) (cursor, bool) {
 	if selector, ok := cur.Parent().Node().(*ast.SelectorExpr); ok {
@@ -161,7 +238,9 @@ func assignedTo(cur cursor) ast.Node {
 			return parent.Lhs[i]
 		}
 	case *ast.ValueSpec:
-		return parent.Names[i]
+		if i < len(parent.Values) && parent.Values[i] == cur.Node() {
+			return parent.Names[i]
+		}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
-package main
+package analyzer
 
 import (
+	"cmp"
 	"go/ast"
 	"go/types"
 	"slices"
@@ -10,7 +11,8 @@ var (
 	maps       = []string{"task.Map", "task.MapTry", "task/stream.Map", "task/stream.MapUnordered"}
 	bodyTakers = slices.Concat(maps, []string{
 		"task.New", "task.NewVoid", "task.Scoped", "task.Defer", "task.Undo", "task.Scope.Go", "task.Scope.Submit", "task.Scope.TrySubmit",
-		"task/stream.Generate", "task/stream.FlatMap", "task/tasksync.Flight.Do", "task/tasksync.Lazy.Get",
+		"task/stream.Generate", "task/stream.FlatMap", "task/tasksync.Flight.Do", "task/tasksync.Lazy.Get", "task/tasksync.Memo.Do",
+		"task/tasksync.NewBatcher", "task/service.Every",
 	})
 )
 
@@ -29,10 +31,7 @@ func (c *checker) bodyOf(cur cursor, call *ast.CallExpr) (b body, found bool) {
 		return b, false
 	}
 	for _, arg := range call.Args {
-		fn, ok := c.declaration(c.object(arg))
-		if _, literal := arg.(*ast.FuncLit); literal {
-			fn, ok = cur.Child(arg), true
-		}
+		fn, ok := c.function(cur.Child(arg))
 		if !ok {
 			continue
 		}
@@ -43,7 +42,7 @@ func (c *checker) bodyOf(cur cursor, call *ast.CallExpr) (b body, found bool) {
 				b.ctx = c.object(params[0].Names[0])
 			}
 			if c.calls(call, constructors...) {
-				b.modifiers, b.owner = c.follow(cur)
+				b.modifiers, b.owner = c.follow(cur, 0)
 			}
 			return b, true
 		}
@@ -53,10 +52,11 @@ func (c *checker) bodyOf(cur cursor, call *ast.CallExpr) (b body, found bool) {
 
 func (c *checker) isContext(e ast.Expr) bool { return typeName(c.info.TypeOf(e)) == "context.Context" }
 
-// follow finds a new task's modifiers and owner, through a variable or a slice.
-func (c *checker) follow(made cursor) ([]*ast.CallExpr, *ast.CallExpr) {
+// follow finds a new task's modifiers and owner, through a variable, a slice, or the callers of a
+// function that returns it.
+func (c *checker) follow(made cursor, depth int) (modifiers []*ast.CallExpr, owner *ast.CallExpr) {
 	end, modifiers := c.modified(made)
-	owner, v := c.ownerOf(end), c.declaredBy(end)
+	ends, v := []cursor{end}, c.declaredBy(end)
 	if c.calls(end.Parent().Node(), "append") {
 		v = c.object(assignedTo(end.Parent()))
 	} else if slices.ContainsFunc(c.uses[v], isAssigned) {
@@ -64,12 +64,29 @@ func (c *checker) follow(made cursor) ([]*ast.CallExpr, *ast.CallExpr) {
 	}
 	for _, use := range c.uses[v] {
 		end, more := c.modified(use)
-		if modifiers = append(modifiers, more...); owner == nil {
-			owner = c.ownerOf(end)
+		ends, modifiers = append(ends, end), append(modifiers, more...)
+	}
+	for _, end := range ends {
+		owner = cmp.Or(owner, c.ownerOf(end))
+		decl, ok := enclosingFunc(end).Node().(*ast.FuncDecl)
+		if !ok || !is[*ast.ReturnStmt](end.Parent()) || depth == maxHelpers {
+			continue
+		}
+		for _, use := range c.uses[c.object(decl.Name)] {
+			for call := range use.Enclosing((*ast.CallExpr)(nil)) {
+				if call.Child(call.Node().(*ast.CallExpr).Fun).Contains(use) {
+					more, further := c.follow(call, depth+1)
+					modifiers, owner = append(modifiers, more...), cmp.Or(owner, further)
+				}
+				break
+			}
 		}
 	}
 	return modifiers, owner
 }
+
+// maxHelpers is how many functions a task is followed out of.
+const maxHelpers = 3
 
 // ownedBy reports whether b's owner is in sight, and is one of the names.
 func (c *checker) ownedBy(b body, names ...string) bool {

@@ -64,16 +64,16 @@ func contexts(ctx context.Context, s *task.Scope) {
 	s.Go("a", func(context.Context) error { return safepoint.Check(lasting) })
 	s.Go("b", func(context.Context) error { return safepoint.Check(context.WithoutCancel(ctx)) })
 	s.Go("c", func(own context.Context) error { return task.Join(ctx, task.New(own.Value(1).(string), load)) })
-	task.Scoped(lasting, func(context.Context, *task.Scope) error { return ctx.Err() })
+	_ = task.Scoped(lasting, func(context.Context, *task.Scope) error { return ctx.Err() })
 }
 
 func kept(ctx context.Context, db *sql.DB, release *func()) {
 	task.New("plain", func(ctx context.Context) (*sql.Rows, error) { return db.QueryContext(ctx, "") }).Await(ctx)
-	task.Race(ctx, task.New("kept", func(ctx context.Context) (*sql.Rows, error) {
+	_, _ = task.Race(ctx, task.New("kept", func(ctx context.Context) (*sql.Rows, error) {
 		*release = task.Keep(ctx)
 		return db.QueryContext(ctx, "")
 	}))
-	task.Race(ctx, task.New("head", func(ctx context.Context) (*http.Response, error) {
+	_, _ = task.Race(ctx, task.New("head", func(ctx context.Context) (*http.Response, error) {
 		req, _ := http.NewRequestWithContext(ctx, http.MethodHead, "", nil)
 		return http.DefaultClient.Do(req)
 	}))

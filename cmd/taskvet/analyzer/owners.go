@@ -1,52 +1,35 @@
-package main
+package analyzer
 
 import (
 	"go/ast"
 	"go/types"
 	"slices"
-
-	"golang.org/x/tools/go/types/typeutil"
+	"strings"
 )
 
 var (
 	constructors = []string{"task.New", "task.NewVoid", "task/taskhttp.Request", "task/taskhttp.RequestOK"}
-	combinators  = []string{"task.Join", "task.All", "task.AllTry", "task.Race", "task.Any", "task.Quorum", "task.Hedge", "task/stream.Completed", "task/stream.CompletedTry"}
+	combinators  = []string{"task.Join", "task.All", "task.AllTry", "task.Race", "task.Any", "task.Quorum", "task.Hedge", "task/policy.Hedge", "task/stream.Completed", "task/stream.CompletedTry"}
 	awaits       = []string{"task.Task.Await", "task.Task.AwaitTry"}
-	owningCalls  = slices.Concat(awaits, []string{"task.Task.Start", "task.Task.Detach"})
+	starts       = []string{"task.Task.Start", "task.Task.Submit", "task.Task.TrySubmit"}
+	owningCalls  = slices.Concat(awaits, starts, []string{"task.Task.Detach", "task/stream.Stream.All"})
 )
 
-// makesTask reports whether call returns a task that has no owner: it is a constructor,
-// or a function of this package that ends in one and returns nowhere else.
-func (c *checker) makesTask(call *ast.CallExpr) bool {
-	fn := typeutil.StaticCallee(c.info, call)
-	decl, found := c.declaration(fn)
-	if !found || c.calls(call, constructors...) {
-		return c.calls(call, constructors...)
-	}
-	returns := 0
-	for range nodes[*ast.ReturnStmt](decl, false) {
-		returns++
-	}
-	for cur, inner := range nodes[*ast.CallExpr](decl, false) {
-		if c.calls(inner, constructors...) && returns == 1 && fn.Signature().Results().Len() == 1 {
-			if end, _ := c.modified(cur); is[*ast.ReturnStmt](end.Parent()) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// modified follows a task through the modifiers that are called on it.
+// modified follows a task or stream through the modifiers that are called on it.
 func (c *checker) modified(cur cursor) (end cursor, modifiers []*ast.CallExpr) {
 	for {
 		next, ok := receiverOf(cur)
-		if !ok || !c.calls(next.Node(), "task.Task.Timeout", "task.Task.CancelOn", "task.Task.On", "task.Task.Retry",
-			"task.Task.OrElse", "task.Task.Finally", "task.Task.OnDiscard", "task.Task.Abandon") {
+		if !ok || !c.isModifier(next.Node().(*ast.CallExpr)) {
 			return cur, modifiers
 		}
 		cur, modifiers = next, append(modifiers, next.Node().(*ast.CallExpr))
 	}
+}
+
+// isModifier reports whether call is of a method of a task or stream that returns the same.
+func (c *checker) isModifier(call *ast.CallExpr) bool {
+	kind := lazyKind(c.info.TypeOf(call))
+	return kind != "" && strings.HasPrefix(c.callee(call), kind+".")
 }
 
 // ownerOf returns the call that takes ownership of the expression cur, or nil.
@@ -60,14 +43,24 @@ func (c *checker) ownerOf(cur cursor) *ast.CallExpr {
 	return nil
 }
 
-// checkOwners reports a new task that gets no owner, or two.
-func (c *checker) checkOwners(made cursor) {
-	const forgotten = "this task never runs: await it, start it or hand it on"
+// checkOwners reports a new task or stream that gets no owner, or two, or whose value is read too soon.
+func (c *checker) checkOwners(made cursor, kind string) {
 	end, _ := c.modified(made)
 	v := c.declaredBy(end)
-	if dropped(end) || v != nil && !slices.ContainsFunc(c.uses[v], func(use cursor) bool { return !c.idle(use, v) }) {
-		c.report(made.Node(), nil, forgotten)
+	first := slices.IndexFunc(c.uses[v], func(use cursor) bool { return !c.idle(use, v) })
+	if _, several := c.info.TypeOf(end.Node().(ast.Expr)).(*types.Tuple); several && v == nil && !is[*ast.ExprStmt](end.Parent()) {
+		return // it may be made only for its error
+	}
+	if dropped(end) || v != nil && first < 0 || c.isValueOf(end) {
+		c.report(made.Node(), nil, "%s", map[string]string{
+			taskType: "this task never runs: await it, start it or hand it on", streamType: "this stream never runs: range over its All",
+		}[kind])
 		return
+	}
+	for _, use := range c.uses[v][:max(first, 0)] {
+		if c.isValueOf(use) && runsOnceAfter(use, made) && !slices.ContainsFunc(c.uses[v], isAssigned) {
+			c.report(use.Node(), nil, "%s has no owner yet, so Value panics: await or join it first", v.Name())
+		}
 	}
 	var owned []cursor
 	for _, use := range c.uses[v] {
@@ -80,9 +73,22 @@ func (c *checker) checkOwners(made cursor) {
 	}
 	for i, use := range owned {
 		if repeats(use, v) || slices.ContainsFunc(owned[:i], func(first cursor) bool { return alwaysBefore(first, use) }) {
-			c.report(use.Node(), nil, "%s gets a second owner, which panics: make a new task, or read its Result", v.Name())
+			c.report(use.Node(), nil, "%s gets a second owner, which panics: make a new one, or keep its result", v.Name())
 		}
 	}
+}
+
+func (c *checker) isValueOf(cur cursor) bool {
+	call, isReceiver := receiverOf(cur)
+	return isReceiver && c.calls(call.Node(), "task.Task.Value")
+}
+
+// runsOnceAfter reports whether no loop or function literal is around use, and not around made.
+func runsOnceAfter(use, made cursor) bool {
+	for around := range use.Enclosing((*ast.ForStmt)(nil), (*ast.RangeStmt)(nil), (*ast.FuncLit)(nil)) {
+		return around.Contains(made)
+	}
+	return true
 }
 
 // idle reports whether a use of v does no more than modify it or look at it.
@@ -103,6 +109,10 @@ func statementOf(cur cursor) (cursor, bool) {
 	for ; !is[*ast.BlockStmt](cur.Parent()); cur = cur.Parent() {
 		switch parent := cur.Parent().Node().(type) {
 		case *ast.SelectorExpr, *ast.CallExpr, *ast.AssignStmt, *ast.ExprStmt, *ast.ReturnStmt:
+		case *ast.RangeStmt:
+			if parent.X != cur.Node() {
+				return cur, false
+			}
 		case *ast.IfStmt:
 			if parent.Init != cur.Node() {
 				return cur, false
