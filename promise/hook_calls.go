@@ -3,6 +3,7 @@ package promise
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/always"
@@ -172,6 +173,18 @@ func (hooks hookList) open(s sched.Site, info Info, choose func(*Hooks) opener) 
 			}()
 		}
 	}
+}
+
+func (hooks hookList) Timer(s sched.Site, d time.Duration) (stopped func()) {
+	defer logPanic(s)
+	for _, h := range slices.Backward(hooks) {
+		if h.Schedule != nil && h.Timer != nil {
+			return h.Timer(s.Context(), infoAt(s), d)
+		} else if h.Schedule != nil {
+			break
+		}
+	}
+	return nil
 }
 
 func (hooks hookList) Schedule(s sched.Site, op Op, starting sched.Runnable) sched.Gate {

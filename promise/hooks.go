@@ -3,6 +3,7 @@ package promise
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/cotask/cotask/internal/sched"
 )
@@ -61,6 +62,10 @@ type Hooks struct {
 	// Under this hook nothing is left to chance, so Retry has no jitter. Only the newest
 	// Schedule hook in a context is called.
 	Schedule func(ctx context.Context, t Info, op Op) (proceed func())
+
+	// Timer is called only beside the Schedule hook that is, and must not block either. It tells of a
+	// Timeout, a hedge or a batch that is due after d. The returned function is called once it no longer is.
+	Timer func(ctx context.Context, t Info, d time.Duration) (stopped func())
 }
 
 // An Op names a kind of wait.

@@ -29,6 +29,7 @@ type contest struct {
 	winners  []int           // in finishing order
 	verdict  *lazyctx.Ending // why the rest must stop; after that, winners does not change
 	hedge    *time.Timer     // starts one more task; nil when it is not running
+	pending  sched.Pending
 }
 
 // An entrant has a region of its own, so that a winner which keeps its context
@@ -71,6 +72,7 @@ func (c *contest) startHedge() {
 	gate := c.party.Outer.Gate(promise.OpCallback, nil)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.pending = c.party.Outer.Pending(c.delay)
 	c.hedge = time.AfterFunc(c.delay, func() {
 		gate.Pass()
 		c.party.Widen()
@@ -81,6 +83,7 @@ func (c *contest) stopHedge() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.hedge.Stop()
+	c.pending.Stop()
 	c.hedge = nil
 }
 
@@ -96,6 +99,8 @@ func (c *contest) Begin(i int) (sched.Runnable, *sched.Site) {
 	e.region.OpenBeside(&c.party.Group)
 	if e.site, c.entrants[i] = e.region.Site(), e; c.hedge != nil && i > 0 {
 		c.hedge.Reset(c.delay)
+		c.pending.Stop()
+		c.pending = c.party.Outer.Pending(c.delay)
 	}
 	return c.party.tasks.at(i), &e.site
 }

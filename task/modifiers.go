@@ -49,6 +49,7 @@ func (m *timeout) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
 	})
 	r.OpenTimed(&site, &r.deadline, inner.Task.Core().Name(), m.after)
 	defer r.Close()
+	defer site.Pending(m.after).Stop()
 	o := inner.Run(r.Context())
 	if !returnedError(o) {
 		return o

@@ -27,24 +27,63 @@ import (
 type exhibit struct {
 	name    string
 	program func(t *testing.T, ctx context.Context, fixed bool)
-	cancels bool
+	tool    tool
+	plain   bool // it is plain Go, and needs the tasktest command
+}
+
+type tool string
+
+const (
+	explore           tool = "Explore"
+	cancelEverywhere  tool = "CancelEverywhere"
+	timeOutEverywhere tool = "TimeOutEverywhere"
+)
+
+// shown returns the exhibits that can be run in this binary.
+func shown() []exhibit {
+	return slices.DeleteFunc(slices.Clone(exhibits), func(e exhibit) bool { return e.plain && os.Getenv("TASKTEST_COMMAND") == "" })
 }
 
 var exhibits = []exhibit{
-	{"lost update across a wait", lostUpdate, false},
-	{"check, then act", checkThenAct, false},
-	{"lock order", lockOrder, false},
-	{"lost wake-up", lostWakeUp, false},
-	{"stolen wake-up", stolenWakeUp, false},
-	{"recursive read lock", recursiveReadLock, false},
-	{"stale cache fill", staleCacheFill, false},
-	{"ready too soon", readyTooSoon, false},
-	{"permit leaked on cancellation", leakedPermit, true},
-	{"reply left on a pooled connection", replyLeftOnConnection, true},
-	{"transfer half done", halfDoneTransfer, true},
-	{"clean-up under a cancelled context", cancelledCleanUp, true},
-	{"orphaned heartbeat", orphanedHeartbeat, true},
-	{"item dropped after it was taken", droppedItem, true},
+	{"lost update across a wait", lostUpdate, explore, false},
+	{"check, then act", checkThenAct, explore, false},
+	{"lock order", lockOrder, explore, false},
+	{"lost wake-up", lostWakeUp, explore, false},
+	{"stolen wake-up", stolenWakeUp, explore, false},
+	{"recursive read lock", recursiveReadLock, explore, false},
+	{"stale cache fill", staleCacheFill, explore, false},
+	{"ready too soon", readyTooSoon, explore, false},
+	{"permit leaked on cancellation", leakedPermit, cancelEverywhere, false},
+	{"reply left on a pooled connection", replyLeftOnConnection, cancelEverywhere, false},
+	{"transfer half done", halfDoneTransfer, cancelEverywhere, false},
+	{"clean-up under a cancelled context", cancelledCleanUp, cancelEverywhere, false},
+	{"orphaned heartbeat", orphanedHeartbeat, cancelEverywhere, false},
+	{"item dropped after it was taken", droppedItem, cancelEverywhere, false},
+	{"retry that charges twice", chargedTwice, timeOutEverywhere, false},
+
+	{"double lock", doubleLock, explore, true},
+	{"locks in opposite orders", plainLockOrder, explore, true},
+	{"read lock taken twice round a writer", readLockTwice, explore, true},
+	{"return without Unlock", missingUnlock, explore, true},
+	{"lock held across a send", lockHeldAcrossSend, explore, true},
+	{"missed Signal", missedSignal, explore, true},
+	{"Signal in place of Broadcast", signalForBroadcast, explore, true},
+	{"WaitGroup.Add in the goroutine", addInTheGoroutine, explore, true},
+	{"WaitGroup.Wait with a lock held", waitWithTheLock, explore, true},
+	{"a Once and a lock in opposite orders", onceAndLock, explore, true},
+	{"atomic load, then store", loadThenStore, explore, true},
+	{"sync.Map load, then store", mapCheckThenStore, explore, true},
+	{"sender left after a timeout", senderLeftAfterTimeout, timeOutEverywhere, true},
+	{"sender left after an early return", senderLeftAfterEarlyReturn, explore, true},
+	{"producer ignores cancellation", producerIgnoresCancellation, cancelEverywhere, true},
+	{"close races a send", closeRacesSend, explore, true},
+	{"closed twice", closedTwice, explore, true},
+	{"select drops an item", selectDropsAnItem, explore, true},
+	{"wake-up dropped by a default case", wakeUpDropped, explore, true},
+	{"len, then receive", lenThenReceive, explore, true},
+	{"request to a server that has stopped", requestToAStoppedServer, explore, true},
+	{"both sides send first", bothSendFirst, explore, true},
+	{"timer fires before Stop", timerFiresBeforeStop, timeOutEverywhere, true},
 }
 
 // A row stands for something in a database: each access is a wait.
@@ -86,11 +125,9 @@ func concurrently(ctx context.Context, bodies ...func(context.Context) error) er
 
 func (e exhibit) check(t *testing.T, fixed bool) {
 	run := func(t *testing.T, ctx context.Context) { e.program(t, ctx, fixed) }
-	if e.cancels {
-		tasktest.CancelEverywhere(t, run)
-	} else {
-		tasktest.Explore(t, run)
-	}
+	map[tool]func(*testing.T, func(*testing.T, context.Context), ...tasktest.Option){
+		explore: tasktest.Explore, cancelEverywhere: tasktest.CancelEverywhere, timeOutEverywhere: tasktest.TimeOutEverywhere,
+	}[e.tool](t, run)
 }
 
 var (
@@ -99,7 +136,7 @@ var (
 )
 
 func TestEveryFixPasses(t *testing.T) {
-	for _, e := range exhibits {
+	for _, e := range shown() {
 		t.Run(e.name, func(t *testing.T) { e.check(t, true) })
 	}
 }
@@ -109,7 +146,7 @@ func TestBug(t *testing.T) {
 	if !strings.Contains(flag.Lookup("test.run").Value.String(), t.Name()) {
 		t.Skip("not asked for")
 	}
-	for _, e := range exhibits {
+	for _, e := range shown() {
 		t.Run(e.name, func(t *testing.T) {
 			if *repeat == 0 {
 				e.check(t, false)
@@ -135,7 +172,7 @@ func (e exhibit) plainly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
-		if e.cancels {
+		if e.tool == cancelEverywhere {
 			go stop()
 			for range rand.IntN(20_000) {
 				_ = ctx.Err()
@@ -147,7 +184,7 @@ func (e exhibit) plainly(t *testing.T) {
 
 // runsToFind returns the number of the run that found the bug, or 0.
 func runsToFind(t *testing.T, e exhibit, pattern string, args ...string) int {
-	child := exec.CommandContext(t.Context(), os.Args[0], append(args, "-test.run=TestBug/"+e.name)...) //nolint:gosec // this test binary
+	child := exec.CommandContext(t.Context(), os.Args[0], append(args, "-test.run=TestBug/^"+e.name+"$")...) //nolint:gosec // this test binary
 	out, err := child.CombinedOutput()
 	if err == nil {
 		return 0
@@ -162,8 +199,12 @@ func runsToFind(t *testing.T, e exhibit, pattern string, args ...string) int {
 const foundByTasktest = `tasktest: run (\d+) with seed`
 
 func TestEveryBugIsFound(t *testing.T) {
-	for _, e := range exhibits {
-		assert.Greater(t, runsToFind(t, e, foundByTasktest), 1, "%s: found, and not by the plain run", e.name)
+	for _, e := range shown() {
+		if runs := runsToFind(t, e, foundByTasktest); e.plain {
+			assert.Positive(t, runs, e.name)
+		} else {
+			assert.Greater(t, runs, 1, "%s: found, and not by the plain run", e.name)
+		}
 	}
 }
 
@@ -173,14 +214,16 @@ func TestTable(t *testing.T) {
 	}
 	const tries, most = 5, 20_000
 	fmt.Println("| Bug | Tool | Runs with tasktest | Runs by repetition |\n|---|---|--:|--:|")
-	for _, e := range exhibits {
-		plain := make([]int, tries)
-		for i := range plain {
-			plain[i] = cmp.Or(runsToFind(t, e, `repetition (\d+) failed`, fmt.Sprint("-repeat=", most)), most+1)
+	for _, e := range shown() {
+		median := "" // repetition would hang on a lock of package sync
+		if !e.plain {
+			plain := make([]int, tries)
+			for i := range plain {
+				plain[i] = cmp.Or(runsToFind(t, e, `repetition (\d+) failed`, fmt.Sprint("-repeat=", most)), most+1)
+			}
+			slices.Sort(plain)
+			median = strings.Replace(strconv.Itoa(plain[tries/2]), strconv.Itoa(most+1), fmt.Sprint("over ", most), 1)
 		}
-		slices.Sort(plain)
-		median := strings.Replace(strconv.Itoa(plain[tries/2]), strconv.Itoa(most+1), fmt.Sprint("over ", most), 1)
-		tool := map[bool]string{false: "Explore", true: "CancelEverywhere"}[e.cancels]
-		fmt.Printf("| %s | `%s` | %d | %s |\n", e.name, tool, runsToFind(t, e, foundByTasktest), median)
+		fmt.Printf("| %s | `%s` | %d | %s |\n", e.name, e.tool, runsToFind(t, e, foundByTasktest), median)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"sync/atomic"
+	"time"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/spans"
@@ -30,9 +31,10 @@ type Hooks interface {
 	Suspend(s Site, op Op, blocker Blocker)
 	Resume(s Site)
 	Queue(s Site, unstarted Runnable, on executor.Executor) // unstarted is nil for a task that has been woken
-	Branch(s Site, on executor.Executor) (ended func())     // may return nil, as may the next two
+	Branch(s Site, on executor.Executor) (ended func())     // may return nil, as may the rest
 	Keep(s Site) (released func())
 	Schedule(s Site, op Op, starting Runnable) Gate // starting may be nil
+	Timer(s Site, d time.Duration) (stopped func())
 }
 
 // Observers is what a context carries of hooks and tracing. It is immutable.
@@ -218,6 +220,24 @@ func (s Site) Gate(op Op, starting Runnable) Gate {
 		return nil
 	}
 	return s.env.observers.Hooks.Schedule(s, op, starting)
+}
+
+// A Pending is a timer that a test scheduler knows of. The nil Pending is the usual one.
+type Pending func()
+
+// Stop says that the timer no longer matters.
+func (p Pending) Stop() {
+	if p != nil {
+		p()
+	}
+}
+
+// Pending tells the test scheduler, if there is one, of a timer that has been set for d.
+func (s Site) Pending(d time.Duration) Pending {
+	if !s.Scheduled() {
+		return nil
+	}
+	return s.env.observers.Hooks.Timer(s, d)
 }
 
 // AfterFunc is context.AfterFunc, but under a test scheduler fn waits its turn.

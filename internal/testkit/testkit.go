@@ -232,3 +232,6 @@ func Allocated(fn func()) float64 {
 	runtime.ReadMemStats(&after)
 	return float64(after.TotalAlloc - before.TotalAlloc)
 }
+
+// Gosched is runtime.Gosched, where the tasktest command does not make it a point.
+func Gosched() { runtime.Gosched() }

@@ -33,11 +33,17 @@ type batchNumber uint64
 
 // A batch is the keys for one run.
 type batch[K comparable, V any] struct {
-	run    *run[batchNumber, map[K]V]
-	keys   []K       // in order of arrival; until it is sealed, some may be unwanted or repeated
-	wanted map[K]int // by how many callers
-	timer  *time.Timer
-	sealed Event
+	run     *run[batchNumber, map[K]V]
+	keys    []K       // in order of arrival; until it is sealed, some may be unwanted or repeated
+	wanted  map[K]int // by how many callers
+	timer   *time.Timer
+	pending sched.Pending
+	sealed  Event
+}
+
+func (b *batch[K, V]) stopTimer() {
+	b.timer.Stop()
+	b.pending.Stop()
 }
 
 // NewBatcher returns a Batcher that calls fetch once size different keys are wanted, or delay
@@ -127,6 +133,7 @@ func (b *Batcher[K, V]) start(site sched.Site) (*batch[K, V], *wait) {
 		return b.fetch(ctx, opened.keys)
 	})
 	gate := site.Gate(promise.OpCallback, nil)
+	opened.pending = site.Pending(b.delay)
 	opened.timer = time.AfterFunc(b.delay, func() {
 		gate.Pass()
 		b.flight.mu.Lock()
@@ -148,7 +155,7 @@ func (b *Batcher[K, V]) seal(open *batch[K, V]) {
 		})
 	}
 	b.open, b.lastSize, open.wanted = nil, len(open.keys), nil
-	open.timer.Stop()
+	open.stopTimer()
 	open.sealed.Set()
 }
 
@@ -162,6 +169,6 @@ func (b *Batcher[K, V]) left(from *batch[K, V], key K) {
 	}
 	if len(from.wanted) == 0 {
 		b.open = nil
-		from.timer.Stop()
+		from.stopTimer()
 	}
 }

@@ -17,9 +17,7 @@ import (
 func Explore(t *testing.T, fn func(t *testing.T, ctx context.Context), opts ...Option) {
 	t.Helper()
 	e := newExplorer(t, fn, opts)
-	if e.failIn != nil {
-		panic("tasktest: FailIn is an option of CancelEverywhere, not of Explore")
-	}
+	e.mustNotFailIn("Explore")
 	if !e.replayed() {
 		e.explore(noFault, cmp.Or(e.runs, 1000))
 	}
@@ -34,6 +32,36 @@ func Explore(t *testing.T, fn func(t *testing.T, ctx context.Context), opts ...O
 func CancelEverywhere(t *testing.T, fn func(t *testing.T, ctx context.Context), opts ...Option) {
 	t.Helper()
 	e := newExplorer(t, fn, opts)
+	if e.failIn != nil {
+		e.everywhere(fmt.Sprintf("no task named %q passes a safe point", e.failIn.name))
+	} else {
+		e.everywhere("the function passes no safe point")
+	}
+}
+
+// TimeOutEverywhere is CancelEverywhere for timers. Fake time moves only when everything is blocked,
+// so a timer never overtakes work that could run. This runs fn once for each point and each timer that
+// is pending there, and moves the clock on to that timer, as if the machine had stalled.
+//
+// The timers are those of Timeout, Hedge and Batcher, and the deadline of the context at a safe point.
+// In instrumented code they are also those of context.WithTimeout, time.After and the like.
+func TimeOutEverywhere(t *testing.T, fn func(t *testing.T, ctx context.Context), opts ...Option) {
+	t.Helper()
+	e := newExplorer(t, fn, opts)
+	e.mustNotFailIn("TimeOutEverywhere")
+	e.timesOut = true
+	e.everywhere("no timer is pending at any point")
+}
+
+func (e *explorer) mustNotFailIn(call string) {
+	if e.failIn != nil {
+		panic("tasktest: FailIn is an option of CancelEverywhere, not of " + call)
+	}
+}
+
+// everywhere injects each fault in turn.
+func (e *explorer) everywhere(whyNone string) {
+	e.t.Helper()
 	if e.replayed() {
 		return
 	}
@@ -42,18 +70,15 @@ func CancelEverywhere(t *testing.T, fn func(t *testing.T, ctx context.Context), 
 		runs = 1
 	}
 	points := e.explore(noFault, runs)
-	switch {
-	case points == 0 && e.failIn != nil:
-		t.Fatalf("tasktest: nothing was tested, as no task named %q passes a safe point", e.failIn.name)
-	case points == 0:
-		t.Fatal("tasktest: nothing was tested, as the function passes no safe point")
+	if points == 0 {
+		e.t.Fatal("tasktest: nothing was tested, as " + whyNone)
 	}
 	for point := range points {
 		e.explore(point, runs)
 	}
 }
 
-// An explorer is one call of Explore or CancelEverywhere.
+// An explorer is one call of Explore or a sibling.
 type explorer struct {
 	options
 	t    *testing.T
@@ -61,6 +86,9 @@ type explorer struct {
 	id   string // tells this call from the others in the test binary
 	made int    // runs so far
 	warn sync.Once
+
+	timesOut bool // its faults are timeouts
+	frames   map[uintptr]frameKind
 }
 
 // calls counts each running test's explorers.
@@ -71,7 +99,7 @@ func newExplorer(t *testing.T, fn func(*testing.T, context.Context), opts []Opti
 	if !again {
 		t.Cleanup(func() { calls.Delete(t) })
 	}
-	return &explorer{options: newOptions(opts), t: t, fn: fn, id: digest(t.Name(), count.(*atomic.Int64).Add(1))}
+	return &explorer{options: newOptions(opts), t: t, fn: fn, frames: map[uintptr]frameKind{}, id: digest(t.Name(), count.(*atomic.Int64).Add(1))}
 }
 
 func digest(parts ...any) string {
@@ -90,8 +118,8 @@ func (e *explorer) explore(fault, runs int) (points int) {
 		points = max(points, r.points)
 		return r
 	}
-	if e.preemptions >= 0 {
-		e.exhaust(fault, passed)
+	// With only one schedule, what tasktest cannot see may still differ from run to run.
+	if e.preemptions >= 0 && (e.exhaust(fault, passed) > 1 || fault != noFault) {
 		return points
 	}
 	longest := 0
@@ -100,9 +128,6 @@ func (e *explorer) explore(fault, runs int) (points int) {
 		longest = max(longest, len(r.steps))
 		if e.mustRepeat || i%100 == 1 {
 			e.compare(r, passed(e.run(fault, follow(r.choices()))))
-		}
-		if i == 0 && !slices.ContainsFunc(r.steps, func(s step) bool { return s.options > 1 }) {
-			break // there is no other schedule
 		}
 	}
 	return points
@@ -120,10 +145,10 @@ func (e *explorer) compare(first, second *result) {
 	}
 }
 
-// exhaust runs every schedule within the bound on preemptions.
-func (e *explorer) exhaust(fault int, passed func(*result) *result) {
+// exhaust runs every schedule within the bound on preemptions, and returns how many there are.
+func (e *explorer) exhaust(fault int, passed func(*result) *result) (made int) {
 	e.t.Helper()
-	limit, made := cmp.Or(e.runs, 100_000), 0
+	limit := cmp.Or(e.runs, 100_000)
 	for r, faithful := range e.schedules(fault, e.preemptions, step.isPreemption) {
 		passed(r)
 		switch made++; {
@@ -133,6 +158,7 @@ func (e *explorer) exhaust(fault int, passed func(*result) *result) {
 			e.t.Fatalf("tasktest: there are more than %d schedules with %d preemptions; lower the bound, or raise Runs", limit, e.preemptions)
 		}
 	}
+	return made
 }
 
 // schedules runs, depth first, every schedule in which at most bound steps are costly.

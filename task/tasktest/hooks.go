@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"time"
 
 	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/promise"
@@ -16,47 +17,32 @@ func (s *scheduler) hooks() promise.Hooks {
 	return promise.Hooks{
 		Await: s.safePoint, Schedule: s.gate,
 		Start: s.started, Finish: s.finished, Suspend: s.suspended, Resume: s.resumed, Keep: s.kept,
-		Branch: func(ctx context.Context, _ promise.Info) func() { return enter(ctx) },
+		Branch: func(ctx context.Context, _ promise.Info) func() { s.enter(ctx); return s.leave },
+		Timer:  func(_ context.Context, _ promise.Info, d time.Duration) func() { return s.Timer(d) },
 	}
 }
 
 // safePoint is where a running thread may be preempted, and where a fault is injected.
 func (s *scheduler) safePoint(ctx context.Context, t promise.Info, op promise.Op) (context.Context, error) {
-	at := point{t.Name, op, callsite.Here()}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.pause(s.self(), at); s.released {
-		if s.stragglers++; s.stragglers > s.maxSteps+1000 {
-			s.exit() // a loop that ignores errors
+	g, at := s.self(), &stop{point: point{task: t.Name, op: op, site: callsite.Here()}, kind: safePoint}
+	if s.timesOut && ctx.Err() == nil {
+		at.deadline, _ = ctx.Deadline()
+	}
+	switch v := s.pause(g, s.threadOf(g), at); {
+	case v.over && s.straggles(): // a loop that ignores errors
+		if g == s.main {
+			s.t.FailNow() // package testing allows no other Goexit of the test's goroutine
 		}
-		return ctx, nil
-	}
-	if len(s.result.steps) == 1 || s.failIn != nil && s.failIn.name != t.Name {
-		return ctx, nil // the first step awaits the test itself
-	}
-	if s.result.points++; s.result.points-1 != s.fault {
-		return ctx, nil
-	}
-	s.result.steps[len(s.result.steps)-1].faulted = true
-	if s.failIn != nil {
+		runtime.Goexit()
+	case v.fault && s.failIn != nil:
 		return ctx, s.failIn.err
 	}
-	s.cancel(ErrInjected)
 	return ctx, nil
-}
-
-func (s *scheduler) exit() {
-	if !s.ended {
-		s.t.FailNow() // package testing allows no other Goexit of the test's goroutine
-	}
-	runtime.Goexit()
 }
 
 // gate stops a thread that begins, or wakes, while it is another's step.
 func (s *scheduler) gate(_ context.Context, t promise.Info, op promise.Op) (proceed func()) {
-	at := point{t.Name, op, callsite.Here()}
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	at := point{task: t.Name, op: op, site: callsite.Here()}
 	var th *thread
 	switch op {
 	case promise.OpStart, promise.OpSpare, promise.OpCallback:
@@ -64,13 +50,11 @@ func (s *scheduler) gate(_ context.Context, t promise.Info, op promise.Op) (proc
 	case promise.OpBegin: // on a goroutine that has had another thread, and may be far from the user's call
 		th, at.op, at.site = s.newThread(), promise.OpStart, callsite.Of(t.Body)
 	default:
-		th, at.op = s.self(), "wakes from "+op
+		th, at.op = s.threadOf(s.self()), "wakes from "+op
 	}
 	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.current != th {
-			s.pause(th, at)
+		if !s.isCurrent(th) {
+			s.pause(s.self(), th, &stop{point: at})
 		}
 	}
 }

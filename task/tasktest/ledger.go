@@ -3,84 +3,100 @@ package tasktest
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
+	"github.com/cotask/cotask/internal/bubble"
 	"github.com/cotask/cotask/internal/callsite"
-	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
 // A ledger is what has begun in a run and has yet to end.
 type ledger struct {
-	tasks []liveTask // in the order in which they began
-	keeps []*point
+	tasks      []liveTask          // in the order in which they began
+	goroutines []*bubble.Goroutine // that instrumented code has started
+	threads    map[*bubble.Goroutine]*thread
+	keeps      []*point
 }
 
 type liveTask struct {
 	promise.Info
-	goroutine uintptr
-	leave     func()
+	goroutine *bubble.Goroutine
 }
 
 func (s *scheduler) started(ctx context.Context, t promise.Info) context.Context {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.tasks = append(s.tasks, liveTask{Info: t, goroutine: gls.ID(), leave: enter(ctx)})
-	s.self() // so that its goroutine has a thread
+	g := s.enter(ctx)
+	th := s.threadOf(g)
+	s.mail.Post(func() { s.tasks, s.threads[g] = append(s.tasks, liveTask{t, g}), th })
 	return ctx
 }
 
 func (s *scheduler) finished(_ context.Context, t promise.Info, _ error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	i := slices.IndexFunc(s.tasks, func(live liveTask) bool { return live.ID == t.ID })
-	s.tasks[i].leave()
-	s.tasks = slices.Delete(s.tasks, i, i+1)
+	s.leave()
+	s.mail.Post(func() { s.tasks = slices.DeleteFunc(s.tasks, func(live liveTask) bool { return live.ID == t.ID }) })
 }
 
-// enter lets a zero errgroup.Group on this goroutine find the hooks, which are in ctx.
-func enter(ctx context.Context) (leave func()) {
-	if a := sched.CurrentAmbient(); a != nil && sched.Locate(a.Task).Frame() == sched.Locate(ctx).Frame() {
-		return func() {} // it is a function of a group, which has seen to that
+// enter is for a goroutine that begins a task, or part of one. It lets a zero errgroup.Group there find the
+// hooks, which are in ctx, unless the task is a function of a group, which has seen to that.
+func (s *scheduler) enter(ctx context.Context) *bubble.Goroutine {
+	g := s.self()
+	g.Enter()
+	if a := sched.CurrentAmbient(); a == nil || a.Owner == s || sched.Locate(a.Task).Frame() != sched.Locate(ctx).Frame() {
+		(&sched.Ambient{Task: ctx, Owner: s}).Enter()
 	}
-	a := &sched.Ambient{Task: ctx}
-	a.Enter()
-	return a.Leave
+	return g
+}
+
+func (s *scheduler) leave() {
+	if a := sched.CurrentAmbient(); a.Owner == s {
+		a.Leave()
+	}
+	s.self().Leave()
 }
 
 func (s *scheduler) suspended(_ context.Context, t promise.Info, op promise.Op) {
-	at := point{t.Name, op, callsite.Here()}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	th := s.self()
-	th.at, th.parked, th.waits = at, true, t.Blocker
+	g, at := s.self(), point{task: t.Name, op: op, site: callsite.Here()}
+	th := s.threadOf(g)
+	s.mail.Post(func() {
+		if at.task == "" {
+			at.goroutine = th.ordinal
+		}
+		s.threads[g], th.at, th.parked, th.waits = th, at, true, t.Blocker
+	})
 }
 
 func (s *scheduler) resumed(context.Context, promise.Info) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.self().parked = false
+	th := s.threadOf(s.self())
+	s.mail.Post(func() { th.parked, th.waits = false, nil })
 }
 
 func (s *scheduler) kept(_ context.Context, t promise.Info) (released func()) {
 	keep := &point{task: t.Name, site: callsite.Here()}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.keeps = append(s.keeps, keep)
+	s.mail.Post(func() { s.keeps = append(s.keeps, keep) })
 	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.keeps = slices.DeleteFunc(s.keeps, func(other *point) bool { return other == keep })
+		s.mail.Post(func() { s.keeps = slices.DeleteFunc(s.keeps, func(other *point) bool { return other == keep }) })
 	}
 }
 
-// leftovers says what a test that has ended has left behind. s.mu is held.
+// The rest is for the loop.
+
+func (l *ledger) innermost(g *bubble.Goroutine) (liveTask, bool) {
+	for _, t := range slices.Backward(l.tasks) {
+		if t.goroutine == g {
+			return t, true
+		}
+	}
+	return liveTask{}, false
+}
+
+// leftovers says what a test that has ended has left behind.
 func (s *scheduler) leftovers() string {
-	if len(s.tasks) > 0 {
-		return "tasks are left over:" + s.describeTasks()
+	switch threads := s.describeThreads(); {
+	case len(s.tasks) > 0:
+		return "tasks are left over:" + threads
+	case threads != "":
+		return "goroutines are left over:" + threads
 	}
 	var b strings.Builder
 	for _, keep := range s.keeps {
@@ -92,28 +108,41 @@ func (s *scheduler) leftovers() string {
 	return "a context is still kept:" + b.String()
 }
 
-// describeTasks says who waits for what, a line for each thread. s.mu is held.
-func (s *scheduler) describeTasks() string {
-	innermost := map[*thread]string{}
-	for _, th := range s.byGoroutine {
-		if th.parked || slices.Contains(s.ready, th) { // items have no task of their own
-			innermost[th] = th.at.task
+// threadsShown is how many threads a report describes.
+const threadsShown = 30
+
+// describeThreads says who waits for what, a line for each thread.
+func (s *scheduler) describeThreads() string {
+	var live []thread
+	for g, th := range s.threads {
+		task, inTask := s.innermost(g)
+		if inTask || th.parked || th.stop != nil || slices.Contains(s.goroutines, g) { // items have no task of their own
+			live = append(live, *th)
+		}
+		if inTask {
+			live[len(live)-1].at.task, live[len(live)-1].at.goroutine = task.Name, 0
 		}
 	}
-	for _, t := range s.tasks {
-		innermost[s.byGoroutine[t.goroutine]] = t.Name
-	}
+	slices.SortFunc(live, func(a, b thread) int { return a.number - b.number })
 	var b strings.Builder
-	for _, th := range slices.SortedFunc(maps.Keys(innermost), func(a, b *thread) int { return a.number - b.number }) {
-		fmt.Fprintf(&b, "\n  task %q ", innermost[th])
-		switch {
-		case slices.Contains(s.ready, th):
-			fmt.Fprintf(&b, "is running%s", th.at.where(" at "))
-		case th.parked:
-			fmt.Fprintf(&b, "waits in %s%s%s", th.at.op, th.at.where(" at "), s.describeHolder(th.waits))
-		default:
-			fmt.Fprintf(&b, "is blocked outside cotask%s", th.at.where(", after "))
+	for _, th := range live[:min(len(live), threadsShown)] {
+		fmt.Fprintf(&b, "\n  %s", th.at.who())
+		if origin := th.origin.String(); origin != "" && th.at.goroutine != 0 {
+			fmt.Fprintf(&b, ", started at %s,", origin)
 		}
+		switch {
+		case th.parked && th.stop != nil && th.stop.lock != nil:
+			fmt.Fprintf(&b, " waits in %s%s%s", th.at.op, th.at.where(" at "), s.describeLock(th.stop.lock))
+		case th.parked:
+			fmt.Fprintf(&b, " waits in %s%s%s", th.at.op, th.at.where(" at "), s.describeHolder(th.waits))
+		case th.stop != nil:
+			fmt.Fprintf(&b, " is running%s", th.at.where(" at "))
+		default:
+			fmt.Fprintf(&b, " is blocked out of sight%s", th.at.where(", after "))
+		}
+	}
+	if len(live) > threadsShown {
+		fmt.Fprintf(&b, "\n  and %d more", len(live)-threadsShown)
 	}
 	return b.String()
 }

@@ -12,7 +12,7 @@ var (
 	replayFlag = flag.String("tasktest.replay", "", "run only the schedule that a failure printed")
 )
 
-// An Option configures Explore or CancelEverywhere.
+// An Option configures Explore or a sibling.
 type Option func(*options)
 
 type options struct {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 	"runtime/debug"
 	"strconv"
@@ -14,7 +15,7 @@ import (
 )
 
 const notDeterministic = "tasktest: the code under test is not deterministic: the same choices led to different steps. " +
-	"Look for state that outlives a run, map iteration, random numbers, go statements and bare channel operations."
+	"Look for state that outlives a run, map iteration, random numbers, and goroutines or channels in code that the tasktest command has not instrumented."
 
 // stepsShown is how many of a schedule's last steps are printed.
 const stepsShown = 80
@@ -25,7 +26,7 @@ var padding = regexp.MustCompile(` +\n`)
 func (e *explorer) fail(found *result) {
 	e.t.Helper()
 	run, shortest, repeats := e.made, found, true
-	if !found.stuck {
+	if !found.stuck && !found.raced {
 		e.t.Logf("tasktest: run %d failed; it or a shorter one will now fail again", run)
 		if shortest = e.shrink(found); shortest == found {
 			again := e.run(found.fault, follow(found.choices()))
@@ -45,22 +46,29 @@ func (e *explorer) describe(r *result) string {
 
 func (e *explorer) describeSteps(r *result) string {
 	var b strings.Builder
-	b.WriteString("each task runs from the place shown to its next\n")
+	b.WriteString("each runs from the place shown to its next\n")
 	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	for i, s := range r.steps {
-		if i < len(r.steps)-stepsShown || i == 0 || s.op == promise.OpSpare { // the first step awaits the test itself
+		if i < len(r.steps)-stepsShown || i == 0 || s.op == promise.OpSpare || s.isCase { // the first step awaits the test itself
 			continue
 		}
 		var notes []string
 		if s.isPreemption() {
 			notes = append(notes, "preempts")
 		}
-		if s.faulted && e.failIn != nil {
+		if i+1 < len(r.steps) && r.steps[i+1].isCase && r.steps[i+1].isDetour() {
+			notes = append(notes, "prefers another case")
+		}
+		switch {
+		case !s.faulted:
+		case e.failIn != nil:
 			notes = append(notes, fmt.Sprintf("FAILS HERE with %q", e.failIn.err))
-		} else if s.faulted {
+		case e.timesOut:
+			notes = append(notes, "A TIMER FIRES FIRST")
+		default:
 			notes = append(notes, "CANCELLED HERE")
 		}
-		fmt.Fprintf(table, "  %d\t%q\t%s\t%s\t%s\n", i, s.task, s.op, s.site, strings.Join(notes, ", "))
+		fmt.Fprintf(table, "  %d\t%s\t%s\t%s\t%s\n", i, s.name(), s.op, s.site, strings.Join(notes, ", "))
 	}
 	_ = table.Flush() // a strings.Builder cannot fail
 	return strings.TrimSpace(padding.ReplaceAllString(b.String(), "\n"))
@@ -84,7 +92,11 @@ func (e *explorer) command(r *result) string {
 		pkg = strings.TrimSuffix(info.Path, ".test")
 	}
 	quoted := strings.ReplaceAll(strings.Join(pattern, "/"), "'", `'\''`)
-	return fmt.Sprintf("go test %s -run '%s' -tasktest.replay=%s", pkg, quoted, strings.Join(token, ","))
+	command := cmp.Or(os.Getenv("TASKTEST_COMMAND"), "go test") // the command sets it
+	if r.raced {
+		command += " -race"
+	}
+	return fmt.Sprintf("%s %s -run '%s' -tasktest.replay=%s", command, pkg, quoted, strings.Join(token, ","))
 }
 
 // replayed reports whether there is a replay to do in place of exploring. If it is this
@@ -122,7 +134,7 @@ func parseToken(token string, maxSteps int) (id, recorded string, fault int, cho
 		if _, bad := fmt.Sscanf(detour, "%d:%d", &step, &choice); bad != nil || step < len(choices) || choice < 0 {
 			return "", "", 0, nil, fmt.Errorf("bad step %q", detour)
 		}
-		if step < maxSteps { // a later one is another explorer's
+		if step <= maxSteps { // a later one is another explorer's
 			choices = append(append(choices, make([]int, step-len(choices))...), choice)
 		}
 	}

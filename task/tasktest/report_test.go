@@ -30,7 +30,7 @@ const broken = "TASKTEST_BROKEN"
 
 func TestMain(m *testing.M) {
 	if os.Getenv(broken) != "" {
-		tasktest.SetPatience(300 * time.Millisecond)
+		tasktest.SetPatience(2 * time.Second)
 		os.Exit(m.Run())
 	}
 	goleak.VerifyTestMain(m)
@@ -80,7 +80,7 @@ var brokenTests = map[string]struct {
 			_ = mu.Lock(ctx)
 			_ = task.Join(ctx, void("ends", safepoint.Check), void("locks", mu.Lock), void("raw", func(context.Context) error { <-make(chan int); return nil }))
 		}),
-		[]string{`deadlock:`, `task "test" waits in join at report_test.go:\d+\n`, `task "locks" waits in lock, for task "test"`, `task "raw" is blocked outside cotask`},
+		[]string{`deadlock:`, `task "test" waits in join at report_test.go:\d+\n`, `task "locks" waits in lock, for task "test"`, `task "raw" (is blocked out of sight|waits in receive)`},
 	},
 	"livelock": {
 		explored(func(_ *testing.T, ctx context.Context) {
@@ -96,8 +96,8 @@ var brokenTests = map[string]struct {
 		[]string{`tasks are left over:\n *task "orphan" waits in promise`},
 	},
 	"goroutine left": {
-		explored(func(*testing.T, context.Context) { go func() { <-make(chan int) }() }),
-		[]string{`goroutines are left over`, `chan receive[^\n]*\n.*\n.*report_test.go`},
+		explored(func(_ *testing.T, ctx context.Context) { go func() { <-ctx.Done() }() }),
+		[]string{`goroutines are left over`, `(chan receive[^\n]*\n.*\n.*|waits in receive at )report_test.go`},
 	},
 	"Keep left": {
 		explored(func(_ *testing.T, ctx context.Context) { _ = task.Keep(ctx) }),
@@ -114,10 +114,40 @@ var brokenTests = map[string]struct {
 	"sync.Mutex": {
 		explored(func(_ *testing.T, ctx context.Context) {
 			var mu sync.Mutex
-			hold := func(ctx context.Context) error { mu.Lock(); defer mu.Unlock(); return safepoint.Yield(ctx) }
+			lock := (*sync.Mutex).Lock // which the command leaves alone
+			hold := func(ctx context.Context) error { lock(&mu); defer mu.Unlock(); return safepoint.Yield(ctx) }
 			_ = task.Join(ctx, void("a", hold), void("b", hold))
 		}),
-		[]string{`Is a sync.Mutex held across a safe point`},
+		[]string{`a step never ended`, `sync.Mutex.Lock`, `tasktest command`},
+	},
+	"outside channel": {
+		func(t *testing.T) {
+			outside := make(chan int)
+			tasktest.Explore(t, func(*testing.T, context.Context) { <-outside })
+		},
+		[]string{`a step never ended`, `chan receive`},
+	},
+	"ticker": {
+		explored(func(*testing.T, context.Context) {
+			go func() {
+				for range time.Tick(time.Millisecond) { //nolint:revive // it only ticks
+				}
+			}()
+			select {}
+		}),
+		[]string{`a ticker or a loop that sleeps keeps the test alive|livelock`},
+	},
+	"unseen and rare": {
+		explored(func(t *testing.T, _ context.Context) { assert.NotEqual(t, int64(500), runsSoFar.Add(1)) }, tasktest.Exhaustive(1)),
+		[]string{`run 500 with seed`},
+	},
+	"timeout": {
+		func(t *testing.T) { tasktest.TimeOutEverywhere(t, chargedTwice) },
+		[]string{`"charge" +check +timeout_test.go:\d+ +A TIMER FIRES FIRST`},
+	},
+	"no timer": {
+		func(t *testing.T) { tasktest.TimeOutEverywhere(t, interleaved(1)) },
+		[]string{`nothing was tested, as no timer is pending`},
 	},
 	"drift and fail":    {explored(drifting(true)), []string{`not deterministic.*the replay may pass`}},
 	"drift and exhaust": {explored(drifting(false), tasktest.Exhaustive(1)), []string{`not deterministic`, `cannot be exhausted`}},
@@ -156,16 +186,17 @@ var (
 func TestAFailureSaysWhatHappenedAndItsCommandReplaysIt(t *testing.T) {
 	for name, b := range brokenTests {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			report, passed := child(t, "-test.run=^TestBroken$/^"+name+"$")
 			assert.False(t, passed)
 			for _, want := range b.want {
 				assert.Regexp(t, want, report)
 			}
 			command := printedCommand.FindStringSubmatch(report)
-			if command == nil || name == "sync.Mutex" || strings.HasPrefix(name, "drift") {
+			if command == nil || name == "unseen and rare" || strings.HasPrefix(name, "drift") {
 				return
 			}
-			replay, passed := child(t, "-test.cpu=3", "-test.run="+strings.ReplaceAll(command[1], `'\''`, "'"), command[2])
+			replay, passed := child(t, "-test.timeout=1m", "-test.cpu=3", "-test.run="+strings.ReplaceAll(command[1], `'\''`, "'"), command[2])
 			assert.False(t, passed)
 			assert.Contains(t, replay, "the replay failed")
 			assert.NotContains(t, replay, "differ")

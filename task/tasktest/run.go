@@ -3,15 +3,14 @@ package tasktest
 import (
 	"context"
 	"fmt"
-	"regexp"
-	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/cotask/cotask/internal/bubble"
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/trycontainer"
@@ -25,6 +24,7 @@ type result struct {
 	problem string // what the checks found, as against the test's own assertions
 	failed  bool
 	stuck   bool // its goroutines cannot be stopped, so it must not be run again
+	raced   bool // the detector reports a race only once, so it would not fail again
 }
 
 // A step is one thread's run from one point to its next.
@@ -36,6 +36,7 @@ type step struct {
 	unforced        bool   // the thread that took the last step could have taken this one
 	spareFirst      bool   // the plain choice is a spare
 	faulted         bool
+	isCase          bool // it only chooses which case the last step's select tries first
 }
 
 func (s step) isPreemption() bool { return s.unforced && s.choice != 0 && !s.spareFirst }
@@ -57,73 +58,60 @@ func (r *result) digest() string {
 	return digest(offers)
 }
 
-// patience is how long one step may take, in real time.
-var patience = 10 * time.Second
-
 // run runs the function once, in a bubble of its own.
 func (e *explorer) run(fault int, pick strategy) *result {
 	e.made++
-	s := &scheduler{options: &e.options, pick: pick, fault: fault, byGoroutine: map[uintptr]*thread{}}
-	var bubble string
+	s := &scheduler{explorer: e, pick: pick, frozen: make(chan struct{}), selects: map[callsite.Site]int{}}
+	s.result.fault, s.threads = fault, map[*bubble.Goroutine]*thread{}
+	races := bubble.Races()
 
 	// On another goroutine, as synctest.Test reports a failure with FailNow.
 	ending := make(chan trycontainer.Try[struct{}], 1)
 	go func() {
-		ended := trycontainer.Recovered[struct{}](nil, nil)
-		defer func() { ending <- ended }()
+		ended, closeRun := trycontainer.Recovered[struct{}](nil, nil), func() {}
+		defer func() { closeRun(); ending <- ended }()
 		ended = trycontainer.Catch(func() (struct{}, error) {
-			synctest.Test(e.t, func(t *testing.T) { bubble = thisBubble(); s.test(t, e.fn) })
+			synctest.Test(e.t, func(t *testing.T) {
+				var number uintptr
+				number, closeRun = bubble.Open(s)
+				s.bubble.Store(number)
+				s.test(t, e.fn)
+			})
 			return struct{}{}, nil
 		})
 	}()
-	ended, finished := s.await(ending)
+	ended, finished := s.watch(ending)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.readMail()
 	r := s.result
-	r.fault = fault
-	switch p, panicked := ended.Err().(*trycontainer.PanicError); {
-	case !finished:
-		r.stuck, r.problem = true, "a step never ended. Is a sync.Mutex held across a safe point, or is there real I/O?"+s.describeTasks()
-	case panicked && r.problem == "":
-		r.problem = fmt.Sprintf("goroutines are left over (%v):\n\n%s", p.Value, goroutinesIn(bubble))
+	r.raced = bubble.Races() > races && ended.Err() != nil
+	if p, panicked := ended.Err().(*trycontainer.PanicError); panicked && r.problem == "" {
+		r.problem = fmt.Sprintf("goroutines are left over (%v):\n\n%s", p.Value, strings.Join(s.stacks(), "\n\n"))
+	} else if r.raced && r.problem == "" {
+		r.problem = "The race detector has reported a data race."
 	}
-	r.failed = r.problem != "" || ended.Err() != nil
+	if r.failed = r.problem != "" || ended.Err() != nil; r.failed && finished {
+		s.unlockAll()
+	}
 	return &r
-}
-
-// await gives up on a run that is blocked where synctest cannot see it, except in a
-// replay, which may be under a debugger.
-func (s *scheduler) await(ending <-chan trycontainer.Try[struct{}]) (ended trycontainer.Try[struct{}], finished bool) {
-	ticker := time.NewTicker(patience)
-	defer ticker.Stop()
-	for seen := int64(-1); ; {
-		select {
-		case ended = <-ending:
-			return ended, true
-		case <-ticker.C:
-		}
-		now := s.progress.Load()
-		if now == seen && *replayFlag == "" {
-			return ended, false
-		}
-		seen = now
-	}
 }
 
 // test is the main function of the bubble.
 func (s *scheduler) test(t *testing.T, fn func(*testing.T, context.Context)) {
 	// Not t.Context, whose end would stop the very leaks that are looked for.
 	ctx, cancel := context.WithCancelCause(context.Background())
-	s.t, s.cancel, s.changed = t, cancel, make(chan struct{}, 1)
+	s.t, s.cancel, s.changed, s.over = t, cancel, make(chan struct{}, 1), make(chan struct{})
+	s.main = &bubble.Goroutine{Run: s, Thread: s.newThread()}
+	s.main.Enter()
 	var loop sync.WaitGroup
 	loop.Go(s.loop)
 
 	t.Cleanup(func() { // runs after the test's own
-		s.mu.Lock()
-		s.ended = true
+		s.main.Leave()
+		s.mail.Post(func() { s.ended = true })
 		s.notify()
-		s.mu.Unlock()
 		loop.Wait()
 		if s.result.problem != "" {
 			time.Sleep(time.Hour) // so that what was cancelled can unwind
@@ -133,17 +121,4 @@ func (s *scheduler) test(t *testing.T, fn func(*testing.T, context.Context)) {
 	if result.Unwound() {
 		t.Error(result.Err())
 	}
-}
-
-var bubbleName = regexp.MustCompile(`synctest bubble \d+\b`)
-
-func thisBubble() string {
-	var header [80]byte
-	return string(bubbleName.Find(header[:runtime.Stack(header[:], false)]))
-}
-
-func goroutinesIn(bubble string) string {
-	dump := make([]byte, 4<<20)
-	stacks := strings.Split(string(dump[:runtime.Stack(dump, true)]), "\n\n")
-	return strings.Join(slices.DeleteFunc(stacks, func(stack string) bool { return bubbleName.FindString(stack) != bubble }), "\n\n")
 }

@@ -13,61 +13,61 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cotask/cotask/internal/bubble"
 	"github.com/cotask/cotask/internal/callsite"
-	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/promise"
 )
 
 // A scheduler lets the threads of one run go, one step at a time. Its loop waits until
-// every goroutine in the bubble is blocked, and then opens one thread's gate.
+// every goroutine in the bubble is blocked, reads its mail, and then resumes one thread.
 type scheduler struct {
-	*options
-	t      *testing.T // the bubble's
-	pick   strategy
-	fault  int // the safe point at which to inject one
-	cancel context.CancelCauseFunc
+	// These do not change once the test has begun.
+	*explorer
+	t       *testing.T // the bubble's
+	main    *bubble.Goroutine
+	cancel  context.CancelCauseFunc
+	changed chan struct{} // there is mail to act on
+	over    chan struct{} // closed with released
+	frozen  chan struct{} // made outside the bubble, and never closed
 
-	changed  chan struct{} // a thread is at its gate, or the test has ended
-	progress atomic.Int64  // for a watcher outside the bubble
+	// Threads use these, under bubble.Hide.
+	mail       bubble.Mailbox
+	current    atomic.Pointer[thread] // the one that is taking a step, if any
+	released   atomic.Bool            // for good: the run is over, and only has to unwind
+	stragglers atomic.Int64           // points passed since then
 
-	mu          sync.Mutex
-	result      result
-	threads     int // made so far
-	ready       []*thread
-	byGoroutine map[uintptr]*thread
-	current     *thread // the one that is taking a step, if any
-	last        *thread
-	streak      int // the steps that last has taken in a row
-	ended       bool
-	released    bool // for good: the run is over, and only has to unwind
-	stragglers  int  // safe points passed since then
+	// These are for the watcher outside the bubble.
+	bubble    atomic.Uintptr // synctest's number for it
+	progress  atomic.Int64
+	impatient atomic.Bool
+
+	mu       sync.Mutex // guards the rest, which is the loop's. No thread takes it.
+	pick     strategy
+	result   result
+	numbered int
+	counted  int       // plain goroutines
+	found    []found   // threads that are yet to be numbered
+	arrived  []*thread // since the mail was last read
+	ready    []*thread
+	last     *thread
+	streak   int // the steps that last has taken in a row
+	forced   int // the stops that were no steps: see mustGoOn
+	ended    bool
+	crash    string
+	timers   []*time.Time
+	selects  map[callsite.Site]int // how often each has been passed
+
+	blocked, probed []*thread // on a lock or Cond of package sync
+	lastResort      bool      // they have been probed once more, after all the time in the world
+	holds, writers  []hold    // the second are waiting
+	listeners       []*listener
 	ledger
 }
 
-// A thread is what one goroutine does for one task or item, and the tasks that it awaits.
-// Threads are numbered in the order in which others made them, never by which goroutine
-// got there first.
-type thread struct {
-	number int
-	open   chan struct{}
-	at     point // where it is, or was last seen
-	since  int   // the step at which it became ready
-	yields bool
-	parked bool
-	waits  promise.Blocker
-}
-
-// isSpare reports whether th is a goroutine on its way to a combinator's tasks. It runs none
-// of the user's code. If it goes first, every task gets a goroutine and any can be the next to
-// begin, so only the random strategy holds it back. Then tasks share goroutines, as quick ones
-// do in production.
-func (th *thread) isSpare() bool { return th.at.op == promise.OpSpare }
-
-// A point is a place in a task.
-type point struct {
-	task string
-	op   promise.Op
-	site callsite.Site
+// A found thread is a goroutine that was started out of sight.
+type found struct {
+	thread    *thread
+	goroutine uintptr
 }
 
 const (
@@ -80,45 +80,53 @@ const (
 	eternity = 100 * 24 * time.Hour
 )
 
-func (s *scheduler) newThread() *thread {
-	s.threads++
-	return &thread{number: s.threads, open: make(chan struct{}, 1)}
+func (s *scheduler) number(th *thread) {
+	s.numbered++
+	th.number = s.numbered
 }
 
-// self returns the calling goroutine's thread. s.mu is held.
-func (s *scheduler) self() *thread {
-	id := gls.ID()
-	if s.byGoroutine[id] == nil {
-		s.byGoroutine[id] = s.newThread() // a goroutine of the user's
-	}
-	return s.byGoroutine[id]
+func (s *scheduler) count(th *thread, origin callsite.Site) {
+	s.counted++
+	th.ordinal, th.origin = s.counted, origin
 }
 
-// pause blocks until th is picked. s.mu is held, except meanwhile.
-func (s *scheduler) pause(th *thread, at point) {
-	if s.released {
-		return
+// arrive is for a thread that has paused.
+func (s *scheduler) arrive(g *bubble.Goroutine, th *thread, at *stop) {
+	if th.stop != nil { // two firings of one timer
+		th = &thread{ordinal: th.ordinal, origin: th.origin}
+		s.number(th)
 	}
-	if slices.Contains(s.ready, th) { // two firings of one timer
-		th = s.newThread()
+	s.threads[g] = th
+	if task, ok := s.innermost(g); ok && at.task == "" {
+		at.task = task.Name
+	} else if at.task == "" {
+		at.task = th.at.task // an item's
 	}
-	s.byGoroutine[gls.ID()] = th
-	th.at, th.since, th.yields = at, len(s.result.steps), false
-	if at.op == promise.OpYield || th == s.last && s.streak >= fairShare {
-		th.yields = true
-	}
-	s.ready = append(s.ready, th)
-	s.notify()
-	s.mu.Unlock()
-	<-th.open
-	s.mu.Lock()
+	th.stop, th.at, th.since, th.parked = at, at.point, len(s.result.steps), false
+	th.yields = at.op == promise.OpYield || th == s.last && s.streak >= fairShare
+	s.arrived = append(s.arrived, th)
 }
 
-func (s *scheduler) notify() {
-	select {
-	case s.changed <- struct{}{}:
-	default:
+// readMail also numbers the threads that were found, in the order in which the runtime made them.
+func (s *scheduler) readMail() {
+	s.mail.Drain()
+	slices.SortFunc(s.found, func(a, b found) int { return cmp.Compare(a.goroutine, b.goroutine) })
+	for _, f := range s.found {
+		s.number(f.thread)
+		s.count(f.thread, callsite.Site{})
 	}
+	for _, th := range s.arrived {
+		if th.at.task == "" {
+			th.at.goroutine = th.ordinal
+		}
+		switch at := th.stop; {
+		case at.lock != nil && at.lock.missed, at.signal != nil && !at.signal.notified:
+			s.block(th)
+		default:
+			s.ready = append(s.ready, th)
+		}
+	}
+	s.found, s.arrived = s.found[:0], s.arrived[:0]
 }
 
 // loop runs until the test has ended or cannot go on.
@@ -130,37 +138,98 @@ func (s *scheduler) loop() {
 		case <-s.changed:
 		default:
 		}
-		stepped, over := s.step()
-		if over {
+		switch next, until := s.step(); next {
+		case finish:
 			return
-		}
-		if stepped {
-			continue
-		}
-		select { // lets time pass
-		case <-s.changed:
-		case <-time.After(eternity):
-			s.complain(func() string { return "deadlock:" + s.describeTasks() })
-			return
+		case overtake:
+			time.Sleep(time.Until(until))
+		case idle:
+			if !s.letTimePass() {
+				return
+			}
 		}
 	}
 }
 
-func (s *scheduler) step() (stepped, over bool) {
+// A move is what the loop does after a call of step.
+type move uint8
+
+const (
+	proceed  move = iota
+	overtake      // moves the clock, while the threads that are ready stay so
+	idle
+	finish
+)
+
+// letTimePass reports whether that has woken a thread, or may have freed a lock.
+func (s *scheduler) letTimePass() bool {
+	for nap := time.Millisecond; nap < 2*eternity; nap *= 2 {
+		select {
+		case <-s.changed:
+			return true
+		case <-time.After(nap):
+		}
+		if s.impatient.Load() {
+			s.complain(keptAlive, true)
+			<-s.frozen // which stops the clock, and so whatever ticks
+		}
+	}
+	if s.probeAgain() {
+		return true
+	}
+	s.complain("deadlock:", false)
+	return false
+}
+
+const keptAlive = "nothing that tasktest can see has run, and a ticker or a loop that sleeps keeps the test alive:"
+
+func (s *scheduler) step() (next move, until time.Time) {
 	s.progress.Add(1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.current = nil
-	switch {
+	bubble.Hide(func() { s.current.Store(nil) })
+	switch s.readMail(); {
+	case s.crash != "":
+		s.result.problem = s.crash
+		return finish, until
+	case len(s.ready) == 0 && s.probe():
+		return proceed, until
 	case len(s.ready) == 0 && s.ended:
 		s.result.problem = s.leftovers()
-		return false, true
+		return finish, until
 	case len(s.ready) == 0:
-		return false, false
-	case len(s.result.steps) == s.maxSteps:
-		s.result.problem = fmt.Sprintf("livelock: still going after %d steps:%s", s.maxSteps, s.describeTasks())
-		return false, true
+		return idle, until
+	case len(s.result.steps) >= s.maxSteps || s.forced >= 100*s.maxSteps:
+		s.result.problem = fmt.Sprintf("livelock: still going after %d steps:%s", s.maxSteps, s.describeThreads())
+		return finish, until
 	}
+	s.probed, s.lastResort = s.probed[:0], false
+	if i := slices.IndexFunc(s.ready, s.mustGoOn); i >= 0 {
+		s.forced++
+		s.let(i, verdict{})
+		return proceed, until
+	}
+	choice := s.choose()
+	th, taken := s.ready[choice], len(s.result.steps)-1
+	var v verdict
+	if until, v.fault = s.injects(th); v.fault {
+		s.result.steps[taken].faulted = true
+	}
+	if v.fault && s.timesOut {
+		for _, th := range s.ready {
+			th.stop.overtaken = true
+		}
+		return overtake, until
+	}
+	if th.stop.cases > 1 {
+		v.first = s.chooseCase(th)
+	}
+	s.let(choice, v)
+	return proceed, until
+}
+
+// choose records a step, and returns the index of the ready thread that takes it.
+func (s *scheduler) choose() int {
 	slices.SortFunc(s.ready, s.plainOrder)
 	choice := s.pick(len(s.result.steps), s.ready)
 	th := s.ready[choice]
@@ -173,9 +242,72 @@ func (s *scheduler) step() (stepped, over bool) {
 	} else if !th.isSpare() {
 		s.last, s.streak = th, 1
 	}
-	s.current, s.ready = th, slices.Delete(s.ready, choice, choice+1)
-	th.open <- struct{}{}
-	return true, false
+	return choice
+}
+
+// chooseCase records as a step which case of a select is tried first. To a strategy the cases are threads.
+// The plain choice goes round, or a case that is always ready would starve the rest.
+func (s *scheduler) chooseCase(th *thread) int {
+	cases := make([]*thread, th.stop.cases)
+	for i := range cases {
+		cases[i] = &thread{number: -1 - i}
+	}
+	choice := s.pick(len(s.result.steps), cases)
+	s.result.steps = append(s.result.steps, step{
+		point: th.at, thread: cases[choice].number, choice: choice, options: len(cases), offered: fingerprint(cases), unforced: true, isCase: true,
+	})
+	s.selects[th.at.site]++
+	return (s.selects[th.at.site] - 1 + choice) % len(cases)
+}
+
+// let has the ready thread at index i go on, as far as its lock allows.
+func (s *scheduler) let(i int, v verdict) {
+	th := s.ready[i]
+	s.ready = slices.Delete(s.ready, i, i+1)
+	if r := th.stop.lock; r != nil && !s.isFree(r) {
+		if v.refused = true; r.wait && !v.fault {
+			s.block(th)
+			return
+		}
+	}
+	th.parked = th.stop.blocks
+	bubble.Hide(func() { s.current.Store(th) })
+	s.resume(th, v)
+}
+
+func (s *scheduler) resume(th *thread, v verdict) {
+	resume := th.stop.resume
+	th.stop = nil
+	bubble.Hide(func() { resume <- v })
+}
+
+// injects counts the faults that could strike at th's stop, and reports whether one is this run's.
+// For a timeout it also returns when that is due.
+func (s *scheduler) injects(th *thread) (due time.Time, strikes bool) {
+	at, first := th.stop, s.result.points
+	switch {
+	case len(s.result.steps) == 1: // which awaits the test itself
+	case s.timesOut && !th.isSpare() && at.op != promise.OpCallback:
+		pending := s.pending(at.deadline)
+		if s.result.points += len(pending); first <= s.result.fault && s.result.fault < s.result.points {
+			due = pending[s.result.fault-first]
+		}
+	case s.timesOut:
+	case s.failIn == nil && at.kind != gate, at.kind == safePoint && s.failIn.name == at.task:
+		s.result.points++
+	}
+	return due, first <= s.result.fault && s.result.fault < s.result.points
+}
+
+// pending returns the instants at which the timers, and one more, are yet to fire.
+func (s *scheduler) pending(deadline time.Time) []time.Time {
+	now, all := time.Now(), []time.Time{deadline}
+	s.timers = slices.DeleteFunc(s.timers, func(due *time.Time) bool { return !due.After(now) })
+	for _, due := range s.timers {
+		all = append(all, *due)
+	}
+	slices.SortFunc(all, time.Time.Compare)
+	return slices.DeleteFunc(slices.CompactFunc(all, time.Time.Equal), func(due time.Time) bool { return !due.After(now) })
 }
 
 func (s *scheduler) plainOrder(a, b *thread) int {
@@ -183,6 +315,8 @@ func (s *scheduler) plainOrder(a, b *thread) int {
 		switch {
 		case th.isSpare():
 			return -2
+		case th.stop.overtaken:
+			return 2
 		case th != s.last:
 			return 0
 		case th.yields:
@@ -201,21 +335,26 @@ func fingerprint(ready []*thread) (sum uint32) {
 	return sum
 }
 
-func (s *scheduler) complain(problem func() string) {
+// complain records the problem, unless there is one, with who waits for what.
+func (s *scheduler) complain(problem string, stuck bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.result.problem = problem()
+	if s.readMail(); s.result.problem == "" {
+		s.result.problem = problem + s.describeThreads()
+	}
+	s.result.stuck = stuck
 }
 
 var errRunOver = errors.New("tasktest: this run is over")
 
-// release cancels whatever is left, and lets it go at its own pace.
+// release lets whatever is left go at its own pace.
 func (s *scheduler) release() {
+	s.released.Store(true)
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.released = true
-	s.cancel(errRunOver)
-	for _, th := range s.ready {
-		th.open <- struct{}{}
+	failed := s.result.problem != ""
+	s.mu.Unlock()
+	if failed { // else it would stop a goroutine that is left over out of sight
+		s.cancel(errRunOver)
 	}
+	close(s.over)
 }

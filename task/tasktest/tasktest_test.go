@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -79,7 +78,7 @@ func TestOneTaskRunsAtATimeAndExecutorsKeepTheirGuarantees(t *testing.T) {
 				holding.Enter()
 				defer holding.Leave()
 				running.Enter()
-				runtime.Gosched()
+				testkit.Gosched()
 				running.Leave()
 				return safepoint.Check(ctx)
 			}).On(e)
@@ -98,13 +97,13 @@ func TestPollingForAnotherTaskIsNoLivelock(t *testing.T) {
 	for _, poll := range []func(context.Context) error{safepoint.Yield, safepoint.Check} {
 		for _, opt := range []tasktest.Option{tasktest.Runs(50), tasktest.Exhaustive(1)} {
 			tasktest.Explore(t, func(t *testing.T, ctx context.Context) {
-				done := false
+				var done atomic.Bool
 				assert.NoError(t, task.Join(ctx, void("polls", func(ctx context.Context) (err error) {
-					for !done && err == nil {
+					for !done.Load() && err == nil {
 						err = poll(ctx)
 					}
 					return err
-				}), void("works", func(context.Context) error { done = true; return nil })))
+				}), void("works", func(context.Context) error { done.Store(true); return nil })))
 			}, opt)
 		}
 	}

@@ -27,7 +27,6 @@ func (c *checker) checkKeep(b body) {
 	}
 }
 
-
 func firstResult(t types.Type) types.Type {
 	if results, ok := t.(*types.Tuple); ok && results.Len() > 0 {
 		return results.At(0).Type()
