@@ -51,6 +51,8 @@ func (r *rewriter) visitCall(cur inspector.Cursor, call *ast.CallExpr) {
 	switch name := nameOf(callee); {
 	case name == "time.After", name == "time.NewTimer", name == "time.Timer.Reset":
 		r.call(call.Args[0], "Timer")
+	case name == "time.NewTicker", name == "time.Tick":
+		r.call(call.Args[0], "Ticker")
 	case name == "time.AfterFunc":
 		r.call(call.Args[0], "Timer")
 		r.call(call.Args[1], "Later")

@@ -38,8 +38,8 @@ type Run interface {
 	// Spawn returns the function through which a goroutine that is yet to start must run.
 	Spawn() func(body func())
 
-	// Timer tells of something that will happen after d, unless stop is called first.
-	Timer(d time.Duration) (stop func())
+	// Timer tells of something that will happen after d, or every d, until stop is called.
+	Timer(d time.Duration, ticks bool) (stop func())
 }
 
 // A Lock is one way of locking one thing.

@@ -233,5 +233,8 @@ func Allocated(fn func()) float64 {
 	return float64(after.TotalAlloc - before.TotalAlloc)
 }
 
-// Gosched is runtime.Gosched, where the tasktest command does not make it a point.
+// Gosched is runtime.Gosched, out of the sight of the tasktest command.
 func Gosched() { runtime.Gosched() }
+
+// Lock locks l, out of the sight of the tasktest command.
+func Lock(l sync.Locker) { l.Lock() }

@@ -44,7 +44,7 @@ func CancelEverywhere(t *testing.T, fn func(t *testing.T, ctx context.Context), 
 // is pending there, and moves the clock on to that timer, as if the machine had stalled.
 //
 // The timers are those of Timeout, Hedge and Batcher, and the deadline of the context at a safe point.
-// In instrumented code they are also those of context.WithTimeout, time.After and the like.
+// In instrumented code they are also those of context.WithTimeout, time.After, tickers and the like.
 func TimeOutEverywhere(t *testing.T, fn func(t *testing.T, ctx context.Context), opts ...Option) {
 	t.Helper()
 	e := newExplorer(t, fn, opts)

@@ -18,7 +18,7 @@ func (s *scheduler) hooks() promise.Hooks {
 		Await: s.safePoint, Schedule: s.gate,
 		Start: s.started, Finish: s.finished, Suspend: s.suspended, Resume: s.resumed, Keep: s.kept,
 		Branch: func(ctx context.Context, _ promise.Info) func() { s.enter(ctx); return s.leave },
-		Timer:  func(_ context.Context, _ promise.Info, d time.Duration) func() { return s.Timer(d) },
+		Timer:  func(_ context.Context, _ promise.Info, d time.Duration) func() { return s.Timer(d, false) },
 	}
 }
 

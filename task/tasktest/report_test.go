@@ -114,8 +114,7 @@ var brokenTests = map[string]struct {
 	"sync.Mutex": {
 		explored(func(_ *testing.T, ctx context.Context) {
 			var mu sync.Mutex
-			lock := (*sync.Mutex).Lock // which the command leaves alone
-			hold := func(ctx context.Context) error { lock(&mu); defer mu.Unlock(); return safepoint.Yield(ctx) }
+			hold := func(ctx context.Context) error { testkit.Lock(&mu); defer mu.Unlock(); return safepoint.Yield(ctx) }
 			_ = task.Join(ctx, void("a", hold), void("b", hold))
 		}),
 		[]string{`a step never ended`, `sync.Mutex.Lock`, `tasktest command`},

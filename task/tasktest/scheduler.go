@@ -54,7 +54,7 @@ type scheduler struct {
 	forced   int // the stops that were no steps: see mustGoOn
 	ended    bool
 	crash    string
-	timers   []*time.Time
+	timers   []*timer
 	selects  map[callsite.Site]int // how often each has been passed
 
 	blocked, probed []*thread // on a lock or Cond of package sync
@@ -279,35 +279,6 @@ func (s *scheduler) resume(th *thread, v verdict) {
 	resume := th.stop.resume
 	th.stop = nil
 	bubble.Hide(func() { resume <- v })
-}
-
-// injects counts the faults that could strike at th's stop, and reports whether one is this run's.
-// For a timeout it also returns when that is due.
-func (s *scheduler) injects(th *thread) (due time.Time, strikes bool) {
-	at, first := th.stop, s.result.points
-	switch {
-	case len(s.result.steps) == 1: // which awaits the test itself
-	case s.timesOut && !th.isSpare() && at.op != promise.OpCallback:
-		pending := s.pending(at.deadline)
-		if s.result.points += len(pending); first <= s.result.fault && s.result.fault < s.result.points {
-			due = pending[s.result.fault-first]
-		}
-	case s.timesOut:
-	case s.failIn == nil && at.kind != gate, at.kind == safePoint && s.failIn.name == at.task:
-		s.result.points++
-	}
-	return due, first <= s.result.fault && s.result.fault < s.result.points
-}
-
-// pending returns the instants at which the timers, and one more, are yet to fire.
-func (s *scheduler) pending(deadline time.Time) []time.Time {
-	now, all := time.Now(), []time.Time{deadline}
-	s.timers = slices.DeleteFunc(s.timers, func(due *time.Time) bool { return !due.After(now) })
-	for _, due := range s.timers {
-		all = append(all, *due)
-	}
-	slices.SortFunc(all, time.Time.Compare)
-	return slices.DeleteFunc(slices.CompactFunc(all, time.Time.Equal), func(due time.Time) bool { return !due.After(now) })
 }
 
 func (s *scheduler) plainOrder(a, b *thread) int {

@@ -211,15 +211,3 @@ func (s *scheduler) Spawn() func(body func()) {
 		}
 	}
 }
-
-// Timer implements bubble.Run.
-func (s *scheduler) Timer(d time.Duration) (stop func()) {
-	if !s.timesOut {
-		return func() {}
-	}
-	due := new(time.Now().Add(d))
-	s.mail.Post(func() { s.timers = append(s.timers, due) })
-	return func() {
-		s.mail.Post(func() { s.timers = slices.DeleteFunc(s.timers, func(other *time.Time) bool { return other == due }) })
-	}
-}

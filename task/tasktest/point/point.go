@@ -79,7 +79,15 @@ func Gosched() {
 // Timer is for the duration of a timer that is being set.
 func Timer(d time.Duration) time.Duration {
 	if g := bubble.Current(); g != nil {
-		g.Run.Timer(d)
+		g.Run.Timer(d, false)
+	}
+	return d
+}
+
+// Ticker is for the period of a ticker.
+func Ticker(d time.Duration) time.Duration {
+	if g := bubble.Current(); g != nil {
+		g.Run.Timer(d, true)
 	}
 	return d
 }
@@ -91,6 +99,6 @@ func Deadline(ctx context.Context, cancel context.CancelFunc) (context.Context, 
 		return ctx, cancel
 	}
 	deadline, _ := ctx.Deadline()
-	stop := g.Run.Timer(time.Until(deadline))
+	stop := g.Run.Timer(time.Until(deadline), false)
 	return ctx, func() { stop(); cancel() }
 }
