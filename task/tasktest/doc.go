@@ -2,7 +2,8 @@
 //
 // [Explore] runs a test under many schedules, one task at a time, switching at safe
 // points. [CancelEverywhere] runs it once for each safe point, cancelling exactly
-// there. Both use testing/synctest's fake time.
+// there, and [TimeOutEverywhere] does the same for timers. All use testing/synctest's
+// fake time.
 //
 //	func TestTransfer(t *testing.T) {
 //		tasktest.CancelEverywhere(t, func(t *testing.T, ctx context.Context) {
@@ -17,16 +18,23 @@
 // A failure prints the shortest schedule that could be found, and the go test command
 // that replays it.
 //
+// # Plain Go
+//
+// Under go test it controls tasks only at the library's safe points and waits. Goroutines
+// started with go, and code woken by a bare channel operation or time.Sleep, run uncontrolled
+// until their next safe point, and no sync lock may be held across one.
+//
+// Under the command in cmd/tasktest it also controls go statements, channels, select, package
+// sync, atomics and looks at a context. See docs/testing.md.
+//
 // # What it cannot see
 //
-// It controls tasks only at the library's safe points and waits. It does not switch
-// between two of those, so it does not find data races: use -race as well. Goroutines
-// started with go, and code woken by a bare channel operation or time.Sleep, run
-// uncontrolled until their next safe point. Fake time moves only when every task is
-// blocked, so a timeout never overtakes a task that could run.
+// It does not switch between two points, so use -race as well. Its own hand-offs are hidden
+// from the race detector.
 //
-// The function must set up its own state each time, must not call synctest.Wait or do
-// real I/O, and must not hold a sync.Mutex across a safe point.
+// The function must set up its own state each time, its channels and WaitGroups too, and must
+// not call synctest.Wait or do real I/O. A run that is stuck on such a thing ends in a report
+// within ten seconds.
 //
 // A pass is no proof, except of the schedules that were run.
 //

@@ -166,6 +166,11 @@ func TestBroken(t *testing.T) {
 	for name, b := range brokenTests {
 		t.Run(name, b.test)
 	}
+	t.Run("race", explored(func(_ *testing.T, ctx context.Context) {
+		count := 0
+		increment := func(ctx context.Context) error { count++; return safepoint.Check(ctx) }
+		_ = task.Join(ctx, void("a", increment), void("b", increment))
+	}))
 	t.Run("drift and pass", explored(drifting(false), tasktest.Runs(5)))
 	t.Run("everything", explored(everything(func(trace string) { t.Log(trace) }), tasktest.Runs(40)))
 }

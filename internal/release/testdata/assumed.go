@@ -18,6 +18,7 @@ type (
 	Bank  interface {
 		Transfer(ctx context.Context, from, to string, amount int) error
 		Total() int
+		Balance(account string) int
 	}
 )
 
