@@ -130,6 +130,14 @@ func (hooks hookList) Resume(s sched.Site) {
 	})
 }
 
+func (hooks hookList) Retry(s sched.Site, attempt int, err error) {
+	hooks.each(s, func(h *Hooks) {
+		if h.Retry != nil {
+			h.Retry(s.Context(), infoAt(s), attempt, err)
+		}
+	})
+}
+
 func (hooks hookList) Queue(s sched.Site, unstarted sched.Runnable, on executor.Executor) {
 	hooks.each(s, func(h *Hooks) {
 		switch {

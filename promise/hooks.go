@@ -50,6 +50,9 @@ type Hooks struct {
 	// unless it is nil, is called there when that is done.
 	Branch func(ctx context.Context, t Info) (ended func())
 
+	// Retry is called when that attempt, counted from 1, has failed and another will follow.
+	Retry func(ctx context.Context, t Info, attempt int, err error)
+
 	// Keep is called by task.Keep. The returned function, unless it is nil, is called
 	// once that Keep is released, from any goroutine, and must not block.
 	Keep func(ctx context.Context, t Info) (released func())

@@ -23,7 +23,8 @@ type Info struct {
 	// Unstarted is set for a task that is queued and has yet to begin, or is skipped.
 	Unstarted bool
 
-	// Body is the address of the body's code, for runtime.FuncForPC.
+	// Body is the address of the body's code, or of the call that made a taskhttp task, for
+	// runtime.FuncForPC.
 	// It is zero unless hooks watch the task.
 	Body uintptr
 

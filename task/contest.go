@@ -57,6 +57,9 @@ func (c *contest) run() {
 		return
 	}
 	c.entrants = make([]*entrant, p.size)
+	if p.Outer.Observers() != nil {
+		c.markFrames()
+	}
 	plan := sched.Plan{Work: c, Pieces: p.size, Window: p.size, Bound: p.bound, OwnerRuns: true}
 	if c.delay > 0 {
 		plan.Window = 1
@@ -66,6 +69,19 @@ func (c *contest) run() {
 		defer c.stopHedge()
 	}
 	p.Run(promise.OpRace)
+}
+
+// markFrames lets hooks tell which tasks are racing.
+func (c *contest) markFrames() {
+	kind := sched.Racing
+	if c.delay > 0 {
+		kind |= sched.Hedging
+	}
+	for i := range c.party.size {
+		if c.party.tasks.at(i).Core().Frame().Kind |= kind; c.delay > 0 {
+			kind |= sched.Hedged
+		}
+	}
 }
 
 func (c *contest) startHedge() {

@@ -149,9 +149,7 @@ func (p RetryPolicy) backOff(ctx context.Context, inner sched.Inner, attempt int
 	if refusal := p.prepare(ctx, attempt, err); refusal != nil {
 		return both(latest, refusal)
 	}
-	if span := site.Span(); span.Exists() {
-		span.Attempt(attempt, err, delay)
-	}
+	site.Retrying(attempt, err, delay)
 	if stopped := Sleep(ctx, max(delay-time.Since(failedAt), 1)); stopped != nil {
 		return both(latest, stopped)
 	}

@@ -221,6 +221,18 @@ func (p *place) Seize() {
 
 func (p *place) Limit() sched.Limit { return &p.places.scope.mu }
 
+func (p *place) Standing() sched.Standing {
+	p.places.scope.mu.Lock()
+	defer p.places.scope.mu.Unlock()
+	switch {
+	case p.line == &p.places.queue:
+		return sched.InQueue
+	case p.state == held:
+		return sched.InPlace
+	}
+	return sched.Elsewhere
+}
+
 func (p *place) Reclaim() {
 	p.places.change(func() {
 		if p.state == lent {

@@ -129,10 +129,11 @@ func (r *reporter) calling(name string, goroutine uintptr) {
 // there is nothing to regain.
 type reporterPlace struct{ places *places }
 
-func (p reporterPlace) Limit() sched.Limit { return &p.places.scope.mu }
-func (p reporterPlace) Lend()              { p.places.change(func() { p.places.reporterWaits = true }) }
-func (p reporterPlace) Reclaim()           { p.places.change(func() { p.places.reporterWaits = false }) }
-func (p reporterPlace) Spare()             { p.Lend() }
-func (reporterPlace) Seize()               {}
-func (reporterPlace) Doubt(bool)           {}
-func (reporterPlace) Await(sched.Site)     {}
+func (p reporterPlace) Limit() sched.Limit     { return &p.places.scope.mu }
+func (p reporterPlace) Lend()                  { p.places.change(func() { p.places.reporterWaits = true }) }
+func (p reporterPlace) Reclaim()               { p.places.change(func() { p.places.reporterWaits = false }) }
+func (p reporterPlace) Spare()                 { p.Lend() }
+func (reporterPlace) Seize()                   {}
+func (reporterPlace) Doubt(bool)               {}
+func (reporterPlace) Await(sched.Site)         {}
+func (reporterPlace) Standing() sched.Standing { return sched.Elsewhere }

@@ -2,16 +2,21 @@
 package browser_test
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"flag"
+	"fmt"
+	"io"
+	"net/http"
 	"net/http/httptest"
-	"os"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/task"
@@ -19,7 +24,7 @@ import (
 	"github.com/cotask/cotask/task/tasksync"
 )
 
-var screenshot = flag.String("screenshot", "", "save a picture of the page in this file")
+var screenshots = flag.String("screenshots", "", "save pictures of the page in this directory")
 
 func idle(ctx context.Context) error { return task.Sleep(ctx, time.Hour) }
 
@@ -67,76 +72,219 @@ func hang(t *testing.T) (*task.Scope, *taskdebug.Monitor) {
 	return s, monitor
 }
 
-// A tab fails the test if an action does.
-type tab struct {
-	t   *testing.T
-	ctx context.Context
-}
-
-func open(t *testing.T, url string) tab {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU, chromedp.WindowSize(1280, 720),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true))
-	ctx, stop := context.WithTimeout(t.Context(), 3*time.Minute) // chromedp waits for ever
-	t.Cleanup(stop)
-	ctx, stop = chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(stop)
-	ctx, stop = chromedp.NewContext(ctx)
-	t.Cleanup(stop)
-	b := tab{t, ctx}
-	b.do(chromedp.Navigate(url))
-	return b
-}
-
-func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	require.NoError(b.t, chromedp.Do(b.ctx, steps...))
-}
-
-func (b tab) until(condition string) {
-	b.t.Helper()
-	_, err := chromedp.Run(b.ctx, chromedp.Poll[bool](condition, chromedp.WithPollingMutation(), chromedp.WithPollingTimeout(2*time.Minute)))
-	require.NoError(b.t, err, condition)
-}
-
-func evaluate[T any](b tab, expression string) T {
-	b.t.Helper()
-	v, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](expression))
-	require.NoError(b.t, err)
-	return v
-}
-
-func TestPage(t *testing.T) {
-	const text = `document.querySelector("main").textContent`
+func TestAHangAmong100000Tasks(t *testing.T) {
 	scope, monitor := hang(t)
 	server := httptest.NewServer(monitor)
 	defer server.Close()
 	b := open(t, server.URL)
 
-	b.until(text + `.includes("100000 live tasks") && document.querySelectorAll(".finding").length == 2`)
+	b.until(mainText + `.includes("100000 live tasks") && document.querySelectorAll(".finding").length == 2`)
 	findings := evaluate[[]string](b, `[...document.querySelectorAll(".finding")].map(f => f.textContent)`)
-	assert.Contains(t, findings[0], `waits in lock for "debit"`)
-	assert.Contains(t, findings[1], `task "refresh cache"`)
-	assert.Contains(t, evaluate[string](b, text), "33332 × read cache")
-	assert.Less(t, evaluate[int](b, `document.querySelectorAll("*").length`), 200, "like siblings are folded")
+	assert.Regexp(t, `waits in lock at browser/page_test.go:\d+ for "debit"`, findings[0])
+	assert.Regexp(t, `(?s)task "refresh cache".*browser_test.hang`, findings[1])
+	assert.Regexp(t, `33332 ×\s*read cache`, evaluate[string](b, mainText))
+	assert.Less(t, evaluate[int](b, `document.querySelectorAll("*").length`), 300, "like siblings are folded")
 	assert.Empty(t, evaluate[[]string](b, `performance.getEntriesByType("resource").map(r => r.name).filter(url => !url.startsWith(location.origin))`))
-	if *screenshot != "" {
-		picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
-		require.NoError(t, err)
-		require.NoError(t, os.WriteFile(*screenshot, picture, 0o600))
-	}
+	b.resize(1280, 560)
+	b.picture("tasks")
 
-	// A refresh brings a new task, whose name is markup, and leaves a closed row closed.
-	b.do(chromedp.Click(chromedp.CSS("main > details > summary")))
 	scope.Go(`<img src=x onerror="document.title='ran'">`, idle)
-	b.until(text + `.includes("<img src=x")`)
-	assert.False(t, evaluate[bool](b, `document.querySelector("main > details").open`))
+	b.shows("<img src=x")
 	assert.Zero(t, evaluate[int](b, `document.images.length`))
 	assert.Equal(t, "Tasks", evaluate[string](b, `document.title`))
+}
 
-	b.do(chromedp.SendKeys(chromedp.CSS("#filter"), "debit"))
-	b.until(text + `.includes("of which 1 match")`)
-	assert.Equal(t, []string{"serve transfer", "debit"}, evaluate[[]string](b, `[...document.querySelectorAll(".name")].map(n => n.textContent)`))
+// A site is a watched service with its page.
+type site struct {
+	tab
+	watched context.Context
+	scope   *task.Scope
+	server  *httptest.Server
+	mode    atomic.Pointer[http.HandlerFunc] // answers in place of the page
+}
 
-	server.Close()
-	b.until(`document.getElementById("trouble").textContent.includes("Not up to date")`)
+const password = "hunter2"
+
+// visit opens the page by a URL with a password, once prepare has started the tasks.
+func visit(t *testing.T, prepare func(ctx context.Context, s *task.Scope)) *site {
+	t.Parallel()
+	ctx, monitor := taskdebug.Watch(t.Context())
+	s := &site{watched: ctx, scope: task.NewScope(ctx, func(string, error) {})}
+	t.Cleanup(func() { _ = s.scope.Wait(ctx) })
+	prepare(ctx, s.scope)
+	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, given, _ := r.BasicAuth(); given != password {
+			w.Header().Set("WWW-Authenticate", `Basic realm="tasks"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		} else if mode := s.mode.Load(); mode != nil {
+			(*mode)(w, r)
+		} else {
+			monitor.ServeHTTP(w, r)
+		}
+	}))
+	t.Cleanup(s.server.Close)
+	s.tab = open(t, strings.Replace(s.server.URL, "//", "//oncall:"+password+"@", 1)+"/debug/tasks")
+	return s
+}
+
+func start(s *task.Scope, names ...string) {
+	for _, name := range names {
+		s.Go(name, idle)
+	}
+}
+
+func numbered(prefix string, n int) (names []string) {
+	for i := range n {
+		names = append(names, fmt.Sprint(prefix, i))
+	}
+	return names
+}
+
+func fail(ctx context.Context, why string) {
+	after := func(name string, d time.Duration, err error) *task.Task[struct{}] {
+		return task.NewVoid(name, func(ctx context.Context) error { return cmp.Or(task.Sleep(ctx, d), err) })
+	}
+	pool := executor.NewSerial("images")
+	resize := func(context.Context) error { time.Sleep(25 * time.Millisecond); return nil }
+	_, _ = task.NewVoid("serve page", func(ctx context.Context) error {
+		return task.Join(ctx,
+			task.NewVoid("resize", resize).On(pool), task.NewVoid("resize", resize).On(pool),
+			task.NewVoid("download", func(ctx context.Context) error {
+				_, err := task.Hedge(ctx, 30*time.Millisecond, after("ask primary", time.Hour, nil), after("ask mirror", 15*time.Millisecond, nil))
+				return err
+			}),
+			after("load orders", 20*time.Millisecond, errors.New(why)).Retry(task.RetryPolicy{MaxAttempts: 3, InitialDelay: 10 * time.Millisecond}),
+			after("load user", time.Hour, nil))
+	}).Await(ctx)
+}
+
+func TestARecentRequestStaysOpenWhileItIsRead(t *testing.T) {
+	b := visit(t, func(ctx context.Context, _ *task.Scope) { fail(ctx, "503 Service Unavailable") })
+	b.resize(1280, 940)
+	assert.Regexp(t, `load orders\s+[\d.]+\s+1\s+1\s`, evaluate[string](b.tab, mainText))
+	b.click(".request .twist")
+	for _, want := range []string{"3 attempts", "hedge", `cancelled by "ask mirror"`, `cancelled by "load orders"`} {
+		b.shows(want)
+	}
+	assert.Positive(t, evaluate[float64](b.tab, `document.querySelector("rect.queued").getBoundingClientRect().width`))
+	b.picture("requests")
+	b.resize(375, 1400)
+	b.picture("requests-narrow")
+
+	for range 3 {
+		fail(b.watched, "a later failure")
+	}
+	b.shows("a later failure")
+	assert.Contains(t, evaluate[string](b.tab, `document.querySelector(".request.gone").innerText`), "attempt 2 failed")
+}
+
+func TestThePageSaysWhenItIsStale(t *testing.T) {
+	b := visit(t, func(_ context.Context, s *task.Scope) { start(s, numbered("job ", 90)...) })
+	b.run(`scrollTo(0, 1000)`)
+	const warning = `document.getElementById("trouble")`
+	expect := func(text string) {
+		t.Helper()
+		b.until(fmt.Sprintf(`%s.textContent.includes(%q)`, warning, text))
+		assert.True(t, evaluate[bool](b.tab, `{ const box = `+warning+`.getBoundingClientRect(); box.height > 0 && box.top >= 0 && box.bottom < innerHeight }`))
+		assert.NotContains(t, evaluate[string](b.tab, `document.documentElement.outerHTML`), password)
+	}
+	recovers := func() {
+		t.Helper()
+		b.mode.Store(nil)
+		b.until(warning + `.textContent == "" && due - performance.now() <= slowest`)
+	}
+
+	thaw := make(chan struct{})
+	b.mode.Store(new(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-thaw })))
+	expect("has yet to answer")
+	b.picture("stale")
+	close(thaw)
+	recovers()
+
+	b.mode.Store(new(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<main>Sign in</main>") })))
+	expect("perhaps to sign in")
+	assert.Contains(t, evaluate[string](b.tab, mainText), "job 89")
+	b.mode.Store(new(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })))
+	expect("status 502")
+	recovers()
+
+	b.click("#live")
+	expect("refresh is off")
+	b.click("#live")
+	b.server.Close()
+	expect("does not answer")
+}
+
+func TestARefreshDisturbsNothing(t *testing.T) {
+	b := visit(t, func(_ context.Context, s *task.Scope) {
+		task.NewVoid("hog", func(ctx context.Context) error { <-ctx.Done(); return nil }).On(executor.NewSerial("ui")).Start(s)
+		s.Go("parent", func(ctx context.Context) error { return task.Join(ctx, task.NewVoid("hidden child", idle)) })
+		start(s, numbered("job ", 60)...)
+	})
+	b.resize(500, 700)
+	b.shows("held turn")
+	b.click(".finding .twist")
+	b.run(`
+		window.row = (name) => [...document.querySelectorAll(".name")].find(n => n.textContent == name).closest(".row");
+		row("parent").querySelector(".twist").click();
+		row("parent").querySelector(".twist").focus();
+		document.querySelector("pre").scrollLeft = 40;
+		row("job 30").scrollIntoView();
+		getSelection().selectAllChildren(row("job 32").querySelectorAll(".detail")[1]);
+		window.state = () => JSON.stringify([document.activeElement.closest(".row").querySelector(".name").textContent, document.querySelector("pre").scrollLeft,
+			getSelection().toString(), Math.round(row("job 32").getBoundingClientRect().top), ` + mainText + `.includes("hidden child")]);`)
+	before := evaluate[string](b.tab, `state()`)
+	assert.Regexp(t, `^\["parent",40,"age .*",\d+,false\]$`, before)
+
+	// A second finding comes in above all that.
+	task.NewVoid("another hog", func(ctx context.Context) error { <-ctx.Done(); return nil }).On(executor.NewSerial("db")).Start(b.scope)
+	b.shows(`task "another hog"`)
+	assert.Equal(t, before, evaluate[string](b.tab, `state()`))
+	assert.Contains(t, evaluate[string](b.tab, `document.getElementById("trouble").textContent`), "selected text")
+}
+
+func TestFilteringAndUnfolding(t *testing.T) {
+	const name = `copy "C:\logs"`
+	b := visit(t, func(_ context.Context, s *task.Scope) {
+		for range 3 {
+			s.Go(name, func(ctx context.Context) error { return task.Join(ctx, task.NewVoid("write", idle)) })
+		}
+		start(s, "hay")
+	})
+	const names = `[...document.querySelectorAll(".name")].map(n => n.textContent)`
+	b.run(`window.notReloaded = true`)
+	b.do(chromedp.SendKeys(chromedp.CSS("#filter"), "  "+name+" \r"))
+	b.shows("of which 3 match")
+	assert.Equal(t, []string{name, "write"}, evaluate[[]string](b.tab, names))
+	assert.True(t, evaluate[bool](b.tab, `window.notReloaded && document.activeElement.id == "filter"`))
+
+	b.click("button.count")
+	b.until(names + ".length == 7")
+	b.click("button.count")
+	b.until(names + ".length == 2")
+
+	b.click(`a[data-format="text"]`)
+	b.do(chromedp.WaitReady(chromedp.CSS("body > pre")))
+	text := evaluate[string](b.tab, `document.body.innerText`)
+	assert.Contains(t, text, `3 × "`+name+`"`)
+	assert.NotContains(t, text, "hay")
+}
+
+func TestADeepTreeIsReadableOnAPhone(t *testing.T) {
+	var level func(n int) *task.Task[struct{}]
+	level = func(n int) *task.Task[struct{}] {
+		return task.NewVoid(fmt.Sprint("level ", n), func(ctx context.Context) error {
+			if n == 25 {
+				return idle(ctx)
+			}
+			return task.Join(ctx, level(n+1))
+		})
+	}
+	b := visit(t, func(_ context.Context, s *task.Scope) { level(1).Start(s) })
+	b.resize(375, 700)
+	b.shows("level 25")
+	b.run(`scrollTo(0, 1e6)`)
+	b.picture("narrow")
+	assert.Greater(t, evaluate[float64](b.tab, `Math.min(...[...document.querySelectorAll(".node > .row")].map(r => r.offsetWidth))`), 200.0)
+	assert.LessOrEqual(t, evaluate[int](b.tab, `document.documentElement.scrollWidth`), 375)
 }

@@ -4,6 +4,7 @@ package callsite
 import (
 	"fmt"
 	"path"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -24,17 +25,37 @@ func Of(code uintptr) Site { return Site{code + 1} } // as a return address woul
 // String returns the file's name and the line of the innermost call that the user
 // wrote, or "" if there is none.
 func (s Site) String() string {
+	for _, frame := range s.Frames() {
+		if IsUsers(frame) {
+			return fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line)
+		}
+	}
+	return ""
+}
+
+// Frames returns the stack, innermost first.
+func (s Site) Frames() (all []runtime.Frame) {
 	pcs := s[:]
 	if end := slices.Index(pcs, 0); end >= 0 {
 		pcs = pcs[:end]
 	}
 	for frames, more := runtime.CallersFrames(pcs), len(pcs) > 0; more; {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); isUsers(frame) {
-			return fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line)
-		}
+		frame, more = frames.Next()
+		all = append(all, frame)
 	}
-	return ""
+	return all
+}
+
+// IsStandard reports whether frame is in the standard library.
+func IsStandard(frame runtime.Frame) bool {
+	code := reflect.ValueOf(path.Clean).Pointer()
+	file, _ := runtime.FuncForPC(code).FileLine(code)
+	if root := strings.TrimSuffix(file, "path/path.go"); root != "" {
+		return strings.HasPrefix(frame.File, root)
+	}
+	first, _, _ := strings.Cut(frame.File, "/") // under -trimpath, that is its module's domain
+	return !strings.Contains(first, ".") && !strings.HasPrefix(frame.Function, "main.")
 }
 
 // ours is the directory of the library's source.
@@ -43,8 +64,9 @@ var ours = func() string {
 	return strings.TrimSuffix(file, "internal/callsite/callsite.go")
 }()
 
-// isUsers goes by the file, since an inlined closure is named after its caller.
-func isUsers(frame runtime.Frame) bool {
+// IsUsers reports whether frame is neither cotask's nor the plumbing of a call. It goes by
+// the file, since an inlined closure is named after its caller.
+func IsUsers(frame runtime.Frame) bool {
 	if inside, ok := strings.CutPrefix(frame.File, ours); ok {
 		return strings.HasSuffix(inside, "_test.go") || strings.HasPrefix(inside, "examples/")
 	}

@@ -87,3 +87,6 @@ type timedOut struct {
 }
 
 func (t *timedOut) Error() string { return fmt.Sprintf("task %q timed out after %v", t.task, t.after) }
+
+// CancellingTask is for package taskdebug.
+func (t *timedOut) CancellingTask() string { return t.task }

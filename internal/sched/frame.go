@@ -26,7 +26,7 @@ type Frame struct {
 	state   atomic.Uint32
 	depth   uint24 // the number of tasks from the root to here
 
-	Kind Kind // set before the claim
+	Kind Kind // set before the task begins
 }
 
 // A Kind is a set of the ways in which a frame can differ from that of an awaited task.
@@ -38,6 +38,9 @@ const (
 	Fatal                      // a panic ends the process, before any waiter sees it
 	Shared                     // whoever reads its value has taken it
 	Piecemeal                  // it is a stream's, whose values may be delivered before it fails, so that releases no Keep
+	Racing                     // it is in one of the racing forms
+	Hedging                    // that is a Hedge with a delay
+	Hedged                     // and it is not the first
 )
 
 // Is reports whether f is of that kind.

@@ -178,6 +178,9 @@ type siblingError struct {
 	err  error
 }
 
+// CancellingTask is for package taskdebug.
+func (e *siblingError) CancellingTask() string { return e.task }
+
 func (e *siblingError) Error() string {
 	err := e.err
 	if p, ok := err.(*trycontainer.PanicError); ok && p != nil {

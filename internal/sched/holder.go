@@ -66,7 +66,19 @@ type Place interface {
 
 	// Await parks until a place that is being reclaimed is held again.
 	Await(s Site)
+
+	Standing() Standing
 }
+
+// A Standing is whether a member has its place.
+type Standing uint8
+
+// The standings.
+const (
+	Elsewhere Standing = iota // it has lent it, or has ended
+	InQueue
+	InPlace
+)
 
 // Holder returns the holder that a wait at s holds up, or nil. A goroutine that is no strand,
 // and only has a holder's context, gets a new one that stands for itself alone.

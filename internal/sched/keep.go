@@ -40,10 +40,15 @@ type keepTree struct {
 var unkept = new(keep)
 
 // Keep is task.Keep.
-func Keep(ctx context.Context) (release func()) {
+func Keep(ctx context.Context) (release func()) { return keepWith(ctx, nil) }
+
+func keepWith(ctx context.Context, use *Use) (release func()) {
 	site := Locate(ctx)
 	leaf := newKeep(signalOf(ctx), site.frame, site.Region())
 	if hooks := site.hooks(); hooks != nil {
+		if use != nil {
+			site = site.Under(context.WithValue(ctx, useKey{}, use))
+		}
 		leaf.released = hooks.Keep(site)
 	}
 	leaf.tree.Lock()

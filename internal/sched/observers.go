@@ -35,6 +35,7 @@ type Hooks interface {
 	Keep(s Site) (released func())
 	Schedule(s Site, op Op, starting Runnable) Gate // starting may be nil
 	Timer(s Site, d time.Duration) (stopped func())
+	Retry(s Site, attempt int, err error)
 }
 
 // Observers is what a context carries of hooks and tracing. It is immutable.
@@ -97,14 +98,18 @@ func (s Site) Span() spans.Span {
 
 // An Observation is what a task carries when hooks or a tracer watch it.
 type Observation struct {
-	ID      uint64
-	Body    uintptr
-	Span    spans.Span
-	Started []context.Context // what each hook's Start returned, so far
+	ID       uint64
+	Body     uintptr
+	Span     spans.Span
+	Started  []context.Context // what each hook's Start returned, so far
+	Tags     []any             // what hooks want to find from the task's children
+	NewTrace bool
 
-	setting setting
-	first   [1]context.Context              // backs Started while there is only one
-	inner   atomic.Pointer[context.Context] // see Frame.BodyContext
+	firstTag [1]any
+	shields  atomic.Pointer[shields]
+	setting  setting
+	first    [1]context.Context              // backs Started while there is only one
+	inner    atomic.Pointer[context.Context] // see Frame.BodyContext
 }
 
 // Observation returns nil unless f is observed and has begun.
@@ -131,7 +136,7 @@ func StartObserving(t Runnable, s *Site, tracer *spans.Tracer) *Observation {
 	}
 	f := t.Core().Frame()
 	seen.setting = setting{t.Core().Home(CurrentExecutor()), seen}
-	seen.Body, seen.Started = t.Code(), seen.first[:0]
+	seen.Body, seen.Started, seen.NewTrace = t.Code(), seen.first[:0], t.Core().wantsNewTrace()
 	if r := f.rare.Load(); r != nil { // the Queue hook may know it already
 		seen.ID = f.ID()
 	} else {
@@ -143,7 +148,7 @@ func StartObserving(t Runnable, s *Site, tracer *spans.Tracer) *Observation {
 		if s.frame == nil {
 			handedOff = base.values
 		}
-		if t.Core().wantsNewTrace() && !spans.IsNewTrace(handedOff) {
+		if seen.NewTrace && !spans.IsNewTrace(handedOff) {
 			handedOff = spans.HandOff(base.untraced, s.ctx, true)
 		}
 		base.values, seen.Span = tracer.Start(s.ctx, handedOff, f.name, seen.setting.executor)
@@ -177,12 +182,12 @@ func (f *Frame) Holder() uint64 {
 	return f.Observation().ID
 }
 
-// TaskID returns the ID of the innermost task at s if hooks watch it, or else zero.
-func (s Site) TaskID() uint64 {
-	if s.hooks() == nil {
-		return 0
+// Tag adds to Tags. It is for a Start hook.
+func (o *Observation) Tag(tag any) {
+	if o.Tags == nil {
+		o.Tags = o.firstTag[:0]
 	}
-	return s.frame.Task().Holder()
+	o.Tags = append(o.Tags, tag)
 }
 
 // SetBodyContext records the context of an attempt, or nil between attempts.
@@ -220,6 +225,15 @@ func (s Site) Gate(op Op, starting Runnable) Gate {
 		return nil
 	}
 	return s.env.observers.Hooks.Schedule(s, op, starting)
+}
+
+// Retrying tells the hooks and the span of the task at s that an attempt has failed, and that
+// another follows after delay.
+func (s Site) Retrying(attempt int, err error, delay time.Duration) {
+	s.Span().Attempt(attempt, err, delay)
+	if hooks := s.hooks(); hooks != nil {
+		hooks.Retry(s, attempt, err)
+	}
 }
 
 // A Pending is a timer that a test scheduler knows of. The nil Pending is the usual one.

@@ -29,6 +29,7 @@ func NewShield(ctx context.Context, grace time.Duration) *Shield {
 	s.above = s.region.enter(&site)
 	s.region.signal.Init(context.Background())
 	s.region.keptUnder = &s.above
+	s.announce(site)
 	if site.Cancelled() {
 		s.startClock()
 	} else if ctx.Done() != nil {

@@ -47,6 +47,7 @@ func Watched(ctx context.Context) context.Context {
 		Queue:   func(context.Context, promise.Info) {},
 		Skip:    func(context.Context, promise.Info, error) {},
 		Branch:  func(context.Context, promise.Info) func() { return func() {} },
+		Retry:   func(context.Context, promise.Info, int, error) {},
 		Keep:    func(context.Context, promise.Info) func() { return func() {} },
 	})
 }

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
-	"runtime/pprof"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -19,7 +17,12 @@ type Finding struct {
 	Task    string `json:"task"`           // its name
 	Count   int    `json:"count"`          // of tasks like it with this finding; it is the worst
 	Message string `json:"message"`
-	Stack   string `json:"stack,omitempty"` // of its goroutine, for HeldTurn
+
+	// At is the file:line where the culprit waits, or else where its body is. For UnreleasedKeep,
+	// this and the stack are of the call of Keep.
+	At      string `json:"at"`
+	Stack   string `json:"stack,omitempty"`
+	TraceID string `json:"trace_id,omitempty"`
 }
 
 // A Kind is a kind of Finding.
@@ -29,6 +32,7 @@ type Kind string
 const (
 	Cycle               Kind = "cycle"                // tasks wait for each other
 	HeldTurn            Kind = "held turn"            // see Limits.Turn
+	StalledLimit        Kind = "stalled limit"        // see Limits.Stalled
 	IgnoredCancellation Kind = "ignored cancellation" // see Limits.Cancelled
 	UnreleasedKeep      Kind = "unreleased Keep"      // see Limits.Keep
 )
@@ -38,7 +42,6 @@ type tree struct {
 	tasks    []Task
 	byID     map[uint64]*Task
 	children map[uint64][]*Task
-	seen     map[uint64]*observed // only for findings
 }
 
 func newTree(tasks []Task) *tree {
@@ -56,44 +59,74 @@ func newTree(tasks []Task) *tree {
 	return t
 }
 
+// An inquiry looks for what is wrong in one snapshot.
+type inquiry struct {
+	*tree
+	monitor *Monitor
+	seen    map[uint64]*observed
+	profile func() profile // taken only if there is a finding
+}
+
 func (m *Monitor) findings(tasks []Task, seen []*observed) []Finding {
-	t := newTree(tasks)
-	t.seen = byID(seen)
-	held := worstOfEach(t, func(task *Task) time.Duration { return task.TurnHeld - m.limits.Turn }, func(task *Task) Finding {
-		return Finding{Kind: HeldTurn, Message: fmt.Sprintf("task %q (%s) has held a turn of executor %q for %s without waiting in cotask",
-			task.Name, task.Defined, task.Executor, brief(task.TurnHeld))}
+	in := &inquiry{tree: newTree(tasks), monitor: m, seen: byID(seen), profile: sync.OnceValue(takeProfile)}
+	return slices.Concat(in.cycles(), in.heldTurns(), in.stalledLimits(), in.ignoredCancellations(), m.unreleasedKeeps())
+}
+
+// stackOf returns the stack of the goroutine that task is on, and where that is.
+func (in *inquiry) stackOf(task *Task) (s stack, at string) {
+	o := in.seen[task.ID]
+	for in.seen[o.above] != nil {
+		o = in.seen[o.above]
+	}
+	if o.frame != nil {
+		s = in.profile().stackOf(o)
+	}
+	return s, cmp.Or(s.site(), task.Defined)
+}
+
+func (in *inquiry) finding(kind Kind, culprit *Task, message string) Finding {
+	s, at := in.stackOf(culprit)
+	return Finding{Kind: kind, TaskID: culprit.ID, Task: culprit.Name, Message: message, At: at, Stack: s.String(), TraceID: culprit.TraceID}
+}
+
+func (in *inquiry) heldTurns() []Finding {
+	limit := in.monitor.limits.Turn
+	return in.worstOfEach(HeldTurn, func(task *Task) time.Duration {
+		if called := in.byID[in.seen[task.ID].above]; called != nil && called.TurnHeld >= limit {
+			return -1 // that one has held it for long enough by itself
+		}
+		return task.TurnHeld - limit
+	}, func(task *Task) string {
+		return fmt.Sprintf("task %s has held a turn of executor %s for %s without waiting in cotask", task.title(), quote(task.Executor), brief(task.TurnHeld))
 	})
-	addStacks(t, held)
-	ignored := worstOfEach(t, func(task *Task) time.Duration {
+}
+
+func (in *inquiry) ignoredCancellations() []Finding {
+	return in.worstOfEach(IgnoredCancellation, func(task *Task) time.Duration {
 		// One that waits for a cancelled child is a victim.
-		if task.State == Parked && slices.ContainsFunc(t.children[task.ID], func(child *Task) bool { return child.Cause != "" }) {
+		if task.CleaningUp || task.State == Parked && slices.ContainsFunc(in.children[task.ID], func(child *Task) bool { return child.Cause != "" }) {
 			return -1
 		}
-		return task.CancelledFor - m.limits.Cancelled
-	}, func(task *Task) Finding {
-		message := fmt.Sprintf("task %q (%s) is still %s, %s after it was cancelled (%q)", task.Name, task.Defined, task.doing(), brief(task.CancelledFor), task.Cause)
-		if owner := t.byID[task.ParentID]; owner != nil {
-			message += fmt.Sprintf(", and holds up %q", owner.Name)
+		return task.CancelledFor - in.monitor.limits.Cancelled
+	}, func(task *Task) string {
+		message := fmt.Sprintf("task %s is still %s, %s after it was cancelled (%s)", task.title(), task.doing(), brief(task.CancelledFor), plain(task.Cause))
+		if owner := in.byID[task.ParentID]; owner != nil {
+			message += ", and holds up " + owner.title()
 		}
-		return Finding{Kind: IgnoredCancellation, Message: message}
+		return message
 	})
-	return slices.Concat(m.cycles(t), held, ignored, m.unreleasedKeeps())
 }
 
 // worstOfEach makes a finding for each kind of task whose excess is not negative.
-func worstOfEach(t *tree, excess func(*Task) time.Duration, describe func(*Task) Finding) []Finding {
+func (in *inquiry) worstOfEach(kind Kind, excess func(*Task) time.Duration, describe func(*Task) string) []Finding {
 	var all tally[*Task]
-	for i := range t.tasks {
-		task := &t.tasks[i]
+	for i := range in.tasks {
+		task := &in.tasks[i]
 		if by := excess(task); by >= 0 {
 			all.add(task.Name+"\x00"+task.Defined, task, by)
 		}
 	}
-	return all.findings(func(task *Task) Finding {
-		f := describe(task)
-		f.TaskID, f.Task = task.ID, task.Name
-		return f
-	})
+	return all.findings(func(task *Task) Finding { return in.finding(kind, task, describe(task)) })
 }
 
 // A tally counts culprits that are alike, and keeps the worst of each kind.
@@ -130,83 +163,4 @@ func (t *tally[T]) findings(describe func(T) Finding) (findings []Finding) {
 		findings = append(findings, f)
 	}
 	return findings
-}
-
-func (m *Monitor) unreleasedKeeps() []Finding {
-	var old []*keep
-	now := m.now()
-	for i := range m.shards {
-		sh := &m.shards[i]
-		sh.mu.Lock()
-		for k := range sh.keeps.All {
-			if now-k.since < m.limits.Keep {
-				break // the rest are younger
-			}
-			old = append(old, k)
-		}
-		sh.mu.Unlock()
-	}
-	var all tally[*keep]
-	for _, k := range old {
-		all.add(k.task, k, now-k.since)
-	}
-	return all.findings(func(k *keep) Finding {
-		where := cmp.Or(k.site.String(), "in the library, as for a response body that is never closed")
-		return Finding{Kind: UnreleasedKeep, TaskID: k.id, Task: k.task,
-			Message: fmt.Sprintf("task %q called Keep (%s) %s ago, and it has not been released", k.task, where, brief(now-k.since))}
-	})
-}
-
-// parkedStack matches the stack of a goroutine that is in one of cotask's waits.
-var parkedStack = regexp.MustCompile(`/cotask/(internal/sched\.\(\*Waiter\)\.Wait|internal/turn\.|task\.(Sleep|Recv|Send|Blocking)\b)`)
-
-// addStacks takes a goroutine profile, which unlike runtime.Stack lets the program run on.
-func addStacks(t *tree, findings []Finding) {
-	if len(findings) == 0 {
-		return
-	}
-	var profile strings.Builder
-	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a strings.Builder cannot fail
-	entries := strings.Split(profile.String(), "\n\n")
-	for i := range findings {
-		id := findings[i].TaskID
-		if t.byID[id].Branch {
-			id = t.byID[id].ParentID
-		}
-		label := fmt.Sprintf("%q:%q", idLabel, strconv.FormatUint(id, 10))
-		for _, entry := range entries {
-			// Goroutines that the task has started have its labels too, and so do its parked branches.
-			if strings.Contains(entry, label) && strings.Contains(entry, "/cotask/promise.") && !parkedStack.MatchString(entry) {
-				findings[i].Stack = tidy(entry)
-			}
-		}
-	}
-}
-
-// tidy turns an entry of the profile into lines of function and file.
-func tidy(entry string) string {
-	var b strings.Builder
-	for line := range strings.Lines(entry) {
-		if fields := strings.FieldsFunc(line, func(r rune) bool { return r == '\t' || r == '\n' }); len(fields) == 4 && fields[0] == "#" {
-			function, _, _ := strings.Cut(fields[2], "+0x")
-			fmt.Fprintf(&b, "%s\n\t%s\n", function, fields[3])
-		}
-	}
-	return b.String()
-}
-
-func (t *Task) doing() string {
-	if t.State == Parked {
-		return "parked on " + string(t.Op)
-	}
-	return string(t.State)
-}
-
-// brief rounds d to about three figures.
-func brief(d time.Duration) string {
-	unit := time.Duration(1)
-	for unit < time.Second && d/unit >= 1000 {
-		unit *= 10
-	}
-	return d.Round(unit).String()
 }

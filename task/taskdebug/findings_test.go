@@ -19,6 +19,8 @@ func only(t *testing.T, s *taskdebug.Snapshot, kind taskdebug.Kind) taskdebug.Fi
 	t.Helper()
 	require.Len(t, s.Findings, 1, "%s", s)
 	require.Equal(t, kind, s.Findings[0].Kind)
+	assert.Regexp(t, `^taskdebug/\w+_test.go:\d+$`, s.Findings[0].At)
+	assert.NotEmpty(t, s.Findings[0].Stack)
 	return s.Findings[0]
 }
 
@@ -42,7 +44,7 @@ func TestCycleOfLocks(t *testing.T) {
 		var a, b tasksync.Mutex
 		r.scope.Go("debit", lockBoth(&a, &b))
 		r.scope.Go("credit", lockBoth(&b, &a))
-		assert.Equal(t, `task "credit" waits in lock for "debit", which waits in lock for "credit"`,
+		assert.Regexp(t, `^task "credit" #\w{6} waits in lock at taskdebug/findings_test.go:\d+ for "debit" #\w{6}, which waits in lock at \S+ for "credit" #\w{6}$`,
 			only(t, r.after(time.Second), taskdebug.Cycle).Message)
 	})
 }
@@ -166,7 +168,7 @@ func TestUnreleasedKeep(t *testing.T) {
 		require.NoError(t, err)
 		f := only(t, r.after(2*time.Minute), taskdebug.UnreleasedKeep)
 		assert.Equal(t, 2, f.Count)
-		assert.Contains(t, f.Message, "findings_test.go:")
+		assert.Contains(t, f.At, "findings_test.go:")
 		for _, release := range releases {
 			release()
 			release()
@@ -203,7 +205,7 @@ func TestCycleThroughAJoinOrAScope(t *testing.T) {
 					defer a.Unlock()
 					return wait(ctx, task.NewVoid("child", lockBoth(&b, &a)))
 				})
-				assert.Contains(t, only(t, r.after(time.Second), taskdebug.Cycle).Message, "waits in "+name+` for "child"`)
+				assert.Regexp(t, "waits in "+name+` at \S+ for "child"`, only(t, r.after(time.Second), taskdebug.Cycle).Message)
 			})
 		})
 	}

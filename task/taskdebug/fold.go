@@ -6,7 +6,6 @@ import (
 	"hash/crc32"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -15,9 +14,15 @@ import (
 type group struct {
 	*Task    // the oldest
 	Count    int
-	Key      string // the same in every snapshot, for the page to keep it open by
+	Unfolded bool // its children are its members
 	Children []group
 	Omitted  int // children that there was no room for
+
+	// The page knows a row again by these. The first stays the same when the tasks' state changes,
+	// and the second is unique among siblings.
+	Path, Key string
+
+	now time.Time
 }
 
 const (
@@ -26,53 +31,59 @@ const (
 	mostLevels   = 60
 )
 
-// A folder folds the tasks that match a filter, and their ancestors.
+// A folder folds the tasks that match a filter, with their ancestors and descendants.
 type folder struct {
 	*tree
-	shown map[*Task]bool // nil for all
-	room  int
+	shown    map[*Task]bool // nil for all
+	unfolded []string
+	room     int
 }
 
-func (s *Snapshot) fold(filter string) (root group, matches int) {
-	f := &folder{tree: newTree(s.Tasks), room: mostGroups}
-	matches = len(s.Tasks)
-	if filter != "" {
-		matches = f.filter(strings.ToLower(filter))
+func (s *Snapshot) fold(by filter, unfolded []string) (root group, matches int) {
+	f := &folder{tree: newTree(s.Tasks), unfolded: unfolded, room: mostGroups}
+	if matches = len(s.Tasks); by != "" {
+		matches = f.filter(by)
 	}
-	f.fill(&root, []*Task{{}}, 0)
+	root.now = s.Time
+	f.fill(&root, f.alike([]*Task{{}}), 0)
 	return root, matches
 }
 
-func (f *folder) filter(text string) (matches int) {
-	f.shown = map[*Task]bool{}
+func (f *folder) filter(by filter) (matches int) {
+	var found []*Task
 	for i := range f.tasks {
-		t := &f.tasks[i]
-		if !slices.ContainsFunc([]string{t.Name, t.Defined, t.doing(), t.Executor, t.Cause, t.TraceID}, func(field string) bool {
-			return strings.Contains(strings.ToLower(field), text)
-		}) {
-			continue
+		if by.matchesTask(&f.tasks[i]) {
+			found = append(found, &f.tasks[i])
 		}
-		for matches++; t != nil && !f.shown[t]; t = f.byID[t.ParentID] {
+	}
+	f.shown = map[*Task]bool{}
+	for pending := slices.Clone(found); len(pending) > 0; {
+		t := pending[len(pending)-1]
+		if pending = pending[:len(pending)-1]; !f.shown[t] {
+			f.shown[t], pending = true, append(pending, f.children[t.ID]...)
+		}
+	}
+	for _, t := range found {
+		for t = f.byID[t.ParentID]; t != nil && !f.shown[t]; t = f.byID[t.ParentID] {
 			f.shown[t] = true
 		}
 	}
-	return matches
+	return len(found)
 }
 
-// fill gives g the children of its members.
-func (f *folder) fill(g *group, members []*Task, level int) {
+// alike sorts the children of the parents into those that can share a row.
+func (f *folder) alike(parents []*Task) (alike [][]*Task) {
 	type likeness struct {
 		name, defined, doing, executor string
-		branch, cancelled              bool
+		branch, cancelled, cleaningUp  bool
 	}
-	var alike [][]*Task
 	index := map[likeness]int{}
-	for _, member := range members {
-		for _, t := range f.children[member.ID] {
+	for _, parent := range parents {
+		for _, t := range f.children[parent.ID] {
 			if f.shown != nil && !f.shown[t] {
 				continue
 			}
-			like := likeness{t.Name, t.Defined, t.doing(), t.Executor, t.Branch, t.Cause != ""}
+			like := likeness{t.Name, t.Defined, t.doing(), t.Executor, t.Branch, t.Cause != "", t.CleaningUp}
 			i, known := index[like]
 			if !known {
 				i, index[like], alike = len(alike), len(alike), append(alike, nil)
@@ -80,41 +91,57 @@ func (f *folder) fill(g *group, members []*Task, level int) {
 			alike[i] = append(alike[i], t)
 		}
 	}
+	return alike
+}
+
+// fill gives g a child for each of the rows.
+func (f *folder) fill(g *group, rows [][]*Task, level int) {
 	room := min(f.room, mostSiblings)
 	if level == mostLevels {
 		room = 0
 	}
-	if len(alike) > room {
-		slices.SortStableFunc(alike, func(a, b []*Task) int { return len(b) - len(a) })
-		for _, tasks := range alike[room:] {
+	if len(rows) > room {
+		slices.SortStableFunc(rows, func(a, b []*Task) int { return len(b) - len(a) })
+		for _, tasks := range rows[room:] {
 			g.Omitted += len(tasks)
 		}
-		alike = alike[:room]
+		rows = rows[:room]
 	}
-	f.room -= len(alike)
-	g.Children = make([]group, len(alike))
-	for i, tasks := range alike {
-		oldest := slices.MaxFunc(tasks, func(a, b *Task) int { return cmp.Compare(a.Age, b.Age) })
-		key := crc32.ChecksumIEEE(fmt.Append(nil, g.Key, oldest.Name, oldest.Defined, oldest.doing()))
-		g.Children[i] = group{Task: oldest, Count: len(tasks), Key: strconv.FormatUint(uint64(key), 36)}
-		f.fill(&g.Children[i], tasks, level+1)
+	f.room -= len(rows)
+	g.Children = make([]group, len(rows))
+	paths := map[string]int{}
+	for i, tasks := range rows {
+		child := &g.Children[i]
+		*child = group{Task: slices.MaxFunc(tasks, func(a, b *Task) int { return cmp.Compare(a.Age, b.Age) }), Count: len(tasks), now: g.now}
+		identity := fmt.Appendln(nil, g.Path, child.Name, child.Defined, child.Branch)
+		if g.Unfolded {
+			identity = fmt.Appendln(identity, child.ID)
+		}
+		child.Path = strconv.FormatUint(uint64(crc32.ChecksumIEEE(identity)), 36)
+		paths[child.Path]++
+		child.Key = fmt.Sprint(child.Path, "-", paths[child.Path])
+		if child.Unfolded = len(tasks) > 1 && slices.Contains(f.unfolded, child.Key); child.Unfolded {
+			f.fill(child, slices.Collect(slices.Chunk(tasks, 1)), level+1)
+		} else {
+			f.fill(child, f.alike(tasks), level+1)
+		}
 	}
 }
 
-// Doing returns the state, with what the task is parked on.
-func (g group) Doing() string { return g.doing() }
+// Badges are those of the filter.
+func (g group) Badges() []string { return g.badges() }
 
-// Details returns the rest of what is known of the oldest task, given the time.
-func (g group) Details(now time.Time) []string {
-	details := []string{fmt.Sprintf("age %s: running %s, queued %s, parked %s", brief(g.Age), brief(g.TimeRunning), brief(g.TimeQueued), brief(g.TimeParked))}
+// Details returns the rest of what is known of the oldest task.
+func (g group) Details() []string {
+	details := []string{tag(g.ID), fmt.Sprintf("age %s: running %s, queued %s, parked %s", brief(g.Age), brief(g.TimeRunning), brief(g.TimeQueued), brief(g.TimeParked))}
 	if g.Executor != "default" {
-		details = append(details, fmt.Sprintf("on %q", g.Executor))
+		details = append(details, "on "+quote(g.Executor))
 	}
-	if !g.Deadline.IsZero() && g.Deadline.After(now) {
-		details = append(details, "deadline in "+brief(g.Deadline.Sub(now)))
+	if !g.Deadline.IsZero() && g.Deadline.After(g.now) {
+		details = append(details, "deadline in "+brief(g.Deadline.Sub(g.now)))
 	}
 	if g.Cause != "" {
-		details = append(details, fmt.Sprintf("cancelled %s ago: %q", brief(g.CancelledFor), g.Cause))
+		details = append(details, fmt.Sprintf("cancelled %s ago: %s", brief(g.CancelledFor), plain(g.Cause)))
 	}
 	if g.TraceID != "" {
 		details = append(details, "trace "+g.TraceID)

@@ -8,8 +8,8 @@ import (
 	"html/template"
 	"io"
 	"net/http"
+	"strings"
 	"sync"
-	"time"
 )
 
 var (
@@ -23,16 +23,11 @@ var (
 
 var page = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
-		"css": func() template.CSS { return template.CSS(pageCSS) }, //nolint:gosec // our own
-		"js":  func() template.JS { return template.JS(pageJS) },    //nolint:gosec // our own
-		"at":  func(g group, now time.Time) groupAt { return groupAt{g, now} },
+		"css":   func() template.CSS { return template.CSS(pageCSS) }, //nolint:gosec // our own
+		"js":    func() template.JS { return template.JS(pageJS) },    //nolint:gosec // our own
+		"plain": plain, "brief": brief,
 	}).Parse(pageHTML))
 })
-
-type groupAt struct {
-	group
-	Now time.Time
-}
 
 // policy lets the page run its own style and script, and nothing else.
 var policy = sync.OnceValue(func() string {
@@ -45,7 +40,7 @@ var policy = sync.OnceValue(func() string {
 
 // ServeHTTP serves a snapshot, at whatever path the Monitor is mounted on, and changes
 // nothing. The query's format may be html, which is the default, text or json. Its filter
-// narrows the tree of the first two to the tasks that mention it.
+// narrows the first two to the tasks and requests that mention it.
 func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		w.Header().Set("Allow", "GET, HEAD")
@@ -54,27 +49,21 @@ func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	filter := r.URL.Query().Get("filter")
+	query := r.URL.Query()
+	view := func() *view { return m.Snapshot().view(query.Get("filter"), strings.Split(query.Get("unfold"), ",")) }
 
 	// A write fails only if the client has gone.
-	switch r.URL.Query().Get("format") {
+	switch query.Get("format") {
 	case "json":
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(m.Snapshot())
 	case "text":
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		_, _ = io.WriteString(w, m.Snapshot().text(filter))
+		_, _ = io.WriteString(w, view().text())
 	case "html", "":
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		w.Header().Set("Content-Security-Policy", policy())
-		s := m.Snapshot()
-		root, matches := s.fold(filter)
-		_ = page().Execute(w, struct {
-			*Snapshot
-			Root    group
-			Filter  string
-			Matches int
-		}{s, root, filter, matches})
+		_ = page().Execute(w, view())
 	default:
 		http.Error(w, "format must be html, text or json", http.StatusBadRequest)
 	}

@@ -5,15 +5,18 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/taskdebug"
+	"github.com/cotask/cotask/task/tracing"
 )
 
 func (r *rig) request(method, query string) *httptest.ResponseRecorder {
@@ -75,5 +78,21 @@ func TestPageStaysSmall(t *testing.T) {
 		assert.Contains(t, page, "1000 ×")
 		assert.Contains(t, page, "more; use the filter")
 		assert.Less(t, len(page), 100_000)
+	})
+}
+
+func TestWhatIsPastedIntoTheFilterMatches(t *testing.T) {
+	const name = `say "hi" to C:\Users`
+	watch(t, func(t *testing.T, r *rig) {
+		traced := tracing.WithProvider(r.ctx, sdktrace.NewTracerProvider())
+		require.NoError(t, r.scope.Submit(traced, name, await(task.NewVoid("below", r.ignoreContext).Timeout(time.Second))))
+		r.scope.Go("hay", sleep)
+		traceID := find(t, r.after(2*time.Second), name).TraceID
+		for _, text := range []string{name, "  SAY  \"hi\"\t\n", `"` + name + `"`, "traceparent: 00-" + traceID + "-00f067aa0ba902b7-01", "cancelled", "running"} {
+			shown := r.get("format=text&filter=" + url.QueryEscape(text))
+			assert.Contains(t, shown, "\n\""+name+`" parked`, text)
+			assert.Contains(t, shown, "\n  \"below\" running, cancelled", text)
+			assert.NotContains(t, shown, "hay", text)
+		}
 	})
 }

@@ -5,9 +5,9 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/callsite"
-	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/outcome"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
@@ -17,9 +17,9 @@ func (m *Monitor) queued(ctx context.Context, t promise.Info) {
 		m.change(activity{state: Queued})
 		return
 	}
-	r := &record{born: m.now()}
+	r := &record{course: course{born: m.now()}}
 	r.describe(ctx, t)
-	r.state, r.since = Queued, r.born
+	r.become(activity{state: Queued}, r.born)
 	sh := m.shard(t.ID)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
@@ -29,7 +29,17 @@ func (m *Monitor) queued(ctx context.Context, t promise.Info) {
 	sh.queued[t.ID] = r
 }
 
-func (m *Monitor) skipped(_ context.Context, t promise.Info, _ error) { m.dequeue(t.ID) }
+// skipped adds a task to its request if it had been queued. One that was never needed, as a hedge
+// may not be, would only be clutter.
+func (m *Monitor) skipped(ctx context.Context, t promise.Info, err error) {
+	queued, q := m.dequeue(t.ID), m.requestOf(sched.Locate(ctx).Frame().Task())
+	if queued == nil || q == nil || q.begun.Add(1) > mostTasks {
+		return
+	}
+	r, now := *queued, m.now() // a snapshot may be reading the other
+	r.become(r.activity, now)
+	q.add(&ending{course: r.course, at: now, kind: outcome.Canceled, err: err, cause: cancel.Err(ctx)}, true)
+}
 
 // dequeue returns the record of a task that was queued, or nil.
 func (m *Monitor) dequeue(id uint64) *record {
@@ -69,15 +79,19 @@ func (m *Monitor) push(ctx context.Context, t promise.Info, isBranch bool) {
 	if r.describe(ctx, t); isBranch {
 		r.id, r.parent = max(rand.Uint64(), 1), t.ID
 	}
-	r.isBranch, r.born, r.state, r.since = isBranch, now, Running, now
+	r.frame, r.isBranch, r.born, r.began = sched.Locate(ctx).Frame().Task(), isBranch, now, now
 	if r == &s.first || t.Executor != executor.Default() || sched.CurrentExecutor() != executor.Default() {
 		if waited := m.dequeue(r.id); waited != nil {
-			r.born, r.queued = waited.born, now-waited.born
+			r.born = waited.born
+			r.become(activity{state: Queued}, r.born)
 		}
+	}
+	if r.become(activity{state: Running}, now); !isBranch {
+		m.join(r)
 	}
 	if r == &s.first {
 		s.top, s.turnSince = r, now
-		m.register(s)
+		m.register(ctx, s)
 	} else {
 		s.mu.Lock()
 		r.below, r.resume, s.top = s.top, s.top.activity, r
@@ -87,9 +101,7 @@ func (m *Monitor) push(ctx context.Context, t promise.Info, isBranch bool) {
 		}
 		s.mu.Unlock()
 	}
-	if t.Executor != executor.Default() {
-		pushLabels(ctx, t)
-	}
+	s.watched.Task = r.frame
 	if !m.sweeping.Load() && !m.sweeping.Swap(true) {
 		time.AfterFunc(sweepAfter, m.sweep)
 	}
@@ -100,20 +112,25 @@ func (r *record) hops() bool {
 	return r.resume.state != Running || !sched.SameExecutor(r.executor, r.below.executor)
 }
 
-func (m *Monitor) register(s *strand) {
+func (m *Monitor) register(ctx context.Context, s *strand) {
 	m.mine.Set(s)
+	if s.watched = sched.WatchedGoroutines.Get(); s.watched == nil {
+		s.watched, s.own.Slot = &s.own, int(s.first.id%slots) //nolint:gosec // small
+		sched.WatchedGoroutines.Set(s.watched)
+		relabel(ctx)
+	}
+	s.slot = s.watched.Slot
 	sh := m.shard(s.first.id)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	sh.strands.Push(&s.node, s)
 }
 
-func (m *Monitor) finished(context.Context, promise.Info, error) {
-	s := m.mine.Get()
+func (m *Monitor) finished(ctx context.Context, _ promise.Info, err error) {
+	s, now := m.mine.Get(), m.now()
 	s.mu.Lock()
 	r := s.top
 	if s.top = r.below; s.top != nil {
-		now := m.now()
 		s.top.become(r.resume, now)
 		if r.hops() {
 			s.turnSince = now
@@ -123,12 +140,17 @@ func (m *Monitor) finished(context.Context, promise.Info, error) {
 	s.mu.Unlock()
 
 	watch.stop()
-	if r.executor != executor.Default() {
-		popLabels(r.ctx)
+	if r.become(r.activity, now); !r.isBranch {
+		m.conclude(ctx, r, err, now)
 	}
 	if r.below != nil {
+		s.watched.Task = r.below.frame
 		*r, s.spare = record{}, r
 		return
+	}
+	if s.watched == &s.own {
+		sched.WatchedGoroutines.Clear()
+		relabel(ctx)
 	}
 	m.mine.Clear()
 	sh := m.shard(r.id)
@@ -137,11 +159,11 @@ func (m *Monitor) finished(context.Context, promise.Info, error) {
 	sh.mu.Unlock()
 }
 
-func (m *Monitor) suspended(_ context.Context, t promise.Info, op promise.Op) {
+func (m *Monitor) suspended(ctx context.Context, t promise.Info, op promise.Op) {
 	if op == promise.OpTurn || op == promise.OpYield {
 		m.change(activity{state: Queued})
 	} else {
-		m.change(activity{state: Parked, op: op, blocker: t.Blocker})
+		m.change(activity{state: Parked, op: op, blocker: t.Blocker, under: ctx})
 	}
 }
 
@@ -158,23 +180,8 @@ func (m *Monitor) change(a activity) {
 	}
 }
 
-// A keep is a task.Keep that has yet to be released.
-type keep struct {
-	node  list.Node[keep]
-	task  string
-	id    uint64
-	site  callsite.Site
-	since time.Duration
-}
-
-func (m *Monitor) kept(_ context.Context, t promise.Info) (released func()) {
-	k, sh := &keep{task: t.Name, id: t.ID, site: callsite.Here(), since: m.now()}, m.shard(t.ID)
-	sh.mu.Lock()
-	defer sh.mu.Unlock()
-	sh.keeps.Push(&k.node, k)
-	return func() {
-		sh.mu.Lock()
-		defer sh.mu.Unlock()
-		sh.keeps.Remove(&k.node)
+func (m *Monitor) retried(ctx context.Context, t promise.Info, _ int, err error) {
+	if q := m.requestOf(sched.Locate(ctx).Frame().Task()); q != nil {
+		q.retried(t.ID, m.now(), err)
 	}
 }

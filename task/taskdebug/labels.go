@@ -4,41 +4,64 @@ import (
 	"context"
 	"runtime/pprof"
 	"strconv"
+	"sync"
 
-	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/gls"
-	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/internal/sched"
 )
 
+const nameLabel = "task"
+
+// A watched goroutine has one of a fixed set of labels, by which its stack is found in a profile.
+// With one each, a profile could not merge like goroutines, and would take seconds for 100,000.
 const (
-	nameLabel = "task"
-	idLabel   = "task.id"
+	slotLabel = "task.slot"
+	slots     = 1024
 )
 
-// labelled has the labels of the tasks on each goroutine, innermost last.
-// Labelling the context instead would add a layer for each task.
-var labelled gls.Table[[]pprof.LabelSet]
+var slotContexts = sync.OnceValue(func() (all *[slots]context.Context) {
+	all = new([slots]context.Context)
+	for i := range all {
+		all[i] = pprof.WithLabels(context.Background(), pprof.Labels(slotLabel, strconv.Itoa(i)))
+	}
+	return all
+})
 
-// pushLabels labels the goroutine with t, beside the labels of ctx, until popLabels.
-func pushLabels(ctx context.Context, t promise.Info) {
-	labels := pprof.Labels(nameLabel, t.Name)
-	if t.Executor != executor.Default() { // so that the stack of one that holds a turn can be found
-		labels = pprof.Labels(nameLabel, t.Name, idLabel, strconv.FormatUint(t.ID, 10))
-	}
-	if stack := labelled.Get(); stack != nil {
-		*stack = append(*stack, labels)
+// named has the names of the profiled tasks on each goroutine, innermost last.
+// Labelling the context instead would add a layer for each task.
+var named gls.Table[[]string]
+
+func pushName(ctx context.Context, name string) {
+	if names := named.Get(); names != nil {
+		*names = append(*names, name)
 	} else {
-		labelled.Set(&[]pprof.LabelSet{labels})
+		named.Set(&[]string{name})
 	}
-	pprof.SetGoroutineLabels(pprof.WithLabels(ctx, labels))
+	relabel(ctx)
 }
 
-func popLabels(ctx context.Context) {
-	stack := labelled.Get()
-	if *stack = (*stack)[:len(*stack)-1]; len(*stack) > 0 {
-		ctx = pprof.WithLabels(ctx, (*stack)[len(*stack)-1])
-	} else {
-		labelled.Clear()
+func popName(ctx context.Context) {
+	names := named.Get()
+	if *names = (*names)[:len(*names)-1]; len(*names) == 0 {
+		named.Clear()
+	}
+	relabel(ctx)
+}
+
+// relabel gives the goroutine the labels of ctx, with its task's name and its slot if it has those.
+func relabel(ctx context.Context) {
+	names, watched := named.Get(), sched.WatchedGoroutines.Get()
+	if names != nil {
+		ctx = pprof.WithLabels(ctx, pprof.Labels(nameLabel, (*names)[len(*names)-1]))
+	}
+	if watched != nil {
+		bare := true
+		pprof.ForLabels(ctx, func(string, string) bool { bare = false; return false })
+		if bare {
+			ctx = slotContexts()[watched.Slot]
+		} else {
+			ctx = pprof.WithLabels(ctx, pprof.Labels(slotLabel, strconv.Itoa(watched.Slot)))
+		}
 	}
 	pprof.SetGoroutineLabels(ctx)
 }

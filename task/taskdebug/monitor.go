@@ -13,7 +13,7 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// A Monitor keeps track of the live tasks below a context.
+// A Monitor keeps track of the live tasks below a context, and remembers some that have ended.
 // It is safe for concurrent use.
 type Monitor struct {
 	limits Limits
@@ -24,6 +24,9 @@ type Monitor struct {
 	mine   gls.Table[strand]
 	shards [shardCount]shard
 
+	names   nameIndex
+	history history
+
 	sweeping atomic.Bool // a sweep is due
 }
 
@@ -31,7 +34,8 @@ type Monitor struct {
 type Limits struct {
 	Turn      time.Duration // to hold an executor's turn; 1 s
 	Cancelled time.Duration // to go on after a cancellation; 5 s
-	Keep      time.Duration // to hold a task.Keep; 1 min
+	Keep      time.Duration // to hold a task.Keep, or leave a response unread; 1 min
+	Stalled   time.Duration // to queue behind a scope's Limit while its holders do not stir; 10 s
 }
 
 // Watch returns a context whose tasks the Monitor keeps track of.
@@ -39,10 +43,13 @@ func Watch(ctx context.Context) (context.Context, *Monitor) { return Limits{}.Wa
 
 // Watch is the function Watch, with these limits.
 func (l Limits) Watch(ctx context.Context) (context.Context, *Monitor) {
-	m := &Monitor{epoch: time.Now(), limits: Limits{cmp.Or(l.Turn, time.Second), cmp.Or(l.Cancelled, 5*time.Second), cmp.Or(l.Keep, time.Minute)}}
+	m := &Monitor{epoch: time.Now(), limits: Limits{
+		cmp.Or(l.Turn, time.Second), cmp.Or(l.Cancelled, 5*time.Second), cmp.Or(l.Keep, time.Minute), cmp.Or(l.Stalled, 10*time.Second),
+	}}
+	m.names.other.name = otherNames
 	return promise.WithHooks(ctx, promise.Hooks{
 		Queue: m.queued, Skip: m.skipped, Start: m.started, Finish: m.finished,
-		Suspend: m.suspended, Resume: m.resumed, Branch: m.branched, Keep: m.kept,
+		Suspend: m.suspended, Resume: m.resumed, Branch: m.branched, Keep: m.kept, Retry: m.retried,
 	}), m
 }
 

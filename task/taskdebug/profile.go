@@ -16,7 +16,7 @@ import (
 func Profile(ctx context.Context) context.Context {
 	return promise.WithHooks(ctx, promise.Hooks{
 		Start: func(ctx context.Context, t promise.Info) context.Context {
-			pushLabels(ctx, t)
+			pushName(ctx, t.Name)
 			if !runtimetrace.IsEnabled() {
 				return ctx
 			}
@@ -32,11 +32,11 @@ func Profile(ctx context.Context) context.Context {
 					traced.End()
 				}
 			}
-			popLabels(ctx)
+			popName(ctx)
 		},
 		Branch: func(ctx context.Context, t promise.Info) (ended func()) {
-			pushLabels(ctx, t)
-			return func() { popLabels(ctx) }
+			pushName(ctx, t.Name)
+			return func() { popName(ctx) }
 		},
 	})
 }

@@ -33,8 +33,8 @@ func TestBlockedTasksHaveTheirSubmittersLabels(t *testing.T) {
 		}
 		r.after(0)
 		profile := goroutines(t)
-		assert.Contains(t, profile, `{"task":"load a", "tenant":"a"}`)
-		assert.Contains(t, profile, `{"task":"load b", "tenant":"b"}`)
+		assert.Regexp(t, `{"task":"load a", "task.slot":"\d+", "tenant":"a"}`, profile)
+		assert.Regexp(t, `{"task":"load b", "task.slot":"\d+", "tenant":"b"}`, profile)
 		r.scope.Go("join", func(ctx context.Context) error { return s.Wait(ctx) })
 		r.after(0)
 	})
@@ -46,7 +46,7 @@ func TestLabelsAreRestoredAfterAnAwait(t *testing.T) {
 	for _, outer := range []context.Context{watched, taskdebug.Profile(t.Context()), taskdebug.Profile(watched), both} {
 		_, err := task.NewVoid("outer", func(context.Context) error {
 			_, err := task.NewVoid("inner", func(context.Context) error {
-				assert.Contains(t, goroutines(t), `"task":"inner"`)
+				assert.Equal(t, outer != watched, strings.Contains(goroutines(t), `"task":"inner"`))
 				return nil
 			}).On(executor.NewSerial("ui")).Await(outer) //taskvet:ignore labels go by the goroutine
 			assert.NotContains(t, goroutines(t), `"task":"inner"`)
@@ -54,7 +54,7 @@ func TestLabelsAreRestoredAfterAnAwait(t *testing.T) {
 			return err
 		}).Await(outer)
 		require.NoError(t, err)
-		assert.NotContains(t, goroutines(t), `"task":"outer"`)
+		assert.NotContains(t, goroutines(t), `"task`)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -14,7 +15,12 @@ import (
 type strand struct {
 	node  list.Node[strand] // guarded by its shard
 	first record
-	spare *record // a cleared one, which only the strand's goroutine knows of
+	slot  int // its goroutine's pprof label
+
+	// Only the strand's goroutine knows of these.
+	spare   *record        // a cleared one
+	watched *sched.Watched // is own, unless another Monitor got to the goroutine first
+	own     sched.Watched
 
 	mu        sync.Mutex // guards the rest, and the records
 	top       *record
@@ -23,18 +29,30 @@ type strand struct {
 
 // A record is one live task.
 type record struct {
-	id, parent uint64
-	name       string
-	body       uintptr
-	executor   executor.Executor
-	ctx        context.Context
-	isBranch   bool
+	course
+	executor executor.Executor
+	ctx      context.Context
+	frame    *sched.Frame // of the task, or that of which it is a branch; nil until it has begun
+	isBranch bool
+	began    time.Duration
 	activity
-	born, running, queued time.Duration // the rest of its age is spent parked
 
 	below        *record       // the task on this goroutine that awaits it
 	resume       activity      // what below goes back to
 	cancellation *cancellation // nil until the task is old enough to be worth watching
+
+	request *request // nil for a branch
+	isRoot  bool     // of that
+	fits    bool     // there is room for it in that
+}
+
+// A course is what is worth knowing of a task after it has ended. It holds no context.
+type course struct {
+	id, parent            uint64
+	name                  string
+	body                  uintptr
+	born, running, queued time.Duration // the rest of its age is spent parked
+	timeline
 }
 
 // An activity is what a task has been doing since some time.
@@ -42,6 +60,7 @@ type activity struct {
 	state   State
 	op      promise.Op
 	blocker promise.Blocker
+	under   context.Context // the wait's
 	since   time.Duration
 }
 
@@ -56,5 +75,43 @@ func (r *record) become(a activity, now time.Duration) {
 	case Queued:
 		r.queued += now - r.since
 	}
+	if a.state != r.state {
+		r.mark(a.state, now)
+	}
 	r.activity, r.since = a, now
+}
+
+// A timeline is when a task changed its state, for the first few times.
+type timeline struct {
+	changes int
+	marks   [8]time.Duration // the low bits of each are an index of states
+}
+
+var states = [...]State{Running, Parked, Queued}
+
+func (t *timeline) mark(state State, at time.Duration) {
+	if t.changes < len(t.marks) {
+		index := time.Duration(0)
+		for states[index] != state {
+			index++
+		}
+		t.marks[t.changes] = at<<2 | index
+	}
+	t.changes++
+}
+
+// phases returns the timeline of a task that ended at end, in times from origin.
+func (t *timeline) phases(origin, end time.Duration) (phases []Phase) {
+	for i, mark := range t.marks[:min(t.changes, len(t.marks))] {
+		phase := Phase{State: states[mark&3], Start: mark>>2 - origin, Duration: end - mark>>2}
+		if i+1 < min(t.changes, len(t.marks)) {
+			phase.Duration = t.marks[i+1]>>2 - mark>>2
+		} else if t.changes > len(t.marks) {
+			phase.State = Mixed
+		}
+		if phase.Duration > 0 {
+			phases = append(phases, phase)
+		}
+	}
+	return phases
 }

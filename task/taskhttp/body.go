@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/internal/sched"
 )
 
 // ErrBodyConsumed matches the error of a request that would be sent a second time,
@@ -57,10 +57,12 @@ type keptBody struct {
 	ctx     context.Context
 	body    io.ReadCloser
 	release func()
+	use     *sched.Use
 }
 
 func keepUntilClosed(ctx context.Context, body io.ReadCloser) io.ReadCloser {
-	kept := &keptBody{ctx, body, task.Keep(ctx)}
+	kept := &keptBody{ctx: ctx, body: body}
+	kept.use, kept.release = sched.KeepInUse(ctx)
 	switch upgraded := body.(type) { // 101 Switching Protocols
 	case halfCloser:
 		return struct {
@@ -82,6 +84,8 @@ type halfCloser interface {
 }
 
 func (b *keptBody) Read(p []byte) (int, error) {
+	b.use.Begin()
+	defer b.use.End()
 	n, err := b.body.Read(p)
 	if err != nil && err != io.EOF {
 		err = cancelerr.Explain(b.ctx, err) // HTTP/1 reports only the cause, and HTTP/2 only the kind

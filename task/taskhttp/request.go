@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"reflect"
+	"runtime"
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel"
@@ -54,6 +55,9 @@ func newTask(call, name string, client *http.Client, req *http.Request, check fu
 			_ = resp.Body.Close()
 		}
 	})
+	var caller [1]uintptr
+	runtime.Callers(3, caller[:])
+	t.Promise().Engine().SetCode(caller[0] - 1) // inside the call, and not after it
 	if s.body != nil {
 		t.Finally(func(trycontainer.Try[*http.Response]) { s.body.leave() })
 	}

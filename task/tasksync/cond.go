@@ -46,7 +46,7 @@ func (c *Cond) relock(site sched.Site) {
 	if !p.tryAcquire(1, 1) {
 		_ = p.wait(sched.Wait[uint64]{Site: site, Op: OpLock, Value: 1, Insist: true}, 1)
 	}
-	p.holder.Store(site.TaskID())
+	p.holder.Store(site.WatchedTask())
 }
 
 // Signal wakes the oldest waiter, if there is one.

@@ -1,6 +1,10 @@
 package tasksync
 
-import "context"
+import (
+	"context"
+
+	"github.com/cotask/cotask/internal/sched"
+)
 
 // A Mutex is a fair lock that may be held across waits. It is not re-entrant, and any
 // goroutine may unlock it. The zero value is unlocked.
@@ -12,7 +16,7 @@ type Mutex struct{ permits permits }
 func (m *Mutex) Lock(ctx context.Context) error { return m.permits.lock(ctx, 1) }
 
 // TryLock locks m if it is free and nobody is waiting, and reports whether it did.
-func (m *Mutex) TryLock() bool { return m.permits.tryAcquire(1, 1) }
+func (m *Mutex) TryLock() bool { return m.permits.tryLock(1) }
 
 // Unlock hands m to the oldest waiter. It panics if m is not locked.
 func (m *Mutex) Unlock() { m.permits.unlock("Mutex.Unlock", 1) }
@@ -32,7 +36,7 @@ func (m *RWMutex) Lock(ctx context.Context) error { return m.permits.lock(ctx, a
 
 // TryLock locks m for writing if it is free and nobody is waiting, and reports
 // whether it did.
-func (m *RWMutex) TryLock() bool { return m.permits.tryAcquire(allReaders, allReaders) }
+func (m *RWMutex) TryLock() bool { return m.permits.tryLock(allReaders) }
 
 // Unlock panics if m is not locked for writing.
 func (m *RWMutex) Unlock() { m.permits.unlock("RWMutex.Unlock", allReaders) }
@@ -57,21 +61,29 @@ func (m *RWMutex) RUnlock() {
 
 // lock takes all the permits.
 func (p *permits) lock(ctx context.Context, size uint64) error {
-	id, err := p.acquire(ctx, OpLock, size, size)
-	if err == nil && id != 0 {
-		p.holder.Store(id)
+	holder, err := p.acquire(ctx, OpLock, size, size)
+	if err == nil && holder != nil {
+		p.holder.Store(holder)
 	}
 	return err
 }
 
+func (p *permits) tryLock(size uint64) bool {
+	locked := p.tryAcquire(size, size)
+	if holder := sched.RunningTask(); locked && holder != nil {
+		p.holder.Store(holder)
+	}
+	return locked
+}
+
 func (p *permits) unlock(call string, size uint64) {
-	if p.holder.Load() != 0 {
-		p.holder.Store(0)
+	if p.holder.Load() != nil {
+		p.holder.Store(nil)
 	}
 	if !p.release(size, size, size) {
 		panic("tasksync: " + call + " of a mutex that is not locked")
 	}
 }
 
-// Holder implements promise.Blocker.
-func (p *permits) Holder() uint64 { return p.holder.Load() }
+// Holder implements promise.Blocker. A task that has ended with the lock has left it to its parent.
+func (p *permits) Holder() uint64 { return p.holder.Load().Heir().Holder() }

@@ -68,7 +68,7 @@ type permits struct {
 	// set nobody takes permits except under mu, so nobody overtakes a waiter.
 	state atomic.Uint64
 
-	holder atomic.Uint64 // the task that has locked them all, if hooks watch it
+	holder atomic.Pointer[sched.Frame] // the task that has locked them all, if hooks watch it
 
 	mu      sync.Mutex
 	waiters sched.WaitList[uint64] // how many each wants
@@ -88,13 +88,13 @@ func (p *permits) tryAcquire(n, size uint64) bool {
 	}
 }
 
-// acquire also returns the ID of the task, if hooks watch it.
-func (p *permits) acquire(ctx context.Context, op promise.Op, n, size uint64) (uint64, error) {
+// acquire also returns the task, if hooks watch it.
+func (p *permits) acquire(ctx context.Context, op promise.Op, n, size uint64) (*sched.Frame, error) {
 	at, err := promise.AwaitTransform(ctx, op)
 	if err == nil && !p.tryAcquire(n, size) {
 		err = p.wait(sched.Wait[uint64]{Site: at.Site, Op: op, Value: n}, size)
 	}
-	return at.TaskID(), err
+	return at.WatchedTask(), err
 }
 
 func (p *permits) wait(w sched.Wait[uint64], size uint64) error {

@@ -1,0 +1,71 @@
+package taskdebug
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/promise"
+)
+
+// A keep is a task.Keep that has yet to be released.
+type keep struct {
+	node  list.Node[keep]
+	task  string
+	id    uint64
+	body  uintptr
+	trace trace.TraceID
+	site  callsite.Site
+	use   *sched.Use // nil unless it is a response body's
+	since time.Duration
+}
+
+func (m *Monitor) kept(ctx context.Context, t promise.Info) (released func()) {
+	k := &keep{task: t.Name, id: t.ID, body: t.Body, trace: trace.SpanContextFromContext(ctx).TraceID(), site: callsite.Here(), use: sched.UseIn(ctx)}
+	sh := m.shard(t.ID)
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	k.since = m.now()
+	sh.keeps.Push(&k.node, k)
+	return func() {
+		sh.mu.Lock()
+		defer sh.mu.Unlock()
+		sh.keeps.Remove(&k.node)
+	}
+}
+
+func (m *Monitor) unreleasedKeeps() []Finding {
+	var all tally[*keep]
+	now := m.now()
+	for i := range m.shards {
+		sh := &m.shards[i]
+		sh.mu.Lock()
+		for k := range sh.keeps.All {
+			if now-k.since < m.limits.Keep {
+				break // the rest are younger
+			}
+			if !k.use.Within(m.limits.Keep) {
+				all.add(fmt.Sprint(k.task, "\x00", k.body), k, now-k.since)
+			}
+		}
+		sh.mu.Unlock()
+	}
+	return all.findings(func(k *keep) Finding {
+		s, who := stack{frames: k.site.Frames()}, title(k.task, k.id)
+		f := Finding{Kind: UnreleasedKeep, TaskID: k.id, Task: k.task, At: cmp.Or(s.site(), definition(k.body)), Stack: s.String(),
+			Message: fmt.Sprintf("task %s called Keep %s ago, and it has not been released", who, brief(now-k.since))}
+		if k.use != nil {
+			f.At, f.Message = definition(k.body), fmt.Sprintf("the response of task %s came %s ago, and is neither closed nor being read", who, brief(now-k.since))
+		}
+		if k.trace.IsValid() {
+			f.TraceID = k.trace.String()
+		}
+		return f
+	})
+}
