@@ -83,7 +83,7 @@ func TestSetLimitAdmitsAtOnceAndInterruptsNobody(t *testing.T) {
 func TestALoweredLimitLetsACancelledLenderGoOn(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		start := time.Now()
-		assert.NoError(t, task.Scoped(ctx, func(ctx context.Context, s *task.Scope) error {
+		assert.NoError(t, task.Scoped(ctx, func(_ context.Context, s *task.Scope) error {
 			s.Go("busy", forever)
 			s.Go("lender", func(ctx context.Context) error {
 				ctx, stop := context.WithTimeout(ctx, time.Minute)

@@ -245,10 +245,12 @@ func (p *place) Reclaim() {
 
 func (p *place) Spare() {
 	p.places.change(func() {
-		if p.state == held {
+		switch p.state {
+		case held:
 			p.join(&p.places.spare, held)
-		} else if p.state == regaining {
+		case regaining:
 			p.become(lent)
+		default:
 		}
 	})
 }

@@ -22,7 +22,7 @@ type overlay struct {
 
 // An environment is what go env says, of all that decides which files are compiled.
 type environment struct {
-	GOVERSION, GOOS, GOARCH, GOFLAGS, GOEXPERIMENT, CGO_ENABLED, GOMOD, GOWORK, GOMODCACHE string //nolint:revive,staticcheck // its names
+	GOVERSION, GOOS, GOARCH, GOFLAGS, GOEXPERIMENT, CGO_ENABLED, GOMOD, GOWORK, GOMODCACHE string //nolint:revive // its names
 }
 
 // overlayFor makes the overlay, unless the last one for r is up to date. Asking the go command which
@@ -111,7 +111,7 @@ func writeFile(path string, text []byte) error {
 		return err
 	}
 	temporary := fmt.Sprint(path, ".", os.Getpid())
-	if err := os.WriteFile(temporary, text, 0o600); err != nil {
+	if err := os.WriteFile(temporary, text, 0o600); err != nil { //nolint:gosec // in our own cache
 		return err
 	}
 	return os.Rename(temporary, path)

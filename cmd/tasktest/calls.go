@@ -50,7 +50,7 @@ func (r *rewriter) visitCall(cur inspector.Cursor, call *ast.CallExpr) {
 	}
 	switch name := nameOf(callee); {
 	case name == "time.After", name == "time.NewTimer", name == "time.Timer.Reset":
-		r.call(call.Args[0], "Timer")
+		r.call(call.Args[len(call.Args)-1], "Timer")
 	case name == "time.NewTicker", name == "time.Tick":
 		r.call(call.Args[0], "Ticker")
 	case name == "time.AfterFunc":
@@ -73,8 +73,10 @@ func (r *rewriter) visitCall(cur inspector.Cursor, call *ast.CallExpr) {
 
 func (r *rewriter) visitBuiltin(name string, call *ast.CallExpr) {
 	switch {
+	case name == "close" && types.IsInterface(r.info.TypeOf(call.Args[0])): // a type parameter, which may have no one element type
+		r.call(call.Args[0], `At("close", `)
 	case name == "close":
-		r.replace(call.Fun.Pos(), call.Fun.End(), point+".Close")
+		r.replace(call.Fun.Pos(), call.Fun.End(), " "+point+".Close")
 	case name == "len" && isChannel(r.info.TypeOf(call.Args[0])):
 		r.call(call.Args[0], `At("len", `)
 	}
@@ -141,7 +143,7 @@ func (r *rewriter) addressOf(receiver ast.Expr) string {
 
 var (
 	syncTypes = []string{"sync.Mutex", "sync.RWMutex", "sync.WaitGroup", "sync.Cond", "sync.Once"}
-	lockers   = map[string]string{"Lock": "Locker", "Unlock": "Unlocker", "RLock": "RLocker", "RUnlock": "RUnlocker"}
+	lockers   = map[string]string{"Lock": "Locker", "Unlock": "Unlocker", "RLock": "RLocker", "RUnlock": "RUnlocker", "Signal": "Signaller", "Broadcast": "Broadcaster"}
 )
 
 // visitSelector serves calls and method values alike.

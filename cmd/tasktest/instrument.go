@@ -3,13 +3,16 @@ package main
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/version"
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -21,6 +24,8 @@ import (
 const (
 	cotask    = "github.com/cotask/cotask"
 	pointPath = cotask + "/task/tasktest/point"
+
+	namedFiles = "command-line-arguments" // the package of files that are given by name
 )
 
 // An instrumenter makes one overlay.
@@ -53,13 +58,19 @@ func instrument(r request, env environment, dir string) (overlay, error) {
 }
 
 func (in *instrumenter) load(mode packages.LoadMode, tests bool, patterns ...string) ([]*packages.Package, error) {
-	return packages.Load(&packages.Config{
+	loaded, err := packages.Load(&packages.Config{
 		Mode: mode | packages.NeedName | packages.NeedModule | packages.NeedFiles, Tests: tests, BuildFlags: in.buildFlags,
 		ParseFile: func(fset *token.FileSet, name string, source []byte) (*ast.File, error) {
 			in.sources.Store(name, source)
 			return parser.ParseFile(fset, name, source, parser.ParseComments|parser.SkipObjectResolution)
 		},
 	}, patterns...)
+	for _, p := range loaded {
+		if strings.HasPrefix(p.PkgPath, namedFiles) && p.Module == nil && len(p.GoFiles) > 0 {
+			p.Module = &packages.Module{Main: true, Dir: filepath.Dir(p.GoFiles[0]), GoVersion: strings.TrimPrefix(version.Lang(runtime.Version()), "go")}
+		}
+	}
+	return loaded, err
 }
 
 // choose returns the packages to instrument, and the directories whose files may change.
@@ -117,11 +128,11 @@ func isEngine(p *packages.Package, file string) bool {
 }
 
 func (in *instrumenter) rewriteAll(chosen []string) error {
+	if i := slices.Index(chosen, namedFiles); i >= 0 { // the go command takes files or packages, and not both
+		return errors.Join(in.rewriteAll(in.patterns), in.rewriteAll(slices.Delete(chosen, i, i+1)))
+	}
 	if len(chosen) == 0 {
 		return nil
-	}
-	if slices.Contains(chosen, "command-line-arguments") {
-		chosen = in.patterns
 	}
 	loaded, err := in.load(packages.NeedCompiledGoFiles|packages.NeedSyntax|packages.NeedTypes|packages.NeedTypesInfo, true, chosen...)
 	if err != nil {

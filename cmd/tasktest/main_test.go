@@ -67,8 +67,8 @@ func TestOtherModulesPassTheirOwnTestsInstrumented(t *testing.T) {
 func TestAFailureSaysWhoWaitsForWhatAndReplays(t *testing.T) {
 	for name, patterns := range map[string][]string{
 		"ReaderBehindWriter": {
-			`task "test" waits in RLock at broken_test.go:21, behind goroutine 1, which waits to write`,
-			`goroutine 1, started at broken_test.go:19, waits in Lock at broken_test.go:19, for task "test", which called RLock at broken_test.go:20`,
+			`task "test" waits in RLock at broken_test.go:22, behind goroutine 1, which waits to write`,
+			`goroutine 1, started at broken_test.go:20, waits in Lock at broken_test.go:20, for task "test", which called RLock at broken_test.go:21`,
 		},
 		"UnlockOfUnlocked": {`goroutine 1 would have ended the process. panic: sync: Unlock of a mutex that is not locked`},
 		"TickerLeft":       {`goroutines are left over:\s+goroutine 1, started at broken_test.go:\d+, waits in receive`},
@@ -85,6 +85,18 @@ func TestAFailureSaysWhoWaitsForWhatAndReplays(t *testing.T) {
 			expect(t, replay, false, append(patterns, "the replay failed")...)
 		})
 	}
+}
+
+func TestFindingALockAtRunTimeHidesNoRace(t *testing.T) {
+	expect(t, "tasktest -race ./broken -run RaceUnderTwoLocks", false, `WARNING: DATA RACE\n.*\n.*TestRaceUnderTwoLocks`)
+}
+
+func TestFilesThatAreGivenByNameAreInstrumentedWithTheirImports(t *testing.T) {
+	expect(t, "tasktest broken/broken_test.go -run 'LostUpdate|TickerLeft'", false, "an update was lost", "waits in receive")
+}
+
+func TestVendoringKeepsWhatInstrumentedCodeImports(t *testing.T) {
+	expect(t, "go list -deps "+cotask+"/task/tasktest", true, pointPath)
 }
 
 func TestAnEditIsNeverMissed(t *testing.T) {

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"go/ast"
+	"go/build/constraint"
 	"go/token"
 	"go/types"
 	"go/version"
+	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/ast/inspector"
@@ -30,7 +33,11 @@ type rewriter struct {
 func rewrite(pkg *packages.Package, file *ast.File, source []byte) (text []byte, notes []string) {
 	r := &rewriter{
 		editor: editor{file: pkg.Fset.File(file.FileStart), source: source}, pkg: pkg, info: pkg.TypesInfo,
-		language: pkg.TypesInfo.FileVersions[file], done: map[ast.Node]bool{},
+		done:     map[ast.Node]bool{},
+		language: pkg.TypesInfo.FileVersions[file],
+	}
+	if pkg.Module.GoVersion == "" && file.GoVersion == "" {
+		r.language = "go1.16" // as the go command assumes
 	}
 	inspector.New([]*ast.File{file}).Root().Inspect(nil, func(cur inspector.Cursor) bool {
 		if !r.done[cur.Node()] {
@@ -49,17 +56,20 @@ func rewrite(pkg *packages.Package, file *ast.File, source []byte) (text []byte,
 }
 
 func (r *rewriter) isAtLeast(release string) bool {
-	return r.language == "" || version.Compare(r.language, release) >= 0
+	return version.Compare(r.language, release) >= 0
 }
 
 // allowGenerics raises the file's version to one that changes the meaning of nothing.
 func (r *rewriter) allowGenerics(file *ast.File) {
 	for _, group := range file.Comments {
 		for _, c := range group.List {
-			if c.End() < file.Package && strings.HasPrefix(c.Text, "//go:build") { // which this build has met
+			if c.End() < file.Package && (constraint.IsGoBuild(c.Text) || constraint.IsPlusBuild(c.Text)) { // which this build has met
 				r.replace(c.Pos(), c.End(), "//")
 			}
 		}
+	}
+	if mark := "\uFEFF"; bytes.HasPrefix(r.source, []byte(mark)) { // which may only come first
+		r.replace(file.FileStart, file.FileStart+token.Pos(len(mark)), "")
 	}
 	r.closeAt(file.FileStart, "//go:build go1.21\n\n//line "+r.file.Name()+":1\n")
 }
@@ -84,7 +94,7 @@ func (r *rewriter) visit(cur inspector.Cursor) {
 			r.call(n.X, "From")
 		}
 	case *ast.SendStmt:
-		r.wrap(n, point+".To(", ")")
+		r.wrap(n, " "+point+".To(", ")")
 		r.replace(n.Arrow, n.Arrow+2, ").Send(")
 	case *ast.SelectStmt:
 		r.visitSelect(n)
@@ -126,7 +136,7 @@ func isChannel(t types.Type) bool {
 	case *types.Chan:
 		return true
 	case *types.Union:
-		return isChannel(t.Term(0).Type())
+		return !slices.ContainsFunc(slices.Collect(t.Terms()), func(term *types.Term) bool { return !isChannel(term.Type()) })
 	case *types.Interface:
 		for embedded := range t.EmbeddedTypes() {
 			if isChannel(embedded) {

@@ -88,7 +88,7 @@ func lockHeldAcrossSend(_ *testing.T, _ context.Context, fixed bool) {
 	events := make(chan string, map[bool]int{true: 1}[fixed])
 	together(func() {
 		mu.Lock()
-		mu.Unlock() //nolint:gocritic,staticcheck // it stands for reading the configuration
+		mu.Unlock() //nolint:staticcheck // it stands for reading the configuration
 		<-events
 	}, func() {
 		mu.Lock()

@@ -51,7 +51,7 @@ func (l *loyalty) points(user string) *task.Task[*int64] {
 
 // loyaltyServer stands in for that backend.
 func (b *backends) loyaltyServer(opts ...grpc.ServerOption) *grpc.Server {
-	points := func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's signature
+	points := func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 		var user wrapperspb.StringValue
 		if err := decode(&user); err != nil {
 			return nil, err

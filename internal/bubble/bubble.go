@@ -103,7 +103,7 @@ func find() *Goroutine {
 	if g, ok := entered.get(gls.ID()).(*Goroutine); ok {
 		return g
 	}
-	if now := time.Now(); now != now.Round(0) { //nolint:staticcheck // only a bubble's clock has no monotonic reading
+	if now := time.Now(); now != now.Round(0) { // only a bubble's clock has no monotonic reading
 		return nil
 	}
 	number, bubble := identify()

@@ -77,6 +77,25 @@ func (t *table) remove(key uintptr) {
 	b.unlock()
 }
 
+// A Memo remembers numbers, and orders none of its callers. The zero value is empty.
+type Memo struct{ table table }
+
+// Get returns what compute has returned for key, or else calls it.
+func (m *Memo) Get(key uintptr, compute func() int) int {
+	n, known := unbox(m.table.get(key))
+	if !known {
+		n = compute()
+		m.table.put(key, n)
+	}
+	return n
+}
+
+//go:norace
+func unbox(value any) (n int, ok bool) {
+	n, ok = value.(int)
+	return n, ok
+}
+
 // A Mailbox takes functions from any goroutine to the one that owns some state. The zero value is empty.
 type Mailbox struct {
 	hiddenMutex

@@ -33,7 +33,9 @@ type timeline struct {
 
 func newTimeline() *timeline { return &timeline{start: time.Now()} }
 
-func (l *timeline) mark(event string) { l.Add(fmt.Sprint(event, "@", time.Since(l.start).Round(time.Millisecond))) }
+func (l *timeline) mark(event string) {
+	l.Add(fmt.Sprint(event, "@", time.Since(l.start).Round(time.Millisecond)))
+}
 
 func forever(ctx context.Context) error { return task.Sleep(ctx, 1000*time.Hour) }
 
@@ -172,10 +174,10 @@ func TestARestartCanBeRefused(t *testing.T) {
 func TestEveryNeverOverlapsOrBurstsAndFinishesItsRound(t *testing.T) {
 	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
 		l, logs := newTimeline(), testkit.Logs(t)
-		takes := []time.Duration{1, 35, 1, 1, 9}
+		takes := []int{1, 35, 1, 1, 9}
 		every := service.Every("poll", 10*time.Second, func(ctx context.Context) error {
 			l.mark("")
-			took := takes[0] * time.Second
+			took := time.Duration(takes[0]) * time.Second
 			takes = takes[1:]
 			require.NoError(t, task.Sleep(ctx, took))
 			return errBroken

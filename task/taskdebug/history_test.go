@@ -79,9 +79,10 @@ func kept(s *taskdebug.Snapshot) (summary []string) {
 func TestTheLatestFailuresAndTheSlowestOfEachNameAreKept(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		_ = task.NewVoid("rare", func(context.Context) error { panic("bug") }).AwaitTry(r.ctx)
-		for _, d := range []time.Duration{5, 1, 4, 2, 3} {
-			_, _ = taking("common", d*time.Second, nil).Await(r.ctx)
-			_, _ = taking("common", d*time.Second, errBoom).Await(r.ctx)
+		for _, seconds := range []int{5, 1, 4, 2, 3} {
+			d := time.Duration(seconds) * time.Second
+			_, _ = taking("common", d, nil).Await(r.ctx)
+			_, _ = taking("common", d, errBoom).Await(r.ctx)
 		}
 		assert.Equal(t, []string{"common failed 3s", "common failed 2s", "common failed 4s", "rare panicked 0s",
 			"common slowest 5s", "common slowest 4s", "common slowest 3s"}, kept(r.after(time.Hour)))

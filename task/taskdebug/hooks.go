@@ -115,7 +115,7 @@ func (r *record) hops() bool {
 func (m *Monitor) register(ctx context.Context, s *strand) {
 	m.mine.Set(s)
 	if s.watched = sched.WatchedGoroutines.Get(); s.watched == nil {
-		s.watched, s.own.Slot = &s.own, int(s.first.id%slots) //nolint:gosec // small
+		s.watched, s.own.Slot = &s.own, int(s.first.id%slots)
 		sched.WatchedGoroutines.Set(s.watched)
 		relabel(ctx)
 	}

@@ -89,7 +89,15 @@ type timeline struct {
 
 var states = [...]State{Running, Parked, Queued}
 
+// A phase shorter than this counts as part of the one before. It would use up a mark, and be too thin to see.
+const blink = 100 * time.Microsecond
+
 func (t *timeline) mark(state State, at time.Duration) {
+	if last := t.changes - 1; last > 0 && last < len(t.marks) && at-t.marks[last]>>2 < blink {
+		if t.changes = last; states[t.marks[last-1]&3] == state {
+			return
+		}
+	}
 	if t.changes < len(t.marks) {
 		index := time.Duration(0)
 		for states[index] != state {

@@ -39,6 +39,14 @@ func (s *Snapshot) view(text string, unfolded []string) *view {
 	return v
 }
 
+// Failures counts the tasks that have failed lately, whatever the filter.
+func (v *view) Failures() (n int) {
+	for _, name := range v.Snapshot.Names {
+		n += name.Failed
+	}
+	return n
+}
+
 type requestView struct {
 	*Request
 	Root EndedTask

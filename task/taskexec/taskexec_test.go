@@ -194,7 +194,7 @@ func TestAFailureHoldsTheEndOfStandardError(t *testing.T) {
 	assert.Regexp(t, `^sh: exit status 3: …[\d\n]+\n100000\n\x{FFFD}\[2Jlast$`, err.Error())
 	assert.True(t, strings.HasPrefix(all.String(), "out\n1\n2\n"))
 
-	assert.ErrorIs(t, taskexec.Run(t.Context(), exec.Command("no such program")), exec.ErrNotFound)
+	assert.ErrorIs(t, taskexec.Run(t.Context(), exec.Command("no-such-program")), exec.ErrNotFound)
 	assert.Panics(t, func() { _ = taskexec.Run(t.Context(), cmd) })
 	assert.Panics(t, func() { _, _ = taskexec.Output(t.Context(), nil) })
 }

@@ -80,6 +80,8 @@ func (e *explorer) everywhere(whyNone string) {
 
 // An explorer is one call of Explore or a sibling.
 type explorer struct {
+	waitedInVain atomic.Bool // see outwait
+
 	options
 	t    *testing.T
 	fn   func(*testing.T, context.Context)

@@ -57,5 +57,5 @@ func (s *scheduler) pending(deadline time.Time) []time.Time {
 		all = append(all, t.due)
 	}
 	slices.SortFunc(all, time.Time.Compare)
-	return slices.DeleteFunc(slices.CompactFunc(all, time.Time.Equal), func(due time.Time) bool { return !due.After(now) })
+	return slices.DeleteFunc(slices.CompactFunc(all, time.Time.Equal), func(due time.Time) bool { return !due.After(now) || due.Sub(now) > eternity })
 }

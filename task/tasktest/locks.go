@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cotask/cotask/internal/bubble"
 )
@@ -14,6 +15,8 @@ type request struct {
 	bubble.Lock
 	wait   bool
 	missed bool // it has found the real lock taken, by code that is not instrumented
+
+	refusals int // the loop's
 }
 
 // A hold is a lock that has been taken.
@@ -22,6 +25,8 @@ type hold struct {
 	by *thread
 	at point
 }
+
+func (h hold) excludes(l bubble.Lock) bool { return h.Key == l.Key && (!h.Shared || !l.Shared) }
 
 // A listener is a call of Cond.Wait.
 type listener struct {
@@ -33,11 +38,11 @@ type listener struct {
 func (s *scheduler) Acquire(g *bubble.Goroutine, op string, l bubble.Lock, wait bool) bool {
 	at, th := here(op), s.threadOf(g)
 	for missed := false; ; missed = true {
-		v := s.stopAt(g, &stop{point: at, kind: operation, lock: &request{l, wait, missed}})
+		v := s.stopAt(g, &stop{point: at, kind: operation, lock: &request{Lock: l, wait: wait, missed: missed}})
 		switch {
 		case v.over && l.Try == nil:
 			select {} // whoever is in the Once may never leave it
-		case !v.refused && take(l, v.probing && missed || v.over):
+		case !v.refused && (take(l, v.probing && missed || v.over) || wait && !v.probing && !v.over && s.outwait(l)):
 			s.mail.Post(func() { s.took(th, l, at) })
 			if v.probing {
 				s.wake(g, at)
@@ -61,6 +66,25 @@ func take(l bubble.Lock, patiently bool) bool {
 	}
 	return false
 }
+
+// outwait gives a parallel test that holds l some real time to unlock it. Once that has been in vain,
+// the holder is taken to be in the bubble.
+func (s *scheduler) outwait(l bubble.Lock) bool {
+	for range patience / 10 / realTick {
+		var inVain bool
+		if bubble.Hide(func() { inVain = s.waitedInVain.Load() }); inVain {
+			return false
+		}
+		if take(l, true) {
+			return true
+		}
+		bubble.Hide(func() { <-s.realTicks })
+	}
+	bubble.Hide(func() { s.waitedInVain.Store(true) })
+	return false
+}
+
+const realTick = 2 * time.Millisecond
 
 // Release implements bubble.Run.
 func (s *scheduler) Release(g *bubble.Goroutine, l bubble.Lock) {
@@ -107,7 +131,7 @@ func (s *scheduler) Notify(cond any, all bool) {
 
 func (s *scheduler) took(th *thread, l bubble.Lock, at point) {
 	// What conflicts with it has been unlocked out of sight.
-	s.holds = slices.DeleteFunc(s.holds, func(h hold) bool { return h.Key == l.Key && !(h.Shared && l.Shared) })
+	s.holds = slices.DeleteFunc(s.holds, func(h hold) bool { return h.excludes(l) })
 	at.task, at.goroutine = th.at.task, th.at.goroutine
 	s.holds = append(s.holds, hold{l, th, at})
 	s.writers = slices.DeleteFunc(s.writers, func(w hold) bool { return w.by == th })
@@ -132,7 +156,7 @@ func (s *scheduler) unblock(may func(*stop) bool) {
 }
 
 func (s *scheduler) isFree(r *request) bool {
-	return !slices.ContainsFunc(s.holds, func(h hold) bool { return h.Key == r.Key && !(h.Shared && r.Shared) }) && s.writerAhead(r) == nil
+	return !slices.ContainsFunc(s.holds, func(h hold) bool { return h.excludes(r.Lock) }) && s.writerAhead(r) == nil
 }
 
 func (s *scheduler) writerAhead(r *request) *hold {
@@ -171,7 +195,7 @@ func (s *scheduler) probeAgain() (again bool) {
 func (s *scheduler) describeLock(r *request) string {
 	var holders []string
 	for _, h := range s.holds {
-		if h.Key == r.Key && !(h.Shared && r.Shared) {
+		if h.excludes(r.Lock) {
 			holders = append(holders, fmt.Sprintf("%s, which called %s%s", h.at.who(), h.at.op, h.at.where(" at ")))
 		}
 	}

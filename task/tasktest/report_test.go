@@ -129,7 +129,7 @@ var brokenTests = map[string]struct {
 	"ticker": {
 		explored(func(*testing.T, context.Context) {
 			go func() {
-				for range time.Tick(time.Millisecond) { //nolint:revive // it only ticks
+				for range time.Tick(time.Millisecond) {
 				}
 			}()
 			select {}

@@ -61,7 +61,7 @@ func (r *result) digest() string {
 // run runs the function once, in a bubble of its own.
 func (e *explorer) run(fault int, pick strategy) *result {
 	e.made++
-	s := &scheduler{explorer: e, pick: pick, frozen: make(chan struct{}), selects: map[callsite.Site]int{}}
+	s := &scheduler{explorer: e, pick: pick, frozen: make(chan struct{}), realTicks: time.Tick(realTick), selects: map[callsite.Site]int{}}
 	s.result.fault, s.threads = fault, map[*bubble.Goroutine]*thread{}
 	races := bubble.Races()
 

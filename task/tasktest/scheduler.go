@@ -23,12 +23,13 @@ import (
 type scheduler struct {
 	// These do not change once the test has begun.
 	*explorer
-	t       *testing.T // the bubble's
-	main    *bubble.Goroutine
-	cancel  context.CancelCauseFunc
-	changed chan struct{} // there is mail to act on
-	over    chan struct{} // closed with released
-	frozen  chan struct{} // made outside the bubble, and never closed
+	t         *testing.T // the bubble's
+	main      *bubble.Goroutine
+	cancel    context.CancelCauseFunc
+	changed   chan struct{}    // there is mail to act on
+	over      chan struct{}    // closed with released
+	frozen    chan struct{}    // made outside the bubble, and never closed
+	realTicks <-chan time.Time // likewise, so it tells real time
 
 	// Threads use these, under bubble.Hide.
 	mail       bubble.Mailbox
@@ -50,8 +51,9 @@ type scheduler struct {
 	arrived  []*thread // since the mail was last read
 	ready    []*thread
 	last     *thread
-	streak   int // the steps that last has taken in a row
-	forced   int // the stops that were no steps: see mustGoOn
+	starved  *thread // it goes on until it blocks or yields
+	streak   int     // the steps that last has taken in a row
+	forced   int     // the stops that were no steps: see mustGoOn
 	ended    bool
 	crash    string
 	timers   []*timer
@@ -72,9 +74,6 @@ type found struct {
 
 const (
 	noFault = -1
-
-	// After this many steps in a row, a thread is taken to be polling for another.
-	fairShare = 100
 
 	// If nothing happens in this much fake time, nothing will.
 	eternity = 100 * 24 * time.Hour
@@ -231,18 +230,19 @@ func (s *scheduler) step() (next move, until time.Time) {
 // choose records a step, and returns the index of the ready thread that takes it.
 func (s *scheduler) choose() int {
 	slices.SortFunc(s.ready, s.plainOrder)
-	choice := s.pick(len(s.result.steps), s.ready)
-	th := s.ready[choice]
+	offered := s.offer()
+	choice := s.pick(len(s.result.steps), offered)
+	th := offered[choice]
 	s.result.steps = append(s.result.steps, step{
-		point: th.at, thread: th.number, choice: choice, options: len(s.ready), offered: fingerprint(s.ready),
-		unforced: slices.Contains(s.ready, s.last), spareFirst: s.ready[0].isSpare(),
+		point: th.at, thread: th.number, choice: choice, options: len(offered), offered: fingerprint(offered),
+		unforced: slices.Contains(offered, s.last), spareFirst: offered[0].isSpare(),
 	})
 	if th == s.last {
 		s.streak++
 	} else if !th.isSpare() {
 		s.last, s.streak = th, 1
 	}
-	return choice
+	return slices.Index(s.ready, th)
 }
 
 // chooseCase records as a step which case of a select is tried first. To a strategy the cases are threads.
@@ -266,6 +266,7 @@ func (s *scheduler) let(i int, v verdict) {
 	s.ready = slices.Delete(s.ready, i, i+1)
 	if r := th.stop.lock; r != nil && !s.isFree(r) {
 		if v.refused = true; r.wait && !v.fault {
+			r.refusals++
 			s.block(th)
 			return
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/cotask/cotask/internal/bubble"
 	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/promise"
+	_ "github.com/cotask/cotask/task/tasktest/point" // so that go mod vendor keeps what instrumented code imports
 	"github.com/cotask/cotask/trycontainer"
 )
 

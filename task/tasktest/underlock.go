@@ -40,6 +40,14 @@ func (s *scheduler) mustGoOn(th *thread) bool {
 	return false
 }
 
+// holdsUpLockedCaller reports whether th has the lock that a thread waits for under such a lock.
+func (s *scheduler) holdsUpLockedCaller(th *thread) bool {
+	return slices.ContainsFunc(s.blocked, func(waiter *thread) bool {
+		r := waiter.stop.lock
+		return r != nil && s.mustGoOn(waiter) && slices.ContainsFunc(s.holds, func(h hold) bool { return h.Key == r.Key && h.by == th })
+	})
+}
+
 func kindAt(pc uintptr) frameKind {
 	frame, _ := runtime.CallersFrames([]uintptr{pc}).Next()
 	name := strings.TrimPrefix(frame.Function, "github.com/cotask/cotask")

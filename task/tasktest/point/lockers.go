@@ -1,8 +1,10 @@
 package point
 
 import (
+	"math"
 	"reflect"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/cotask/cotask/internal/bubble"
@@ -23,6 +25,12 @@ func RLocker(l interface{ RLock() }) interface{ RLock() } { return resolve(l, "R
 // RUnlocker is for the receiver of RUnlock.
 func RUnlocker(l interface{ RUnlock() }) interface{ RUnlock() } { return resolve(l, "RUnlock") }
 
+// Signaller is for the receiver of Signal.
+func Signaller(c interface{ Signal() }) interface{ Signal() } { return resolve(c, "Signal") }
+
+// Broadcaster is for the receiver of Broadcast.
+func Broadcaster(c interface{ Broadcast() }) interface{ Broadcast() } { return resolve(c, "Broadcast") }
+
 func resolve[L any](l L, method string) L {
 	if bubble.Current() != nil {
 		if ours, ok := lockIn(reflect.ValueOf(l), method).(L); ok {
@@ -40,6 +48,9 @@ func (r *reader) Unlock() { (*RWMutex)(r).RUnlock() }
 
 var readerType = reflect.TypeOf(new(sync.RWMutex).RLocker())
 
+// promotions remembers promotedFrom, by method and type. The locks of reflect's caches would hide races.
+var promotions = map[string]*bubble.Memo{"Lock": {}, "Unlock": {}, "RLock": {}, "RUnlock": {}, "Signal": {}, "Broadcast": {}}
+
 // lockIn returns our form of the lock whose method is v's, or nil if that is somebody's own.
 func lockIn(v reflect.Value, method string) any {
 	if v.Kind() == reflect.Interface {
@@ -54,28 +65,37 @@ func lockIn(v reflect.Value, method string) any {
 		return (*Mutex)(v.UnsafePointer())
 	case v.Type() == reflect.TypeFor[*sync.RWMutex]():
 		return (*RWMutex)(v.UnsafePointer())
+	case v.Type() == reflect.TypeFor[*sync.Cond]():
+		return (*Cond)(v.UnsafePointer())
 	case v.Type() == readerType:
 		return (*reader)(v.UnsafePointer())
 	}
-	if field, _ := promotedFrom(v.Type(), method); field >= 0 {
+	field := promotions[method].Get(reflect.ValueOf(v.Type()).Pointer(), func() int {
+		field, _ := promotedFrom(v.Type(), method, nil)
+		return field
+	})
+	if field >= 0 {
 		return lockIn(reflect.Indirect(v).Field(field), method)
 	}
 	return nil
 }
 
 // promotedFrom returns the embedded field that t, which has the method, gets it from, and from how deep.
-// The field is negative if t declares it.
-func promotedFrom(t reflect.Type, method string) (field, depth int) {
+// The field is negative if t declares it. Types can embed each other, so above has those on the way to t.
+func promotedFrom(t reflect.Type, method string, above []reflect.Type) (field, depth int) {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
+	}
+	if slices.Contains(above, t) {
+		return -1, math.MaxInt16
 	}
 	if t.Kind() != reflect.Struct || declares(t, method) || declares(reflect.PointerTo(t), method) {
 		return -1, 0
 	}
 	field = -1
 	for i := range t.NumField() {
-		if f := t.Field(i); f.Anonymous && (has(f.Type, method) || has(reflect.PointerTo(f.Type), method)) && f.Type != reflect.PointerTo(t) {
-			if _, below := promotedFrom(f.Type, method); field < 0 || below+1 < depth {
+		if f := t.Field(i); f.Anonymous && (has(f.Type, method) || has(reflect.PointerTo(f.Type), method)) {
+			if _, below := promotedFrom(f.Type, method, append(above, t)); field < 0 || below+1 < depth {
 				field, depth = i, below+1
 			}
 		}

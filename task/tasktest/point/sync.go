@@ -9,14 +9,20 @@ import (
 // A goroutine that blocks on a real lock would keep the bubble from ever being idle. So in a run it
 // waits in the scheduler, and takes the real lock once that is free.
 
-// These are package sync's types, with methods that are points.
-type (
-	Mutex     sync.Mutex
-	RWMutex   sync.RWMutex
-	WaitGroup sync.WaitGroup
-	Cond      sync.Cond
-	Once      sync.Once
-)
+// Mutex is sync's, with methods that are points.
+type Mutex sync.Mutex
+
+// RWMutex is sync's, with methods that are points.
+type RWMutex sync.RWMutex
+
+// WaitGroup is sync's, with methods that are points.
+type WaitGroup sync.WaitGroup
+
+// Cond is sync's, with methods that are points.
+type Cond sync.Cond
+
+// Once is sync's, with methods that are points.
+type Once sync.Once
 
 func (m *Mutex) real() *sync.Mutex     { return (*sync.Mutex)(m) }
 func (m *RWMutex) real() *sync.RWMutex { return (*sync.RWMutex)(m) }

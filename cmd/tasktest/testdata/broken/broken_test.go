@@ -4,11 +4,12 @@ package broken
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"cases/other"
 	"golang.org/x/sync/errgroup"
-
 	"github.com/cotask/cotask/task/tasktest"
 )
 
@@ -67,4 +68,29 @@ func TestDataRace(t *testing.T) {
 		}
 		wg.Wait()
 	}, tasktest.Runs(1))
+}
+
+type embeds struct{ sync.Mutex }
+
+func TestRaceUnderTwoLocks(t *testing.T) {
+	tasktest.Explore(t, func(*testing.T, context.Context) {
+		var wg sync.WaitGroup
+		count := 0
+		for i, l := range []sync.Locker{new(embeds), new(embeds)} {
+			wg.Go(func() { time.Sleep(time.Duration(i)); l.Lock(); count++; l.Unlock() })
+		}
+		wg.Wait()
+	})
+}
+
+func TestLostUpdate(t *testing.T) {
+	tasktest.Explore(t, func(t *testing.T, _ context.Context) {
+		var wg sync.WaitGroup
+		var n atomic.Int32
+		wg.Go(func() { other.Increment(&n) })
+		other.Increment(&n)
+		if wg.Wait(); n.Load() != 2 {
+			t.Error("an update was lost")
+		}
+	})
 }

@@ -1,3 +1,1 @@
 module old
-
-go 1.16

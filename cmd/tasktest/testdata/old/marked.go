@@ -1,0 +1,5 @@
+﻿package old
+
+// This file begins with a byte order mark.
+
+func _(c chan int) { <-c }
