@@ -6,7 +6,7 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// An Awaiter is an event that a task can wait for with [Await].
+// An Awaiter is an event that a task can wait for with [Await]. If it is a [Blocker] too, hooks are given it.
 type Awaiter[T any] interface {
 	// Ready reports whether Result can be called without waiting. It must have
 	// no side effects, because it is asked before the safe point.
@@ -33,7 +33,8 @@ func Await[T any](ctx context.Context, a Awaiter[T]) (T, error) {
 		panic("promise: Await with a nil Awaiter")
 	}
 	if !a.Ready() {
-		if err := suspend(ctx, a.Suspend); err != nil {
+		blocker, _ := a.(Blocker)
+		if err := suspend(ctx, blocker, a.Suspend); err != nil {
 			var zero T
 			return zero, err
 		}
@@ -41,12 +42,12 @@ func Await[T any](ctx context.Context, a Awaiter[T]) (T, error) {
 	return a.Result()
 }
 
-func suspend(ctx context.Context, begin func(wake func()) (abort func() bool)) error {
+func suspend(ctx context.Context, blocker Blocker, begin func(wake func()) (abort func() bool)) error {
 	at, err := AwaitTransform(ctx, OpAwaiter)
 	if err != nil {
 		return err
 	}
 	w := new(sched.Waiter)
 	abort := begin(w.Wake)
-	return w.Wait(at.Site, OpAwaiter, nil, func() bool { return abort == nil || abort() })
+	return w.Wait(at.Site, OpAwaiter, blocker, func() bool { return abort == nil || abort() })
 }

@@ -33,7 +33,8 @@ type Info struct {
 	Blocker Blocker
 }
 
-// A Blocker is something that a task waits for.
+// A Blocker is something that a task waits for. If it has a String method, the debug page shows
+// what that returns, and may call it as it does Holder.
 type Blocker interface {
 	// Holder returns the ID of the task that has to act for the wait to end, or
 	// zero if that is unknown. It may be called at any time, from any goroutine.

@@ -18,7 +18,7 @@
 //
 // [Task.On], [Task.Timeout], [Task.CancelOn], [Task.Retry], [Task.OrElse],
 // [Task.Abandon] and [Task.Through] each wrap the ones to their left. [Task.OnDiscard],
-// [Task.Finally] and [Task.NewTrace] belong to the whole task, wherever they stand.
+// [Task.Finally], [Task.NewTrace] and [Task.SpanKind] belong to the whole task, wherever they stand.
 //
 // # Combinators
 //

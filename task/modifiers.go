@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/cancelerr"
@@ -93,7 +95,14 @@ func (m *cancelOn) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
 // still its owner's in every other way.
 func (t *Task[T]) NewTrace() *Task[T] {
 	t.mustBeModifiable("NewTrace", false, "")
-	t.core().MarkNewTrace()
+	t.core().MarkSpan().NewTrace = true
+	return t
+}
+
+// SpanKind sets the kind of the task's span, for a task that calls or serves another process.
+func (t *Task[T]) SpanKind(kind trace.SpanKind) *Task[T] {
+	t.mustBeModifiable("SpanKind", false, "")
+	t.core().MarkSpan().Kind = kind
 	return t
 }
 

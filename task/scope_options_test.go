@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/multierr"
 
 	"github.com/cotask/cotask/executor"
@@ -178,7 +179,7 @@ func TestNewTraceMakesARootWithALinkAndKeepsTheBinding(t *testing.T) {
 				assert.Equal(t, serial, task.CurrentExecutor(ctx))
 				_, err := value(1).Await(ctx)
 				return err
-			}).On(serial).NewTrace()))
+			}).On(serial).NewTrace().SpanKind(trace.SpanKindConsumer)))
 		}).Await(ctx)
 		require.NoError(t, err)
 		spans := map[string]sdktrace.ReadOnlySpan{}
@@ -191,5 +192,7 @@ func TestNewTraceMakesARootWithALinkAndKeepsTheBinding(t *testing.T) {
 			assert.Equal(t, spans["loop"].SpanContext(), spans[name].Links()[0].SpanContext)
 		}
 		assert.Equal(t, spans["round"].SpanContext(), spans["value"].Parent())
+		assert.Equal(t, trace.SpanKindConsumer, spans["round"].SpanKind())
+		assert.Equal(t, trace.SpanKindInternal, spans["value"].SpanKind())
 	})
 }

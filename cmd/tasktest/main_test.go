@@ -51,7 +51,7 @@ func expect(t testing.TB, line string, passes bool, patterns ...string) string {
 
 func TestInstrumentedCodeKeepsItsMeaning(t *testing.T) {
 	expect(t, "go test ./meaning", true)
-	expect(t, "tasktest -instrument old ./meaning ./cgo", true,
+	expect(t, "tasktest -tags marked -instrument old ./meaning ./cgo", true,
 		`left alone: .*cgo.go, which uses cgo`, `left alone: .*meaning_test.go:\d+, a select that sends a value with no type`)
 	expect(t, "tasktest -C meaning -race -instrument=old -skip Allocates", true)
 	expect(t, "tasktest -cover -coverpkg=cases/...,old -instrument old ./meaning -run Range", true, `coverage: [1-9]`)

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/spans"
 )
@@ -98,12 +100,12 @@ func (s Site) Span() spans.Span {
 
 // An Observation is what a task carries when hooks or a tracer watch it.
 type Observation struct {
-	ID       uint64
-	Body     uintptr
-	Span     spans.Span
-	Started  []context.Context // what each hook's Start returned, so far
-	Tags     []any             // what hooks want to find from the task's children
-	NewTrace bool
+	ID      uint64
+	Body    uintptr
+	Span    spans.Span
+	Started []context.Context // what each hook's Start returned, so far
+	Tags    []any             // what hooks want to find from the task's children
+	IsEntry bool              // it begins a trace, or serves a request from another process
 
 	firstTag [1]any
 	shields  atomic.Pointer[shields]
@@ -136,7 +138,8 @@ func StartObserving(t Runnable, s *Site, tracer *spans.Tracer) *Observation {
 	}
 	f := t.Core().Frame()
 	seen.setting = setting{t.Core().Home(CurrentExecutor()), seen}
-	seen.Body, seen.Started, seen.NewTrace = t.Code(), seen.first[:0], t.Core().wantsNewTrace()
+	span := t.Core().spanOptions()
+	seen.Body, seen.Started, seen.IsEntry = t.Code(), seen.first[:0], span.NewTrace || span.Kind == trace.SpanKindServer
 	if r := f.rare.Load(); r != nil { // the Queue hook may know it already
 		seen.ID = f.ID()
 	} else {
@@ -148,10 +151,10 @@ func StartObserving(t Runnable, s *Site, tracer *spans.Tracer) *Observation {
 		if s.frame == nil {
 			handedOff = base.values
 		}
-		if seen.NewTrace && !spans.IsNewTrace(handedOff) {
+		if span.NewTrace && !spans.IsNewTrace(handedOff) {
 			handedOff = spans.HandOff(base.untraced, s.ctx, true)
 		}
-		base.values, seen.Span = tracer.Start(s.ctx, handedOff, f.name, seen.setting.executor)
+		base.values, seen.Span = tracer.Start(s.ctx, handedOff, f.name, span.Kind, seen.setting.executor)
 		f.base = base
 	}
 	return seen

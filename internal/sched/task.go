@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -209,24 +211,39 @@ func (t *Task) Home(e executor.Executor) executor.Executor {
 	return e
 }
 
-// A newTrace marks a task whose span is a root. The span begins outside all modifiers, so the
-// mark is the innermost, where it cannot come between a binding and the owner.
-type newTrace struct{ Modifier }
-
-func (*newTrace) Run(ctx context.Context, inner Inner) Outcome { return inner.Run(ctx) }
-
-// MarkNewTrace makes t's span the root of a trace.
-func (t *Task) MarkNewTrace() {
-	last, mark := &t.modifiers, new(newTrace)
-	for *last != nil {
-		last = &(*last).inner
-	}
-	mark.wrapper, *last = mark, &mark.Modifier
+// SpanOptions say how a task's span begins.
+type SpanOptions struct {
+	NewTrace bool
+	Kind     trace.SpanKind
 }
 
-func (t *Task) wantsNewTrace() (wants bool) {
-	for m := t.modifiers; m != nil; m = m.inner {
-		_, wants = m.wrapper.(*newTrace)
+// A spanMark holds them. The span begins outside all modifiers, so the mark is the innermost,
+// where it cannot come between a binding and the owner.
+type spanMark struct {
+	Modifier
+	SpanOptions
+}
+
+func (*spanMark) Run(ctx context.Context, inner Inner) Outcome { return inner.Run(ctx) }
+
+// MarkSpan returns t's options, for the caller to change.
+func (t *Task) MarkSpan() *SpanOptions {
+	last := &t.modifiers
+	for ; *last != nil; last = &(*last).inner {
+		if mark, ok := (*last).wrapper.(*spanMark); ok {
+			return &mark.SpanOptions
+		}
 	}
-	return wants
+	mark := new(spanMark)
+	mark.wrapper, *last = mark, &mark.Modifier
+	return &mark.SpanOptions
+}
+
+func (t *Task) spanOptions() SpanOptions {
+	for m := t.modifiers; m != nil; m = m.inner {
+		if mark, ok := m.wrapper.(*spanMark); ok {
+			return mark.SpanOptions
+		}
+	}
+	return SpanOptions{}
 }

@@ -81,12 +81,15 @@ type rootOfTrace struct {
 
 // Start begins a span below ctx, and returns ctx with it. For a task that has no
 // ancestors or wants a new trace, values is what HandOff returned, if anything.
-func (t *Tracer) Start(ctx, values context.Context, name string, on executor.Executor) (context.Context, Span) {
+func (t *Tracer) Start(ctx, values context.Context, name string, kind trace.SpanKind, on executor.Executor) (context.Context, Span) {
 	var opts []trace.SpanStartOption
 	if root, ok := values.(*rootOfTrace); ok {
 		if opts = append(opts, trace.WithNewRoot()); root.from.IsValid() {
 			opts = append(opts, trace.WithLinks(trace.Link{SpanContext: root.from}))
 		}
+	}
+	if kind != trace.SpanKindUnspecified {
+		opts = append(opts, trace.WithSpanKind(kind))
 	}
 	ctx, s := t.otel.Start(ctx, name, opts...)
 	if on != executor.Default() && s.IsRecording() {

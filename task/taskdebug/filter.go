@@ -28,7 +28,7 @@ func (f filter) matches(fields ...string) bool {
 }
 
 func (f filter) matchesTask(t *Task) bool {
-	return f.matches(t.title(), t.Name+" "+tag(t.ID), t.Defined, t.Executor, t.Cause, t.TraceID) || f.matches(t.badges()...) ||
+	return f.matches(t.title(), t.Name+" "+tag(t.ID), t.Defined, t.Detail, t.Executor, t.Cause, t.TraceID) || f.matches(t.badges()...) ||
 		t.Branch && f.matches("branch of "+t.Name)
 }
 

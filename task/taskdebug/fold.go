@@ -134,6 +134,9 @@ func (g group) Badges() []string { return g.badges() }
 // Details returns the rest of what is known of the oldest task.
 func (g group) Details() []string {
 	details := []string{tag(g.ID), fmt.Sprintf("age %s: running %s, queued %s, parked %s", brief(g.Age), brief(g.TimeRunning), brief(g.TimeQueued), brief(g.TimeParked))}
+	if g.Detail != "" {
+		details = append(details, plain(g.Detail))
+	}
 	if g.Executor != "default" {
 		details = append(details, "on "+quote(g.Executor))
 	}

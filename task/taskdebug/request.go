@@ -17,8 +17,8 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// A Request is a root task that has ended, with its tree. A root is a task with no parent or with
-// NewTrace, or one that begins when its own root has ended or is a minute old.
+// A Request is a root task that has ended, with its tree. A root is a task with no parent, with
+// NewTrace or with a server's SpanKind, or one that begins when its own root has ended or is a minute old.
 type Request struct {
 	Why     Why         `json:"why"`
 	Time    time.Time   `json:"time"` // when it ended
@@ -112,7 +112,7 @@ var endings = sync.Pool{New: func() any { return new([]ending) }}
 // join puts the task r, which is beginning, into a request.
 func (m *Monitor) join(r *record) {
 	seen := r.frame.Observation()
-	if !seen.NewTrace {
+	if !seen.IsEntry {
 		r.request = m.requestOf(r.frame.Parent().Task())
 	}
 	if q := r.request; q == nil || q.over.Load() || r.began-q.born > longestRoot {

@@ -2,6 +2,7 @@ package taskdebug
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/outcome"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/promise"
@@ -54,6 +56,7 @@ type Task struct {
 	State    State      `json:"state"`
 	Op       promise.Op `json:"op,omitempty"`               // what it is parked on
 	WaitsFor uint64     `json:"waits_for,string,omitempty"` // the one task that it waits for, if known
+	Detail   string     `json:"detail,omitempty"`           // what its wait says of itself, such as the worker that has its call
 	Executor string     `json:"executor"`
 
 	Age         time.Duration `json:"age"`
@@ -156,6 +159,9 @@ func (o *observed) task(defined string) Task {
 	t.TimeParked = t.Age - t.TimeRunning - t.TimeQueued
 	if t.WaitsFor = o.above; o.blocker != nil {
 		t.WaitsFor = o.blocker.Holder()
+	}
+	if wait, ok := o.blocker.(fmt.Stringer); ok {
+		t.Detail = clip(errtree.Sprint(wait))
 	}
 	ctx := o.ctx
 	if c := o.cancellation; c != nil {

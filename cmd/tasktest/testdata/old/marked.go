@@ -1,5 +1,7 @@
-﻿package old
+﻿//go:build marked
 
-// This file begins with a byte order mark.
+package old
+
+// This file begins with a byte order mark, which go test -cover cannot read.
 
 func _(c chan int) { <-c }

@@ -1,0 +1,30 @@
+package remote
+
+import "errors"
+
+var (
+	// ErrWorkerLost matches the error of a call whose worker and caller were out of touch for too long.
+	// The body may have taken effect, so the error is task.Permanent.
+	ErrWorkerLost = errors.New("the worker was lost")
+
+	// ErrUnknownName matches the error of a call of a name that no worker has served.
+	ErrUnknownName = errors.New("no worker has ever served this name")
+
+	// ErrTooLarge matches the error of an argument or result that does not fit in a NATS message.
+	ErrTooLarge = errors.New("too large")
+
+	// ErrEncoding matches the error of an argument or result that could not be encoded or decoded.
+	ErrEncoding = errors.New("bad encoding")
+
+	// ErrVersion matches the error of a call that came to a worker with another version of the protocol.
+	ErrVersion = errors.New("another version of the protocol")
+)
+
+// An Error is one that a body returned on a worker. It has that error's message, and matches
+// those of this package, of package context and of [Errors] that it did.
+type Error struct {
+	Worker string // its host and process
+
+	failure *failure
+	matches []error
+}

@@ -1,0 +1,129 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/trycontainer"
+)
+
+// A failure is an error, a panic or the cause of a cancellation, on the wire.
+type failure struct {
+	Text       string        `json:"text"`
+	Sentinels  []string      `json:"sentinels,omitempty"` // the messages of those that it matches
+	Permanent  bool          `json:"permanent,omitempty"`
+	RetryAfter time.Duration `json:"retry_after,omitempty"`
+
+	Echo   bool `json:"echo,omitempty"`   // of the body's cancellation,
+	Lapsed bool `json:"lapsed,omitempty"` // which the worker caused, as its caller was silent
+
+	Panicked bool     `json:"panicked,omitempty"`
+	Stack    string   `json:"stack,omitempty"`
+	Tasks    []string `json:"tasks,omitempty"` // from the one that panicked up to the body's, without that
+}
+
+var builtInSentinels = []error{
+	context.Canceled, context.DeadlineExceeded, ErrWorkerLost, ErrUnknownName, ErrTooLarge, ErrEncoding, ErrVersion,
+}
+
+// These keep a message well under NATS's limit.
+const (
+	mostText  = 16 << 10
+	mostStack = 64 << 10
+	mostCause = 256 // one answer to a ping has many
+	mostTasks = 100
+)
+
+func clip(text string, most int) string {
+	if len(text) > most {
+		return strings.ToValidUTF8(text[:most], "") + "…"
+	}
+	return text
+}
+
+// failureOf outlives a panic in a method of err, as does fmt.
+func (d *definition) failureOf(err error, most int) *failure {
+	f := &failure{Text: clip(fmt.Sprint(err), most), Permanent: task.IsPermanent(err)}
+	for _, sentinel := range d.sentinels {
+		if matches, _ := trycontainer.Catch(func() (bool, error) { return errors.Is(err, sentinel), nil }).Get(); matches {
+			f.Sentinels = append(f.Sentinels, sentinel.Error())
+		}
+	}
+	f.RetryAfter, _ = trycontainer.Catch(func() (time.Duration, error) { return longestHint(err), nil }).Get()
+	return f
+}
+
+func longestHint(err error) (longest time.Duration) {
+	if hint, ok := err.(interface{ RetryAfter() time.Duration }); ok {
+		longest = hint.RetryAfter()
+	}
+	switch err := err.(type) {
+	case interface{ Unwrap() error }:
+		longest = max(longest, longestHint(err.Unwrap()))
+	case interface{ Unwrap() []error }:
+		for _, member := range err.Unwrap() {
+			longest = max(longest, longestHint(member))
+		}
+	}
+	return longest
+}
+
+// endingOf describes how a body that was run under ctx went wrong.
+func (d *definition) endingOf(ctx context.Context, ended trycontainer.Try[[]byte]) *failure {
+	err := ended.Err()
+	if !ended.Unwound() {
+		f := d.failureOf(err, mostText)
+		f.Echo = cancel.Is(ctx, err)
+		f.Lapsed = f.Echo && context.Cause(ctx) == errCallerLost
+		return f
+	}
+	f := &failure{Text: trycontainer.ErrGoexit.Error(), Panicked: true}
+	if p, ok := errors.AsType[*trycontainer.PanicError](err); ok {
+		f.Text, f.Stack = clip(fmt.Sprint(p.Value), mostText), clip(string(p.Stack), mostStack)
+		for _, name := range p.Tasks[:min(max(len(p.Tasks)-len(task.Stack(ctx))-1, 0), mostTasks)] {
+			f.Tasks = append(f.Tasks, clip(name, mostCause))
+		}
+	}
+	return f
+}
+
+// errorOf is the reverse of failureOf.
+func (d *definition) errorOf(f *failure, worker string) error {
+	err := &Error{Worker: worker, failure: f, matches: []error{errElsewhere}}
+	for _, sentinel := range d.sentinels {
+		if slices.Contains(f.Sentinels, sentinel.Error()) {
+			err.matches = append(err.matches, sentinel)
+		}
+	}
+	if f.Permanent {
+		return task.Permanent(err)
+	}
+	return err
+}
+
+// errElsewhere stands for the part of an error that stayed behind. Without it, a failure that also
+// matches a cancellation would pass for an echo.
+var errElsewhere = errors.New("an error in another process")
+
+func (e *Error) Error() string { return e.failure.Text }
+
+// Unwrap returns the errors that e matches.
+func (e *Error) Unwrap() []error { return e.matches }
+
+// RetryAfter returns the delay that the error asked for, or zero. See task.RetryPolicy.
+func (e *Error) RetryAfter() time.Duration { return e.failure.RetryAfter }
+
+// panicIn returns the panic to raise in the task at ctx.
+func (f *failure) panicIn(ctx context.Context, worker string) *trycontainer.PanicError {
+	p := &trycontainer.PanicError{Value: f.Text, Stack: fmt.Appendf(nil, "on worker %q:\n%s", worker, f.Stack), Tasks: f.Tasks}
+	for _, t := range task.Stack(ctx) {
+		p.Tasks = append(p.Tasks, t.Name)
+	}
+	return p
+}
