@@ -11,6 +11,7 @@ import (
 // Each side checks its own answer, so this shows that every one gets it right.
 func TestEverySideOfEveryWorkloadRuns(t *testing.T) {
 	defer releaseAnts()
+	defer lab.close()
 	var rows []row
 	for _, t := range tables() {
 		rows = append(rows, t.rows...)

@@ -24,6 +24,7 @@ func main() {
 	flag.Parse()
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
+	defer lab.close()
 	if *probeName != "" {
 		printProbe(ctx, *probeName)
 		return
@@ -59,6 +60,7 @@ func tables() []table {
 		{"Guards", "Time by the clock.", wallClock, speedRows()},
 		{"Single calls", "Time by the clock.", wallClock, featureRows()},
 		{"Toolbox", "Time by the clock.", wallClock, toolboxRows()},
+		{"Remote calls", "Time by the clock, through one NATS server on loopback. A worker runs 16 bodies at once.", wallClock, remoteRows()},
 	}
 }
 

@@ -54,7 +54,7 @@ func (r *run) perform(acknowledge func()) {
 			result.payload, _ = ended.Get()
 		}
 		if !r.report(result) && (result.Failure == nil || !result.Failure.Echo) {
-			slog.ErrorContext(ctx, "remote: a body has ended, and its caller is gone", "task", d.name, "error", body.Result().Err())
+			slog.ErrorContext(ctx, "remote: a body has ended, and its caller is gone or has given it up", "task", d.name, "error", body.Result().Err())
 		}
 	}()
 	body.AwaitTry(ctx)
