@@ -8,13 +8,16 @@ PLATFORMS     := linux/arm64 linux/386 darwin/arm64 windows/amd64 wasip1/wasm
 # each runs a command in every module.
 each = @set -e; for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)); done
 
-.PHONY: demo gateway test test-all browser integration soak gallery lint vet bench
+.PHONY: demo gateway cluster test test-all browser integration soak gallery lint vet bench
 
 demo:
 	go run ./examples/treehash $(ARGS)
 
 gateway:
 	go -C examples/gateway run . $(ARGS)
+
+cluster:
+	go -C examples/cluster run . $(ARGS)
 
 test:
 	go test -race -short ./...
@@ -24,6 +27,8 @@ test-all:
 	go test -tags purego ./...
 	go -C bench test -race ./...
 	go -C examples/gateway test -race ./...
+	go -C task/remote test -race -p 1 ./...
+	go -C examples/cluster test -race ./...
 	go -C cmd/taskvet test -race ./...
 	go -C cmd/tasktest test ./...
 	go -C cmd/tasktest build -o $(CURDIR)/bin/tasktest .
@@ -49,6 +54,7 @@ soak:
 	go test ./task/stream -run TestMapRunsInFlatMemory -v -items 10000000
 	go test ./task/stream -run TestRandomChains -cpu 1,2,8 -chains 10000
 	go -C examples/gateway test -run TestSoak -v -timeout 10m . -soak 100000
+	go -C task/remote test -v -timeout 20m ./internal/soak -calls 100000 -rounds 4
 
 gallery:
 	go -C cmd/tasktest build -o $(CURDIR)/bin/tasktest .

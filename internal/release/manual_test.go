@@ -23,6 +23,7 @@ import (
 	_ "golang.org/x/time/rate"
 	_ "google.golang.org/grpc/health/grpc_health_v1"
 
+	_ "github.com/cotask/cotask/task/remote"
 	_ "github.com/cotask/cotask/task/taskmetrics"
 )
 
@@ -68,7 +69,7 @@ func pages(t *testing.T) []string {
 
 var goBlock = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
 
-var majorVersion = regexp.MustCompile(`/v\d+$`)
+var importSuffix = regexp.MustCompile(`(/v\d+|\.go)$`)
 
 // withImports makes a file of declarations, which may use any of the packages.
 func withImports(t *testing.T, declarations string, packages []string) string {
@@ -77,7 +78,7 @@ func withImports(t *testing.T, declarations string, packages []string) string {
 	var source strings.Builder
 	source.WriteString("package snippet\n")
 	for _, pkg := range packages {
-		if slices.ContainsFunc(file.Unresolved, func(id *ast.Ident) bool { return id.Name == path.Base(majorVersion.ReplaceAllString(pkg, "")) }) {
+		if slices.ContainsFunc(file.Unresolved, func(id *ast.Ident) bool { return id.Name == path.Base(importSuffix.ReplaceAllString(pkg, "")) }) {
 			fmt.Fprintf(&source, "import %q\n", pkg)
 		}
 	}
@@ -89,7 +90,7 @@ func TestSnippetsCompile(t *testing.T) {
 	packages := append(strings.Fields(run(t, root, nil, "go", "list", "./task/...", "./promise", "./cancel", "./executor", "./safepoint", "./trycontainer")),
 		"context", "database/sql", "errors", "fmt", "io", "iter", "log/slog", "net", "net/http", "os", "os/exec", "os/signal", "runtime", "sync", "syscall", "testing", "time",
 		"github.com/stretchr/testify/assert", "go.opentelemetry.io/otel", "golang.org/x/sync/errgroup", "golang.org/x/time/rate",
-		"github.com/sony/gobreaker/v2", "github.com/jackc/pgx/v5", "github.com/jackc/pgx/v5/pgxpool",
+		module+"/task/remote", "github.com/nats-io/nats.go", "github.com/sony/gobreaker/v2", "github.com/jackc/pgx/v5", "github.com/jackc/pgx/v5/pgxpool",
 		"google.golang.org/grpc/codes", "google.golang.org/grpc/status", "google.golang.org/grpc/health/grpc_health_v1")
 	for _, page := range pages(t) {
 		t.Run(filepath.Base(page), func(t *testing.T) {
