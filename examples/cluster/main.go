@@ -30,7 +30,7 @@ import (
 // A worker finds the server in these.
 const (
 	urlVariable      = "CLUSTER_URL"
-	passwordVariable = "CLUSTER_PASSWORD" //nolint:gosec // its name
+	passwordVariable = "CLUSTER_PASSWORD"
 	user             = "cluster"
 )
 
@@ -90,7 +90,7 @@ func lead(ctx context.Context, out io.Writer, below int) (err error) {
 	return task.Scoped(ctx, func(ctx context.Context, workers *task.Scope) error {
 		for range 2 {
 			workers.Go("worker", func(ctx context.Context) error {
-				cmd := exec.Command(self) //nolint:gosec // this program
+				cmd := exec.Command(self)
 				cmd.Env, cmd.Stderr = append(os.Environ(), urlVariable+"="+server.URL(), passwordVariable+"="+password), os.Stderr
 				if err := taskexec.Run(ctx, cmd); !cancel.Is(ctx, err) {
 					fmt.Fprintf(out, "a worker has ended: %v\n", err) // which the rest outlive

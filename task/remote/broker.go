@@ -24,8 +24,15 @@ type broker interface {
 	holds(ctx context.Context, position uint64, frame []byte) (bool, error)
 	remove(ctx context.Context, position uint64) error
 
-	// pull calls accept with at most n frames as they come. It may return with fewer.
-	pull(ctx context.Context, name string, n int, accept func(delivery)) error
+	// open returns a tap that gives what it pulls to accept, which must not block.
+	open(name string, accept func(delivery)) (tap, error)
+}
+
+// A tap takes frames from one queue.
+type tap interface {
+	// pull asks for n frames, and waits for them. It may return with fewer.
+	pull(ctx context.Context, n int) error
+	close()
 }
 
 // A delivery is a frame from a queue. Unless one of the functions is called, it comes again.

@@ -29,10 +29,8 @@ func (c *caller) call(ctx context.Context, d *definition, argument []byte) ([]by
 		}
 		c.await(ctx, t)
 		switch {
-		case t.unsent != nil && lost != nil && !cancel.Is(ctx, t.unsent):
-			return nil, errors.Join(lost, t.unsent)
 		case t.unsent != nil && lost != nil:
-			return nil, t.unsent
+			return nil, errors.Join(lost, t.unsent)
 		case t.unsent != nil:
 			return nil, notStarted(ctx, d, t.unsent)
 		case t.result != nil && t.result.Failure == nil:
@@ -77,7 +75,7 @@ const looks = 11
 
 // find returns nil if a worker has ever declared the name.
 func (c *caller) find(ctx context.Context, name string) error {
-	if _, known := c.known.load(name); known {
+	if _, known := c.known.Load(name); known {
 		return nil
 	}
 	for look, delay := 1, 2*time.Millisecond; ; look, delay = look+1, 2*delay {
@@ -110,14 +108,14 @@ func (c *caller) look(ctx context.Context, name string) (known bool, err error) 
 	case <-ctx.Done():
 		return false, ctx.Err()
 	}
-	if _, known = c.known.load(name); known {
+	if _, known = c.known.Load(name); known {
 		return true, nil
 	} else if c.missed.name == name && c.missed.at.After(asked) {
 		return false, c.missed.err
 	}
 	known, err = c.broker.exists(ctx, name)
 	if known {
-		c.known.store(name, struct{}{})
+		c.known.Store(name, struct{}{})
 	} else if ctx.Err() == nil {
 		c.missed = miss{name, time.Now(), err}
 	}

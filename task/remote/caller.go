@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,14 +21,14 @@ type caller struct {
 	lease  time.Duration
 	issued atomic.Uint64
 
-	known   table[string, struct{}] // names
-	looking chan struct{}           // held by the one that is in look
-	missed  miss                    // guarded by that
+	known   sync.Map      // a set of names
+	looking chan struct{} // held by the one that is in look
+	missed  miss          // guarded by that
 
 	mu        sync.Mutex // guards the rest, and the tickets
 	tickets   map[uint64]*ticket
-	nested    map[uint64]*ticket // those that a body waits for, until they are claimed
-	withdrawn map[uint64]uint64  // where in the queue they are, by ticket
+	nested    map[waiter]map[uint64]*ticket // those that a body waits for, until they are claimed
+	withdrawn map[uint64]uint64             // where in the queue they are, by ticket
 	pushes    uint64
 	watchdog  *time.Timer // nil unless there is a ticket, or one that is withdrawn
 	tidying   bool
@@ -38,7 +37,7 @@ type caller struct {
 func newCaller(b broker, lease time.Duration) (*caller, error) {
 	c := &caller{
 		broker: b, id: rand.Text(), lease: lease, looking: make(chan struct{}, 1),
-		tickets: map[uint64]*ticket{}, nested: map[uint64]*ticket{}, withdrawn: map[uint64]uint64{},
+		tickets: map[uint64]*ticket{}, nested: map[waiter]map[uint64]*ticket{}, withdrawn: map[uint64]uint64{},
 	}
 	_, err := b.listen(peer(c.id), "", c.handle)
 	if err == nil {
@@ -116,9 +115,8 @@ func (t *ticket) isClaimable() bool {
 func (c *caller) admit(t *ticket) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.tickets[t.id] = t; t.via != nil {
-		c.nested[t.id] = t
-	}
+	c.tickets[t.id] = t
+	c.nest(t)
 	if c.watchdog == nil {
 		c.watchdog = firstBeat(c.lease, c.tick)
 	}
@@ -148,7 +146,7 @@ func (c *caller) push(ctx context.Context, t *ticket) error {
 // settle needs the lock. Waking may call a user's executor, so that is left for the returned function.
 func (c *caller) settle(t *ticket) (wake func()) {
 	delete(c.tickets, t.id)
-	delete(c.nested, t.id)
+	c.unnest(t)
 	if close(t.done); t.wake == nil {
 		return func() {}
 	}
@@ -161,7 +159,7 @@ func (c *caller) withdraw(t *ticket, why error) bool {
 	c.mu.Lock()
 	withdrawn := t.isQueued()
 	if withdrawn {
-		if t.unsent = why; t.position != 0 {
+		if t.unsent = why; t.position != 0 && len(c.withdrawn) < mostWithdrawn {
 			c.withdrawn[t.id] = t.position
 		}
 		c.settle(t)
@@ -187,8 +185,8 @@ func (c *caller) handle(frame []byte) (answer []byte) {
 		return c.pong(m).frame()
 	case m.Kind == kindResult:
 		return c.receive(m).frame()
-	case m.Kind == kindDraining:
-		for _, frame := range c.awaitedBy(m) {
+	case m.Kind == kindInvitation:
+		for _, frame := range c.invitedBy(m) {
 			c.broker.tell(peer(m.From), frame)
 		}
 	}
@@ -221,7 +219,7 @@ func (c *caller) grant(m *message) (answer message) {
 	delete(c.withdrawn, m.Ticket)
 	if t := c.tickets[m.Ticket]; t != nil && t.isClaimable() {
 		t.run, t.worker, t.workerName = m.Run, m.From, m.Worker
-		delete(c.nested, t.id)
+		c.unnest(t)
 	}
 	t := c.held(m.claim)
 	if answer.Refused = t == nil; t != nil && !t.deadline.IsZero() {
@@ -253,18 +251,4 @@ func (c *caller) receive(m *message) (answer message) {
 	}
 	c.mu.Unlock()
 	return message{Refused: t == nil}
-}
-
-// awaitedBy returns the calls that keep a worker from draining, as far as it has room for them. It takes no more
-// from the queue, and may be the only one that serves them.
-func (c *caller) awaitedBy(m *message) (frames [][]byte) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, t := range c.nested {
-		if name := t.definition.name; m.Room[name] > 0 && slices.Contains(t.via, m.From) && t.isClaimable() {
-			m.Room[name]--
-			frames = append(frames, t.frame)
-		}
-	}
-	return frames
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -42,8 +43,8 @@ const (
 // would a field that is not exported or the type of what is in an interface. Tag such a field
 // `json:"-"`, or choose a [Codec].
 func Define[A, R any](name string, body func(context.Context, A) (R, error), opts ...Option) *Definition[A, R] {
-	if name == "" || len(name) > longestName || body == nil {
-		panic(fmt.Sprintf("remote: Define of %q needs a body, and a name of 1 to %d bytes", name, longestName))
+	if name == "" || len(name) > longestName || !utf8.ValidString(name) || body == nil {
+		panic(fmt.Sprintf("remote: Define of %q needs a body, and a name of 1 to %d bytes of UTF-8", name, longestName))
 	}
 	d := &Definition[A, R]{definition{name: name, limit: defaultLimit, runs: 1, sentinels: slices.Clone(builtInSentinels)}}
 	for _, opt := range opts {
@@ -99,6 +100,7 @@ type Option func(*definition)
 // least 1, or task.NoLimit.
 //
 // A body lends its place while it awaits a remote call, and takes it back even if that exceeds the limit.
+// If every place has then been held for a second, one such call at a time runs above the limit.
 func Limit(n int) Option {
 	if n == 0 {
 		panic("remote: Limit of 0")

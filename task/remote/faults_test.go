@@ -79,11 +79,20 @@ func (w *wire) push(ctx context.Context, name string, frame []byte) (uint64, err
 	return position, nil
 }
 
-func (w *wire) pull(ctx context.Context, name string, n int, accept func(delivery)) error {
-	if w.cut.Load() {
+type wireTap struct {
+	tap
+	wire *wire
+}
+
+func (t wireTap) pull(ctx context.Context, n int) error {
+	if t.wire.cut.Load() {
 		return errNoAnswer
 	}
-	return w.memory.pull(ctx, name, n, func(d delivery) {
+	return t.tap.pull(ctx, n)
+}
+
+func (w *wire) open(name string, accept func(delivery)) (tap, error) {
+	inner, err := w.memory.open(name, func(d delivery) {
 		switch {
 		case w.loses():
 			time.AfterFunc(ackWait, d.handBack)
@@ -93,6 +102,7 @@ func (w *wire) pull(ctx context.Context, name string, n int, accept func(deliver
 			accept(d)
 		}
 	})
+	return wireTap{inner, w}, err
 }
 
 const lease = 6 * time.Second
@@ -178,6 +188,35 @@ func TestAnIdempotentCallGoesElsewhereABoundedNumberOfTimes(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestALostWorkerIsNoEchoEvenIfTheCallCouldRunAgain(t *testing.T) {
+	for _, patience := range []time.Duration{lease / 2, 2 * lease} {
+		onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
+			nap, _ := napping(Idempotent())
+			_, worker := n.process(nap)
+			c, _ := n.process()
+			time.AfterFunc(time.Second, func() { worker.cut.Store(true) })
+			ctx, stop := context.WithTimeout(ctx, patience)
+			defer stop()
+			_, err := nap.Task(c, time.Hour).Await(ctx)
+			assert.ErrorIs(t, err, ErrWorkerLost)
+			assert.False(t, cancel.Is(ctx, err))
+		})
+	}
+}
+
+func TestTheCallsOfCallersThatHaveExitedHoldUpNobody(t *testing.T) {
+	onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
+		nap, _ := napping(Limit(1))
+		c, _ := n.process(nap)
+		start := time.Now()
+		for i := range 10 {
+			_, _ = n.memory.push(ctx, "nap", message{Kind: kindCall, From: fmt.Sprint(i), Name: "nap", Lease: lease}.frame())
+		}
+		require.NoError(t, nap.Task(c, 0).AwaitTry(ctx).Err())
+		assert.Zero(t, time.Since(start))
+	})
 }
 
 func TestTheBodiesOfALostCallerAreCancelledWithinALease(t *testing.T) {

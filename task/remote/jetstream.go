@@ -19,14 +19,14 @@ type jetStream struct {
 	namespace string
 	pushing   chan struct{} // bounds the publishes that await an answer, lest a burst time them all out
 
-	stream    atomic.Pointer[jetstream.Stream]
-	consumers table[string, jetstream.Consumer]
+	stream atomic.Pointer[jetstream.Stream]
+	taps   atomic.Int32 // that are open
 }
 
 const (
 	requestTime = 2 * time.Second
 
-	// A message is acknowledged once it is claimed, and a second delivery does no harm.
+	// A message is acknowledged as soon as a worker has it, and a second delivery does no harm.
 	ackWait = 2 * time.Second
 
 	// What nobody has touched for this long is cleared away. A live caller sends its call again.
@@ -36,6 +36,9 @@ const (
 func newJetStream(conn *nats.Conn, namespace string) (*jetStream, error) {
 	if conn == nil {
 		return nil, nats.ErrInvalidConnection
+	}
+	if conn.Opts.NoEcho {
+		return nil, errors.New("the connection has NoEcho, so it could not serve its own calls")
 	}
 	js, err := jetstream.New(conn)
 	return &jetStream{conn: conn, js: js, namespace: namespace, pushing: make(chan struct{}, 256)}, err
@@ -111,14 +114,11 @@ func (b *jetStream) declare(ctx context.Context, name string) error {
 		if stream.CachedInfo().Config.Retention != jetstream.WorkQueuePolicy {
 			return fmt.Errorf("%w: its stream %q is not a work queue; choose another remote.Namespace", errUnusable, b.namespace)
 		}
-		consumer, err := stream.Consumer(ctx, escape(name))
+		_, err = stream.Consumer(ctx, escape(name))
 		if errors.Is(err, jetstream.ErrConsumerNotFound) {
-			consumer, err = stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+			_, err = stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
 				Durable: escape(name), FilterSubject: b.queue(name), AckWait: ackWait, MaxAckPending: -1, MaxWaiting: 100_000, InactiveThreshold: forgetAfter,
 			})
-		}
-		if err == nil {
-			b.consumers.store(name, consumer)
 		}
 		return err
 	})
@@ -184,20 +184,5 @@ func (b *jetStream) remove(ctx context.Context, position uint64) error {
 			return err
 		}
 		return nil // it has gone already
-	})
-}
-
-// pull asks for no more than there is room for. Consume would take hundreds that idle workers could be running.
-func (b *jetStream) pull(ctx context.Context, name string, n int, accept func(delivery)) error {
-	return b.request(ctx, func(ctx context.Context) error {
-		consumer, _ := b.consumers.load(name)
-		batch, err := consumer.Fetch(n, jetstream.FetchContext(ctx))
-		if err != nil {
-			return err
-		}
-		for m := range batch.Messages() {
-			accept(delivery{m.Data(), func() { _ = m.Ack() }, func() { _ = m.Nak() }})
-		}
-		return batch.Error()
 	})
 }

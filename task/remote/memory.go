@@ -120,10 +120,22 @@ func (b *memory) remove(_ context.Context, position uint64) error {
 	return nil
 }
 
-func (b *memory) pull(ctx context.Context, name string, _ int, accept func(delivery)) error {
-	next := make(chan *entry, 1)
+type memoryTap struct {
+	broker *memory
+	name   string
+	accept func(delivery)
+}
+
+func (b *memory) open(name string, accept func(delivery)) (tap, error) {
+	return memoryTap{b, name, accept}, nil
+}
+
+func (memoryTap) close() {}
+
+func (t memoryTap) pull(ctx context.Context, _ int) error {
+	b, next := t.broker, make(chan *entry, 1)
 	b.mu.Lock()
-	q := b.queues[name]
+	q := b.queues[t.name]
 	if q.entries.Len() > 0 {
 		next <- q.entries.Remove(q.entries.Front()).(*entry)
 	} else {
@@ -138,7 +150,7 @@ func (b *memory) pull(ctx context.Context, name string, _ int, accept func(deliv
 		close(next)
 	})()
 	if e, ok := <-next; ok {
-		accept(delivery{frame: e.frame, done: func() { _ = b.remove(ctx, e.position) }, handBack: func() {
+		t.accept(delivery{frame: e.frame, done: func() { _ = b.remove(ctx, e.position) }, handBack: func() {
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			e.offer(q.entries.PushFront)

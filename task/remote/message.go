@@ -49,10 +49,10 @@ const (
 	kindCancel kind = "cancel" // a claim, whose Failure is the cause
 
 	// From a worker.
-	kindClaim    kind = "claim"    // a claim and Worker. The answer has Refused or TimeLeft.
-	kindPing     kind = "ping"     // Claims. The answer has those to cancel.
-	kindResult   kind = "result"   // a claim, with a Failure or the result. The answer may have Refused.
-	kindDraining kind = "draining" // Room, for the calls that its bodies wait for
+	kindClaim      kind = "claim"      // a claim and Worker. The answer has Refused or TimeLeft.
+	kindPing       kind = "ping"       // Claims. The answer has those to cancel.
+	kindResult     kind = "result"     // a claim, with a Failure or the result. The answer may have Refused.
+	kindInvitation kind = "invitation" // Room, for the calls that its bodies wait for
 )
 
 func (m message) frame() []byte {

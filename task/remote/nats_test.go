@@ -96,7 +96,7 @@ func TestACallerNamesAWorkerOfAnotherVersion(t *testing.T) {
 func TestNamespacesAreApart(t *testing.T) {
 	conn := connect(t, startServer(t))
 	for _, name := range []string{"one", "two"} {
-		defer serve(t, t.Context(), newCluster(t, conn, remote.Namespace(name)), define("which", func(context.Context) (string, error) { return name, nil }))() //nolint:gocritic // both serve
+		defer serve(t, t.Context(), newCluster(t, conn, remote.Namespace(name)), define("which", func(context.Context) (string, error) { return name, nil }))()
 	}
 	for _, name := range []string{"one", "two", "one"} {
 		got, err := define("which", func(context.Context) (string, error) { return "", nil }).Task(newCluster(t, conn, remote.Namespace(name)), 0).Await(t.Context())
@@ -165,6 +165,40 @@ func TestAServerThatCannotServeIsNamedAtOnce(t *testing.T) {
 	require.NoError(t, err)
 	assert.ErrorContains(t, newCluster(t, conn).Serve(t.Context(), double), "not a work queue")
 
+	deaf, err := startServer(t).Connect(nats.NoEcho())
+	require.NoError(t, err)
+	defer deaf.Close()
+	_, err = remote.New(deaf)
+	assert.ErrorContains(t, err, "NoEcho")
+
 	_, err = remote.New(nil)
 	assert.ErrorIs(t, err, nats.ErrInvalidConnection)
+}
+
+func TestABacklogOfLargeArgumentsDoesNotGetItsWorkerDropped(t *testing.T) {
+	s := startServer(t, embedded.Listen(":0"))
+	worker, err := nats.Connect(s.URL())
+	require.NoError(t, err)
+	defer worker.Close()
+	raw := remote.Codec(func(v any) ([]byte, error) { return *v.(*[]byte), nil }, func([]byte, any) error { return nil })
+	d := remote.Define("large", func(context.Context, []byte) ([]byte, error) { return nil, nil }, raw, remote.Limit(task.NoLimit))
+	conn := connect(t, s)
+	c := newCluster(t, conn)
+	drain := serve(t, t.Context(), c, d)
+	require.NoError(t, d.Task(c, nil).AwaitTry(t.Context()).Err())
+	drain()
+
+	pushed, err := conn.SubscribeSync("cotask.call.large")
+	require.NoError(t, err)
+	calls := make([]*task.Future[[]byte], 150)
+	for i := range calls {
+		calls[i] = d.Task(c, make([]byte, 900_000)).Detach(t.Context())
+		_, err = pushed.NextMsg(time.Minute)
+		require.NoError(t, err)
+	}
+	defer serve(t, t.Context(), newCluster(t, worker), d)()
+	for _, call := range calls {
+		require.NoError(t, call.AwaitTry(t.Context()).Err())
+	}
+	assert.Zero(t, worker.Stats().Reconnects)
 }

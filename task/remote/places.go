@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"slices"
+	"time"
 )
 
 // A station is the places that a worker has for one definition.
@@ -11,6 +12,9 @@ type station struct {
 	definition *definition
 	held       int
 	freed      chan struct{}
+
+	guest   *place // the last that was let in above the limit
+	invites bool   // one may be
 }
 
 const largestPull = 256
@@ -35,12 +39,18 @@ func (s *station) take(via []string) *place {
 func (s *station) awaitRoom(ctx context.Context) int {
 	for ctx.Err() == nil {
 		s.worker.mu.Lock()
-		room := s.room()
+		room, mayStall := s.room(), s.mayHaveGuest()
 		s.worker.mu.Unlock()
 		if room > 0 {
 			return room
 		}
+		var stall <-chan time.Time
+		if mayStall {
+			stall = time.After(stallTime)
+		}
 		select {
+		case <-stall:
+			s.worker.invite(true, s)
 		case <-s.freed:
 		case <-ctx.Done():
 		}
@@ -82,21 +92,28 @@ func (p *place) lend() (takeBack func()) {
 
 func (p *place) leave() { p.change(func() { p.left = true }) }
 
+func (p *place) isHeld() bool { return !p.left && p.calls == 0 }
+
 func (p *place) change(fn func()) {
 	s, w := p.station, p.station.worker
 	count := func(by int) {
-		switch {
-		case p.left:
-		case p.calls > 0:
-			w.lent += by
-		default:
+		if p.calls > 0 {
+			w.calling += by
+		}
+		if p.isHeld() {
 			s.held += by
 		}
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	before := w.calling
 	count(-1)
 	fn()
 	count(+1)
-	nudge(s.freed)
+	s.invites = false
+	if nudge(s.freed); before == 0 && w.calling > 0 {
+		for _, other := range w.stations {
+			nudge(other.freed)
+		}
+	}
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/cotask/cotask/task/remote"
 	"github.com/cotask/cotask/task/stream"
 	"github.com/cotask/cotask/task/taskdebug"
+	"github.com/cotask/cotask/task/tasksync"
 	"github.com/cotask/cotask/task/tasktest"
 	"github.com/cotask/cotask/task/tracing"
 	"github.com/cotask/cotask/trycontainer"
@@ -128,6 +129,7 @@ func TestWhatComesAfterACancellationIsKept(t *testing.T) {
 		defer serve(t, ctx, c, d)()
 		for _, fails := range []bool{false, true} {
 			calling, stop := context.WithCancel(ctx)
+			t.Cleanup(stop)
 			stops <- stop
 			v, err := d.Task(c, fails).Await(calling)
 			if fails {
@@ -291,8 +293,23 @@ func TestBadCallsFailAtOnceAndHarmNoWorker(t *testing.T) {
 	})
 }
 
+type (
+	dated struct {
+		time.Time
+		N int
+	}
+	base     struct{ ID int }
+	shadowed struct {
+		base
+		ID int
+	}
+	oneWay int
+)
+
+func (oneWay) MarshalText() ([]byte, error) { return nil, nil }
+
 func TestMisusePanicsWithAClearMessage(t *testing.T) {
-	type hidden struct{ Outer []struct{ size int } } //nolint:unused // it is refused
+	type hidden struct{ Outer []struct{ size int } }
 	type fine struct {
 		At    time.Time
 		Next  *fine
@@ -302,6 +319,10 @@ func TestMisusePanicsWithAClearMessage(t *testing.T) {
 	loose := func(context.Context) (map[string]any, error) { return nil, nil }
 	for want, misuse := range map[string]func(){
 		"size, which is not exported": func() { define("a", func(context.Context) (hidden, error) { return hidden{}, nil }) },
+		"embeds time.Time":            func() { define("a", func(context.Context) (dated, error) { return dated{}, nil }) },
+		"both named ID":               func() { define("a", func(context.Context) (shadowed, error) { return shadowed{}, nil }) },
+		"none to unmarshal":           func() { define("a", func(context.Context) (oneWay, error) { return 0, nil }) },
+		"of UTF-8":                    func() { define("\xff", nothing) },
 		"type interface {}":           func() { define("a", loose) },
 		"1 to 64 bytes":               func() { define("", nothing) },
 		"message of another":          func() { define("a", nothing, remote.Errors(errBoom, errors.New("boom"))) },
@@ -366,6 +387,43 @@ func TestNestedCallsLendTheirPlaceAndFinishWhileTheOnlyWorkerDrains(t *testing.T
 			n, err := d.Task(c, 8).Await(ctx)
 			require.NoError(t, err)
 			assert.Equal(t, 21, n)
+		})
+	}
+}
+
+func TestBodiesThatShareANestedCallDoNotHang(t *testing.T) {
+	for _, drains := range []bool{false, true} {
+		inMemory(t, func(t *testing.T, ctx context.Context, c *remote.Cluster) {
+			serving, stop := context.WithCancel(ctx)
+			defer stop()
+			var d *remote.Definition[int, int]
+			var flight tasksync.Flight[int, int]
+			var running testkit.Gauge
+			d = remote.Define("share", func(ctx context.Context, n int) (int, error) {
+				if n > 0 {
+					return flight.Do(ctx, "shared", 0, func(ctx context.Context) (int, error) {
+						if drains {
+							time.AfterFunc(time.Millisecond, stop)
+						}
+						_ = task.Sleep(ctx, time.Second)
+						all, err := task.All(ctx, d.Task(c, 0), d.Task(c, 0), d.Task(c, 0))
+						return len(all), err
+					})
+				}
+				running.Enter()
+				defer running.Leave()
+				return 0, task.Sleep(ctx, time.Minute)
+			}, remote.Limit(2))
+			defer serve(t, serving, c, d)()
+			synctest.Wait()
+			calls := []*task.Task[int]{d.Task(c, 1), d.Task(c, 1)}
+			if !drains {
+				calls = append(calls, d.Task(c, 1))
+			}
+			got, err := task.New("all", func(ctx context.Context) ([]int, error) { return task.All(ctx, calls...) }).Timeout(time.Hour).Await(ctx)
+			require.NoError(t, err)
+			assert.Equal(t, 3, got[1])
+			assert.LessOrEqual(t, running.Peak(), 2)
 		})
 	}
 }

@@ -29,8 +29,9 @@ func (r *run) perform(acknowledge func()) {
 	w, d := r.patron.worker, r.place.station.definition
 	defer w.idle()
 	defer w.dismiss(r)
+	acknowledge() // from here on the caller keeps the only record
 	grant := r.stake()
-	if acknowledge(); grant == nil { // from here on the caller keeps the only record
+	if grant == nil {
 		r.place.leave()
 		return
 	}
@@ -60,30 +61,30 @@ func (r *run) perform(acknowledge func()) {
 	body.AwaitTry(ctx)
 }
 
-// stake claims the call, and returns nil unless that is granted. A call whose caller does not answer is
-// dropped, as are its others for a while. If the caller is alive, it queues them again.
+// stake claims the call, and returns nil unless that is granted. If the caller does not answer, its other
+// calls are dropped for a while, so that they do not hold up those of others. It queues them again if it is alive.
 func (r *run) stake() (grant *message) {
 	p, w := r.patron, r.patron.worker
+	if w.isSilent(p.id) {
+		return nil
+	}
 	frame := message{Kind: kindClaim, From: w.id, claim: r.claim, Worker: w.name}.frame()
-	patience := p.lease / 10 // for a subscription to reach this server; if somebody may have answered, it is longer
-	for began := time.Now(); !w.isSilent(p.id); time.Sleep(min(retryPause, p.lease/60)) {
+	for began, repeated := time.Now(), false; time.Since(began) < p.silenceAllowed(); repeated = true {
 		sent := time.Now()
 		answer, err := p.ask(frame)
 		switch {
-		case err == nil && answer.Refused, errors.Is(err, errUnusable):
+		case err == nil && answer.Refused, errors.Is(err, errUnusable), errors.Is(err, errNobody) && !repeated:
 			return nil
 		case err == nil:
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			r.heard = sent
+			delete(w.silent, p.id)
 			return answer
-		case !errors.Is(err, errNobody):
-			patience = p.silenceAllowed()
 		}
-		if time.Since(began) >= patience {
-			w.markSilent(p.id, p.lease/beats)
-			break
-		}
+		// The grant may be what was lost.
+		w.markSilent(p.id, 2*p.lease/beats)
+		time.Sleep(min(retryPause, p.lease/60))
 	}
 	return nil
 }

@@ -81,10 +81,13 @@ func (c *caller) requeue(tickets []*ticket) {
 	}
 }
 
+// Any more withdrawn calls than this are left for the workers to drop.
+const mostWithdrawn = 10_000
+
 // removeWithdrawn only saves room, since a worker that finds one of these is refused. So it tries each
 // once, and not so many that requeue has to wait.
 func (c *caller) removeWithdrawn() {
-	for range 1000 {
+	for range mostWithdrawn / 10 {
 		var position uint64
 		c.mu.Lock()
 		for id := range c.withdrawn {

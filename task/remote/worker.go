@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,7 +40,7 @@ type worker struct {
 
 	mu      sync.Mutex // guards the rest, and the stations, places, patrons and runs
 	busy    int        // goroutines that Serve has to wait for
-	lent    int        // places
+	calling int        // places whose bodies have made a call that has not ended
 	over    bool
 	patrons map[string]*patron
 	silent  map[string]time.Time // until when each caller's calls are dropped
@@ -95,13 +97,24 @@ func (s *station) serve(ctx context.Context) error {
 		return err
 	}
 	defer stop()
+	queue, err := b.open(name, func(d delivery) {
+		if ctx.Err() != nil {
+			d.handBack()
+		} else {
+			s.worker.accept(d, false)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer queue.close()
 	declare := func() error { return persist(ctx, func() error { return b.declare(ctx, name) }) }
 	for err = declare(); err == nil; {
 		room := s.awaitRoom(ctx)
 		if room == 0 {
 			break
 		}
-		if b.pull(ctx, name, room, s.worker.accept) == nil || !pause(ctx, retryPause) {
+		if queue.pull(ctx, room) == nil || !pause(ctx, retryPause) {
 			continue
 		}
 		for err = declare(); err != nil && ctx.Err() == nil && !errors.Is(err, errUnusable); err = declare() {
@@ -114,28 +127,26 @@ func (s *station) serve(ctx context.Context) error {
 	return err
 }
 
-// drain waits for the bodies. While some wait for calls of their own, it asks for those.
+// drain waits for the bodies, and serves the calls that they wait for.
 func (w *worker) drain() {
-	for {
-		room := map[string]int{}
+	for stalled := false; ; {
 		w.mu.Lock()
-		for name, s := range w.stations {
-			room[name] = s.room()
-		}
-		over, waiting := w.busy == 0, w.lent > 0
+		over, waiting := w.busy == 0, w.calling > 0
 		w.over = over
 		w.mu.Unlock()
 		if over {
 			return
 		}
-		var again <-chan time.Time // a body on another worker may make the call
+		var stall <-chan time.Time // a body on another worker may make the call
 		if waiting {
-			w.broker.tell(everyCaller, message{Kind: kindDraining, From: w.id, Room: room}.frame())
-			again = time.After(250 * time.Millisecond)
+			w.invite(stalled, slices.Collect(maps.Values(w.stations))...)
+			stall = time.After(stallTime)
 		}
 		select {
 		case <-w.stirred:
-		case <-again:
+			stalled = false
+		case <-stall:
+			stalled = true
 		}
 	}
 }
@@ -162,12 +173,12 @@ func (w *worker) handle(frame []byte) (answer []byte) {
 	case m.Kind == kindCancel:
 		w.cancel(m.From, m.claim)
 	case m.Kind == kindCall: // the queue has it too
-		w.accept(delivery{frame, func() {}, func() {}})
+		w.accept(delivery{frame, func() {}, func() {}}, true)
 	}
 	return nil
 }
 
-func (w *worker) accept(d delivery) {
+func (w *worker) accept(d delivery, invited bool) {
 	call, err := parse(d.frame)
 	if errors.Is(err, ErrVersion) {
 		w.broker.tell(peer(call.From), message{Kind: kindResult, From: w.id, claim: claim{Ticket: call.Ticket}}.frame())
@@ -181,13 +192,16 @@ func (w *worker) accept(d delivery) {
 		return
 	}
 	w.mu.Lock()
-	if w.over || s.room() == 0 { // lenders have come back since it was asked for
+	isGuest := invited && s.invites && s.mayHaveGuest()
+	if w.over || s.room() == 0 && !isGuest { // lenders have come back since it was asked for
 		w.mu.Unlock()
 		d.handBack()
 		return
 	}
 	r := w.enrol(s.take(call.Via), call)
-	w.busy++
+	if w.busy++; isGuest {
+		s.guest, s.invites = r.place, false
+	}
 	w.mu.Unlock()
 	go r.perform(d.done)
 }

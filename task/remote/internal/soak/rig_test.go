@@ -4,6 +4,7 @@ package soak_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net"
 	"os"
@@ -72,6 +73,17 @@ func (r *rig) stream() *jetstream.StreamInfo {
 		return stream.CachedInfo()
 	}
 	return nil
+}
+
+func (r *rig) describe() string {
+	state := []any{r.stream()}
+	for _, name := range []string{"once", "again"} {
+		if consumer, err := r.js.Consumer(r.t.Context(), "cotask", name); err == nil {
+			state = append(state, consumer.CachedInfo())
+		}
+	}
+	text, _ := json.Marshal(state)
+	return string(text)
 }
 
 // A body is one run of a job. It has not ended if its worker was killed.

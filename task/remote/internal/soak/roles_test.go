@@ -40,7 +40,7 @@ func TestMain(m *testing.M) {
 	}()
 	play := map[string]func(args []string) error{"server": beServer, "worker": beWorker, "caller": beCaller}[role[0]]
 	if err := play(role[1:]); err != nil {
-		log.Fatal(role[0], ": ", err)
+		log.Fatal(err)
 	}
 }
 

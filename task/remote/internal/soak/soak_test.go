@@ -28,6 +28,8 @@ var (
 	rounds = flag.Int("rounds", 1, "how often to kill, freeze and drain a worker")
 )
 
+const stall = time.Minute
+
 // An ending is how a call came back.
 type ending struct {
 	at   time.Time
@@ -126,7 +128,12 @@ func TestTheRulesHoldWhileProcessesAreKilledAndFrozen(t *testing.T) {
 	}
 	share := *calls / (len(troubles) + 1)
 	for id := range *calls {
-		if ids <- id; id%share == share-1 && id/share < len(troubles) {
+		select {
+		case ids <- id:
+		case <-time.After(stall):
+			t.Fatalf("no call has ended for %v, after %d troubles:\n%s", stall, id/share, r.describe())
+		}
+		if id%share == share-1 && id/share < len(troubles) {
 			troubles[id/share]()
 		}
 	}

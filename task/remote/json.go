@@ -1,0 +1,130 @@
+package remote
+
+import (
+	"bytes"
+	"cmp"
+	"encoding"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// The default codec refuses whatever JSON would change or lose without an error.
+
+// marshalJSON refuses a string that json.Marshal would change.
+func marshalJSON(v any) ([]byte, error) {
+	encoded, err := json.Marshal(v)
+	if err == nil && (bytes.Contains(encoded, []byte(`\ufffd`)) || bytes.ContainsRune(encoded, '\ufffd')) && hasInvalidString(reflect.ValueOf(v)) {
+		return nil, errors.New("a string is not UTF-8; use []byte")
+	}
+	return encoded, err
+}
+
+func hasInvalidString(v reflect.Value) (found bool) {
+	if !v.IsValid() || encodesItself(v.Type()) {
+		return false
+	}
+	switch v.Kind() {
+	case reflect.String:
+		return !utf8.ValidString(v.String())
+	case reflect.Pointer:
+		return hasInvalidString(v.Elem())
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			found = found || !isLeftOut(field) && hasInvalidString(value)
+		}
+	case reflect.Slice, reflect.Array, reflect.Map:
+		for key, value := range v.Seq2() {
+			found = found || hasInvalidString(key) || hasInvalidString(value)
+		}
+	}
+	return found
+}
+
+func isLeftOut(field reflect.StructField) bool { return field.Tag.Get("json") == "-" }
+
+func encodesItself(t reflect.Type) bool {
+	t = reflect.PointerTo(t)
+	return t.Implements(reflect.TypeFor[json.Marshaler]()) || t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+}
+
+// lostInJSON names a part of t that would not come back as it was, or is empty.
+func lostInJSON(t reflect.Type, seen map[reflect.Type]bool) string {
+	if seen[t] {
+		return ""
+	}
+	if seen[t] = true; encodesItself(t) {
+		return lostByMethod(t)
+	}
+	switch t.Kind() {
+	case reflect.Chan, reflect.Func, reflect.Interface, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer:
+		return "a value of type " + t.String()
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return lostInJSON(t.Elem(), seen)
+	case reflect.Struct:
+		if name := sharedName(t, map[string]bool{}, nil); name != "" {
+			return fmt.Sprintf("two fields of %v that are both named %s", t, name)
+		}
+		for field := range t.Fields() {
+			if isLeftOut(field) || field.Name == "_" {
+				continue
+			}
+			if promotes := field.Anonymous && field.Type.Kind() == reflect.Struct; !field.IsExported() && !promotes {
+				return fmt.Sprintf("%v.%s, which is not exported", t, field.Name)
+			}
+			if part := lostInJSON(field.Type, seen); part != "" {
+				return fmt.Sprintf("%s, in %v.%s", part, t, field.Name)
+			}
+		}
+	}
+	return ""
+}
+
+// lostByMethod is lostInJSON for a type that encodes itself.
+func lostByMethod(t reflect.Type) string {
+	pointer := reflect.PointerTo(t)
+	if !pointer.Implements(reflect.TypeFor[json.Unmarshaler]()) && !pointer.Implements(reflect.TypeFor[encoding.TextUnmarshaler]()) {
+		return t.String() + ", which has a method to marshal it and none to unmarshal it"
+	}
+	if t.Kind() == reflect.Struct && t.NumField() > 1 {
+		for field := range t.Fields() {
+			if field.Anonymous && encodesItself(pointedTo(field.Type)) {
+				return fmt.Sprintf("the rest of %v, which embeds %v and its methods", t, field.Type)
+			}
+		}
+	}
+	return ""
+}
+
+func pointedTo(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
+}
+
+// sharedName returns a name in JSON that two fields have, of the struct t and of those that it embeds.
+func sharedName(t reflect.Type, taken map[string]bool, above []reflect.Type) string {
+	if slices.Contains(above, t) {
+		return t.Name()
+	}
+	for field := range t.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		switch embedded := pointedTo(field.Type); {
+		case isLeftOut(field) || field.Name == "_":
+		case name == "" && field.Anonymous && embedded.Kind() == reflect.Struct:
+			if shared := sharedName(embedded, taken, append(above, t)); shared != "" {
+				return shared
+			}
+		case taken[cmp.Or(name, field.Name)]:
+			return cmp.Or(name, field.Name)
+		default:
+			taken[cmp.Or(name, field.Name)] = true
+		}
+	}
+	return ""
+}
