@@ -12,7 +12,7 @@ var (
 	bodyTakers = slices.Concat(maps, []string{
 		"task.New", "task.NewVoid", "task.Scoped", "task.Defer", "task.Undo", "task.Scope.Go", "task.Scope.Submit", "task.Scope.TrySubmit",
 		"task/stream.Generate", "task/stream.FlatMap", "task/tasksync.Flight.Do", "task/tasksync.Lazy.Get", "task/tasksync.Memo.Do",
-		"task/tasksync.NewBatcher", "task/service.Every",
+		"task/tasksync.NewBatcher", "task/service.Every", "task/remote.Define",
 	})
 )
 
