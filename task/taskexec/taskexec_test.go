@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -215,7 +216,7 @@ func TestCtrlCIsAnEchoAndADeathLeavesNoOrphan(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, syscall.Kill(-tool.Process.Pid, sent))
 		said, _ := io.ReadAll(out)
-		assert.Equal(t, want, string(said))
+		assert.Regexp(t, "^("+regexp.QuoteMeta(want)+")+$", string(said)) // Linux can signal again as each of the parent's threads dies
 		_ = tool.Wait()
 		_ = syscall.Kill(-group, syscall.SIGKILL)
 	}
