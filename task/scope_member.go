@@ -108,15 +108,13 @@ func (s *Scope) accept(m *member) {
 	}
 }
 
-// Arrived implements sched.Host. Where a goroutine's identity is slow to get, it is not worth
-// it, and a Wait with a captured context goes unnoticed.
+// Arrived implements sched.Host. By the goroutine, Wait can tell a member that has passed it a captured context.
 func (m *member) Arrived() {
-	if s := m.scope; gls.Fast {
-		m.goroutine = gls.ID()
-		s.roster.Lock()
-		defer s.roster.Unlock()
-		s.running.Push(&m.node, m)
-	}
+	s := m.scope
+	m.goroutine = gls.ID()
+	s.roster.Lock()
+	defer s.roster.Unlock()
+	s.running.Push(&m.node, m)
 }
 
 // Settled implements sched.Owner.
