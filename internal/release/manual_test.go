@@ -19,7 +19,6 @@ import (
 	_ "github.com/sony/gobreaker/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	_ "golang.org/x/sync/errgroup"
 	_ "golang.org/x/time/rate"
 	_ "google.golang.org/grpc/health/grpc_health_v1"
 
@@ -89,7 +88,7 @@ func withImports(t *testing.T, declarations string, packages []string) string {
 func TestSnippetsCompile(t *testing.T) {
 	packages := append(strings.Fields(run(t, root, nil, "go", "list", "./task/...", "./promise", "./cancel", "./executor", "./safepoint", "./trycontainer")),
 		"context", "database/sql", "errors", "fmt", "io", "iter", "log/slog", "net", "net/http", "os", "os/exec", "os/signal", "runtime", "sync", "syscall", "testing", "time",
-		"github.com/stretchr/testify/assert", "go.opentelemetry.io/otel", "golang.org/x/sync/errgroup", "golang.org/x/time/rate",
+		"github.com/stretchr/testify/assert", "go.opentelemetry.io/otel", "golang.org/x/time/rate",
 		module+"/task/remote", "github.com/nats-io/nats.go", "github.com/sony/gobreaker/v2", "github.com/jackc/pgx/v5", "github.com/jackc/pgx/v5/pgxpool",
 		"google.golang.org/grpc/codes", "google.golang.org/grpc/status", "google.golang.org/grpc/health/grpc_health_v1")
 	for _, page := range pages(t) {
