@@ -155,7 +155,7 @@ func (c *caller) await(ctx context.Context, t *ticket) {
 	c.admit(t)
 	defer placeIn(ctx).lend()()
 	err := task.Blocking(ctx, func() error {
-		if trouble := persist(ctx, func() error { return c.push(ctx, t) }); trouble != nil && !c.isClaimed(t) {
+		if trouble := persist(ctx, func() error { return c.push(ctx, t) }); trouble != nil && !c.hasLeftQueue(t) {
 			return explain(ctx, trouble)
 		}
 		return nil

@@ -122,7 +122,7 @@ func (c *caller) admit(t *ticket) {
 	}
 }
 
-func (c *caller) isClaimed(t *ticket) bool {
+func (c *caller) hasLeftQueue(t *ticket) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return !t.isQueued()
@@ -130,7 +130,7 @@ func (c *caller) isClaimed(t *ticket) bool {
 
 // push queues t, unless an earlier try has got through.
 func (c *caller) push(ctx context.Context, t *ticket) error {
-	if c.isClaimed(t) {
+	if c.hasLeftQueue(t) {
 		return nil
 	}
 	position, err := c.broker.push(ctx, t.definition.name, t.frame)

@@ -53,6 +53,8 @@ func (p *patron) ask(frame []byte) (*message, error) {
 	return parse(answer)
 }
 
+func (p *patron) pauseBeforeRetry() { time.Sleep(min(retryPause, p.lease/60)) }
+
 // mostInAPing keeps the answer, which may have a cause for each, within NATS's limit.
 const mostInAPing = 256
 

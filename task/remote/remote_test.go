@@ -77,6 +77,14 @@ func TestItComposes(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, 6, first)
 
+		hedged, err := task.Hedge(ctx, time.Millisecond, double.Task(c, 4), double.Task(c, 4))
+		require.NoError(t, err)
+		assert.Equal(t, 8, hedged)
+
+		quorum, err := task.Quorum(ctx, 2, double.Task(c, 5), double.Task(c, 5), double.Task(c, 5).Retry(task.RetryPolicy{MaxAttempts: 2}))
+		require.NoError(t, err)
+		assert.Equal(t, []int{10, 10}, quorum)
+
 		in := make([]int, 500)
 		for i := range in {
 			in[i] = i

@@ -84,7 +84,7 @@ func (r *run) stake() (grant *message) {
 		}
 		// The grant may be what was lost.
 		w.markSilent(p.id, 2*p.lease/beats)
-		time.Sleep(min(retryPause, p.lease/60))
+		p.pauseBeforeRetry()
 	}
 	return nil
 }
@@ -108,6 +108,6 @@ func (r *run) report(result message) bool {
 		if silence > p.lease+p.lease/beats || errors.Is(err, errUnusable) {
 			return false
 		}
-		time.Sleep(min(retryPause, p.lease/60))
+		p.pauseBeforeRetry()
 	}
 }

@@ -66,7 +66,7 @@ func (c *caller) tick() {
 // the oldest in time.
 func (c *caller) requeue(tickets []*ticket) {
 	for _, t := range tickets {
-		if c.isClaimed(t) {
+		if c.hasLeftQueue(t) {
 			continue
 		}
 		there, err := c.broker.holds(context.Background(), t.position, t.frame)

@@ -15,7 +15,9 @@ const (
 
 // offer returns the ready threads that may take the next step, in the plain order.
 func (s *scheduler) offer() []*thread {
-	for _, mustGo := range []func(*thread) bool{s.holdsUpLockedCaller, s.isOwedLock, s.isCatchingUp} {
+	holders := s.holdingUpLockedCallers()
+	isHolder := func(th *thread) bool { return slices.Contains(holders, th) }
+	for _, mustGo := range []func(*thread) bool{isHolder, s.isOwedLock, s.isCatchingUp} {
 		if i := slices.IndexFunc(s.ready, mustGo); i >= 0 {
 			return s.ready[i : i+1]
 		}

@@ -40,12 +40,18 @@ func (s *scheduler) mustGoOn(th *thread) bool {
 	return false
 }
 
-// holdsUpLockedCaller reports whether th has the lock that a thread waits for under such a lock.
-func (s *scheduler) holdsUpLockedCaller(th *thread) bool {
-	return slices.ContainsFunc(s.blocked, func(waiter *thread) bool {
-		r := waiter.stop.lock
-		return r != nil && s.mustGoOn(waiter) && slices.ContainsFunc(s.holds, func(h hold) bool { return h.Key == r.Key && h.by == th })
-	})
+// holdingUpLockedCallers returns the threads that have a lock which another waits for under such a lock.
+func (s *scheduler) holdingUpLockedCallers() (holders []*thread) {
+	for _, waiter := range s.blocked {
+		if r := waiter.stop.lock; r != nil && s.mustGoOn(waiter) {
+			for _, h := range s.holds {
+				if h.Key == r.Key {
+					holders = append(holders, h.by)
+				}
+			}
+		}
+	}
+	return holders
 }
 
 func kindAt(pc uintptr) frameKind {
