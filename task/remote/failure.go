@@ -47,31 +47,45 @@ func clip(text string, most int) string {
 	return text
 }
 
+// mostParts ends the walk of an error that wraps itself, where errors.Is would never return.
+const mostParts = 1 << 18
+
 // failureOf outlives a panic in a method of err, as does fmt.
 func (d *definition) failureOf(err error, most int) *failure {
 	f := &failure{Text: clip(fmt.Sprint(err), most), Permanent: task.IsPermanent(err)}
-	for _, sentinel := range d.sentinels {
-		if matches, _ := trycontainer.Catch(func() (bool, error) { return errors.Is(err, sentinel), nil }).Get(); matches {
-			f.Sentinels = append(f.Sentinels, sentinel.Error())
+	parts := []error{err}
+	for i := 0; i < len(parts) && i < mostParts; i++ {
+		part := parts[i]
+		for _, sentinel := range d.sentinels {
+			if guarded(func() bool { return isItself(part, sentinel) }) && !slices.Contains(f.Sentinels, sentinel.Error()) {
+				f.Sentinels = append(f.Sentinels, sentinel.Error())
+			}
+		}
+		if hint, ok := part.(interface{ RetryAfter() time.Duration }); ok {
+			f.RetryAfter = max(f.RetryAfter, guarded(hint.RetryAfter))
+		}
+		switch part := part.(type) {
+		case interface{ Unwrap() error }:
+			parts = append(parts, guarded(part.Unwrap))
+		case interface{ Unwrap() []error }:
+			if len(parts) < mostParts {
+				parts = append(parts, guarded(part.Unwrap)...)
+			}
 		}
 	}
-	f.RetryAfter, _ = trycontainer.Catch(func() (time.Duration, error) { return longestHint(err), nil }).Get()
 	return f
 }
 
-func longestHint(err error) (longest time.Duration) {
-	if hint, ok := err.(interface{ RetryAfter() time.Duration }); ok {
-		longest = hint.RetryAfter()
-	}
-	switch err := err.(type) {
-	case interface{ Unwrap() error }:
-		longest = max(longest, longestHint(err.Unwrap()))
-	case interface{ Unwrap() []error }:
-		for _, member := range err.Unwrap() {
-			longest = max(longest, longestHint(member))
-		}
-	}
-	return longest
+// isItself is errors.Is, without what err wraps.
+func isItself(err, sentinel error) bool {
+	matcher, ok := err.(interface{ Is(error) bool })
+	return ok && matcher.Is(sentinel) || err == sentinel
+}
+
+// guarded returns zero if fn panics.
+func guarded[T any](fn func() T) T {
+	v, _ := trycontainer.Catch(func() (T, error) { return fn(), nil }).Get()
+	return v
 }
 
 // endingOf describes how a body that was run under ctx went wrong.

@@ -240,6 +240,22 @@ func TestErrorsKeepWhatRetryAndCallersGoBy(t *testing.T) {
 	})
 }
 
+type circular struct{}
+
+func (circular) Error() string   { return "round and round" }
+func (c circular) Unwrap() error { return c }
+
+func TestAnErrorThatWrapsItselfHarmsNoWorker(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		c := remote.InMemory()
+		d := define("fail", func(context.Context) (int, error) { return 0, errors.Join(circular{}, errNotFound) }, remote.Errors(errNotFound))
+		defer serve(t, ctx, c, d)()
+		_, err := d.Task(c, 0).Await(ctx)
+		assert.ErrorContains(t, err, "round and round")
+		assert.ErrorIs(t, err, errNotFound)
+	})
+}
+
 func explode(context.Context) error { panic("bug") }
 
 func TestAPanicComesBackWithItsStackAndHarmsNoWorker(t *testing.T) {
