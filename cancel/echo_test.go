@@ -2,6 +2,7 @@ package cancel_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -43,4 +44,18 @@ func TestAConnectionsDeadlineIsAnEchoOnlyOfADeadline(t *testing.T) {
 	stop()
 	assert.True(t, cancel.Is(expired, os.ErrDeadlineExceeded))
 	assert.False(t, cancel.Is(cancelled, os.ErrDeadlineExceeded))
+}
+
+type codedError struct{ error }
+
+func (codedError) Code() uint32 { return 1 }
+
+func TestErrTxDoneIsAnEchoOnlyOnceTheContextHasEnded(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	err := fmt.Errorf("commit: %w", sql.ErrTxDone)
+	assert.False(t, cancel.Is(ctx, err))
+	stop()
+	assert.True(t, cancel.Is(ctx, err))
+	assert.False(t, cancel.Is(ctx, sql.ErrNoRows))
+	assert.False(t, cancel.Is(ctx, codedError{sql.ErrNoRows}), "only connect's codes are known")
 }

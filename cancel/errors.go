@@ -16,7 +16,9 @@ func Err(ctx context.Context) error { return cancelerr.Err(ctx) }
 // Then these are, however they are wrapped:
 //
 //   - ctx.Err() and the cause, since libraries return either;
-//   - a gRPC status of Canceled or DeadlineExceeded;
+//   - a gRPC or connect error with the code Canceled or DeadlineExceeded;
+//   - PostgreSQL's SQLSTATE 57014, which lib/pq returns for a cancelled query;
+//   - sql.ErrTxDone, since database/sql rolls back a transaction whose context has ended;
 //   - the error of a command that SIGKILL, SIGTERM or SIGINT ended;
 //   - after a deadline, os.ErrDeadlineExceeded, which a connection that shares it returns;
 //   - an error that [Echo] has marked.

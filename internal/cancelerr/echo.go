@@ -3,7 +3,6 @@ package cancelerr
 import (
 	"context"
 	"os"
-	"reflect"
 	"time"
 
 	"github.com/cotask/cotask/internal/errlist"
@@ -53,6 +52,10 @@ func Ended(ctx context.Context) error {
 
 // HasEnded is Ended(ctx) != nil, without the cost of the cause.
 func HasEnded(ctx context.Context) bool { return endOf(ctx) != nil }
+
+// RanOutOfTime reports whether a deadline has ended ctx: its own, or one that is the cause of
+// its cancellation.
+func RanOutOfTime(ctx context.Context) bool { return errtree.Is(Ended(ctx), context.DeadlineExceeded) }
 
 // endOf is ctx.Err, but goes by the clock too.
 func endOf(ctx context.Context) error {
@@ -124,19 +127,7 @@ func (e *ending) echoedByAll(errs []error) bool {
 func (e *ending) isSaidBy(err error) bool {
 	return errtree.Matches(err, e.kind) ||
 		e.kind == context.DeadlineExceeded && err == os.ErrDeadlineExceeded ||
-		errtree.Ask(func() bool { return wasKilled(err) || isCancelledRPC(err) })
-}
-
-// isCancelledRPC reads err.GRPCStatus().Code() by reflection. Naming the result's type
-// would make every program that imports cotask depend on gRPC.
-func isCancelledRPC(err error) bool {
-	const canceled, deadlineExceeded = 1, 4
-	status := reflect.ValueOf(err).MethodByName("GRPCStatus")
-	if !status.IsValid() {
-		return false
-	}
-	code := status.Call(nil)[0].MethodByName("Code").Call(nil)[0].Uint()
-	return code == canceled || code == deadlineExceeded
+		errtree.Ask(func() bool { return isClientsCancellation(err) })
 }
 
 // carries reports whether cause is err, or is err in this package's wrapping.

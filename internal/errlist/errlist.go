@@ -112,18 +112,23 @@ func (m Member) within(part Member) Member {
 
 // Without returns err less the members for which drop is true, where an error that is
 // not a List is its own only member. It does not ask about those that are Real.
-func Without(err error, drop func(error) bool) error {
+func Without(err error, drop func(error) bool) error { return without(err, drop, true) }
+
+// WithoutAny is Without, but asks about the Real members too.
+func WithoutAny(err error, drop func(error) bool) error { return without(err, drop, false) }
+
+func without(err error, drop func(error) bool, keepReal bool) error {
 	l := asList(err)
 	switch {
 	case l == nil && err != nil && drop(err):
 		return nil
-	case l == nil || l.real:
+	case l == nil || l.real && keepReal:
 		return err
 	}
 	parts, changed := slices.Clone(l.parts), false
 	for i, part := range parts {
-		if !part.Real {
-			parts[i].Err = Without(part.Err, drop)
+		if !part.Real || !keepReal {
+			parts[i].Err = without(part.Err, drop, keepReal)
 			changed = changed || !errtree.Same(parts[i].Err, part.Err)
 		}
 	}

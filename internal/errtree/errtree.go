@@ -99,12 +99,13 @@ func SameValue(a, b any) bool {
 	return words(a) == words(b) || reflect.TypeOf(a) == reflect.TypeOf(b) && reflect.ValueOf(a).Comparable() && a == b
 }
 
-// Identity returns a map key that is equal for the errors that are the Same.
-func Identity(err error) any {
-	if err == nil || reflect.ValueOf(err).Comparable() {
-		return err
+// Identity returns a map key that is equal for the values that are the SameValue, even if their
+// type cannot be hashed.
+func Identity(v any) any {
+	if v == nil || reflect.ValueOf(v).Comparable() {
+		return v
 	}
-	return words(err)
+	return words(v)
 }
 
 // words returns the two words of an interface, as package sync/atomic reads them.

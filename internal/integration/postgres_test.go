@@ -74,6 +74,16 @@ func (db *database) start() process {
 		db.command("postgres", "-D", db.dir, "-h", "127.0.0.1", "-p", db.port, "-k", "", "-F"))
 }
 
+// The drivers' tests are in another module, since Jaeger pins the versions of this one's dependencies.
+func TestTheDriversCancellationsAreEchoes(t *testing.T) {
+	db := newDatabase(t)
+	db.start()
+	t.Setenv("COTASK_TEST_POSTGRES", db.url())
+	out := runGo(t, "-C", "../clients", "test", "-count", "1", "-v", "-run", "Postgres", ".")
+	assert.Contains(t, out, "--- PASS")
+	assert.NotContains(t, out, "--- SKIP")
+}
+
 // A load asks for the pages of ever new users, and records those that were served.
 type load struct {
 	stop    atomic.Bool

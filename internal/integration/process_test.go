@@ -70,6 +70,6 @@ func runGo(t *testing.T, args ...string) string {
 	cmd := exec.CommandContext(t.Context(), "go", args...) //nolint:gosec // constants
 	cmd.Stderr = t.Output()
 	out, err := cmd.Output()
-	require.NoError(t, err)
+	require.NoError(t, err, "%s", out)
 	return strings.TrimSpace(string(out))
 }

@@ -69,4 +69,5 @@ func TestImportersCompileInOnlyMultierrAndTheOpenTelemetryAPI(t *testing.T) {
 	allowed := append(modules("go.uber.org/multierr", "go.opentelemetry.io/otel"), module)
 	assert.NotContains(t, allowed, "go.opentelemetry.io/otel/sdk")
 	assert.Subset(t, allowed, modules("./task/...", "./promise", "./cancel", "./executor", "./safepoint", "./trycontainer"))
+	assert.NotContains(t, strings.Fields(run(t, root, nil, "go", "list", "-deps", "./task")), "database/sql")
 }
