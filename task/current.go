@@ -27,7 +27,8 @@ func Defer(ctx context.Context, grace time.Duration, cleanup func(context.Contex
 //
 // When the body fails, Undo functions take their turns among those of Defer. Otherwise they
 // wait for the value's fate, and run after the OnDiscard functions. An error joins the
-// result of whoever discarded the value. Once that is delivered they are dropped.
+// result of whoever discarded the value. Once that is delivered they are dropped. A member
+// that Scope.Go or Scope.Submit added has no value, so they are dropped when it succeeds.
 func Undo(ctx context.Context, grace time.Duration, undo func(context.Context) error) {
 	addCleanup(ctx, "Undo", grace, undo)
 }

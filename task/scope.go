@@ -94,7 +94,8 @@ func openScope(at sched.Site, outlives bool, opts []ScopeOption) *Scope {
 //
 // The first failure, of the body or of a member, cancels the rest, whether or not
 // anyone awaits that member. Errors, panics and cancellation are as for Join.
-// The values of members that nobody has read are then discarded.
+// The value of each Future that nobody has read is then discarded. A member that Go or
+// Submit added has no value, so once it has succeeded nothing undoes it.
 // Clean-ups that the body adds with Defer run after the members have ended.
 func Scoped(ctx context.Context, body func(context.Context, *Scope) error, opts ...ScopeOption) error {
 	if body == nil {

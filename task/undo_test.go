@@ -158,11 +158,36 @@ func TestAFailedScopedDiscardsWhatNobodyHasRead(t *testing.T) {
 						return end()
 					})
 				})
-				assert.Equal(t, "unread void clean-up", events.String())
+				assert.Equal(t, "unread clean-up", events.String())
 				assert.ErrorIs(t, errOf(unread.Await(ctx)), task.ErrDiscarded)
 			})
 		})
 	}
+}
+
+func TestOnlyAMemberWithAFutureIsUndoneOnceItHasSucceeded(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		ctx, stop := context.WithTimeout(ctx, time.Minute)
+		defer stop()
+		var undone testkit.Journal
+		order := func(name string, takes time.Duration) func(context.Context) error {
+			return func(ctx context.Context) error {
+				task.Undo(ctx, time.Second, func(context.Context) error { undone.Add(name); return nil })
+				return task.Sleep(ctx, takes)
+			}
+		}
+		err := task.Scoped(ctx, func(ctx context.Context, s *task.Scope) error {
+			s.Go("order", order("Go", 0))
+			s.Go("order", order("cut short", time.Hour))
+			require.NoError(t, s.Submit(ctx, "order", order("Submit", 0)))
+			require.NoError(t, s.TrySubmit(ctx, "order", order("TrySubmit", 0)))
+			task.NewVoid("order", order("Start", 0)).Start(s)
+			_, err := task.NewVoid("order", order("Task.Submit", 0)).Submit(ctx, s)
+			return err
+		})
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.ElementsMatch(t, []string{"cut short", "Start", "Task.Submit"}, undone.Entries())
+	})
 }
 
 func TestAScopedLetsGoOfAValueOnceItIsRead(t *testing.T) {
