@@ -82,7 +82,7 @@ func (hooks hookList) finish(f *sched.Frame, ended sched.Outcome) {
 	if seen.Span.Exists() {
 		defer func() {
 			defer logPanic(s)
-			seen.Span.End(f, f.Name(), f.Depth(), ended)
+			seen.Span.End(f, sched.OwnContext(f), f.Name(), f.Depth(), ended)
 		}()
 	}
 	if hooks == nil {
@@ -134,6 +134,14 @@ func (hooks hookList) Retry(s sched.Site, attempt int, err error) {
 	hooks.each(s, func(h *Hooks) {
 		if h.Retry != nil {
 			h.Retry(s.Context(), infoAt(s), attempt, err)
+		}
+	})
+}
+
+func (hooks hookList) Fallback(s sched.Site, err error) {
+	hooks.each(s, func(h *Hooks) {
+		if h.Fallback != nil {
+			h.Fallback(s.Context(), infoAt(s), err)
 		}
 	})
 }

@@ -53,6 +53,9 @@ type Hooks struct {
 	// Retry is called when that attempt, counted from 1, has failed and another will follow.
 	Retry func(ctx context.Context, t Info, attempt int, err error)
 
+	// Fallback is called when OrElse has replaced the failure err with another result.
+	Fallback func(ctx context.Context, t Info, err error)
+
 	// Keep is called by task.Keep. The returned function, unless it is nil, is called
 	// once that Keep is released, from any goroutine, and must not block.
 	Keep func(ctx context.Context, t Info) (released func())

@@ -15,7 +15,7 @@ import (
 func (t *Task[T]) Detach(ctx context.Context) *Future[T] {
 	site, f := sched.Locate(ctx), &Future[T]{task: t, stopper: new(stopper)}
 	t.core().Claim("Detach", &sched.Frame{Kind: sched.Fatal | sched.Shared})
-	f.stopper.region.OpenDetached(&site, nil)
+	f.stopper.region.OpenDetached(&site, nil, true)
 	f.stopper.site = f.stopper.region.Site()
 	job := &sched.Job{Task: t.promise.Runnable(), Site: &f.stopper.site, Owner: nobody{}}
 	job.Prepare(sched.CurrentExecutor(), false)

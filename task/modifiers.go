@@ -87,6 +87,9 @@ func (m *cancelOn) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
 	if !returnedError(o) {
 		return o
 	}
+	if m.token.Err() != nil {
+		site.Frame().Task().NoteCancelOn(r)
+	}
 	return sched.Failed(cancelerr.Explain(r.Context(), o.Err()))
 }
 

@@ -231,6 +231,9 @@ func IsPermanent(err error) bool { return errtree.IsPermanent(err) }
 
 // OrElse calls fn if the task, with the modifiers to its left, fails, and makes
 // what fn returns the result. A panic or a cancellation from outside passes it by.
+//
+// Unless fn passes the failure on, that is recorded as an event on the task's span, and is
+// counted by package taskmetrics.
 func (t *Task[T]) OrElse(fn func(error) (T, error)) *Task[T] {
 	t.mustBeModifiable("OrElse", fn == nil, "function")
 	m := &orElse[T]{fallback: fn}
@@ -249,10 +252,14 @@ func (m *orElse[T]) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
 	if !returnedError(o) || !errtree.Same(sched.Real(o, ctx).Err(), o.Err()) {
 		return o
 	}
-	handling(ctx, o.Err(), func() {
-		v, err := m.fallback(o.Err())
+	failure := o.Err()
+	handling(ctx, failure, func() {
+		v, err := m.fallback(failure)
 		inner.Task.(sched.Typed[T]).SetValue(v)
 		o = sched.Failed(err)
 	})
+	if !errtree.Is(o.Err(), failure) {
+		sched.Locate(ctx).FellBack(failure)
+	}
 	return o
 }

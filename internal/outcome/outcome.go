@@ -33,8 +33,21 @@ const (
 	Panic    Kind = "panic"
 )
 
-// Of classifies the error of a task that ran under ctx.
-func Of(ctx context.Context, err error) Kind {
+// Of classifies the error of a task that ran under ctx. own is sched.OwnContext of ctx.
+//
+// The task counts as cancelled only if one of those has ended. An error that holds the
+// cancellation of some other context, such as one that the body derived, is a failure.
+func Of(ctx, own context.Context, err error) Kind {
+	kind := OfUnstarted(ctx, err)
+	if kind == Canceled && !cancelerr.Is(ctx, err) && !cancelerr.Is(own, err) {
+		return Error
+	}
+	return kind
+}
+
+// OfUnstarted classifies the error of a task that never began. ctx is its owner's, and may be
+// live even though the task was cancelled, as when another task has won a race.
+func OfUnstarted(ctx context.Context, err error) Kind {
 	switch {
 	case err == nil:
 		return OK
@@ -110,8 +123,8 @@ func ErrorType(kind Kind, err error) string {
 	return errtree.Type(err)
 }
 
-// AttemptType is ErrorType for the failure of an attempt, which is no echo.
-func AttemptType(err error) string { return ErrorType(kindOf(err), err) }
+// HandledType is ErrorType for a failure that Retry or OrElse deals with, which is no echo.
+func HandledType(err error) string { return ErrorType(kindOf(err), err) }
 
 // ExecutorName returns the String of e if it has one, or else its type.
 func ExecutorName(e executor.Executor) string {

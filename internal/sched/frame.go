@@ -79,6 +79,8 @@ type rare struct {
 	proxy atomic.Pointer[Frame] // see TakeCleanups
 	ended Event
 
+	cancelledOn atomic.Pointer[Region] // of a CancelOn whose token has fired; see OwnContext
+
 	mu       sync.Mutex // guards the rest
 	cleanups []cleanup  // oldest first
 	undos    []cleanup  // of a body that has succeeded, newest first
@@ -305,6 +307,20 @@ func (f *Frame) TakeCleanups(ctx context.Context) (stop func()) {
 	}
 	own.needRare().proxy.Store(f)
 	return func() { own.rare.Load().proxy.Store(nil) }
+}
+
+// NoteCancelOn says that the token of one of f's CancelOn modifiers has cancelled r.
+func (f *Frame) NoteCancelOn(r *Region) { f.needRare().cancelledOn.CompareAndSwap(nil, r) }
+
+// OwnContext returns the context by which to tell whether the task in ctx was cancelled or has
+// failed. That is ctx, unless the token of the task's own CancelOn has stopped the body.
+func OwnContext(ctx context.Context) context.Context {
+	if f := Locate(ctx).frame.Task(); f != nil && f.rare.Load() != nil {
+		if r := f.rare.Load().cancelledOn.Load(); r != nil {
+			return r.Context()
+		}
+	}
+	return ctx
 }
 
 // MakeRetried says that f's body may be run again.

@@ -3,6 +3,7 @@ package sched
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/lazyctx"
@@ -27,7 +28,7 @@ type keep struct {
 	closed   bool   // it is a region's, and the owner has returned
 	strict   bool   // it or a node above is closed, so it is in the tree only with a leaf
 	number   int    // a leaf's, counted from 1 in its tree
-	released func() // a leaf's, for the observers, until it has been called; may be nil
+	released func() // a leaf's, for the observers and AfterKeeps, until it has been called; may be nil
 }
 
 type keepTree struct {
@@ -186,34 +187,79 @@ func (k *keep) makeStrict() {
 func (k *keep) releaseAll() { k.change(func(after *aftermath) { k.release(after, 0) }) }
 
 func (k *keep) release(after *aftermath, mark int) {
-	if !k.isLeaf() {
-		for in := range k.inside.All {
-			in.release(after, mark)
+	k.eachLeaf(mark, func(leaf *keep) {
+		if leaf.released != nil {
+			after.released, leaf.released = append(after.released, leaf.released), nil
 		}
-		return
+		leaf.prune(after)
+	})
+}
+
+// eachLeaf calls fn with each leaf at or below k that was made after mark.
+func (k *keep) eachLeaf(mark int, fn func(leaf *keep)) {
+	if k.isLeaf() && k.number > mark {
+		fn(k)
 	}
-	if k.number <= mark {
-		return
+	for in := range k.inside.All {
+		in.eachLeaf(mark, fn)
 	}
-	if k.released != nil {
-		after.released, k.released = append(after.released, k.released), nil
-	}
-	k.prune(after)
 }
 
 // ReleaseKeeps ends every Keep made in f, whose result will not be delivered.
 func (f *Frame) ReleaseKeeps() {
-	if r := f.rare.Load(); r != nil && !f.Is(Piecemeal) {
-		r.kept.Load().releaseAll()
+	if !f.Is(Piecemeal) {
+		f.kept().releaseAll()
 	}
 }
 
 // KeepMark returns a number that tells the Keeps made in r so far from later ones.
 // It is zero if there has been none.
-func (r *Region) KeepMark() (mark int) {
-	k := r.kept.Load()
+func (r *Region) KeepMark() int { return r.kept.Load().mark() }
+
+// KeepMark is Region.KeepMark for the Keeps made in f, which may be nil.
+func (f *Frame) KeepMark() int { return f.kept().mark() }
+
+func (k *keep) mark() (mark int) {
 	k.change(func(*aftermath) { mark = k.tree.leaves })
 	return mark
+}
+
+// kept returns the node of f, or nil if f is nil or has had no Keep.
+func (f *Frame) kept() *keep {
+	if f == nil || f.rare.Load() == nil {
+		return nil
+	}
+	return f.rare.Load().kept.Load()
+}
+
+// AfterKeeps calls fn once the Keeps that have been made in f since KeepMark returned mark are all
+// released, which may be at once. fn must not block. f may be nil.
+func (f *Frame) AfterKeeps(mark int, fn func()) {
+	k := f.kept()
+	if k == nil {
+		fn()
+		return
+	}
+	var held atomic.Int64
+	countDown := func() {
+		if held.Add(-1) == 0 {
+			fn()
+		}
+	}
+	held.Store(1) // until all are counted
+	defer countDown()
+	k.change(func(*aftermath) {
+		k.eachLeaf(mark, func(leaf *keep) {
+			held.Add(1)
+			earlier := leaf.released
+			leaf.released = func() {
+				defer countDown()
+				if earlier != nil {
+					earlier()
+				}
+			}
+		})
+	})
 }
 
 // ReleaseSince is Release for the Keeps that were made after KeepMark returned mark.

@@ -38,6 +38,7 @@ type Hooks interface {
 	Schedule(s Site, op Op, starting Runnable) Gate // starting may be nil
 	Timer(s Site, d time.Duration) (stopped func())
 	Retry(s Site, attempt int, err error)
+	Fallback(s Site, err error)
 }
 
 // Observers is what a context carries of hooks and tracing. It is immutable.
@@ -236,6 +237,14 @@ func (s Site) Retrying(attempt int, err error, delay time.Duration) {
 	s.Span().Attempt(attempt, err, delay)
 	if hooks := s.hooks(); hooks != nil {
 		hooks.Retry(s, attempt, err)
+	}
+}
+
+// FellBack tells the hooks and the span of the task at s that OrElse has covered the failure err.
+func (s Site) FellBack(err error) {
+	s.Span().Fallback(err)
+	if hooks := s.hooks(); hooks != nil {
+		hooks.Fallback(s, err)
 	}
 }
 

@@ -73,11 +73,11 @@ func (r *Region) OpenApart(s, outer *Site) {
 	r.signal.Init(signalOf(outer.ctx))
 }
 
-// OpenDetached makes r a root of its own, and hands off to it from s, in a new trace.
+// OpenDetached makes r a root of its own, and hands off to it from s, as Site.HandOff does.
 // The work in it is part of holder, which may be nil.
-func (r *Region) OpenDetached(s *Site, holder *Holder) {
+func (r *Region) OpenDetached(s *Site, holder *Holder, newTrace bool) {
 	r.signal.Init(context.Background())
-	r.view.handOff(s, r, true)
+	r.view.handOff(s, r, newTrace)
 	r.view.holder = holder
 }
 

@@ -24,7 +24,8 @@ const (
 	attemptKey       = attribute.Key("task.attempt.number")
 	delayKey         = attribute.Key("task.attempt.delay")
 
-	attemptEvent = "task.attempt.failed"
+	attemptEvent  = "task.attempt.failed"
+	fallbackEvent = "task.fallback"
 
 	maxMessage = 1024
 )
@@ -44,7 +45,17 @@ func (s Span) Attempt(number int, err error, delay time.Duration) {
 		s.otel.AddEvent(attemptEvent, trace.WithAttributes(
 			attemptKey.Int(number),
 			delayKey.Float64(delay.Seconds()),
-			semconv.ErrorTypeKey.String(outcome.AttemptType(err)),
+			semconv.ErrorTypeKey.String(outcome.HandledType(err)),
+			semconv.ExceptionMessage(message(err)),
+		))
+	}
+}
+
+// Fallback records a failure that OrElse has replaced with another result.
+func (s Span) Fallback(err error) {
+	if s.Exists() && s.otel.IsRecording() {
+		s.otel.AddEvent(fallbackEvent, trace.WithAttributes(
+			semconv.ErrorTypeKey.String(outcome.HandledType(err)),
 			semconv.ExceptionMessage(message(err)),
 		))
 	}
@@ -57,20 +68,20 @@ func (s Span) Items(total, failed, canceled int) {
 	}
 }
 
-// End ends the span, which must exist, of the task with that context, name and depth.
-func (s Span) End(ctx context.Context, name string, depth int, o trycontainer.Try[struct{}]) {
+// End ends the span, which must exist, of the task with that name and depth.
+// The contexts are as for outcome.Of.
+func (s Span) End(ctx, own context.Context, name string, depth int, o trycontainer.Try[struct{}]) {
 	switch err := o.Err(); {
 	case !s.otel.IsRecording():
 	case err == nil:
 		s.otel.SetAttributes(succeeded...)
 	default:
-		s.recordFailure(ctx, name, depth, err, o.Unwound())
+		s.recordFailure(outcome.Of(ctx, own, err), name, depth, err, o.Unwound())
 	}
 	s.otel.End()
 }
 
-func (s Span) recordFailure(ctx context.Context, name string, depth int, err error, unwound bool) {
-	kind := outcome.Of(ctx, err)
+func (s Span) recordFailure(kind outcome.Kind, name string, depth int, err error, unwound bool) {
 	if kind == outcome.Panic && !unwound {
 		kind = outcome.Error // the body handled a panic, and returned it
 	}

@@ -39,16 +39,17 @@ var provider = sdktrace.NewTracerProvider()
 // Watched returns a context with a tracer, and with hooks that do nothing.
 func Watched(ctx context.Context) context.Context {
 	return promise.WithHooks(tracing.WithProvider(ctx, provider), promise.Hooks{
-		Start:   func(ctx context.Context, _ promise.Info) context.Context { return ctx },
-		Await:   func(ctx context.Context, _ promise.Info, _ promise.Op) (context.Context, error) { return ctx, nil },
-		Suspend: func(context.Context, promise.Info, promise.Op) {},
-		Resume:  func(context.Context, promise.Info) {},
-		Finish:  func(context.Context, promise.Info, error) {},
-		Queue:   func(context.Context, promise.Info) {},
-		Skip:    func(context.Context, promise.Info, error) {},
-		Branch:  func(context.Context, promise.Info) func() { return func() {} },
-		Retry:   func(context.Context, promise.Info, int, error) {},
-		Keep:    func(context.Context, promise.Info) func() { return func() {} },
+		Start:    func(ctx context.Context, _ promise.Info) context.Context { return ctx },
+		Await:    func(ctx context.Context, _ promise.Info, _ promise.Op) (context.Context, error) { return ctx, nil },
+		Suspend:  func(context.Context, promise.Info, promise.Op) {},
+		Resume:   func(context.Context, promise.Info) {},
+		Finish:   func(context.Context, promise.Info, error) {},
+		Queue:    func(context.Context, promise.Info) {},
+		Skip:     func(context.Context, promise.Info, error) {},
+		Branch:   func(context.Context, promise.Info) func() { return func() {} },
+		Retry:    func(context.Context, promise.Info, int, error) {},
+		Fallback: func(context.Context, promise.Info, error) {},
+		Keep:     func(context.Context, promise.Info) func() { return func() {} },
 	})
 }
 

@@ -93,6 +93,15 @@ func TestTheLatestFailuresAndTheSlowestOfEachNameAreKept(t *testing.T) {
 	})
 }
 
+func TestAnotherContextsCancellationIsAFailure(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		taking("request", 0, fmt.Errorf("read rows: %w", context.Canceled)).AwaitTry(r.ctx)
+		kept := r.after(time.Second).Recent[0]
+		assert.Equal(t, taskdebug.Failed, kept.Why)
+		assert.Equal(t, "error", kept.Tasks[0].Outcome)
+	})
+}
+
 func TestRoundsOfALongTaskAreRequests(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		r.scope.Go("main", func(ctx context.Context) error {

@@ -154,7 +154,7 @@ func describe(err error) string { return clip(errlist.Brief(err)) }
 
 // conclude counts a task that has ended, and adds it to its request.
 func (m *Monitor) conclude(ctx context.Context, r *record, err error, now time.Duration) {
-	e := ending{course: r.course, at: now, kind: outcome.Of(ctx, err), err: err, frameKind: r.frame.Kind}
+	e := ending{course: r.course, at: now, kind: outcome.Of(ctx, sched.OwnContext(r.frame), err), err: err, frameKind: r.frame.Kind}
 	if err != nil && cancel.Is(ctx, err) {
 		e.cause = cancel.Err(ctx)
 	}

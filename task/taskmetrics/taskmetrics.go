@@ -19,6 +19,7 @@ import (
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/outcome"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 )
@@ -45,21 +46,25 @@ func WithProvider(ctx context.Context, mp metric.MeterProvider) (context.Context
 }
 
 func (r *recorder) attach(ctx context.Context, m metric.Meter) (context.Context, error) {
-	errs := make([]error, 3)
+	errs := make([]error, 4)
 	r.ended, errs[0] = m.Int64Counter("task.ended", metric.WithUnit("{task}"),
 		metric.WithDescription("The number of tasks that have ended, those that never began included."))
 	r.duration, errs[1] = m.Float64Histogram("task.duration", metric.WithUnit("s"), buckets,
 		metric.WithDescription("The time from a task's beginning to its end."))
 	r.queueDuration, errs[2] = m.Float64Histogram("task.queue.duration", metric.WithUnit("s"), buckets,
 		metric.WithDescription("The time that a task waited for an executor or a scope's limit, until it began or was withdrawn."))
+	r.fallbacks, errs[3] = m.Int64Counter("task.fallbacks", metric.WithUnit("{failure}"),
+		metric.WithDescription("The number of failures that OrElse has replaced with another result."))
 	if err := errors.Join(errs...); err != nil {
 		return ctx, err
 	}
-	return promise.WithHooks(ctx, promise.Hooks{Name: scopeName, Queue: r.queued, Start: r.started, Skip: r.skipped, Finish: r.finished}), nil
+	return promise.WithHooks(ctx, promise.Hooks{
+		Name: scopeName, Queue: r.queued, Start: r.started, Skip: r.skipped, Fallback: r.fellBack, Finish: r.finished,
+	}), nil
 }
 
 type recorder struct {
-	ended                   metric.Int64Counter
+	ended, fallbacks        metric.Int64Counter
 	duration, queueDuration metric.Float64Histogram
 
 	// since is when each live task was queued, or else began, by ID. Keeping that in the
@@ -89,19 +94,22 @@ func (r *recorder) skipped(ctx context.Context, t promise.Info, err error) {
 	if queued, waited := r.since.LoadAndDelete(t.ID); waited {
 		r.recordWait(ctx, t, queued.(time.Time))
 	}
-	r.ended.Add(ctx, 1, ending(ctx, t, err))
+	r.ended.Add(ctx, 1, ending(t, outcome.OfUnstarted(ctx, err), err))
+}
+
+func (r *recorder) fellBack(ctx context.Context, t promise.Info, err error) {
+	r.fallbacks.Add(ctx, 1, metric.WithAttributes(nameKey.String(t.Name), semconv.ErrorTypeKey.String(outcome.HandledType(err))))
 }
 
 func (r *recorder) finished(ctx context.Context, t promise.Info, err error) {
-	attributes := ending(ctx, t, err)
+	attributes := ending(t, outcome.Of(ctx, sched.OwnContext(ctx), err), err)
 	r.ended.Add(ctx, 1, attributes)
 	if began, ok := r.since.LoadAndDelete(t.ID); ok {
 		r.duration.Record(ctx, time.Since(began.(time.Time)).Seconds(), attributes)
 	}
 }
 
-func ending(ctx context.Context, t promise.Info, err error) metric.MeasurementOption {
-	kind := outcome.Of(ctx, err)
+func ending(t promise.Info, kind outcome.Kind, err error) metric.MeasurementOption {
 	attributes := append(make([]attribute.KeyValue, 0, 3), nameKey.String(t.Name), outcome.Key.String(string(kind)))
 	if kind != outcome.OK && kind != outcome.Canceled {
 		attributes = append(attributes, semconv.ErrorTypeKey.String(outcome.ErrorType(kind, err)))

@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.uber.org/goleak"
 
+	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/promise"
@@ -79,6 +80,36 @@ func TestOutcomesAndDurations(t *testing.T) {
 			"task.ended error.type=*errors.errorString,task.name=b,task.outcome=error": 1,
 			"task.ended error.type=panic,task.name=c,task.outcome=panic":               1,
 			"task.ended task.name=d,task.outcome=canceled":                             1,
+		})
+	})
+}
+
+func TestOnlyATasksOwnCancellationCountsAsOne(t *testing.T) {
+	measure(t, func(t *testing.T, ctx context.Context, _ *sdkmetric.MeterProvider, reader sdkmetric.Reader) {
+		fired := cancel.NewSource()
+		fired.Cancel(nil)
+		task.AllTry(ctx,
+			task.NewVoid("own token", sleep).CancelOn(fired.Token()),
+			task.NewVoid("another's", func(context.Context) error { return context.Canceled }))
+		_, err := task.Hedge(ctx, time.Hour, task.NewVoid("first", sleep), task.NewVoid("not needed", sleep))
+		require.NoError(t, err)
+
+		assert.Subset(t, collect(reader), map[string]float64{
+			"task.ended task.name=own token,task.outcome=canceled":                  1,
+			"task.ended error.type=canceled,task.name=another's,task.outcome=error": 1,
+			"task.ended task.name=not needed,task.outcome=canceled":                 1,
+		})
+	})
+}
+
+func TestAFailureThatOrElseCoversIsCounted(t *testing.T) {
+	measure(t, func(t *testing.T, ctx context.Context, _ *sdkmetric.MeterProvider, reader sdkmetric.Reader) {
+		for _, limit := range []time.Duration{time.Second, time.Second, time.Hour} {
+			task.NewVoid("a", sleep).Timeout(limit).OrElse(func(error) (struct{}, error) { return struct{}{}, nil }).AwaitTry(ctx)
+		}
+		assert.Subset(t, collect(reader), map[string]float64{
+			"task.fallbacks error.type=timeout,task.name=a": 2,
+			"task.ended task.name=a,task.outcome=ok":        3,
 		})
 	})
 }

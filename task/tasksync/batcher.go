@@ -50,8 +50,8 @@ func (b *batch[K, V]) stopTimer() {
 // after the first was. It panics unless size is at least 1, and delay at least 0.
 //
 // Each batch is a task with the given name, and runs as a Flight's does: with the values of its
-// first caller, nobody's deadline, and a trace of its own. Batches may overlap. fetch gets the
-// keys in order of arrival, and may keep the slice.
+// first caller, a span below that caller's, and nobody's deadline. Batches may overlap. fetch gets
+// the keys in order of arrival, and may keep the slice.
 func NewBatcher[K comparable, V any](name string, size int, delay time.Duration, fetch func(ctx context.Context, keys []K) (map[K]V, error)) *Batcher[K, V] {
 	if fetch == nil {
 		panic(fmt.Sprintf("tasksync: NewBatcher for %q with a nil function", name))
@@ -85,8 +85,9 @@ func (b *Batcher[K, V]) Get(ctx context.Context, key K) (v V, err error) {
 		return v, err
 	}
 	r := batch.run
-	err = r.await(at.Site, OpBatch, w, func() { b.left(batch, key) })
-	if r.link(ctx); err != nil {
+	err = r.await(at.Site, OpBatch, w, func() { b.left(ctx, batch, key) })
+	r.link(ctx)
+	if err != nil {
 		return v, err
 	}
 	r.Task.Deliver()
@@ -126,7 +127,7 @@ func (b *Batcher[K, V]) start(site sched.Site) (*batch[K, V], *wait) {
 	b.open = opened
 	b.made++
 	var w *wait
-	opened.run, w = b.flight.start(site, site.Holder(), b.name, b.made, func(ctx context.Context) (map[K]V, error) {
+	opened.run, w = b.flight.start(site, site.Holder(), b.name, b.made, 0, func(ctx context.Context) (map[K]V, error) {
 		if err := opened.sealed.Wait(ctx); err != nil {
 			return nil, err
 		}
@@ -160,8 +161,9 @@ func (b *Batcher[K, V]) seal(open *batch[K, V]) {
 }
 
 // left is for a caller that was cancelled. flight.mu is held.
-func (b *Batcher[K, V]) left(from *batch[K, V], key K) {
-	if from.run.left(); from != b.open {
+func (b *Batcher[K, V]) left(ctx context.Context, from *batch[K, V], key K) {
+	from.run.left(ctx)
+	if from != b.open {
 		return
 	}
 	if from.wanted[key]--; from.wanted[key] == 0 {

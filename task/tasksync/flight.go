@@ -32,8 +32,9 @@ type Flight[K comparable, V any] struct {
 //
 // The run has the values and executor of the caller that started it, and nobody's
 // deadline. Once that caller's deadline has passed, newcomers start afresh, so that a call
-// which stalls cannot hold its key for ever. The run's span is a new root, and each
-// caller's span links to it.
+// which stalls cannot hold its key for ever. The call may only be slow, so newcomers join the
+// fresh run for at least twice as long as they did the old one. The run's span is a child of
+// its starter's, and the spans of the other callers link to it.
 //
 // A run that asks for its own key, directly or through other runs, gets ErrCycle.
 //
@@ -56,8 +57,9 @@ func (f *Flight[K, V]) Do(ctx context.Context, name string, key K, fn func(conte
 	if r == nil {
 		return *f.kept.Load(), nil
 	}
-	err = r.await(at.Site, OpFlight, w, r.left)
-	if r.link(ctx); err != nil {
+	err = r.await(at.Site, OpFlight, w, func() { r.left(ctx) })
+	r.link(ctx)
+	if err != nil {
 		return v, err
 	}
 	if f.kept != nil && r.Task.Outcome().Err() == nil {
@@ -87,21 +89,31 @@ func (f *Flight[K, V]) join(site sched.Site, waiter *sched.Holder, name string, 
 	if f.kept != nil && f.kept.Load() != nil {
 		return nil, nil, nil
 	}
-	if r := f.runs[key]; r != nil && !r.isStaleFor(deadlineOf(site.Context(), runOf(waiter))) {
+	var patience time.Duration
+	switch r := f.runs[key]; {
+	case r == nil:
+	case r.isStaleFor(deadlineOf(site.Context(), runOf(waiter))):
+		patience = 2 * r.patience // so that in the end a run has callers for as long as it needs
+	default:
 		w, err := r.shared.awaitedBy(waiter)
 		if err != nil {
 			return nil, nil, err
 		}
 		return r, w, nil
 	}
-	r, w := f.start(site, waiter, name, key, fn)
+	r, w := f.start(site, waiter, name, key, patience, fn)
 	return r, w, nil
 }
 
-// start begins a run for key, which waiter is going to wait for. f.mu is held.
-func (f *Flight[K, V]) start(site sched.Site, waiter *sched.Holder, name string, key K, fn func(context.Context) (V, error)) (*run[K, V], *wait) {
+// start begins a run for key, which waiter is going to wait for. Newcomers will join it until the
+// caller's deadline, or for patience if that is longer. f.mu is held.
+func (f *Flight[K, V]) start(site sched.Site, waiter *sched.Holder, name string, key K, patience time.Duration, fn func(context.Context) (V, error)) (*run[K, V], *wait) {
 	r := f.newRun(site, name, key, fn)
-	r.shared.deadline = deadlineOf(site.Context(), runOf(waiter))
+	if deadline := deadlineOf(site.Context(), runOf(waiter)); !deadline.IsZero() {
+		now := time.Now()
+		r.patience = max(deadline.Sub(now), patience)
+		r.shared.deadline = now.Add(r.patience)
+	}
 	w, _ := r.shared.awaitedBy(waiter) // before it starts, and so closes no cycle
 	r.Start()
 	if f.runs == nil {

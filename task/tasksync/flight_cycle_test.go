@@ -3,6 +3,7 @@ package tasksync_test
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -131,4 +132,38 @@ func TestAChainOfRunsIsNotSearchedAgainForEachLink(t *testing.T) {
 		}
 		assert.Less(t, cost(1000)/cost(100), 25.0, fmt.Sprint("from the front: ", fromTheFront))
 	}
+}
+
+// Each target needs several of the layer below, so most runs are shared.
+func TestABuildCostsInProportionToItsEdges(t *testing.T) {
+	const layers = 20
+	cost := func(width int) (bytes float64) {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			var memo tasksync.Memo[int, int]
+			var build func(context.Context, int) (int, error)
+			build = func(ctx context.Context, target int) (int, error) {
+				return memo.Do(ctx, "build", target, func(ctx context.Context) (int, error) {
+					r := rand.New(rand.NewPCG(1, uint64(target))) //nolint:gosec // it is not negative
+					time.Sleep(time.Duration(r.IntN(1000)))
+					var needs []int
+					for layer := target / width; layer > 0 && len(needs) < 5; {
+						needs = append(needs, (layer-1)*width+r.IntN(width))
+					}
+					_, err := task.Map(ctx, "needs", task.NoLimit, needs, build)
+					time.Sleep(time.Second)
+					return 0, err
+				})
+			}
+			top := make([]int, width)
+			for i := range top {
+				top[i] = (layers-1)*width + i
+			}
+			bytes = testkit.Allocated(func() {
+				_, err := task.Map(ctx, "all", task.NoLimit, top, build)
+				assert.NoError(t, err)
+			})
+		})
+		return bytes
+	}
+	assert.Less(t, cost(50)/cost(5), 15.0)
 }

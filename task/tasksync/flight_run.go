@@ -3,11 +3,13 @@ package tasksync
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/lazyctx"
 	"github.com/cotask/cotask/internal/sched"
@@ -24,8 +26,9 @@ type run[K comparable, V any] struct {
 
 	// Guarded by flight.mu.
 	callers   sched.WaitList[struct{}]
-	woken     int  // by the result
-	abandoned bool // it is a Memo's, and has been cancelled
+	patience  time.Duration // how long after its start newcomers join it, if it has a deadline
+	woken     int           // by the result
+	abandoned bool          // it is a Memo's, and has been cancelled
 }
 
 // shared is the part of a run that its context points into, so it holds no result.
@@ -47,10 +50,11 @@ func (s *shared[K]) String() string {
 func (f *Flight[K, V]) newRun(from sched.Site, name string, key K, fn func(context.Context) (V, error)) *run[K, V] {
 	s := &shared[K]{key: key}
 	_, isBatch := any(key).(batchNumber)
-	if s.describe, s.holder.Run = s, &s.node; f.kept != nil || isBatch {
+	s.vertex.Value, s.holder.Run = s, &s.node
+	if f.kept != nil || isBatch {
 		s.keyless = new(name)
 	}
-	s.region.OpenDetached(&from, &s.holder)
+	s.region.OpenDetached(&from, &s.holder, false)
 	s.site = s.region.Site()
 
 	r := &run[K, V]{flight: f, shared: s}
@@ -82,14 +86,34 @@ func (r *run[K, V]) isStaleFor(deadline time.Time) bool {
 	return !own.IsZero() && (deadline.IsZero() || deadline.After(own)) && time.Until(own) <= 0
 }
 
-// link links the span in ctx to the run's.
+// link links a caller's span, which is in ctx, to the run's. The span of the caller that started
+// the run is its parent already.
 func (r *run[K, V]) link(ctx context.Context) {
-	if span := r.span.Load(); span != nil {
-		trace.SpanFromContext(ctx).AddLink(trace.Link{SpanContext: *span})
+	span := r.span.Load()
+	if span == nil {
+		return
+	}
+	caller, parent := trace.SpanFromContext(ctx), trace.SpanContextFromContext(r.shared.region.Context())
+	if !caller.SpanContext().Equal(parent) {
+		caller.AddLink(trace.Link{SpanContext: *span})
 	}
 }
 
-var allLeft = lazyctx.Because(errors.New("every caller of the shared work has left"))
+var (
+	errAllLeft   = errors.New("every caller of the shared work has left")
+	allLeft      = lazyctx.Because(errAllLeft)
+	lastTimedOut = lazyctx.Because(fmt.Errorf("%w, the last with %w", errAllLeft, context.DeadlineExceeded))
+)
+
+// cancel is for a run whose last caller, who has ctx, has left. The cause says whether that caller
+// ran out of time, because a circuit breaker inside the run has to count that as a failure.
+func (r *run[K, V]) cancel(ctx context.Context) {
+	if cancelerr.RanOutOfTime(ctx) {
+		r.shared.region.Cancel(lastTimedOut)
+	} else {
+		r.shared.region.Cancel(allLeft)
+	}
+}
 
 // await unlocks flight.mu, and waits for the result and for the places that w has lent.
 // If the caller is cancelled first it calls left, under flight.mu.
@@ -107,12 +131,12 @@ func (r *run[K, V]) await(site sched.Site, op promise.Op, w *wait, left func()) 
 	return err
 }
 
-// left cancels the run if its last caller has just left. It does so under
-// flight.mu, so no newcomer can join a run that is cancelled.
-func (r *run[K, V]) left() {
+// left is for a caller whose ctx has ended. It cancels the run if that was the last caller. It
+// does so under flight.mu, so no newcomer can join a run that is cancelled.
+func (r *run[K, V]) left(ctx context.Context) {
 	if !r.shared.over.Load() && r.callers.Len() == 0 {
 		r.unlist()
-		r.shared.region.Cancel(allLeft)
+		r.cancel(ctx)
 	}
 }
 

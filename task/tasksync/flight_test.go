@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -145,25 +146,37 @@ func TestAKeyThatCannotBeHashedPanicsAndLeavesTheFlightUsable(t *testing.T) {
 	assert.Equal(t, trycontainer.Of(1, nil), trycontainer.Of(f.Do(t.Context(), "load", math.NaN(), counting(0))))
 }
 
-func TestEachCallersSpanLinksToTheRun(t *testing.T) {
-	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-		spans := tracetest.NewSpanRecorder()
-		ctx = tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))
-		var f tasksync.Flight[string, int]
-		fn := counting(time.Second)
-		caller := func() *task.Task[int] {
-			return task.New("caller", func(ctx context.Context) (int, error) { return f.Do(ctx, "shared", "k", fn) })
-		}
-		require.NoError(t, task.Join(ctx, caller(), caller()))
+func TestARunIsAChildOfItsStartersSpanAndTheOthersLinkToIt(t *testing.T) {
+	type share = func(context.Context) (int, error)
+	for name, newShare := range map[string]func() share{
+		"Flight": func() share {
+			f := new(tasksync.Flight[string, int])
+			return func(ctx context.Context) (int, error) { return f.Do(ctx, "shared", "k", counting(time.Second)) }
+		},
+		"Memo": func() share {
+			m := new(tasksync.Memo[string, int])
+			return func(ctx context.Context) (int, error) { return m.Do(ctx, "shared", "k", counting(time.Second)) }
+		},
+		"Batcher": func() share {
+			b := tasksync.NewBatcher("shared", 9, time.Second, func(context.Context, []string) (map[string]int, error) { return map[string]int{"k": 1}, nil })
+			return func(ctx context.Context) (int, error) { return b.Get(ctx, "k") }
+		},
+	} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			recorder, do := tracetest.NewSpanRecorder(), newShare()
+			ctx = tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder)))
+			inOrder(func() { task.New("starter", do).AwaitTry(ctx) }, func() { task.New("other", do).AwaitTry(ctx) }).Wait()
 
-		require.Len(t, spans.Ended(), 3)
-		run := spans.Ended()[0]
-		assert.Equal(t, "shared", run.Name())
-		assert.False(t, run.Parent().IsValid())
-		for _, s := range spans.Ended()[1:] {
-			assert.Equal(t, []sdktrace.Link{{SpanContext: run.SpanContext()}}, s.Links())
-		}
-	})
+			spans := map[string]sdktrace.ReadOnlySpan{}
+			for _, s := range recorder.Ended() {
+				spans[s.Name()] = s
+			}
+			require.Len(t, spans, 3, name)
+			assert.Equal(t, spans["starter"].SpanContext(), spans["shared"].Parent(), name)
+			assert.Empty(t, spans["starter"].Links(), name)
+			assert.Equal(t, []sdktrace.Link{{SpanContext: spans["shared"].SpanContext()}}, spans["other"].Links(), name)
+		})
+	}
 }
 
 func TestCallersOnDifferentExecutorsShareARunUntilTheLastLeaves(t *testing.T) {
@@ -312,6 +325,36 @@ func TestAStalledRunDoesNotPoisonItsKey(t *testing.T) {
 			}
 			inOrder(caller(0, 10*time.Second, 0), caller(9*time.Second, 2*time.Hour, 1), caller(10*time.Second, time.Second, 2)).Wait()
 		})
+	}
+}
+
+func TestABackendThatIsSlowerThanItsCallersDeadlinesAnswersInTheEnd(t *testing.T) {
+	const deadline = 100 * time.Millisecond
+	for _, nested := range []bool{false, true} {
+		for takes, mostRuns := range map[time.Duration]int64{250 * time.Millisecond: 3, 3 * time.Second: 7, 30 * time.Second: 10} {
+			testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+				var outer, inner tasksync.Flight[string, int]
+				var runs atomic.Int64
+				var answered atomic.Bool
+				load := func(ctx context.Context) (int, error) { runs.Add(1); return 1, task.Sleep(ctx, takes) }
+				if slow := load; nested {
+					load = func(ctx context.Context) (int, error) { return inner.Do(ctx, "inner", "k", slow) }
+				}
+				var callers sync.WaitGroup
+				for start := time.Now(); !answered.Load(); time.Sleep(deadline * 7 / 10) {
+					require.Less(t, time.Since(start), 4*takes)
+					callers.Go(func() {
+						ctx, stop := context.WithTimeout(ctx, deadline)
+						defer stop()
+						if _, err := outer.Do(ctx, "outer", "k", load); err == nil {
+							answered.Store(true)
+						}
+					})
+				}
+				callers.Wait()
+				assert.LessOrEqual(t, runs.Load(), mostRuns, takes)
+			})
+		}
 	}
 }
 

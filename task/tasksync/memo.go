@@ -68,7 +68,7 @@ func (m *Memo[K, V]) share(ctx context.Context, name string, key K, fn func(cont
 	}
 	cancelledByOthers, last := r.abandoned, false
 	defer w.end(at.Site) // the last caller goes on waiting after await
-	err = r.await(at.Site, OpFlight, nil, func() { last = r.abandon() })
+	err = r.await(at.Site, OpFlight, nil, func() { last = r.abandon(ctx) })
 	if last {
 		r.awaitEnd(at.Site)
 	}
@@ -104,21 +104,21 @@ func (m *Memo[K, V]) join(site sched.Site, name string, key K, fn func(context.C
 	}
 	r := f.runs[key]
 	if r == nil {
-		r, w = f.start(site, waiter, name, key, fn)
+		r, w = f.start(site, waiter, name, key, 0, fn)
 	} else if w, err = r.shared.awaitedBy(waiter); err != nil {
 		return nil, nil, err
 	}
 	return r, w, nil
 }
 
-// abandon cancels the run, and reports true, if its last caller has just left. It stays listed,
-// so that a newcomer waits for its end. flight.mu is held.
-func (r *run[K, V]) abandon() bool {
+// abandon cancels the run, and reports true, if its last caller, who has ctx, has just left.
+// It stays listed, so that a newcomer waits for its end. flight.mu is held.
+func (r *run[K, V]) abandon(ctx context.Context) bool {
 	if r.abandoned || r.shared.over.Load() || r.callers.Len() > 0 {
 		return false
 	}
 	r.abandoned = true
-	r.shared.region.Cancel(allLeft)
+	r.cancel(ctx)
 	return true
 }
 

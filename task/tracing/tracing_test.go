@@ -28,6 +28,7 @@ import (
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/stream"
 	"github.com/cotask/cotask/task/tracing"
 )
 
@@ -103,6 +104,8 @@ func TestOnlyTheFailedChildAndItsParentHaveErrorStatus(t *testing.T) {
 func TestOutcomes(t *testing.T) {
 	fired := cancel.NewSource()
 	fired.Cancel(errBoom)
+	silent := cancel.NewSource()
+	silent.Cancel(context.DeadlineExceeded)
 	for name, c := range map[string]struct {
 		task               *task.Task[struct{}]
 		outcome, errorType string
@@ -114,10 +117,14 @@ func TestOutcomes(t *testing.T) {
 			task.Defer(ctx, 0, func(ctx context.Context) error { return task.Sleep(ctx, time.Hour) })
 			return nil
 		}).CancelOn(fired.Token()), "timeout", "timeout"},
-		"error and echo": {sleeper("t", 0, errors.Join(context.Canceled, &fs.PathError{Err: errBoom})), "error", "*errors.joinError"},
-		"wrapped error":  {sleeper("t", 0, fmt.Errorf("open: %w", &fs.PathError{Err: errBoom})), "error", "*fs.PathError"},
-		"panic":          {task.NewVoid("t", func(context.Context) error { panic(context.Canceled) }), "panic", "panic"},
-		"Goexit":         {task.NewVoid("t", func(context.Context) error { runtime.Goexit(); return nil }), "panic", "panic"},
+		"token for a silence": {sleeper("t", time.Hour, nil).CancelOn(silent.Token()), "timeout", "timeout"},
+		"child's token":       {joining("t", sleeper("child", time.Hour, nil).CancelOn(fired.Token())), "error", "canceled"},
+		"another's echo":      {sleeper("t", 0, fmt.Errorf("read rows: %w", context.Canceled)), "error", "canceled"},
+		"closed pipe":         {sleeper("t", 0, stream.ErrClosed), "error", "canceled"},
+		"error and echo":      {sleeper("t", 0, errors.Join(context.Canceled, &fs.PathError{Err: errBoom})), "error", "*errors.joinError"},
+		"wrapped error":       {sleeper("t", 0, fmt.Errorf("open: %w", &fs.PathError{Err: errBoom})), "error", "*fs.PathError"},
+		"panic":               {task.NewVoid("t", func(context.Context) error { panic(context.Canceled) }), "panic", "panic"},
+		"Goexit":              {task.NewVoid("t", func(context.Context) error { runtime.Goexit(); return nil }), "panic", "panic"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
@@ -172,6 +179,23 @@ func TestFailedAttemptsAreEvents(t *testing.T) {
 		assert.Equal(t, "task.attempt.failed", s.Events()[1].Name)
 		assert.Subset(t, attributes(s.Events()[1].Attributes), map[string]string{"task.attempt.number": "2", "exception.message": "EOF"})
 	})
+}
+
+func TestAFailureThatOrElseCoversIsAnEvent(t *testing.T) {
+	for name, c := range map[string]struct {
+		fallback error
+		events   int
+	}{"a value": {nil, 1}, "another error": {io.EOF, 1}, "passed on": {fmt.Errorf("load: %w", errBoom), 0}} {
+		ctx, spans := record(t.Context())
+		sleeper("t", 0, errBoom).OrElse(func(error) (struct{}, error) { return struct{}{}, c.fallback }).AwaitTry(ctx)
+		s := spans.named(t, "t")
+		assert.Equal(t, c.fallback != nil, s.Status().Code == codes.Error, name)
+		require.Len(t, s.Events(), c.events, name)
+		for _, event := range s.Events() {
+			assert.Equal(t, "task.fallback", event.Name)
+			assert.Equal(t, map[string]string{"error.type": "*errors.errorString", "exception.message": "boom"}, attributes(event.Attributes))
+		}
+	}
 }
 
 func TestWorkHandedOffIsANewRootWithALinkAndTheBaggage(t *testing.T) {
