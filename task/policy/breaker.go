@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
-	"go.uber.org/multierr"
-
-	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -17,47 +16,96 @@ var ErrBreakerOpen = errors.New("refused by a circuit breaker")
 
 // A TwoStepBreaker is a circuit breaker, such as gobreaker.TwoStepCircuitBreaker.
 type TwoStepBreaker[State comparable] interface {
-	// Allow refuses a call, or returns the function that takes its result.
+	// Allow refuses a call, or counts it and returns the function that takes its result.
 	Allow() (done func(error), err error)
 
-	// State returns the zero State while the breaker is closed.
+	// State returns the zero State while the breaker is closed, and so refuses nothing.
 	State() State
 }
 
-// Breaker returns a policy that asks b before each call, and tells it the result. A refusal
+// Breaker returns a policy that lets b refuse calls, and tells it their results. A refusal
 // matches ErrBreakerOpen and is task.Permanent, so Retry gives up and Hedge goes on to the next.
 //
-// A call that was only cancelled, or that a policy to the left refused, says nothing of the
-// backend, and b does not hear of it. The exception is a trial call of a breaker that is not
-// closed, which would wait for it for ever. That one is reported as a success.
+// A call that is with the backend when a deadline passes has failed, whether that deadline is the
+// task's own Timeout or its caller's.
 //
-// A deadline from the right is a cancellation, so put the Timeout that should count to the left.
+// Some calls say nothing about the backend: those that a policy to the left refuses, and those
+// that end with any error after their caller has cancelled them. b does not hear of these, and
+// does not count them as requests. If one was the trial call of a half-open breaker, the next
+// call becomes the trial in its place.
 func Breaker[State comparable](b TwoStepBreaker[State]) task.Policy {
 	if b == nil {
 		panic("policy: Breaker with a nil breaker")
 	}
-	return func(ctx context.Context, call func(context.Context) error) error {
+	return (&breaker[State]{TwoStepBreaker: b}).guard
+}
+
+type breaker[State comparable] struct {
+	TwoStepBreaker[State]
+	trials atomic.Uint64 // how many this policy has begun
+}
+
+func (b *breaker[State]) guard(ctx context.Context, call func(context.Context) error) error {
+	tooLate := cancelerr.HasEnded(ctx)
+	trial, err := b.admit()
+	if err != nil {
+		return task.Permanent(fmt.Errorf("%w: %w", ErrBreakerOpen, err))
+	}
+	trialsBefore := b.trials.Load()
+	err = trycontainer.ErrGoexit // unless call returns
+	defer func() {
+		counts := err == nil || !tooLate && isBackendsFailure(ctx, err)
+		switch {
+		case trial != nil && counts:
+			trial.done(err)
+		case trial != nil:
+			b.passOn(trial, err)
+		case counts && b.trials.Load() == trialsBefore: // or the call is from before the breaker last opened
+			b.report(err)
+		}
+	}()
+	err = call(ctx)
+	return err
+}
+
+// admit refuses a call, or returns the trial that it is. It returns neither for a closed breaker.
+//
+// A closed breaker is not asked yet. Allow counts a request, and that cannot be taken back if the
+// call is then cancelled. So report asks it afterwards.
+func (b *breaker[State]) admit() (*trial, error) {
+	state := b.State()
+	if state == *new(State) {
+		return nil, nil
+	}
+	t := unfinishedTrials.take(keyOf(b.TwoStepBreaker, state))
+	if t == nil {
 		done, err := b.Allow()
 		if err != nil {
-			return task.Permanent(fmt.Errorf("%w: %w", ErrBreakerOpen, err))
+			return nil, err
 		}
-		err = trycontainer.ErrGoexit // unless call returns
-		defer func() {
-			var closed State
-			if err == nil || !cancel.Is(ctx, err) && !wasRefused(err) {
-				done(err)
-			} else if b.State() != closed {
-				done(nil)
-			}
-		}()
-		err = call(ctx)
-		return err
+		t = &trial{key: keyOf(b.TwoStepBreaker, b.State()), done: done} // Allow may have changed the state
+	}
+	b.trials.Add(1)
+	return t, nil
+}
+
+// report tells the result of a call that began while the breaker was closed, if it still is.
+func (b *breaker[State]) report(result error) {
+	if b.State() != *new(State) {
+		return
+	}
+	if done, err := b.Allow(); err == nil {
+		done(result)
 	}
 }
 
-// wasRefused reports whether all that err says is that nothing was sent.
-func wasRefused(err error) bool {
-	return trycontainer.Catch(func() (bool, error) { // the methods of a user's error may panic
-		return errors.Is(err, task.ErrRefused) && len(multierr.Errors(err)) == 1, nil
-	}).ValueOr(false)
+// passOn leaves t for the next call, since its own has ended with a result that does not count.
+func (b *breaker[State]) passOn(t *trial, result error) {
+	if state := b.State(); state == *new(State) || keyOf(b.TwoStepBreaker, state) != t.key {
+		return // the breaker no longer waits for it
+	}
+	t.lastResult = result
+	for _, evicted := range unfinishedTrials.put(t) {
+		evicted.done(evicted.lastResult)
+	}
 }

@@ -70,7 +70,8 @@ func (b *Budget) add(amount int64) bool {
 
 // Hedge is task.Hedge, except that each task after the first costs a token of b, and is refused
 // if there is none. One that a policy of its own refuses has sent nothing, and does not count.
-// So an open breaker is passed over even when b is spent.
+// So an open breaker is passed over even when b is spent. A task that its CancelOn has stopped
+// costs nothing either.
 func Hedge[T any](ctx context.Context, b *Budget, delay time.Duration, tasks ...*task.Task[T]) (T, error) {
 	if b == nil {
 		panic("policy: Hedge with a nil budget")
@@ -82,7 +83,7 @@ func Hedge[T any](ctx context.Context, b *Budget, delay time.Duration, tasks ...
 			return ErrBudgetSpent
 		}
 		err := call(ctx)
-		if err != nil && wasRefused(err) && sent.Add(-1) > 0 {
+		if err != nil && (wasRefused(err) || ctx.Err() == nil && wasCancelled(ctx)) && sent.Add(-1) > 0 {
 			b.add(token)
 		}
 		return err

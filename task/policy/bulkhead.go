@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
 )
@@ -17,7 +18,10 @@ var ErrBulkheadFull = errors.New("the bulkhead is full")
 // or any number with task.NoLimit, wait in order of arrival, and the rest are refused at once.
 // The tasks that are to share the limit must share the policy.
 //
-// A task keeps its place while it waits, so it must not await another under the same bulkhead.
+// A task keeps its place until it has returned and every task.Keep that it made is released. So a
+// taskhttp response counts until its body is closed. The task also keeps its place while it waits,
+// so it must not await another under the same bulkhead. For the same reason, a group must not hold
+// more than limit such responses open while it waits for the rest: read each inside its task.
 //
 // Cancellation: it is a safe point, and with an error the task has not begun.
 func NewBulkhead(limit, backlog int) task.Policy {
@@ -34,11 +38,19 @@ func NewBulkhead(limit, backlog int) task.Policy {
 			}
 			taken = admitted.CompareAndSwap(n, n+1)
 		}
-		defer admitted.Add(-1)
+		acquired := false
+		leave := func() {
+			if acquired {
+				places.Release(1)
+			}
+			admitted.Add(-1)
+		}
+		frame := sched.Locate(ctx).Frame()
+		defer frame.AfterKeeps(frame.KeepMark(), leave)
 		if err := places.Acquire(ctx, 1); err != nil {
 			return err
 		}
-		defer places.Release(1)
+		acquired = true
 		return call(ctx)
 	}
 }

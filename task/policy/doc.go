@@ -1,9 +1,11 @@
 // Package policy protects a backend from its callers, and them from it.
 //
+//	guard, pace := policy.Breaker(breaker), policy.RateLimit(limiter) // once for each backend
+//
 //	task.New("load price", load).
 //		Timeout(200 * time.Millisecond).
-//		Through(policy.Breaker(breaker)).
-//		Through(policy.RateLimit(limiter)).
+//		Through(guard).
+//		Through(pace).
 //		Retry(task.RetryPolicy{MaxAttempts: 3, Budget: budget})
 //
 // [Breaker] and [RateLimit] adapt those of other libraries, such as sony/gobreaker and

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/policy"
@@ -118,6 +119,73 @@ func TestABulkheadQueuesAndThenRefuses(t *testing.T) {
 		assert.Equal(t, 3, refused)
 		assert.Equal(t, 3*time.Second, time.Since(start))
 	})
+}
+
+func TestABulkheadCountsACallUntilItsKeepsAreReleased(t *testing.T) {
+	keep := func(ctx context.Context) (func(), error) { return task.Keep(ctx), nil }
+	for name, open := range map[string]func() *task.Task[func()]{
+		"plain":           func() *task.Task[func()] { return task.New("open", keep) },
+		"under a Timeout": func() *task.Task[func()] { return task.New("open", keep).Timeout(time.Hour) },
+		"abandonable":     func() *task.Task[func()] { return task.New("open", keep).Abandon() },
+		"by two children": func() *task.Task[func()] {
+			return task.New("open", func(ctx context.Context) (func(), error) {
+				both, err := task.All(ctx, task.New("a", keep), task.New("b", keep))
+				time.AfterFunc(time.Second, both[0])
+				return both[1], err
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+				bulkhead, start := policy.NewBulkhead(1, 1), time.Now()
+				release, err := open().Through(bulkhead).Timeout(time.Hour).Await(ctx)
+				require.NoError(t, err)
+				time.AfterFunc(time.Minute, func() { release(); release() })
+
+				results := task.AllTry(ctx, new(backend).call(0, nil).Through(bulkhead), new(backend).call(0, nil).Through(bulkhead))
+				assert.ErrorIs(t, errors.Join(results[0].Err(), results[1].Err()), policy.ErrBulkheadFull)
+				assert.Equal(t, time.Minute, time.Since(start), "the other waited in the backlog")
+			})
+		})
+	}
+}
+
+func TestABulkheadIsLeftByAKeptValueThatIsNotDelivered(t *testing.T) {
+	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+		bulkhead := policy.NewBulkhead(1, 0)
+		keeping := func(err error) *task.Task[int] {
+			return task.New("open", func(ctx context.Context) (int, error) { task.Keep(ctx); return 0, err }).Through(bulkhead)
+		}
+		_, err := keeping(errDown).Retry(task.RetryPolicy{MaxAttempts: 3}).Await(ctx)
+		assert.Same(t, errDown, err)
+		_, err = task.All(ctx, keeping(nil), new(backend).call(time.Second, errDown))
+		assert.Same(t, errDown, err)
+		_, err = new(backend).call(0, nil).Through(bulkhead).Await(ctx)
+		assert.NoError(t, err)
+	})
+}
+
+func TestAnErrorAfterACancellationCostsNoToken(t *testing.T) {
+	for _, byToken := range []bool{false, true} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			budget := policy.NewBudget(0.1, 1)
+			late := func(run func(ctx context.Context, attempt func() *task.Task[struct{}])) {
+				caller, leave := context.WithCancel(ctx)
+				time.AfterFunc(time.Second, leave)
+				under := map[bool]context.Context{false: caller, true: ctx}[byToken]
+				run(under, func() *task.Task[struct{}] {
+					return task.NewVoid("call", func(ctx context.Context) error { <-ctx.Done(); return errDown }).CancelOn(cancel.FromContext(caller))
+				})
+			}
+			late(func(ctx context.Context, attempt func() *task.Task[struct{}]) {
+				attempt().Retry(task.RetryPolicy{MaxAttempts: 3, Budget: budget}).AwaitTry(ctx)
+			})
+			late(func(ctx context.Context, attempt func() *task.Task[struct{}]) {
+				_, _ = policy.Hedge(ctx, budget, time.Hour, attempt(), attempt(), attempt())
+			})
+			assert.NoError(t, budget.Spend())
+		})
+	}
 }
 
 func TestPoliciesLeakNothingUnderAnyScheduleOrCancellation(t *testing.T) {

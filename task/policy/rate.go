@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
 )
@@ -23,18 +24,19 @@ type Limiter interface {
 	Wait(ctx context.Context) error
 }
 
-// RateLimit returns a policy that takes a token from l before each call. It waits for that
-// without the executor's turn.
+// RateLimit returns a policy that takes a token from l before each call. Tasks wait for their
+// tokens in order of arrival, and without the executor's turn.
 //
-// Cancellation: it is a safe point, and with an error the task has not begun.
+// Cancellation: it is a safe point, and with an error the task has not begun and has taken no token.
 func RateLimit(l Limiter) task.Policy {
 	if l == nil {
 		panic("policy: RateLimit with a nil limiter")
 	}
+	key := errtree.Identity(l)
 	return func(ctx context.Context, call func(context.Context) error) error {
 		err := safepoint.Check(ctx)
-		if err == nil && !l.Allow() {
-			err = task.Blocking(ctx, func() error { return awaitToken(ctx, l) })
+		if err == nil && (hasQueue(key) || !l.Allow()) {
+			err = task.Blocking(ctx, func() error { return explainWait(ctx, awaitToken(ctx, key, l)) })
 		}
 		if err != nil {
 			return err
@@ -43,8 +45,7 @@ func RateLimit(l Limiter) task.Policy {
 	}
 }
 
-func awaitToken(ctx context.Context, l Limiter) error {
-	err := l.Wait(ctx)
+func explainWait(ctx context.Context, err error) error {
 	if err == nil || cancel.Is(ctx, err) {
 		return cancel.Echo(ctx, err)
 	}

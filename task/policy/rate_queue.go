@@ -1,0 +1,122 @@
+package policy
+
+import (
+	"context"
+	"errors"
+	"math"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A tokenQueue holds the tasks that wait for one Limiter, and lets only the first call Wait.
+//
+// Each call of rate.Limiter.Wait reserves a token, and one that is cancelled gives its token back
+// only if no later one is reserved. So if all called it, a burst of cancelled tasks would use up
+// the tokens of seconds to come.
+type tokenQueue struct {
+	length atomic.Int64  // negative once the queue has been taken out of queues
+	front  chan struct{} // full while a task is at the front
+
+	lastDue time.Time // when the latest token was due; it belongs to the task at the front
+}
+
+// queues has a *tokenQueue for each Limiter that tasks are waiting for. They are kept by limiter
+// and not in a policy, since a program may call RateLimit for each task.
+var queues sync.Map
+
+func hasQueue(key any) bool {
+	_, ok := queues.Load(key)
+	return ok
+}
+
+func joinQueue(key any) (q *tokenQueue, ahead int64) {
+	for {
+		found, ok := queues.Load(key)
+		if !ok {
+			found, _ = queues.LoadOrStore(key, &tokenQueue{front: make(chan struct{}, 1)})
+		}
+		q := found.(*tokenQueue)
+		if length := q.length.Add(1); length > 0 {
+			return q, length - 1
+		}
+		queues.CompareAndDelete(key, q)
+	}
+}
+
+func (q *tokenQueue) leave(key any) {
+	if q.length.Add(-1) == 0 && q.length.CompareAndSwap(0, math.MinInt64) {
+		queues.CompareAndDelete(key, q)
+	}
+}
+
+var errTokenTooLate = errors.New("the token would come after the deadline")
+
+// awaitToken waits in the queue of l, which has that key, and takes a token.
+func awaitToken(ctx context.Context, key any, l Limiter) error {
+	arrived := time.Now()
+	q, ahead := joinQueue(key)
+	defer q.leave(key)
+	bucket, _ := l.(tokenBucket)
+	if deadline, ok := ctx.Deadline(); ok && bucket != nil && isDueAfter(bucket, ahead, deadline) {
+		return errTokenTooLate
+	}
+	select {
+	case q.front <- struct{}{}:
+		defer func() { <-q.front }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if bucket != nil && ctx.Err() == nil && q.takeOverdue(bucket, arrived) {
+		return nil
+	}
+	return l.Wait(ctx)
+}
+
+// A tokenBucket is a *rate.Limiter. With these methods a queue can do two things that the limiter
+// would do itself if every task held a reservation: refuse early, and keep the pace.
+type tokenBucket interface {
+	AllowN(at time.Time, n int) bool
+	Burst() int
+	TokensAt(at time.Time) float64
+}
+
+// perSecond returns the rate of b, or infinity if it is unknown. The result of the method Limit
+// cannot be named without importing x/time.
+func perSecond(b tokenBucket) float64 {
+	limit := reflect.ValueOf(b).MethodByName("Limit")
+	if !limit.IsValid() || limit.Type().NumIn() != 0 || limit.Type().NumOut() != 1 || limit.Type().Out(0).Kind() != reflect.Float64 {
+		return math.Inf(1)
+	}
+	return limit.Call(nil)[0].Float()
+}
+
+// isDueAfter reports whether a task with that many ahead of it would get its token after deadline.
+func isDueAfter(b tokenBucket, ahead int64, deadline time.Time) bool {
+	now := time.Now()
+	tokens := b.TokensAt(now)
+	if tokens < 0 && ahead > 0 {
+		ahead-- // the first has reserved its token, so that is counted already
+	}
+	return float64(ahead+1)-tokens > perSecond(b)*deadline.Sub(now).Seconds()
+}
+
+// takeOverdue takes a token that has been lost because the queue moved too slowly, if there is one.
+//
+// A timer can fire a millisecond late. At thousands of tokens a second, a small bucket overflows
+// meanwhile, and the tasks would get only a part of their rate. So the task takes its token as of
+// the time when that was due.
+func (q *tokenQueue) takeOverdue(b tokenBucket, arrived time.Time) bool {
+	now, interval := time.Now(), float64(time.Second)/perSecond(b)
+	tokens, due := b.TokensAt(now), q.lastDue.Add(time.Duration(math.Ceil(interval)))
+	if due.Before(arrived) {
+		due = arrived
+	}
+	if tokens >= float64(b.Burst()) && due.Before(now) && b.AllowN(due, 1) {
+		q.lastDue = due
+		return true
+	}
+	q.lastDue = now.Add(time.Duration(math.Ceil(max(1-tokens, 0) * interval)))
+	return false
+}
