@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 	"time"
@@ -39,7 +40,8 @@ type batcher[T any] struct {
 	mu      sync.Mutex
 	values  []T
 	parts   parts
-	flushed int // so that a timer which fires late leaves the next batch alone
+	owedTo  *sched.Site // see item
+	flushed int         // so that a timer which fires late leaves the next batch alone
 	timer   *time.Timer
 }
 
@@ -47,7 +49,7 @@ const anyBatch = -1
 
 func (b *batcher[T]) add(it item[T]) {
 	b.mu.Lock()
-	b.values, b.parts = append(b.values, it.value), with(b.parts, it)
+	b.values, b.parts, b.owedTo = append(b.values, it.value), with(b.parts, it), cmp.Or(b.owedTo, it.owedTo)
 	full := len(b.values) == b.size
 	b.mu.Unlock()
 	if full {
@@ -73,7 +75,7 @@ func (b *batcher[T]) flush(batch int) {
 	if b.timer != nil {
 		b.timer.Stop()
 	}
-	b.out.push(b.out.newItem(b.values, b.parts))
-	b.values, b.parts = nil, nil
+	b.out.push(b.out.newItem(b.values, b.parts).madeFrom(b.owedTo))
+	b.values, b.parts, b.owedTo = nil, nil, nil
 	b.flushed++
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
 )
 
@@ -13,7 +12,8 @@ import (
 // panic is raised in the loop, after the items that came before it.
 //
 // Leaving the loop cancels the stream and waits for it. An error that comes up meanwhile has
-// nobody to tell, and is logged; ForEach would return it.
+// nobody to tell, and is logged; ForEach would return it. The exception is ErrUndelivered in a
+// task that has been cancelled, which joins the result of that task.
 func (s *Stream[T]) All(ctx context.Context) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		left := false
@@ -24,7 +24,7 @@ func (s *Stream[T]) All(ctx context.Context) iter.Seq2[T, error] {
 		if !left && err != nil {
 			yield(*new(T), err)
 		} else if err := sched.Real(sched.Failed(err), ctx).Err(); err != nil {
-			report.Failure(ctx, s.name, err)
+			reportAfterLoop(ctx, s.name, err)
 		}
 	}
 }
@@ -48,6 +48,7 @@ func (s *Stream[T]) deliver(ctx context.Context, call string, each func(*team, T
 			if each(t, it.value) {
 				return nil
 			}
+			it.unfinished(t)
 			t.Cancel(loopLeft)
 			return t.Inner.Err()
 		}})

@@ -60,12 +60,13 @@ func (f *flattener[A, B]) begin(in item[A]) {
 			return err
 		}
 		pass := f.out.pass(ctx)
-		out := f.out.through(func(it item[B]) error { passed = true; return pass(it) })
+		out := f.out.through(func(it item[B]) error { passed = true; return pass(it.madeFrom(in.owedTo)) })
 		out.until = nil
 		return inner.drive(ctx, out)
 	}, func(succeeded bool) {
 		defer f.end()
 		if !succeeded {
+			in.unfinished(t)
 			t.Cancel(stageEnded)
 		}
 		if !succeeded && !passed {

@@ -1,7 +1,10 @@
 package stream
 
 import (
+	"cmp"
+
 	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/sched"
 )
 
 // An item is a value with all that has to happen when its fate is known. Whoever has one
@@ -10,6 +13,10 @@ type item[T any] struct {
 	value     T
 	onDiscard []func(T)
 	origin    origin // may be nil
+
+	// owedTo is where the loop runs, if the value is from a source that Until stops, or was made
+	// from one that is. Otherwise it is nil.
+	owedTo *sched.Site
 }
 
 // An origin is what made a value, and has the value's context, Undos and Keeps.
@@ -21,7 +28,23 @@ type origin interface {
 	discard(t *team)
 }
 
-func (out *sink[T]) newItem(value T, from origin) item[T] { return item[T]{value, out.onDiscard, from} }
+func (out *sink[T]) newItem(value T, from origin) item[T] {
+	return item[T]{value, out.onDiscard, from, out.owedTo()}
+}
+
+// owedTo returns that field for the items of a source.
+func (out *sink[T]) owedTo() *sched.Site {
+	if len(out.until) == 0 {
+		return nil
+	}
+	return out.owner
+}
+
+// madeFrom returns it, owed as well if the input that it was made from was.
+func (it item[T]) madeFrom(inputOwedTo *sched.Site) item[T] {
+	it.owedTo = cmp.Or(inputOwedTo, it.owedTo)
+	return it
+}
 
 func (it item[T]) delivered() {
 	if it.origin != nil {
@@ -30,6 +53,7 @@ func (it item[T]) delivered() {
 }
 
 func (it item[T]) discard(t *team) {
+	it.unfinished(t)
 	if it.origin != nil {
 		defer it.origin.discard(t)
 	}

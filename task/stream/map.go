@@ -166,7 +166,7 @@ func (w *worker[A, B]) handIn() {
 		number = w.out.claim()
 	}
 	w.calls.end(e.call)
-	w.out.fill(number, w.out.newItem(result, e.call))
+	w.out.fill(number, w.out.newItem(result, e.call).madeFrom(e.in.owedTo))
 	if w.inFlight--; w.out.pending < w.out.window {
 		w.out.producers.WakeOne()
 	}
@@ -194,7 +194,9 @@ func (w *worker[A, B]) fail(e errand[A], result B) {
 		e.in.discard(w.team)
 		return
 	}
-	if e.in.delivered(); w.caller.made { // it is a clean-up that has failed
+	e.in.unfinished(w.team)
+	e.in.delivered()
+	if w.caller.made { // it is a clean-up that has failed
 		w.out.newItem(result, nil).discard(w.team)
 	}
 }

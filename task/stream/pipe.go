@@ -30,6 +30,8 @@ type Writer[T any] struct {
 	reading  atomic.Bool    // the stream has begun, and will deal with whatever is in the queue
 	told     atomic.Bool    // somebody has the error given to Close
 	expiring tasksync.Mutex // held while expire discards, which the stream has to wait for
+
+	owedTo atomic.Pointer[sched.Site] // that field for the values in the queue; see item
 }
 
 // Pipe returns a stream, and a Writer that feeds it from elsewhere, such as a callback.
@@ -60,6 +62,7 @@ func (*ending) Error() string { return ErrClosed.Error() }
 
 func (w *Writer[T]) flow(t *team, out sink[T]) error {
 	w.reading.Store(true)
+	w.owedTo.Store(out.owedTo())
 	ended := false
 	read := func(ctx context.Context) error {
 		ctx, release := cancel.Merge(ctx, cancel.FromContext(w.ctx))
@@ -105,7 +108,7 @@ func (w *Writer[T]) empty(t *team, onDiscard []func(T)) {
 	always.While(func() bool {
 		value, err := w.queue.TryGet()
 		if end, closed := err.(*ending); !closed {
-			item[T]{value: value, onDiscard: onDiscard}.discard(t)
+			item[T]{value: value, onDiscard: onDiscard, owedTo: w.owedTo.Load()}.discard(t)
 		} else if !w.told.Swap(true) && w.isNews(end.err) {
 			t.record(&t.Outer, sched.Failed(end.err))
 		}

@@ -90,6 +90,9 @@ func plus(a, b int) int {
 // Until ends the stream normally once token fires. It stops the sources, wherever it stands,
 // and lets all that they have given flow on: calls finish, and a partial batch is delivered.
 // The tasks of Completed are sources, and are cancelled. The streams inside a FlatMap are not.
+//
+// That takes time, so keep the stream's context alive until it has ended. If the stream is cancelled
+// while it holds values, or a function or a loop is cut short on one, it fails with [ErrUndelivered].
 func (s *Stream[T]) Until(token cancel.Token) *Stream[T] {
 	return s.modify("Until", func() { s.until = append(s.until, lazyctx.Token(token).Context()) })
 }

@@ -59,7 +59,7 @@ func (e *tee[T]) branch(t, source *team, fn func(context.Context, *Stream[T]) er
 	var told atomic.Bool // the branch has ended with the source's error, which the others will get in their turn
 	values := &Stream[T]{name: "stream.Tee", flow: func(t *team, out sink[T]) error {
 		return out.untilStopped(t.Context(), func(ctx context.Context) error {
-			if err := b.drain(ctx, func(it item[T]) error { return out.send(out.newItem(it.value, it.origin)) }); err != nil {
+			if err := b.drain(ctx, func(it item[T]) error { return out.send(out.newItem(it.value, it.origin).madeFrom(it.owedTo)) }); err != nil {
 				return err
 			}
 			told.Store(e.err != nil)
@@ -91,7 +91,7 @@ func (e *tee[T]) send(t *team, it item[T]) error {
 	s := &shared[T]{item: it}
 	s.users.Store(int64(len(e.branches)))
 	for _, b := range e.branches {
-		if !b.push(item[T]{value: it.value, origin: s}) {
+		if !b.push(item[T]{value: it.value, origin: s, owedTo: it.owedTo}) {
 			s.discard(t)
 		}
 	}

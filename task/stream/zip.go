@@ -73,7 +73,8 @@ func (z *zipper[A, B]) pair(ctx context.Context, fill func()) error {
 	first, second := z.first.item, z.second.item
 	z.first, z.second = half[A]{}, half[B]{}
 	z.out.pending++
-	z.out.fill(z.out.claim(), z.out.newItem(Pair[A, B]{first.value, second.value}, with(with(nil, first), second)))
+	paired := z.out.newItem(Pair[A, B]{first.value, second.value}, with(with(nil, first), second))
+	z.out.fill(z.out.claim(), paired.madeFrom(first.owedTo).madeFrom(second.owedTo))
 	z.early.WakeOne()
 	return err
 }

@@ -1,0 +1,36 @@
+package stream
+
+import (
+	"context"
+	"errors"
+
+	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/sched"
+)
+
+// ErrUndelivered matches the error of a stream with Until that was cancelled while it still held
+// values from its sources. It is a failure, and does not match the cancellation.
+var ErrUndelivered = errors.New("stream: cancelled before it had delivered all the values that it took from its sources")
+
+// unfinished is for an item that has been discarded, or whose function did not succeed. If Until
+// has promised to deliver the item, and a cancellation is why it has not, that is a failure of t.
+func (it item[T]) unfinished(t *team) {
+	if it.owedTo != nil && cancelerr.HasEnded(it.owedTo.Context()) && !t.filters {
+		t.Failures().Add(t.Outer.Context(), sched.Failed(ErrUndelivered))
+	}
+}
+
+// reportAfterLoop deals with the failure of a stream whose loop, which ran under ctx, has been left.
+//
+// A loop whose task is cancelled usually returns just that cancellation, and its owner would take
+// the task to have stopped cleanly. So ErrUndelivered joins the result of such a task.
+func reportAfterLoop(ctx context.Context, name string, err error) {
+	frame := sched.Locate(ctx).Frame()
+	isCancelledTask := frame != nil && cancelerr.HasEnded(frame)
+	if isCancelledTask && errtree.Is(err, ErrUndelivered) && sched.Defer(ctx, 0, func(context.Context) error { return err }, false) {
+		return
+	}
+	report.Failure(ctx, name, err)
+}
