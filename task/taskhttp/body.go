@@ -60,27 +60,13 @@ type keptBody struct {
 	use     *sched.Use
 }
 
-func keepUntilClosed(ctx context.Context, body io.ReadCloser) io.ReadCloser {
-	kept := &keptBody{ctx: ctx, body: body}
+func keepUntilClosed(ctx context.Context, resp *http.Response) io.ReadCloser {
+	kept := &keptBody{ctx: ctx, body: resp.Body}
 	kept.use, kept.release = sched.KeepInUse(ctx)
-	switch upgraded := body.(type) { // 101 Switching Protocols
-	case halfCloser:
-		return struct {
-			*keptBody
-			halfCloser
-		}{kept, upgraded}
-	case io.Writer:
-		return struct {
-			*keptBody
-			io.Writer
-		}{kept, upgraded}
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		return upgrade(kept)
 	}
 	return kept
-}
-
-type halfCloser interface {
-	io.Writer
-	CloseWrite() error
 }
 
 func (b *keptBody) Read(p []byte) (int, error) {

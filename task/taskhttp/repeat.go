@@ -28,7 +28,7 @@ func mayRetry(resp *http.Response) bool {
 	switch code := resp.StatusCode; {
 	case wasTurnedAway(resp):
 		return true
-	case !saysTryLater(code) && (code < http.StatusInternalServerError || code == http.StatusNotImplemented || code == http.StatusHTTPVersionNotSupported):
+	case !saysTryLater(resp) && (code < http.StatusInternalServerError || code == http.StatusNotImplemented || code == http.StatusHTTPVersionNotSupported):
 		return false
 	}
 	first := resp.Request
@@ -46,13 +46,17 @@ func wasTurnedAway(resp *http.Response) bool {
 			return false
 		}
 	}
-	return saysTryLater(resp.StatusCode)
+	return saysTryLater(resp)
 }
 
-func saysTryLater(code int) bool {
-	switch code {
-	case http.StatusRequestTimeout, http.StatusMisdirectedRequest, http.StatusTooEarly, http.StatusTooManyRequests, http.StatusServiceUnavailable:
+func saysTryLater(resp *http.Response) bool {
+	switch resp.StatusCode {
+	case http.StatusRequestTimeout, http.StatusMisdirectedRequest, http.StatusTooEarly, http.StatusTooManyRequests:
 		return true
+	case http.StatusServiceUnavailable:
+		// Proxies and http.TimeoutHandler also send this after the request has taken effect.
+		_, invited := retryAfter(resp.Header)
+		return invited
 	}
 	return false
 }

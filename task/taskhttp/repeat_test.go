@@ -50,9 +50,30 @@ func TestWhichStatusesAreRetriedForWhichRequests(t *testing.T) {
 				client := inMemory(func(*http.Request) (*http.Response, error) { sent++; return reply(nil, status, nil), nil })
 				_, err := taskhttp.RequestOK("send", client, req).Retry(thrice).Await(ctx)
 
-				retried := slices.Contains([]int{408, 421, 425, 429, 503}, status) || idempotent && status >= 500 && status != 501 && status != 505
+				retried := slices.Contains([]int{408, 421, 425, 429}, status) || idempotent && status >= 500 && status != 501 && status != 505
 				require.Equal(t, retried, sent == 3, "%s %d", kind, status)
 				require.Equal(t, retried, !task.IsPermanent(err), "%s %d", kind, status)
+			}
+		}
+	})
+}
+
+func TestAPostIsRepeatedAfterA503OnlyIfThatSaysWhen(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		for retryAfter, want := range map[string]int{"": 1, "soon": 1, "0": 3, "2": 3, time.Now().Format(http.TimeFormat): 3} {
+			for _, fallback := range []bool{false, true} { // which hides that the error is Permanent
+				sent := 0
+				client := inMemory(func(r *http.Request) (*http.Response, error) {
+					sent++
+					return reply(r, http.StatusServiceUnavailable, http.Header{"Retry-After": {retryAfter}}), nil
+				})
+				pay := taskhttp.RequestOK("pay", client, newRequest(context.Background(), t, http.MethodPost, "http://api.test"))
+				if fallback {
+					pay.OrElse(func(error) (*http.Response, error) { return nil, errCause })
+				}
+				_, err := pay.Retry(thrice).Await(ctx)
+				assert.Error(t, err)
+				assert.Equal(t, want, sent, "Retry-After: %s", retryAfter)
 			}
 		}
 	})
@@ -64,7 +85,7 @@ func TestAPostThatMayHaveTakenEffectIsSentOnce(t *testing.T) {
 		s := serve(func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.Copy(io.Discard, r.Body)
 			if r.URL.Path == "/busy" {
-				w.WriteHeader(http.StatusServiceUnavailable)
+				w.WriteHeader(http.StatusTooManyRequests)
 				return
 			}
 			applied.Add(1)

@@ -94,7 +94,7 @@ func (s *sender) attempt(ctx context.Context) (*http.Response, error) {
 		s.previous.Store(new(err))
 		return nil, err
 	}
-	resp.Body = keepUntilClosed(ctx, resp.Body)
+	resp.Body = keepUntilClosed(ctx, resp)
 	return resp, nil
 }
 
@@ -161,6 +161,7 @@ func (s *sender) withOwnValues(ctx context.Context) context.Context {
 
 func (s *sender) prepare(ctx context.Context) (*http.Request, error) {
 	req := s.req.Clone(ctx)
+	req.Trailer = s.req.Trailer // not a copy, since the body may set its values as it is read
 	if req.Header == nil {
 		req.Header = http.Header{}
 	}

@@ -43,9 +43,9 @@ func (e *StatusError) ErrorType() string { return strconv.Itoa(e.StatusCode) }
 // CheckStatus returns nil for a status below 400. Otherwise it closes the body and
 // returns an error that holds a *StatusError.
 //
-// A 408, 421, 425, 429 or 503 says that the request had no effect, so it may be retried,
-// after any delay in its Retry-After header. So may another 5xx, except for 501 and 505,
-// if the request is idempotent. The rest are task.Permanent.
+// A 408, 421, 425 or 429 says that the request had no effect, and so does a 503 that has a
+// Retry-After header. Those may be retried, after any delay that the header asks for. So may any
+// other 5xx, except for 501 and 505, if the request is idempotent. The rest are task.Permanent.
 func CheckStatus(resp *http.Response) error {
 	if resp.StatusCode < http.StatusBadRequest {
 		return nil
