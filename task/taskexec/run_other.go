@@ -2,21 +2,33 @@
 
 package taskexec
 
-import "os/exec"
+import "time"
 
-// run runs cmd, and reports whether it had to be stopped.
-func run(cmd *exec.Cmd, stop <-chan struct{}) (stopped bool, err error) {
-	if err := cmd.Start(); err != nil {
+// run runs the command, and reports whether stop has cut it short.
+func (c command) run(stop <-chan struct{}) (stopped bool, err error) {
+	c.WaitDelay = c.grace // for a process that keeps the output open
+	if err := c.Start(); err != nil {
 		return false, err
 	}
+	var exit error
 	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
-		err = cmd.Wait()
+		exit = c.Wait()
 	}()
-	if stopped = interrupted(exited, stop); stopped {
-		_ = cmd.Process.Kill()
-		<-exited
+	if !interrupted(exited, stop) {
+		return false, exit
 	}
-	return stopped, err
+	defer func() { // even if interrupt panics
+		_ = c.Process.Kill()
+		<-exited
+		err = exit
+	}()
+	if c.interrupt != nil && c.interrupt() == nil {
+		select {
+		case <-exited:
+		case <-time.After(c.grace):
+		}
+	}
+	return true, nil
 }

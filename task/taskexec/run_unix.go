@@ -5,45 +5,86 @@ package taskexec
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os/exec"
 	"runtime"
 	"syscall"
 	"time"
+
+	"github.com/cotask/cotask/internal/errlist"
 )
 
-// run runs cmd until its process group is empty, and reports whether it had to be stopped.
-func run(cmd *exec.Cmd, stop <-chan struct{}) (stopped bool, err error) {
-	if err := isolate(cmd); err != nil {
+// run runs the command until its session is empty, and reports whether stop has cut it short.
+func (c command) run(stop <-chan struct{}) (stopped bool, err error) {
+	if err := isolate(c.Cmd); err != nil {
 		return false, err
 	}
-	var copies outputs
-	defer func() { err = cmp.Or(copies.finish(), err) }() // a writer's failure is why the command got SIGPIPE
-	if err := copies.redirect(cmd); err != nil {
+	var out outputs
+	defer out.close()
+	if err := out.redirect(c.Cmd); err != nil {
 		return false, err
 	}
 
-	in, err := redirectInput(cmd)
+	in, err := redirectInput(c.Cmd)
 	if err != nil {
 		return false, err
 	}
-	defer func() { err = cmp.Or(in.finish(cmd.WaitDelay), err) }()
+	defer func() { err = cmp.Or(in.finish(c.grace), err) }()
 
 	// Linux signals the command when the thread that started it ends, and other code could end it.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if err := cmd.Start(); err != nil {
+	if err := c.Start(); err != nil {
 		return false, err
 	}
-	copies.start()
+	out.start()
 	in.start()
-	exited := make(chan struct{})
+	var exit error
+	exited, s := make(chan struct{}), &session{leader: c.Process.Pid}
 	go func() {
 		defer close(exited)
-		err = cmd.Wait()
+		exit = c.Wait()
 	}()
-	stopped = interrupted(exited, stop)
-	group(cmd.Process.Pid).stop(exited, cmd.WaitDelay)
-	return stopped, err
+	if interrupted(exited, stop) {
+		interruptErr := s.stop(exited, c.grace, c.interrupt)
+		_, writeErr := out.finish()
+		return true, errlist.Combine(cmp.Or(writeErr, exit), interruptErr)
+	}
+
+	defer func() { _ = s.stop(exited, c.grace, nil) }()
+	stopped = c.awaitLeftovers(s, &out, stop)
+	filesOpen := writesTo(s.running(), out.files)
+	pipesEnded, writeErr := out.finish()
+	switch {
+	case writeErr != nil || exit != nil || pipesEnded && !filesOpen:
+		return false, cmp.Or(writeErr, exit) // a writer's failure is why the command got SIGPIPE
+	case stopped:
+		return true, nil
+	}
+	return false, fmt.Errorf("it has exited, but %v later a process that it started still had its output open: %w", c.grace, exec.ErrWaitDelay)
+}
+
+// timeToDetach is how long a process has to leave the session after the command has exited. Many
+// daemons fork, let the parent exit, and only then call setsid.
+const timeToDetach = time.Second
+
+// awaitLeftovers waits for the processes that a command has left running, and reports whether stop
+// has ended the wait. Those that have its output open get the grace, and the others timeToDetach.
+func (c command) awaitLeftovers(s *session, out *outputs, stop <-chan struct{}) (stopped bool) {
+	exitedAt := time.Now()
+	for pause := firstPause; ; pause = nextPause(pause) {
+		left, copying, waited := s.running(), out.copying(), time.Since(exitedAt)
+		needless := len(left) == 0 || waited >= timeToDetach && !writesTo(left, out.files)
+		if copying == nil && needless || waited >= c.grace {
+			return false
+		}
+		select {
+		case <-copying:
+		case <-time.After(pause):
+		case <-stop:
+			return true
+		}
+	}
 }
 
 // isolate makes cmd the leader of a new process group. A new session is one, and unlike a
@@ -57,35 +98,4 @@ func isolate(cmd *exec.Cmd) error {
 	dieWithParent(&attr)
 	cmd.SysProcAttr = &attr
 	return nil
-}
-
-// A group is a process group.
-type group int
-
-// stop returns once the leader has exited, and no other member is left.
-func (g group) stop(exited <-chan struct{}, grace time.Duration) {
-	if g.signal(syscall.SIGTERM) {
-		g.signal(syscall.SIGCONT) // a suspended process could not act on it
-		kill := time.AfterFunc(grace, func() { g.signal(syscall.SIGKILL) })
-		defer kill.Stop()
-	}
-	<-exited
-	// The others are not our children, so there is nothing to wait on.
-	for pause := time.Millisecond; g.signal(0) && g.hasLiveMember(); pause = min(2*pause, 50*time.Millisecond) {
-		time.Sleep(pause)
-	}
-	g.reap()
-}
-
-// signal reports whether any member got it.
-func (g group) signal(s syscall.Signal) bool { return syscall.Kill(-int(g), s) == nil }
-
-// reap collects the members that have become our children, as orphans do in a container whose
-// first process is this one.
-func (g group) reap() {
-	for {
-		if pid, _ := syscall.Wait4(-int(g), nil, syscall.WNOHANG, nil); pid <= 0 {
-			return
-		}
-	}
 }

@@ -2,10 +2,14 @@
 //
 //	out, err := taskexec.Output(ctx, exec.Command("git", "rev-parse", "HEAD"))
 //
-// On Unix the command gets a session and a process group of its own. A cancellation sends the
-// group SIGTERM, and after a grace SIGKILL, and waits until it is empty. So does the command's
-// own exit, for whatever it has left behind. Only a process that has left the group, as a daemon
-// does, goes on.
+// On Unix the command gets a session of its own. A cancellation sends SIGTERM to every process in
+// that session, and SIGKILL after a grace, and waits until none is left. Only a process that has left
+// the session, as a daemon does, goes on. Systems other than Linux reach only the command's own
+// process group.
+//
+// When the command exits by itself, what it has left running has a second to end or to detach, and
+// is then stopped in the same way. A process that still has the command's output open has the whole
+// grace to close it. After that the output may be incomplete, and the error matches exec.ErrWaitDelay.
 //
 // The command has no controlling terminal, so it cannot ask for a password there, and Ctrl-C
 // reaches it only by way of the context: use signal.NotifyContext. If this program dies, Linux
@@ -17,7 +21,6 @@ package taskexec
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,26 +29,26 @@ import (
 	"os/exec"
 	"path/filepath"
 	"reflect"
-	"time"
 
-	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/task"
 )
-
-const defaultGrace = 5 * time.Second
 
 // Run is cmd.Run, as a task that is named after the program. It waits without the executor's turn.
 // The grace is cmd.WaitDelay, where zero means 5 s. Run takes cmd over, and changes its fields.
 //
 // A failure names the program, but not its arguments, and ends with the last 4 KiB of standard error.
 // Those are also the Stderr of its *exec.ExitError. If cmd.Stderr is an *os.File, the command writes
-// there directly, and nothing is kept. Give one to a command that starts a daemon, since any pipe
-// is closed when Run returns.
+// there directly, and nothing is kept.
 //
-// A Read of cmd.Stdin that still blocks a grace after the command has ended is left behind.
+// A Read of cmd.Stdin cannot be interrupted. One that still blocks a grace after the command has
+// ended is left behind.
 //
-// Cancellation: it is a safe point. A command that had to be stopped returns an echo, whatever its
-// exit status.
+// A command from exec.CommandContext is also stopped when its own context ends. If you have set
+// cmd.Cancel, Run calls that in place of sending SIGTERM, whichever context has ended. The other
+// processes then get SIGTERM once the command has exited.
+//
+// Cancellation: it is a safe point. A command that had to be stopped returns an echo of the context
+// that ended, whatever its exit status.
 func Run(ctx context.Context, cmd *exec.Cmd) error {
 	mustBeNew("Run", cmd)
 	name := filepath.Base(cmd.Path)
@@ -96,38 +99,4 @@ func captureStderr(cmd *exec.Cmd) *tail {
 	}
 	cmd.Stderr = both
 	return end
-}
-
-var errOwnContext = errors.New("the context of exec.CommandContext has ended")
-
-func runUntil(ctx context.Context, cmd *exec.Cmd) error {
-	if cmd.WaitDelay = cmp.Or(cmd.WaitDelay, defaultGrace); cmd.Cancel != nil {
-		// It is from exec.CommandContext, whose own way is to kill the command at once.
-		var stop context.CancelCauseFunc
-		ctx, stop = context.WithCancelCause(ctx)
-		defer stop(nil)
-		cmd.Cancel = func() error { stop(errOwnContext); return nil }
-	}
-	stopped, err := run(cmd, ctx.Done())
-	if stopped && context.Cause(ctx) == errOwnContext { //nolint:errorlint // it is ours
-		return errors.Join(errOwnContext, err)
-	}
-	if stopped {
-		return cancel.Echo(ctx, cmp.Or(err, ctx.Err()))
-	}
-	return err
-}
-
-// interrupted waits for the command to exit or for stop, and reports whether stop came first.
-func interrupted(exited, stop <-chan struct{}) bool {
-	select {
-	case <-exited:
-	case <-stop:
-	}
-	select {
-	case <-exited:
-		return false
-	default:
-		return true
-	}
 }

@@ -31,7 +31,8 @@ import (
 	"github.com/cotask/cotask/task/tasktest"
 )
 
-// Real processes cannot run on fake time. These tests wait for events, and never for the clock.
+// Real processes cannot run on fake time. These tests wait for events, and for the clock only
+// where a grace or a deadline is what they test.
 
 // role makes the test binary another process.
 const role = "TASKEXEC_TEST_ROLE"
@@ -44,12 +45,6 @@ func TestMain(m *testing.M) {
 		cmd := sh(`trap 'exit 130' INT; trap 'echo terminated; exit 3' TERM; (echo $$; exec sleep 1000 >/dev/null) & wait`)
 		cmd.Stdout = os.Stdout
 		fmt.Println("echo:", cancel.Is(ctx, taskexec.Run(ctx, cmd)))
-	case "daemon":
-		daemon := exec.Command("sleep", "1000")
-		daemon.Stdout, daemon.Stderr, daemon.SysProcAttr = os.Stdout, os.Stderr, &syscall.SysProcAttr{Setsid: true}
-		if daemon.Start() == nil {
-			fmt.Print(daemon.Process.Pid)
-		}
 	default:
 		goleak.VerifyTestMain(m)
 	}
@@ -83,7 +78,7 @@ func witness(t *testing.T, cmd *exec.Cmd) (assertEnded func()) {
 	}
 }
 
-func TestACancellationStopsTheWholeGroupAndIsAnEcho(t *testing.T) {
+func TestACancellationStopsTheWholeSessionAndIsAnEcho(t *testing.T) {
 	for name, c := range map[string]struct {
 		script string
 		grace  time.Duration
@@ -94,6 +89,8 @@ func TestACancellationStopsTheWholeGroupAndIsAnEcho(t *testing.T) {
 		"fails":                 {`trap 'exit 1' TERM; (echo ready; exec sleep 1000) & wait`, time.Hour, ""},
 		"is suspended":          {`(kill -STOP $$; echo ready) & wait`, time.Hour, ""},
 		"ignores it":            {`trap '' TERM; sleep 1000 & echo ready; wait`, time.Millisecond, ""},
+		"has other groups":      {`timeout 1000 sh -c 'echo ready; exec sleep 1000'; echo next`, time.Hour, ""},
+		"has one that ignores":  {`bash -c "set -m; (trap '' TERM; echo ready; sleep 1000) & wait"`, time.Millisecond, ""},
 		"has a child that does": {`(trap '' TERM; echo ready; sleep 1000) & wait`, time.Millisecond, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -111,16 +108,67 @@ func TestACancellationStopsTheWholeGroupAndIsAnEcho(t *testing.T) {
 	}
 }
 
-func TestTheContextOfCommandContextStopsItTheSameWay(t *testing.T) {
-	ctx, stop := context.WithCancel(t.Context())
+func TestCommandContextGivesAGraceAndAnEcho(t *testing.T) {
+	for _, shared := range []bool{false, true} {
+		own, stop := context.WithCancel(t.Context())
+		cmd := exec.CommandContext(own, "sh", "-c", `trap 'echo tidy >&2; exit 1' TERM; (echo ready; exec sleep 1000) & wait`)
+		cmd.WaitDelay, cmd.Stdout = time.Hour, writerFunc(func(p []byte) (int, error) { stop(); return len(p), nil })
+		err := taskexec.Run(map[bool]context.Context{false: t.Context(), true: own}[shared], cmd)
+		assert.ErrorContains(t, err, "tidy")
+		assert.ErrorIs(t, err, context.Canceled)
+		assert.True(t, cancel.Is(own, err), err)
+	}
+}
+
+func TestTheDeadlineOfCommandContextIsInTheError(t *testing.T) {
+	own, stop := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer stop()
-	cmd := exec.CommandContext(ctx, "sh", "-c", `trap 'echo tidy >&2; exit 1' TERM; (echo ready; exec sleep 1000) & wait`)
-	cmd.WaitDelay, cmd.Stdout = time.Hour, writerFunc(func(p []byte) (int, error) { stop(); return len(p), nil })
-	assert.ErrorContains(t, taskexec.Run(t.Context(), cmd), "tidy")
+	err := taskexec.Run(t.Context(), exec.CommandContext(own, "sleep", "1000"))
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+	assert.NotErrorIs(t, err, context.Canceled)
+}
+
+func TestACommandsOwnCancelFunctionStopsIt(t *testing.T) {
+	const script = `trap 'echo hup; exit 1' HUP; trap 'echo term; exit 1' TERM; (echo ready; exec sleep 1000) & wait`
+	for name, c := range map[string]struct {
+		cancel func(*exec.Cmd) error
+		grace  time.Duration
+		said   string
+	}{
+		"works":       {func(cmd *exec.Cmd) error { return cmd.Process.Signal(syscall.SIGHUP) }, time.Hour, "hup\n"},
+		"does little": {func(*exec.Cmd) error { return nil }, time.Millisecond, ""},
+		"fails":       {func(*exec.Cmd) error { return io.ErrClosedPipe }, time.Hour, "term\n"},
+		"panics":      {func(*exec.Cmd) error { panic("bug") }, time.Hour, ""},
+	} {
+		for _, ending := range []string{"Run's", "its own"} {
+			t.Run(name+"/"+ending, func(t *testing.T) {
+				ended, stop := context.WithCancel(t.Context())
+				defer stop()
+				ctx, own := ended, t.Context()
+				if ending == "its own" {
+					ctx, own = own, ctx
+				}
+				var out bytes.Buffer
+				cmd, calls := exec.CommandContext(own, "sh", "-c", script), 0
+				cmd.Cancel = func() error { calls++; return c.cancel(cmd) }
+				cmd.WaitDelay, cmd.Stdout = c.grace, writerFunc(func(p []byte) (int, error) { stop(); return out.Write(p) })
+				defer witness(t, cmd)()
+				result := testkit.Ending(func() error { return taskexec.Run(ctx, cmd) })
+				assert.Equal(t, 1, calls)
+				if name == "panics" {
+					assert.Equal(t, "bug", testkit.PanicValue(result))
+					return
+				}
+				assert.True(t, cancel.Is(ended, result.Err()), result.Err())
+				assert.Equal(t, name == "fails", errors.Is(result.Err(), io.ErrClosedPipe))
+				assert.Equal(t, "ready\n"+c.said, out.String())
+			})
+		}
+	}
 }
 
 func TestWhatACommandLeavesBehindIsStopped(t *testing.T) {
-	cmd := sh(`sleep 1000 & echo done`)
+	cmd := sh(`sleep 1000 >/dev/null & bash -c 'set -m; sleep 1000 &' >/dev/null; echo done`)
 	cmd.WaitDelay = time.Hour
 	defer witness(t, cmd)()
 	out, err := taskexec.Output(t.Context(), cmd)
@@ -128,12 +176,61 @@ func TestWhatACommandLeavesBehindIsStopped(t *testing.T) {
 	assert.Equal(t, "done\n", string(out))
 }
 
-func TestADaemonThatKeepsTheOutputOpenIsNotWaitedFor(t *testing.T) {
-	out, err := taskexec.Output(t.Context(), self("daemon"))
+// afterParent is a script's way to wait until its first process has exited and been reaped.
+const afterParent = `while kill -0 $$ 2>/dev/null; do :; done`
+
+func TestOutputThatComesAfterTheExitIsWhole(t *testing.T) {
+	out, err := taskexec.Output(t.Context(), sh(`(`+afterParent+`; seq 100000) & echo first`))
+	assert.NoError(t, err)
+	assert.Equal(t, 100001, bytes.Count(out, []byte("\n")))
+}
+
+func TestOutputThatIsStillOpenAfterTheGraceIsAnError(t *testing.T) {
+	file, err := os.Create(t.TempDir() + "/out")
 	require.NoError(t, err)
-	pid, err := strconv.Atoi(string(out))
-	require.NoError(t, err)
-	assert.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
+	defer file.Close()
+	for _, out := range []io.Writer{new(bytes.Buffer), file} {
+		cmd := sh(`sleep 1000 & echo done`)
+		cmd.WaitDelay, cmd.Stdout = time.Millisecond, out
+		assertEnded := witness(t, cmd)
+		assert.ErrorIs(t, taskexec.Run(t.Context(), cmd), exec.ErrWaitDelay)
+		assertEnded()
+	}
+}
+
+func TestACancellationEndsTheWaitForOutput(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	cmd := sh(`(` + afterParent + `; echo late; exec sleep 1000) &`)
+	cmd.WaitDelay, cmd.Stdout = time.Hour, writerFunc(func(p []byte) (int, error) { stop(); return len(p), nil })
+	defer witness(t, cmd)()
+	err := taskexec.Run(ctx, cmd)
+	assert.True(t, cancel.Is(ctx, err), err)
+}
+
+// The daemon detaches after its parent has gone. Once Run has returned it is told to write to its
+// outputs, and then says that it has survived that.
+func TestADaemonGoesOn(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it needs the program setsid")
+	}
+	for _, keepsOutput := range []bool{false, true} {
+		daemonReads, tell, err := os.Pipe()
+		require.NoError(t, err)
+		hear, daemonWrites, err := os.Pipe()
+		require.NoError(t, err)
+		cmd := sh(`(` + afterParent + `; exec setsid sh -c 'read _ <&3; echo log; echo log >&2; echo alive >&4') &`)
+		cmd.ExtraFiles = []*os.File{daemonReads, daemonWrites}
+		var want error
+		if keepsOutput {
+			cmd.Stdout, cmd.WaitDelay, want = new(bytes.Buffer), time.Second, exec.ErrWaitDelay
+		}
+		assert.ErrorIs(t, taskexec.Run(t.Context(), cmd), want)
+		require.NoError(t, errors.Join(daemonReads.Close(), daemonWrites.Close(), tell.Close()))
+		said, err := io.ReadAll(hear)
+		require.NoError(t, errors.Join(err, hear.Close()))
+		assert.Equal(t, "alive\n", string(said))
+	}
 }
 
 func TestASlowWriterGetsAllTheOutput(t *testing.T) {
