@@ -2,6 +2,7 @@ package clients_test
 
 import (
 	"context"
+	"io"
 	"net"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task/service"
+	"github.com/cotask/cotask/task/tasktest"
 )
 
 func TestAGRPCPartGivesCallsItsGraceAndThenCancelsThem(t *testing.T) {
@@ -65,4 +67,30 @@ func TestAGRPCPartThatIsStoppedAtOnceHasNotFailed(t *testing.T) {
 		last := service.Part{Name: "last", Run: func(context.Context, func()) error { stop(); return nil }}
 		require.NoError(t, service.Run(ctx, service.GRPC("api", grpc.NewServer(), bufconn.Listen(1)), last))
 	}
+}
+
+func TestAPeerThatHasNotFinishedItsHandshakeDoesNotDelayAGRPCStop(t *testing.T) {
+	for _, greeting := range []string{"", "PRI * HTTP"} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			listener, start := bufconn.Listen(1<<16), time.Now()
+			go func() {
+				conn, err := listener.Dial()
+				if assert.NoError(t, err) {
+					_, _ = io.WriteString(conn, greeting)
+					_, _ = io.Copy(io.Discard, conn)
+				}
+			}()
+			assert.NoError(t, service.Run(cancelledAfter(ctx, time.Second), service.GRPC("api", grpc.NewServer(), listener)))
+			assert.Equal(t, time.Second, time.Since(start))
+		})
+	}
+}
+
+func TestAGRPCPartStopsCleanlyAtAnyMoment(t *testing.T) {
+	tasktest.CancelEverywhere(t, func(t *testing.T, ctx context.Context) {
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		last := service.Part{Name: "last", Run: func(context.Context, func()) error { stop(); return nil }}
+		assert.NoError(t, service.Run(ctx, service.GRPC("api", grpc.NewServer(), bufconn.Listen(1)), last))
+	}, tasktest.Runs(10))
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"sync"
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/trace"
@@ -17,12 +16,16 @@ import (
 )
 
 // HTTP returns a part that serves on listener, and closes it. It takes server over, and cannot be
-// restarted.
+// restarted. The server's fields are read when the part starts, so an earlier part may set them.
+//
+// If server.TLSConfig can supply a certificate, the part serves TLS with that configuration, and
+// HTTP/2 unless the server has turned it off. A listener that gives TLS connections already is
+// served as it is.
 //
 // When the service stops, requests have the part's Grace to finish. Then their contexts are
 // cancelled and their connections closed, and the part ends once their handlers have returned.
 // That includes a handler that has hijacked its connection, which can hear of the stop sooner by
-// server.RegisterOnShutdown.
+// server.RegisterOnShutdown. A connection that has yet to send a request is closed at once.
 //
 // Unless server has a BaseContext, requests get the values of the context that Run was given,
 // such as the hooks of taskdebug.Watch, but not its span.
@@ -30,7 +33,7 @@ func HTTP(name string, server *http.Server, listener net.Listener) Part {
 	if server == nil || listener == nil {
 		panic(fmt.Sprintf("service: HTTP for %q with a nil server or listener", name))
 	}
-	h := &httpPart{server: server, listener: listener, handler: cmp.Or[http.Handler](server.Handler, http.DefaultServeMux)}
+	h := &httpPart{server: server, listener: listener}
 	return Part{Name: name, Run: h.run, Stop: h.stop, listener: listener}
 }
 
@@ -41,7 +44,8 @@ type httpPart struct {
 
 	used, closed atomic.Bool
 	handlers     tasksync.RWMutex // each handler is a reader
-	hijacked     sync.Map         // the connections, until their handlers return
+	unused       connSet          // the connections that have yet to send a request
+	hijacked     connSet          // until their handlers return
 }
 
 type connKey struct{}
@@ -54,7 +58,8 @@ func (h *httpPart) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if h.closed.Load() {
 		panic(http.ErrAbortHandler)
 	}
-	defer h.hijacked.Delete(r.Context().Value(connKey{}))
+	conn, _ := r.Context().Value(connKey{}).(net.Conn)
+	defer h.hijacked.remove(conn)
 	h.handler.ServeHTTP(w, r)
 }
 
@@ -62,6 +67,7 @@ func (h *httpPart) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *httpPart) takeOver(requests context.Context) {
 	s := h.server
 	connContext, connState := s.ConnContext, s.ConnState
+	h.handler = cmp.Or[http.Handler](s.Handler, http.DefaultServeMux)
 	s.Handler, s.BaseContext = h, func(net.Listener) context.Context { return requests }
 	s.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		if connContext != nil {
@@ -70,14 +76,23 @@ func (h *httpPart) takeOver(requests context.Context) {
 		return context.WithValue(ctx, connKey{}, conn)
 	}
 	s.ConnState = func(conn net.Conn, state http.ConnState) {
-		if state == http.StateHijacked {
-			if h.hijacked.Store(conn, nil); requests.Err() != nil { // run may have looked already
-				_ = conn.Close()
-			}
-		}
+		h.track(conn, state)
 		if connState != nil {
 			connState(conn, state)
 		}
+	}
+	// Shutdown would wait five seconds for each of these, though it no longer serves their requests.
+	s.RegisterOnShutdown(h.unused.close)
+}
+
+func (h *httpPart) track(conn net.Conn, state http.ConnState) {
+	switch state {
+	case http.StateNew:
+		h.unused.add(conn)
+	case http.StateHijacked:
+		h.hijacked.add(conn)
+	case http.StateActive, http.StateClosed:
+		h.unused.remove(conn)
 	}
 }
 
@@ -87,10 +102,11 @@ func (h *httpPart) run(ctx context.Context, ready func()) error {
 	}
 	requests, cutOff := context.WithCancel(requestValues(ctx, h.server, h.listener))
 	h.takeOver(requests)
+	listener := withTLS(h.server, h.listener)
 	ready()
 	err := task.Blocking(context.WithoutCancel(ctx), func() error {
 		defer context.AfterFunc(ctx, func() { _ = h.server.Close() })()
-		if err := h.server.Serve(h.listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := h.server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		<-ctx.Done() // Serve returns as soon as Shutdown begins
@@ -98,9 +114,7 @@ func (h *httpPart) run(ctx context.Context, ready func()) error {
 	})
 	cutOff()
 	_ = h.server.Close()
-	for conn := range h.hijacked.Range {
-		_ = conn.(net.Conn).Close()
-	}
+	h.hijacked.close()
 	return cmp.Or(err, h.awaitHandlers(context.WithoutCancel(ctx)))
 }
 
@@ -124,8 +138,8 @@ func requestValues(ctx context.Context, server *http.Server, listener net.Listen
 	if server.BaseContext != nil {
 		return server.BaseContext(listener)
 	}
-	if outside, ok := ctx.Value(outsideKey{}).(context.Context); ok {
-		ctx = outside
+	if s := serviceOf(ctx); s != nil {
+		ctx = s.outside
 	}
 	return trace.ContextWithSpanContext(context.WithoutCancel(ctx), trace.SpanContext{})
 }

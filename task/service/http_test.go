@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -40,12 +41,14 @@ func (l *pipeListener) Accept() (net.Conn, error) {
 	}
 }
 
+func (l *pipeListener) dial(context.Context, string, string) (net.Conn, error) {
+	ours, theirs := net.Pipe()
+	l.conns <- theirs
+	return ours, nil
+}
+
 func (l *pipeListener) get() error {
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
-		ours, theirs := net.Pipe()
-		l.conns <- theirs
-		return ours, nil
-	}}}
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: l.dial}}
 	resp, err := client.Get("http://pipe/")
 	if err == nil {
 		err = resp.Body.Close()
@@ -120,5 +123,58 @@ func TestTheListenerOfAPartThatNeverStartsIsClosed(t *testing.T) {
 			service.HTTP("api", &http.Server{ReadHeaderTimeout: time.Hour}, listener)))
 		_, err := listener.Accept()
 		assert.ErrorIs(t, err, net.ErrClosed)
+	})
+}
+
+// serving runs the parts, and returns a function that stops them.
+func serving(ctx context.Context, parts ...service.Part) (stop func() error) {
+	ctx, cancel := context.WithCancel(ctx)
+	result := make(chan error, 1)
+	go func() { result <- service.Run(ctx, parts...) }()
+	return func() error { cancel(); return <-result }
+}
+
+func TestAnEarlierPartMaySetTheHandler(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		server, listener, served := &http.Server{ReadHeaderTimeout: time.Hour}, newPipeListener(), false
+		stop := serving(ctx, service.Part{Name: "routes", Run: func(context.Context, func()) error {
+			server.Handler = http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served = true })
+			return nil
+		}}, service.HTTP("api", server, listener))
+		assert.NoError(t, listener.get())
+		assert.NoError(t, stop())
+		assert.True(t, served)
+	})
+}
+
+// An unhashableConn cannot be a map's key.
+type unhashableConn struct {
+	net.Conn
+	_ func()
+}
+
+type wrappingListener struct{ net.Listener }
+
+func (l wrappingListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return unhashableConn{Conn: conn}, err
+}
+
+func TestConnectionsOfAnyTypeAreServedHijackedAndClosed(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		listener, requests := newPipeListener(), 0
+		server := &http.Server{ReadHeaderTimeout: time.Hour, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if requests++; requests == 1 {
+				return
+			}
+			if conn, _, err := http.NewResponseController(w).Hijack(); assert.NoError(t, err) {
+				_, _ = io.Copy(io.Discard, conn)
+			}
+		})}
+		stop := serving(ctx, service.HTTP("api", server, wrappingListener{listener}))
+		assert.NoError(t, listener.get())
+		go func() { assert.Error(t, listener.get()) }()
+		synctest.Wait()
+		assert.ErrorIs(t, stop(), context.DeadlineExceeded)
 	})
 }

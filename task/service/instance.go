@@ -19,7 +19,11 @@ type instance struct {
 
 	restarts, runs *cancel.Source // the first ends the restarts, and the second Run's context
 
-	ready, cutOff, ended tasksync.Event
+	ready        tasksync.Event
+	readyOrEnded tasksync.Event // it is known whether Stop has to be called
+	stopOver     tasksync.Event // Stop has returned, has run out of grace, or is not needed
+	ended        tasksync.Event // the last run has returned
+	failed       bool           // that run has; set before ended
 }
 
 var errStopping = errors.New("the service is stopping")
@@ -29,7 +33,7 @@ func (s *service) start(scope *task.Scope, p Part) *instance {
 	in := &instance{Part: p, service: s, restarts: cancel.NewSource(), runs: cancel.NewSource()}
 	s.unfinished.Add(1)
 	if p.Run == nil {
-		in.ready.Set()
+		in.becomeReady()
 		in.end(nil)
 		return in
 	}
@@ -42,16 +46,23 @@ func (s *service) start(scope *task.Scope, p Part) *instance {
 	return in
 }
 
+func (in *instance) becomeReady() {
+	in.ready.Set()
+	in.readyOrEnded.Set()
+}
+
 // end is for a part whose last run has returned.
 func (in *instance) end(err error) {
+	in.failed = err != nil
 	in.service.fail(in.Name, err)
 	if in.Stop == nil {
 		in.service.unfinished.Done()
 	}
+	in.readyOrEnded.Set()
 	in.ended.Set()
 }
 
-// stop returns once the part has ended, or has had its grace. Whatever is left goes on in scope.
+// stop returns once the part has ended, or has overstayed a grace. Whatever is left goes on in scope.
 func (in *instance) stop(ctx context.Context, scope *task.Scope) {
 	in.restarts.Cancel(errStopping)
 	var over tasksync.Event
@@ -60,38 +71,49 @@ func (in *instance) stop(ctx context.Context, scope *task.Scope) {
 		in.windDown(context.WithoutCancel(ctx))
 		return nil
 	})
-	_ = in.cutOff.Wait(ctx)
-	graceful, release := context.WithTimeout(ctx, in.Grace)
-	defer release()
-	if over.Wait(graceful) != nil {
-		in.service.fail(in.Name, fmt.Errorf("it was still running %v after it was cancelled: %w", in.Grace, context.DeadlineExceeded))
+	if !in.ready.IsSet() {
+		// It is still starting. It may get ready all the same, and then has something to stop.
+		in.runs.Cancel(errStopping)
+		if !in.awaitWithinGrace(ctx, &in.readyOrEnded) {
+			return
+		}
 	}
+	_ = in.stopOver.Wait(ctx)
+	in.awaitWithinGrace(ctx, &over)
+}
+
+// awaitWithinGrace reports whether event came in time, and fails the part if it did not.
+func (in *instance) awaitWithinGrace(ctx context.Context, event *tasksync.Event) bool {
+	ctx, release := context.WithTimeout(ctx, in.Grace)
+	defer release()
+	inTime := event.Wait(ctx) == nil
+	if !inTime {
+		in.service.fail(in.Name, lateError(fmt.Sprintf("it was still running %v after it was cancelled", in.Grace)))
+	}
+	return inTime
 }
 
 func (in *instance) windDown(ctx context.Context) {
 	defer func() {
-		in.cut()
+		in.cancelRun()
 		_ = in.ended.Wait(ctx)
 	}()
-	if !in.ready.IsSet() { // it may yet be, and then have something for Stop to release
-		in.cut()
-		_ = in.ended.Wait(ctx)
-	}
+	_ = in.readyOrEnded.Wait(ctx)
 	if in.Stop != nil && in.ready.IsSet() {
 		in.service.fail(in.Name, task.NewVoid("Stop", in.callStop).Timeout(in.Grace).AwaitTry(ctx).Err())
 	}
 }
 
 func (in *instance) callStop(ctx context.Context) error {
-	defer context.AfterFunc(ctx, in.cut)() // Stop may ignore ctx, and wait for Run
-	if err := in.Stop(ctx); err != nil {
+	defer context.AfterFunc(ctx, in.cancelRun)() // Stop may ignore ctx, and wait for Run
+	if err := in.service.withoutTerminations(ctx, in.Stop(ctx)); err != nil {
 		return err
 	}
 	return cancel.Err(ctx)
 }
 
-// cut cancels Run.
-func (in *instance) cut() {
+// cancelRun is the step after Stop.
+func (in *instance) cancelRun() {
 	in.runs.Cancel(errStopping)
-	in.cutOff.Set()
+	in.stopOver.Set()
 }

@@ -3,15 +3,13 @@ package service
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
-	"slices"
 	"sync/atomic"
 	"time"
 
-	"go.uber.org/multierr"
-
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/task"
 )
 
@@ -23,11 +21,11 @@ func (f runFailed) RetryAfter() time.Duration { return f.hint }
 
 // standIn cuts a long RetryAfter short, since Retry would give up on it.
 func (in *instance) standIn(failure error) runFailed {
-	var hinted interface{ RetryAfter() time.Duration }
-	if !errors.As(failure, &hinted) {
+	hinted, ok := errtree.Find[interface{ RetryAfter() time.Duration }](failure)
+	if !ok || in.isPeriodic {
 		return runFailed{}
 	}
-	return runFailed{min(hinted.RetryAfter(), cmp.Or(in.Restart.MaxDelay, 30*time.Second))}
+	return runFailed{min(errtree.Ask(hinted.RetryAfter), cmp.Or(in.Restart.MaxDelay, 30*time.Second))}
 }
 
 // supervise runs the part until it succeeds, fails for good or is stopped.
@@ -44,23 +42,28 @@ func (in *instance) supervise(ctx context.Context) (failure error) {
 			}
 			return in.standIn(failure)
 		}).CancelOn(in.restarts.Token()).Retry(in.restartPolicy(&failure)).AwaitTry(ctx)
-		for _, err := range multierr.Errors(ended.Err()) {
-			if _, known := errors.AsType[runFailed](err); known || errors.Is(err, errStopping) {
-				continue
-			}
-			if errors.Is(err, failure) { // a refusal by OnRetry may wrap it
-				failure = nil
-			}
-			failure = multierr.Append(failure, err)
+		refusal := errlist.WithoutAny(ended.Err(), isOwnError)
+		if errtree.Is(refusal, failure) { // OnRetry may have wrapped it
+			failure = nil
 		}
+		failure = errlist.Combine(failure, refusal)
 	}
 	return failure
+}
+
+// isOwnError reports whether an error from Retry is a stand-in or the stop, and so tells nothing new.
+func isOwnError(err error) bool {
+	_, isStandIn := errtree.Find[runFailed](err)
+	return isStandIn || errtree.Is(err, errStopping)
 }
 
 // restartPolicy returns Restart, with its functions given *failure. It clears that once a restart
 // is decided, so that a stop during the delay is a clean one.
 func (in *instance) restartPolicy(failure *error) task.RetryPolicy {
 	p := in.Restart
+	if in.isPeriodic {
+		p.InitialDelay, p.MaxDelay = time.Nanosecond, time.Nanosecond // zero would mean the defaults
+	}
 	p.RetryIf = func(error) bool { return in.Restart.RetryIf == nil || in.Restart.RetryIf(*failure) }
 	p.OnRetry = func(ctx context.Context, inARow int, _ error) (refusal error) {
 		if in.Restart.OnRetry == nil {
@@ -81,17 +84,20 @@ func (in *instance) runOnce(ctx context.Context) (healthy bool, failure error) {
 	var readyAt atomic.Pointer[time.Time]
 	ready := func() {
 		readyAt.CompareAndSwap(nil, new(time.Now()))
-		in.ready.Set()
+		in.becomeReady()
 	}
 	ctx, release := cancel.Merge(context.WithoutCancel(ctx), in.runs.Token())
 	result := task.NewVoid(in.Name, func(ctx context.Context) error { return in.Run(ctx, ready) }).NewTrace().AwaitTry(ctx)
-	failure = multierr.Combine(slices.DeleteFunc(multierr.Errors(result.Err()), func(err error) bool { return cancel.Is(ctx, err) })...)
+	since := readyAt.Load()
 	switch {
 	case result.Err() != nil:
+		failure = errlist.Without(result.Err(), func(err error) bool { return cancel.Is(ctx, err) })
 		release()
-	case ctx.Err() == nil: // and it lasts until the part is stopped
-		ready()
+	case since != nil && in.Restart.MaxAttempts != 0 && in.service.up.Err() == nil:
+		failure = ErrReturned
+		release()
+	default: // ctx lasts until the part is stopped
+		in.becomeReady()
 	}
-	since := readyAt.Load()
-	return since != nil && time.Since(*since) >= in.Healthy, failure
+	return since != nil && time.Since(*since) >= in.Healthy, in.service.withoutTerminations(ctx, failure)
 }

@@ -13,13 +13,11 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"go.uber.org/multierr"
@@ -38,7 +36,8 @@ type Part struct {
 	Run func(ctx context.Context, ready func()) error
 
 	// Stop, if set, winds the work down, as http.Server.Shutdown does. Run's context ends once
-	// Stop has returned, or run out of grace. It is called once, and only if the part has been ready.
+	// Stop has returned, or run out of grace. It is called once, and only if the part has been ready,
+	// even if that was only after the service had begun to stop.
 	Stop func(ctx context.Context) error
 
 	// Grace is how long Stop may take, and then again how long Run may take to return. After that
@@ -48,14 +47,22 @@ type Part struct {
 	// Restart says how a Run that has failed is run again. MaxAttempts is how many runs may fail
 	// in a row; zero means that there is no restart. Unlike Task.Retry, it goes on after a panic or
 	// a task.Permanent error, unless RetryIf refuses. If OnRetry is nil, those failures are logged.
+	//
+	// With Restart, a Run that has called ready is expected to last until the service stops. If it
+	// returns nil before that, it has failed with ErrReturned.
 	Restart task.RetryPolicy
 
 	// Healthy is how long a run must have been ready for the count and the delay of Restart to
 	// begin again. Zero means a minute.
 	Healthy time.Duration
 
-	listener io.Closer // of a server, to be closed even if that never starts
+	listener   io.Closer // of a server, to be closed even if that never starts
+	isPeriodic bool      // Run waits for its own schedule, so a restart needs no delay
 }
+
+// ErrReturned is the failure of a part with Restart whose Run called ready, and then returned nil
+// before the service had begun to stop.
+var ErrReturned = errors.New("it returned before the service stopped")
 
 const (
 	defaultGrace   = 10 * time.Second
@@ -82,54 +89,79 @@ func (p Part) validate() {
 //
 // The error holds each failure, with its part's name. A panic is among them, as a
 // *trycontainer.PanicError. After a clean stop it is nil: it has neither the cancellation of ctx,
-// nor a failure that a restart followed.
+// nor a failure that a restart followed, nor a command that died of SIGTERM or SIGINT during the
+// stop. If ctx reaches its deadline during start-up, the error names the first part that never
+// became ready.
 func Run(ctx context.Context, parts ...Part) error {
 	for _, p := range parts {
-		if p.validate(); p.listener != nil {
+		p.validate()
+		if p.listener != nil {
 			defer p.listener.Close()
 		}
 	}
-	up, stop := context.WithCancel(ctx)
-	defer stop()
-	s := &service{stop: stop}
-	lasting := context.WithValue(context.WithoutCancel(ctx), outsideKey{}, ctx)
+	s := &service{outside: ctx}
+	s.up, s.stop = context.WithCancel(ctx)
+	defer s.stop()
+	var started []*instance
+	lasting := context.WithValue(context.WithoutCancel(ctx), serviceKey{}, s)
 	err := task.Scoped(lasting, func(ctx context.Context, scope *task.Scope) error {
-		var started []*instance
 		for _, p := range parts {
-			if up.Err() != nil {
+			if s.up.Err() != nil {
 				break
 			}
 			started = append(started, s.start(scope, p))
-			_ = started[len(started)-1].ready.Wait(up)
+			_ = started[len(started)-1].ready.Wait(s.up)
 		}
-		_ = s.unfinished.Wait(up)
+		_ = s.unfinished.Wait(s.up)
+		s.stop()
 		for _, in := range slices.Backward(started) {
 			in.stop(context.WithoutCancel(ctx), scope)
 		}
 		return nil
 	})
+	if s.up.Err() == context.DeadlineExceeded {
+		s.failFirstUnready(parts, started)
+	}
 	return multierr.Append(s.failures, err)
 }
 
-// RunUntilSignal is Run, and also stops on SIGINT or SIGTERM. A second signal ends the process
-// at once. It cannot be used in a synctest bubble.
-func RunUntilSignal(ctx context.Context, parts ...Part) error {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	defer context.AfterFunc(ctx, stop)()
-	return Run(ctx, parts...)
-}
-
-// outsideKey is for the context that Run was given, which belongs to no part's task.
-type outsideKey struct{}
-
 // A service is one call of Run.
 type service struct {
+	outside    context.Context // the one that Run was given, which belongs to no part's task
+	up         context.Context // ends when the service begins to stop
 	stop       context.CancelFunc
 	unfinished tasksync.WaitGroup // parts that run, or have a Stop
 
 	mu       sync.Mutex
 	failures error
+}
+
+type serviceKey struct{}
+
+// serviceOf returns the service that has called a part with ctx, or nil if a test has.
+func serviceOf(ctx context.Context) *service {
+	s, _ := ctx.Value(serviceKey{}).(*service)
+	return s
+}
+
+// failFirstUnready names the part that held up the start, unless its own failure has done so.
+func (s *service) failFirstUnready(parts []Part, started []*instance) {
+	i := slices.IndexFunc(started, func(in *instance) bool { return !in.ready.IsSet() })
+	switch {
+	case i < 0:
+		i = len(started)
+	case started[i].failed:
+		return
+	}
+	if i < len(parts) {
+		s.fail(parts[i].Name, lateError("it was not ready by the service's deadline"))
+	}
+}
+
+// lateError returns an error that matches context.DeadlineExceeded. It wraps its text too, so that
+// it is no echo under a context that has reached its own deadline.
+func lateError(text string) error {
+	return fmt.Errorf("%w: %w", errors.New(text), context.DeadlineExceeded)
 }
 
 // fail stops the service, unless err is nil.

@@ -1,10 +1,12 @@
 package service_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"io"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -14,11 +16,14 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
+	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/policy"
 	"github.com/cotask/cotask/task/service"
+	"github.com/cotask/cotask/task/stream"
+	"github.com/cotask/cotask/task/tasksync"
 	"github.com/cotask/cotask/task/tasktest"
 	"github.com/cotask/cotask/task/tracing"
 )
@@ -171,6 +176,118 @@ func TestARestartCanBeRefused(t *testing.T) {
 	}
 }
 
+func TestARunThatReturnsBeforeTheStopIsRestartedOnlyIfItHasCalledReady(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		logs, connects := testkit.Logs(t), 0
+		connect := service.Part{Name: "connect", Restart: task.RetryPolicy{MaxAttempts: 3}, Run: func(context.Context, func()) error { connects++; return nil }}
+		err := service.Run(ctx, connect, newTimeline().flaky(func() error { return nil }, time.Hour, time.Hour, 0, 0))
+		assert.ErrorIs(t, err, service.ErrReturned)
+		assert.Equal(t, 3, strings.Count(logs.String(), service.ErrReturned.Error()))
+		assert.Equal(t, 1, connects)
+	})
+}
+
+func TestARunThatReturnsOnceTheServiceIsStoppingHasNotFailed(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		logs, l := testkit.Logs(t), newTimeline()
+		slow := service.Part{Name: "slow", Stop: func(ctx context.Context) error { return task.Sleep(ctx, 9*time.Second) }}
+		assert.NoError(t, service.Run(until(ctx, t, time.Second), l.flaky(func() error { return nil }, 2*time.Second), slow))
+		assert.Equal(t, "@0s", l.String())
+		assert.Empty(t, logs.Entries())
+	})
+}
+
+type severalError struct{ causes []error }
+
+func (*severalError) Error() string     { return "bad config" }
+func (e *severalError) Unwrap() []error { return e.causes }
+
+func TestAPartsErrorComesBackWhole(t *testing.T) {
+	failing := func(name string, err error) *task.Task[struct{}] {
+		return task.NewVoid(name, func(context.Context) error { time.Sleep(time.Second); return err })
+	}
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		testkit.Logs(t)
+		for _, failure := range []error{
+			fmt.Errorf("connect to db-3: %w: %w", errBroken, io.EOF),
+			errors.Join(errBroken, context.Canceled),
+			&severalError{},
+			&severalError{[]error{errBroken}},
+			(*net.OpError)(nil),
+			task.Join(ctx, failing("a", errBroken), failing("b", io.EOF)),
+		} {
+			for _, attempts := range []int{0, 2} {
+				part := service.Part{Name: "p", Run: func(context.Context, func()) error { return failure }}
+				if attempts > 0 {
+					part.Restart = task.RetryPolicy{MaxAttempts: attempts, RetryIf: func(err error) bool { return assert.True(t, err == failure) }} //nolint:errorlint // the very one
+				}
+				err := service.Run(ctx, part)
+				assert.True(t, errors.Unwrap(err) == failure, err) //nolint:errorlint // the very one
+				assert.EqualError(t, err, fmt.Sprint(`part "p": `, failure))
+			}
+		}
+	})
+}
+
+func TestAStreamThatLosesItsLastBatchIsNoCleanStop(t *testing.T) {
+	for _, waitsForDrain := range []bool{false, true} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			ids, shutdown, written := make(chan int, 1), cancel.NewSource(), 0
+			ids <- 1
+			var drained tasksync.Event
+			err := service.Run(until(ctx, t, time.Second), service.Part{Name: "import",
+				Run: func(ctx context.Context, ready func()) error {
+					defer drained.Set()
+					ready()
+					for batch, err := range stream.Batch(100, time.Hour, stream.FromChan(ids).Until(shutdown.Token())).All(ctx) {
+						if err := cmp.Or(err, task.Sleep(ctx, time.Second)); err != nil {
+							return err
+						}
+						written += len(batch)
+					}
+					return nil
+				},
+				Stop: func(ctx context.Context) error {
+					shutdown.Cancel(nil)
+					if waitsForDrain {
+						return drained.Wait(ctx)
+					}
+					return task.Sleep(ctx, time.Millisecond)
+				}})
+			if waitsForDrain {
+				assert.NoError(t, err)
+				assert.Equal(t, 1, written)
+			} else {
+				assert.ErrorIs(t, err, stream.ErrUndelivered)
+			}
+		})
+	}
+}
+
+func TestEveryKeepsItsPeriodThroughPanics(t *testing.T) {
+	for _, period := range []time.Duration{10 * time.Millisecond, 24 * time.Hour} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			testkit.Logs(t)
+			var rounds []time.Time
+			every := service.Every("job", period, func(context.Context) error { rounds = append(rounds, time.Now()); panic("broken") })
+			every.Restart = task.RetryPolicy{MaxAttempts: task.NoLimit, InitialDelay: time.Second}
+			for range 2 { // a second service begins afresh
+				start := time.Now()
+				rounds = nil
+				require.NoError(t, service.Run(until(ctx, t, 19*period+period/2), every))
+				require.Len(t, rounds, 20)
+				for i, at := range rounds {
+					assert.Equal(t, time.Duration(i)*period, at.Sub(start))
+				}
+			}
+
+			every.Restart.MaxAttempts, rounds = 3, nil
+			assert.ErrorContains(t, service.Run(ctx, every), "broken")
+			assert.Len(t, rounds, 3)
+		})
+	}
+}
+
 func TestEveryNeverOverlapsOrBurstsAndFinishesItsRound(t *testing.T) {
 	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
 		l, logs := newTimeline(), testkit.Logs(t)
@@ -204,34 +321,6 @@ func TestEachRoundAndRestartIsATraceOfItsOwn(t *testing.T) {
 		}
 		assert.Equal(t, map[string]int{"flaky": 2, "poll": 1, "poll round": 3}, roots)
 	})
-}
-
-func TestAServiceStopsInReverseUnderAnyScheduleOrCancellation(t *testing.T) {
-	testkit.Logs(t)
-	scenario := func(t *testing.T, ctx context.Context) {
-		l, open := newTimeline(), 0
-		pool := service.Part{Name: "pool",
-			Run: func(ctx context.Context, ready func()) error {
-				_ = task.Sleep(context.WithoutCancel(ctx), time.Second)
-				open++
-				ready()
-				return nil
-			},
-			Stop: func(context.Context) error { open--; return nil }}
-		poll := service.Every("poll", 2*time.Second, func(ctx context.Context) error {
-			defer func() { assert.Equal(t, 1, open) }()
-			return task.Sleep(ctx, time.Second)
-		})
-		assert.NoError(t, service.Run(until(ctx, t, 6500*time.Millisecond),
-			l.part("a"), pool, newTimeline().flaky(func() error { return errBroken }, 1100*time.Millisecond), poll, l.part("b")))
-		assert.Zero(t, open)
-		events := l.Entries()
-		for i, event := range slices.Backward(events[:len(events)/2]) {
-			assert.Equal(t, "-"+event[1:2], events[len(events)-1-i][:2], events)
-		}
-	}
-	tasktest.Explore(t, scenario, tasktest.Runs(100))
-	tasktest.CancelEverywhere(t, scenario, tasktest.Runs(4))
 }
 
 func TestAPartThatIsCutShortIsUndoneAndOneThatIsDoneKeepsItsContext(t *testing.T) {

@@ -1,0 +1,46 @@
+package service
+
+import (
+	"crypto/tls"
+	"net"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cotask/cotask/internal/errtree"
+)
+
+// A connSet is connections that a stop will close. The zero value is empty.
+type connSet struct {
+	conns  sync.Map // by errtree.Identity, since the type of a net.Conn need not be hashable
+	closed atomic.Bool
+}
+
+// add closes conn if the set has been closed.
+func (s *connSet) add(conn net.Conn) {
+	s.conns.Store(errtree.Identity(conn), conn)
+	if s.closed.Load() {
+		s.close()
+	}
+}
+
+// remove does nothing if conn is not in the set. Afterwards close leaves conn alone, unless it had
+// chosen it already.
+func (s *connSet) remove(conn net.Conn) { s.conns.Delete(errtree.Identity(conn)) }
+
+// close closes the connections in the set, and any that are added later.
+func (s *connSet) close() {
+	s.closed.Store(true)
+	for key, conn := range s.conns.Range {
+		if _, present := s.conns.LoadAndDelete(key); present {
+			abort(conn.(net.Conn))
+		}
+	}
+}
+
+// abort closes conn without the farewell of TLS, which blocks if the peer does not read.
+func abort(conn net.Conn) {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	_ = conn.Close()
+}

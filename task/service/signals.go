@@ -1,0 +1,50 @@
+package service
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/task"
+)
+
+// RunUntilSignal is Run, and also stops on SIGINT or SIGTERM. A second signal ends the process at
+// once. The first never does, even if the service is stopping already for another reason.
+// RunUntilSignal cannot be used in a synctest bubble.
+func RunUntilSignal(ctx context.Context, parts ...Part) error {
+	signalled, stopCatching := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stopCatching()
+	defer context.AfterFunc(signalled, stopCatching)()
+	ctx, release := cancel.Merge(ctx, cancel.FromContext(signalled))
+	defer release()
+	return Run(ctx, parts...)
+}
+
+// signalLag is how much later than one of its commands the service may notice a signal that was
+// sent to both.
+const signalLag = 250 * time.Millisecond
+
+// withoutTerminations returns a part's error, less the commands in it that died of SIGTERM or SIGINT
+// if the service is stopping. systemd signals every process of a unit at once, so those have not
+// failed. s may be nil.
+func (s *service) withoutTerminations(ctx context.Context, err error) error {
+	rest := errlist.WithoutAny(err, cancelerr.IsTermination)
+	if s == nil || errtree.Same(rest, err) || !s.stopsSoon(ctx) {
+		return err
+	}
+	return rest
+}
+
+// stopsSoon reports whether the service has begun to stop, or does so within signalLag.
+func (s *service) stopsSoon(ctx context.Context) bool {
+	ctx, release := cancel.Merge(context.WithoutCancel(ctx), cancel.FromContext(s.up))
+	defer release()
+	_ = task.Sleep(ctx, signalLag)
+	return s.up.Err() != nil
+}
