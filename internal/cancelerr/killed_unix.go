@@ -6,18 +6,26 @@ import "syscall"
 
 // wasKilled reports whether err is an *exec.ExitError for a signal that stops a process on
 // purpose. Any other, such as SIGSEGV, is a failure even during a cancellation.
-func wasKilled(err error) bool { return wasTerminated(err) || diedOf(err, syscall.SIGKILL) }
-
-// wasTerminated is wasKilled for the two signals that ask a process to stop.
-func wasTerminated(err error) bool {
-	return diedOf(err, syscall.SIGTERM) || diedOf(err, syscall.SIGINT)
+func wasKilled(err error) bool {
+	status := waitStatus(err)
+	return status.Signaled() && (status.Signal() == syscall.SIGKILL || asksToStop(status.Signal()))
 }
 
-func diedOf(err error, signal syscall.Signal) bool {
-	exit, ok := err.(interface{ Sys() any })
-	if !ok {
-		return false
+// wasTerminated reports whether err is an *exec.ExitError for SIGTERM or SIGINT. A shell or a JVM
+// that catches one says so by exiting with 128 plus its number.
+func wasTerminated(err error) bool {
+	status := waitStatus(err)
+	return asksToStop(status.Signal()) || asksToStop(syscall.Signal(status.ExitStatus()-128))
+}
+
+func asksToStop(signal syscall.Signal) bool {
+	return signal == syscall.SIGTERM || signal == syscall.SIGINT
+}
+
+// waitStatus returns that of a clean exit unless err is an *exec.ExitError.
+func waitStatus(err error) (status syscall.WaitStatus) {
+	if exit, ok := err.(interface{ Sys() any }); ok {
+		status, _ = exit.Sys().(syscall.WaitStatus)
 	}
-	status, _ := exit.Sys().(syscall.WaitStatus)
-	return status.Signaled() && status.Signal() == signal
+	return status
 }

@@ -1,6 +1,7 @@
 package cancelerr
 
 import (
+	"context"
 	"slices"
 
 	"github.com/cotask/cotask/internal/errtree"
@@ -12,8 +13,7 @@ func IsTermination(err error) bool { return isTerminationAt(err, 0) }
 
 func isTerminationAt(err error, depth int) bool {
 	for ; err != nil && depth < errtree.MaxDepth; depth++ {
-		switch err.(type) {
-		case *echo, *timedOut, *reason:
+		if errtree.Matches(err, context.Canceled) || errtree.Matches(err, context.DeadlineExceeded) {
 			return false
 		}
 		if errtree.Ask(func() bool { return wasTerminated(err) }) {

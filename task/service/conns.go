@@ -27,6 +27,8 @@ func (s *connSet) add(conn net.Conn) {
 // chosen it already.
 func (s *connSet) remove(conn net.Conn) { s.conns.Delete(errtree.Identity(conn)) }
 
+func (s *connSet) clear() { s.conns.Clear() }
+
 // close closes the connections in the set, and any that are added later.
 func (s *connSet) close() {
 	s.closed.Store(true)

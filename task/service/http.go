@@ -3,8 +3,10 @@ package service
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"sync/atomic"
@@ -20,12 +22,12 @@ import (
 //
 // If server.TLSConfig can supply a certificate, the part serves TLS with that configuration, and
 // HTTP/2 unless the server has turned it off. A listener that gives TLS connections already is
-// served as it is.
+// served as it is. If it wraps them, the wrapper must embed the net.Conn or have a NetConn method.
 //
 // When the service stops, requests have the part's Grace to finish. Then their contexts are
 // cancelled and their connections closed, and the part ends once their handlers have returned.
 // That includes a handler that has hijacked its connection, which can hear of the stop sooner by
-// server.RegisterOnShutdown. A connection that has yet to send a request is closed at once.
+// server.RegisterOnShutdown. A connection that has sent nothing is closed at once.
 //
 // Unless server has a BaseContext, requests get the values of the context that Run was given,
 // such as the hooks of taskdebug.Watch, but not its span.
@@ -59,8 +61,21 @@ func (h *httpPart) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	conn, _ := r.Context().Value(connKey{}).(net.Conn)
+	if r.ProtoMajor > 1 {
+		h.noteHTTP2Request(conn)
+	}
 	defer h.hijacked.remove(conn)
 	h.handler.ServeHTTP(w, r)
+}
+
+// noteHTTP2Request is for an HTTP/2 server of the user's own, which may not call ConnState. It may
+// even hide the connection, and then none can be taken for unused.
+func (h *httpPart) noteHTTP2Request(conn net.Conn) {
+	if conn == nil {
+		h.unused.clear()
+	} else {
+		h.unused.remove(conn)
+	}
 }
 
 // takeOver has the server report to h, as well as to the functions that it has.
@@ -79,6 +94,15 @@ func (h *httpPart) takeOver(requests context.Context) {
 		h.track(conn, state)
 		if connState != nil {
 			connState(conn, state)
+		}
+	}
+	s.TLSNextProto = maps.Clone(s.TLSNextProto)
+	for protocol, serve := range s.TLSNextProto {
+		if protocol != http2 && serve != nil { // net/http hands the connection over without calling ConnState
+			s.TLSNextProto[protocol] = func(s *http.Server, conn *tls.Conn, handler http.Handler) {
+				h.unused.remove(conn)
+				serve(s, conn, handler)
+			}
 		}
 	}
 	// Shutdown would wait five seconds for each of these, though it no longer serves their requests.

@@ -29,6 +29,16 @@ func offeredBy(server *http.Server) *tls.Config {
 	config, allowed := server.TLSConfig.Clone(), server.Protocols
 	config.NextProtos = withProtocol(config.NextProtos, http2, server.TLSNextProto[http2] != nil && (allowed == nil || allowed.HTTP2()))
 	config.NextProtos = withProtocol(config.NextProtos, http1, allowed == nil || allowed.HTTP1())
+	if choose := config.GetConfigForClient; choose != nil {
+		config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			chosen, err := choose(hello)
+			if chosen != nil && len(chosen.NextProtos) == 0 {
+				chosen = chosen.Clone()
+				chosen.NextProtos = config.NextProtos
+			}
+			return chosen, err
+		}
+	}
 	return config
 }
 
@@ -54,20 +64,23 @@ func (l *tlsListener) Accept() (net.Conn, error) {
 	return tls.Server(conn, l.config()), nil
 }
 
-// speaksTLS reports whether conn is a TLS connection, or embeds one as the connections of
+// speaksTLS reports whether conn is a TLS connection, or wraps one as the connections of
 // netutil.LimitListener do.
 func speaksTLS(conn net.Conn) bool {
 	for conn != nil {
 		if _, ok := conn.(interface{ ConnectionState() tls.ConnectionState }); ok {
 			return true
 		}
-		conn = embeddedConn(conn)
+		conn = wrappedConn(conn)
 	}
 	return false
 }
 
-// embeddedConn returns the connection in the field Conn of a wrapper, or nil.
-func embeddedConn(wrapper net.Conn) net.Conn {
+// wrappedConn returns the connection that a wrapper shows by its method NetConn or its field Conn, or nil.
+func wrappedConn(wrapper net.Conn) net.Conn {
+	if w, ok := wrapper.(interface{ NetConn() net.Conn }); ok {
+		return w.NetConn()
+	}
 	v := reflect.Indirect(reflect.ValueOf(wrapper))
 	if v.Kind() != reflect.Struct {
 		return nil

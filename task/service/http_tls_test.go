@@ -11,6 +11,8 @@ import (
 	"math/big"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -84,7 +86,6 @@ func TestAServerWithACertificateSpeaksTLS(t *testing.T) {
 		}, nil, "2 TLS 0", "2 TLS 0"},
 		"GetConfigForClient": {func(s *http.Server, _ identity) {
 			chosen := s.TLSConfig
-			chosen.NextProtos = []string{"h2"}
 			s.TLSConfig = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return chosen, nil }}
 		}, nil, "2 TLS 0", "2 TLS 0"},
 		"client certificates": {func(s *http.Server, id identity) {
@@ -139,16 +140,21 @@ func TestASilentConnectionIsClosedAtTheStopAndARequestIsNot(t *testing.T) {
 				if len(protocol) > 1 {
 					server.TLSConfig, url = &tls.Config{Certificates: id.certificates}, "https://pipe/"
 				}
-				api := service.HTTP("api", server, pipes)
-				api.Grace = 4 * time.Second
-				stop := serving(ctx, api)
-
-				silent, _ := pipes.dial(ctx, "", "")
-				defer silent.Close()
+				stop, start := serving(ctx, service.HTTP("api", server, pipes)), time.Now()
+				var silent sync.WaitGroup
+				defer silent.Wait()
+				assertClosedAtOnce := func(conn net.Conn) {
+					silent.Go(func() {
+						_, _ = io.Copy(io.Discard, conn)
+						assert.Zero(t, time.Since(start))
+					})
+				}
+				plain, _ := pipes.dial(ctx, "", "")
+				assertClosedAtOnce(plain)
 				if server.Protocols.HTTP1() && url == "https://pipe/" { // a browser's preconnect includes the handshake
 					conn, _ := pipes.dial(ctx, "", "")
-					defer conn.Close()
 					require.NoError(t, tls.Client(conn, &tls.Config{RootCAs: id.roots, ServerName: "pipe"}).Handshake())
+					assertClosedAtOnce(conn)
 				}
 				answer := make(chan string)
 				go func() { answer <- fetch(transport, url) }()
@@ -157,6 +163,33 @@ func TestASilentConnectionIsClosedAtTheStopAndARequestIsNot(t *testing.T) {
 				assert.Equal(t, protocol, <-answer)
 				time.Sleep(time.Minute) // for the farewells of TLS, as above
 			})
+		})
+	}
+}
+
+func TestAProtocolOfTheServersOwnHasTheGrace(t *testing.T) {
+	for _, protocol := range []string{"echo", "h2"} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			id, server, pipes := newIdentity(t), describingServer(time.Second), newPipeListener()
+			server.TLSConfig = &tls.Config{Certificates: id.certificates, NextProtos: []string{protocol}}
+			server.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){protocol: func(_ *http.Server, conn *tls.Conn, h http.Handler) {
+				if protocol == "h2" {
+					h.ServeHTTP(httptest.NewRecorder(), &http.Request{ProtoMajor: 2})
+				}
+				time.Sleep(time.Second)
+				_, _ = io.WriteString(conn, "answer")
+			}}
+			stop := serving(ctx, service.HTTP("api", server, pipes))
+			plain, _ := pipes.dial(ctx, "", "")
+			defer plain.Close()
+			answer := make(chan []byte)
+			go func() {
+				read, _ := io.ReadAll(tls.Client(plain, &tls.Config{RootCAs: id.roots, ServerName: "pipe", NextProtos: []string{protocol}}))
+				answer <- read
+			}()
+			synctest.Wait()
+			assert.NoError(t, stop())
+			assert.Equal(t, "answer", string(<-answer), protocol)
 		})
 	}
 }

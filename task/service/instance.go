@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/task"
@@ -19,11 +20,17 @@ type instance struct {
 
 	restarts, runs *cancel.Source // the first ends the restarts, and the second Run's context
 
-	ready        tasksync.Event
-	readyOrEnded tasksync.Event // it is known whether Stop has to be called
-	stopOver     tasksync.Event // Stop has returned, has run out of grace, or is not needed
-	ended        tasksync.Event // the last run has returned
-	failed       bool           // that run has; set before ended
+	ready    tasksync.Event // some run has been ready, so Stop has to be called
+	stopOver tasksync.Event // Stop has returned, has run out of grace, or is not needed
+	ended    tasksync.Event // the last run has returned
+	failed   bool           // that run has; set before ended
+
+	// startOver is set unless a run is still starting. Stop waits for it, since it could not undo
+	// what such a run has yet to do.
+	startOver tasksync.Event
+
+	mu       sync.Mutex // guards stopping, and the reset of startOver
+	stopping bool
 }
 
 var errStopping = errors.New("the service is stopping")
@@ -46,9 +53,26 @@ func (s *service) start(scope *task.Scope, p Part) *instance {
 	return in
 }
 
+// beginRun reports false if it is too late for another run.
+func (in *instance) beginRun() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if !in.stopping {
+		in.startOver.Reset()
+	}
+	return !in.stopping
+}
+
+func (in *instance) refuseRuns() {
+	in.restarts.Cancel(errStopping)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.stopping = true
+}
+
 func (in *instance) becomeReady() {
 	in.ready.Set()
-	in.readyOrEnded.Set()
+	in.startOver.Set()
 }
 
 // end is for a part whose last run has returned.
@@ -58,23 +82,23 @@ func (in *instance) end(err error) {
 	if in.Stop == nil {
 		in.service.unfinished.Done()
 	}
-	in.readyOrEnded.Set()
+	in.startOver.Set()
 	in.ended.Set()
 }
 
 // stop returns once the part has ended, or has overstayed a grace. Whatever is left goes on in scope.
 func (in *instance) stop(ctx context.Context, scope *task.Scope) {
-	in.restarts.Cancel(errStopping)
+	in.refuseRuns()
 	var over tasksync.Event
 	scope.Go("stop "+in.Name, func(ctx context.Context) error {
 		defer over.Set()
 		in.windDown(context.WithoutCancel(ctx))
 		return nil
 	})
-	if !in.ready.IsSet() {
+	if !in.startOver.IsSet() {
 		// It is still starting. It may get ready all the same, and then has something to stop.
 		in.runs.Cancel(errStopping)
-		if !in.awaitWithinGrace(ctx, &in.readyOrEnded) {
+		if !in.awaitWithinGrace(ctx, &in.startOver) {
 			return
 		}
 	}
@@ -98,7 +122,7 @@ func (in *instance) windDown(ctx context.Context) {
 		in.cancelRun()
 		_ = in.ended.Wait(ctx)
 	}()
-	_ = in.readyOrEnded.Wait(ctx)
+	_ = in.startOver.Wait(ctx)
 	if in.Stop != nil && in.ready.IsSet() {
 		in.service.fail(in.Name, task.NewVoid("Stop", in.callStop).Timeout(in.Grace).AwaitTry(ctx).Err())
 	}

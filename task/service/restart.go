@@ -81,10 +81,14 @@ func (in *instance) restartPolicy(failure *error) task.RetryPolicy {
 
 // runOnce calls Run. An echo of the stop is no failure.
 func (in *instance) runOnce(ctx context.Context) (healthy bool, failure error) {
+	if !in.beginRun() {
+		return false, nil
+	}
 	var readyAt atomic.Pointer[time.Time]
 	ready := func() {
-		readyAt.CompareAndSwap(nil, new(time.Now()))
-		in.becomeReady()
+		if readyAt.CompareAndSwap(nil, new(time.Now())) {
+			in.becomeReady()
+		}
 	}
 	ctx, release := cancel.Merge(context.WithoutCancel(ctx), in.runs.Token())
 	result := task.NewVoid(in.Name, func(ctx context.Context) error { return in.Run(ctx, ready) }).NewTrace().AwaitTry(ctx)

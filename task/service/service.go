@@ -147,14 +147,15 @@ func serviceOf(ctx context.Context) *service {
 // failFirstUnready names the part that held up the start, unless its own failure has done so.
 func (s *service) failFirstUnready(parts []Part, started []*instance) {
 	i := slices.IndexFunc(started, func(in *instance) bool { return !in.ready.IsSet() })
+	text := "it was not ready by the service's deadline"
 	switch {
-	case i < 0:
-		i = len(started)
-	case started[i].failed:
-		return
-	}
-	if i < len(parts) {
-		s.fail(parts[i].Name, lateError("it was not ready by the service's deadline"))
+	case i >= 0 && !started[i].failed:
+		s.fail(parts[i].Name, lateError(text))
+	case i < 0 && len(started) < len(parts):
+		if len(started) > 0 {
+			text += fmt.Sprintf(", which passed while part %q was starting", started[len(started)-1].Name)
+		}
+		s.fail(parts[len(started)].Name, lateError(text))
 	}
 }
 

@@ -41,10 +41,14 @@ func (s *service) withoutTerminations(ctx context.Context, err error) error {
 	return rest
 }
 
-// stopsSoon reports whether the service has begun to stop, or does so within signalLag.
+// stopsSoon reports whether the service has begun to stop, or is asked to within signalLag. A failure
+// in that time does not count, since the command's death may be its cause.
 func (s *service) stopsSoon(ctx context.Context) bool {
-	ctx, release := cancel.Merge(context.WithoutCancel(ctx), cancel.FromContext(s.up))
+	if s.up.Err() != nil {
+		return true
+	}
+	ctx, release := cancel.Merge(context.WithoutCancel(ctx), cancel.FromContext(s.outside))
 	defer release()
 	_ = task.Sleep(ctx, signalLag)
-	return s.up.Err() != nil
+	return s.outside.Err() != nil
 }

@@ -4,6 +4,7 @@ package service_test
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,44 +88,54 @@ func TestOnlyASecondSignalEndsTheProcess(t *testing.T) {
 	}
 }
 
+func failureOf(ctx context.Context, script string) error {
+	return taskexec.Run(context.Background(), exec.CommandContext(ctx, "sh", "-c", script)) //nolint:gosec // constants
+}
+
 func TestACommandThatDiesOfTheStopsSignalHasNotFailed(t *testing.T) {
-	diedOf := func(signal string) error {
-		return taskexec.Run(t.Context(), exec.Command("sh", "-c", "kill -"+signal+" $$")) //nolint:gosec // constants
-	}
-	terminated, killed := diedOf("TERM"), diedOf("KILL")
-	after := func(d time.Duration, err error) *task.Task[struct{}] {
-		return task.NewVoid("command", func(context.Context) error { time.Sleep(d); return err })
-	}
-	const stopAt = time.Minute
+	terminated, killed := failureOf(t.Context(), "kill -TERM $$"), failureOf(t.Context(), "kill -KILL $$")
+	trapped, timedOut := failureOf(t.Context(), "exit 143"), failureOf(until(t.Context(), t, 50*time.Millisecond), "sleep 1000")
+	const stopAt, during = time.Minute, time.Minute + time.Second
 	for name, c := range map[string]struct {
-		tasks func() []*task.Task[struct{}]
-		want  error
+		at, timeout        time.Duration
+		exit, beside, want error
 	}{
-		"during the stop": {func() []*task.Task[struct{}] { return []*task.Task[struct{}]{after(stopAt+time.Second, terminated)} }, nil},
-		"a moment before": {func() []*task.Task[struct{}] {
-			return []*task.Task[struct{}]{after(stopAt-time.Millisecond, terminated)}
-		}, nil},
-		"long before": {func() []*task.Task[struct{}] { return []*task.Task[struct{}]{after(time.Second, terminated)} }, terminated},
-		"of SIGKILL":  {func() []*task.Task[struct{}] { return []*task.Task[struct{}]{after(stopAt+time.Second, killed)} }, killed},
-		"of its own Timeout": {func() []*task.Task[struct{}] {
-			return []*task.Task[struct{}]{after(stopAt+time.Second, terminated).Timeout(stopAt)}
-		}, terminated},
-		"beside a failure": {func() []*task.Task[struct{}] {
-			return []*task.Task[struct{}]{after(stopAt+time.Second, terminated), after(stopAt+2*time.Second, errBroken)}
-		}, errBroken},
+		"during the stop":       {at: during, exit: terminated},
+		"by its exit status":    {at: during, exit: trapped},
+		"a moment before":       {at: stopAt - time.Millisecond, exit: terminated},
+		"long before":           {at: time.Second, exit: terminated, want: terminated},
+		"of SIGKILL":            {at: during, exit: killed, want: killed},
+		"of its own context":    {at: during, exit: timedOut, want: timedOut},
+		"of its own Timeout":    {at: during, exit: terminated, timeout: stopAt, want: terminated},
+		"beside a real failure": {at: during, exit: terminated, beside: errBroken, want: errBroken},
 	} {
 		t.Run(name, func(t *testing.T) {
 			testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 				logs := testkit.Logs(t)
-				commands := func(ctx context.Context) error { _, err := task.All(ctx, c.tasks()...); return err }
+				failing := func(err error) *task.Task[struct{}] {
+					return task.NewVoid("command", func(context.Context) error { time.Sleep(c.at); return err }).Timeout(cmp.Or(c.timeout, time.Hour))
+				}
+				commands := func(ctx context.Context) error { return task.Join(ctx, failing(c.beside), failing(c.exit)) }
 				err := service.Run(cancelledAfter(ctx, t, stopAt),
 					service.Part{Name: "helper", Run: func(ctx context.Context, ready func()) error { ready(); return commands(ctx) }},
 					service.Every("job", time.Hour, commands),
 					service.Part{Name: "api", Stop: func(ctx context.Context) error { return errors.Join(task.Sleep(ctx, 5*time.Second), terminated) }})
 				assert.ErrorIs(t, err, c.want)
-				assert.Equal(t, c.want == terminated, errors.Is(err, terminated)) //nolint:errorlint // the very one
+				assert.Equal(t, errors.Is(c.want, terminated), errors.Is(err, terminated))
 				assert.Equal(t, c.want != nil, len(logs.Entries()) > 0, logs)
 			})
 		})
 	}
+}
+
+func TestACommandWhoseDeathCausesTheStopHasFailed(t *testing.T) {
+	terminated := failureOf(t.Context(), "kill -TERM $$")
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		failing := func(name string, after time.Duration, err error) service.Part {
+			return service.Part{Name: name, Run: func(_ context.Context, ready func()) error { ready(); time.Sleep(after); return err }}
+		}
+		err := service.Run(ctx, failing("sidecar", time.Second, terminated), failing("client", time.Second+time.Millisecond, errBroken))
+		assert.ErrorIs(t, err, terminated)
+		assert.ErrorIs(t, err, errBroken)
+	})
 }

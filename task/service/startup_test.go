@@ -54,6 +54,28 @@ func TestAPartThatBecomesReadyDuringTheStopHasAWholeGraceForItsStop(t *testing.T
 	}
 }
 
+func TestAStopDuringARestartWaitsForThatRunToBeReady(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		testkit.Logs(t)
+		l, runs := newTimeline(), 0
+		var closed tasksync.Event
+		server := service.Part{Name: "server", Restart: task.RetryPolicy{MaxAttempts: 2, MaxDelay: 1},
+			Run: func(ctx context.Context, ready func()) error {
+				time.Sleep(2 * time.Second)
+				closed.Reset()
+				l.mark("ready")
+				ready()
+				if runs++; runs == 1 {
+					return errBroken
+				}
+				return closed.Wait(context.WithoutCancel(ctx))
+			},
+			Stop: func(context.Context) error { l.mark("stop"); closed.Set(); return nil }}
+		assert.NoError(t, service.Run(until(ctx, t, 3*time.Second), server))
+		assert.Equal(t, "ready@2s ready@4s stop@4s", l.String())
+	})
+}
+
 func TestAPartThatOverstaysItsStartIsStillStopped(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		l := newTimeline()
@@ -80,6 +102,8 @@ func TestADeadlineNamesThePartThatWasNeverReady(t *testing.T) {
 			assert.NoError(t, service.Run(cancelledAfter(ctx, t, 1500*time.Millisecond), l.part("a"), b, l.part("c")))
 		}
 		assert.ErrorContains(t, service.Run(until(ctx, t, 0), l.part("a")), `part "a": it was not ready`)
+		late := service.Part{Name: "late", Run: func(context.Context, func()) error { time.Sleep(2 * time.Second); return nil }}
+		assert.Regexp(t, `^part "a": it was not ready .* while part "late" was starting`, service.Run(until(ctx, t, time.Second), late, l.part("a")))
 	})
 }
 
@@ -109,6 +133,7 @@ func (l *ledger) randomPart(t *testing.T, r *rand.Rand, i int) service.Part {
 	)
 	stubborn, restarts := r.IntN(2) == 0, r.IntN(3) > 0
 	fates := []int{r.IntN(6), r.IntN(6), lasts}
+	var stopped atomic.Bool
 	noteReady := sync.OnceFunc(func() { l.note(&l.ready, i) })
 	run := func(ctx context.Context, ready func()) error {
 		l.running[i].Add(1)
@@ -122,6 +147,7 @@ func (l *ledger) randomPart(t *testing.T, r *rand.Rand, i int) service.Part {
 			return errBroken
 		}
 		noteReady()
+		assert.False(t, stopped.Load(), "part %d has got ready after its Stop", i)
 		if fate == returnsUnready {
 			return nil
 		}
@@ -141,6 +167,7 @@ func (l *ledger) randomPart(t *testing.T, r *rand.Rand, i int) service.Part {
 		for later := i + 1; later < len(l.running); later++ {
 			assert.Zero(t, l.running[later].Load(), "part %d is stopped while part %d runs", i, later)
 		}
+		stopped.Store(true)
 		l.note(&l.stopped, i)
 		return task.Sleep(ctx, time.Second)
 	}

@@ -17,20 +17,21 @@ import (
 
 const defaultGrace = 5 * time.Second
 
-// A command is an exec.Cmd, and how to stop it.
+// A command is an exec.Cmd, and how to stop it. Its WaitDelay is the grace.
 type command struct {
 	*exec.Cmd
-	grace     time.Duration
 	interrupt func() error // the caller's own Cancel function; nil if there is none
+	unstarted *exec.Cmd    // a copy, if it has a context of its own
 }
 
 // runUntil runs cmd until it exits, or until ctx or the context of exec.CommandContext ends.
 func runUntil(ctx context.Context, cmd *exec.Cmd) error {
-	c := command{Cmd: cmd, grace: cmp.Or(cmd.WaitDelay, defaultGrace)}
+	cmd.WaitDelay = cmp.Or(cmd.WaitDelay, defaultGrace)
+	c := command{Cmd: cmd}
 	either, stop := context.WithCancel(ctx)
 	defer stop()
-	unstarted := *cmd
 	if cmd.Cancel != nil {
+		c.unstarted = new(*cmd)
 		if !isDefaultCancel(cmd.Cancel) {
 			c.interrupt = cmd.Cancel
 		}
@@ -46,7 +47,7 @@ func runUntil(ctx context.Context, cmd *exec.Cmd) error {
 	case ctx.Err() != nil:
 		return cancel.Echo(ctx, cmp.Or(err, ctx.Err()))
 	}
-	why := ownContextErr(&unstarted)
+	why := cmp.Or(c.ownContextErr(), context.Canceled) // it is live if somebody has called Cancel by hand
 	if err == nil {
 		return why
 	}
@@ -61,14 +62,18 @@ func isDefaultCancel(fn func() error) bool {
 	return strings.HasSuffix(file, "os/exec/exec.go")
 }
 
-// ownContextErr returns the error of a command's own context, which has ended. A Cmd does not show
-// its context, but Start checks it first and returns its error.
-func ownContextErr(unstarted *exec.Cmd) error {
-	unstarted.Path = os.DevNull // so that nothing can run, if somebody has called Cancel by hand
-	if errors.Is(unstarted.Start(), context.DeadlineExceeded) {
-		return context.DeadlineExceeded
+// ownContextErr returns the Err of the context that exec.CommandContext was given, or nil if there
+// is none. A Cmd does not show its context, but Start checks that first and returns its error.
+func (c command) ownContextErr() error {
+	if c.unstarted == nil {
+		return nil
 	}
-	return context.Canceled
+	probe := *c.unstarted
+	probe.Path, probe.Stdin, probe.Stdout, probe.Stderr = "\x00", nil, nil, nil // no process is made for that path
+	if err := probe.Start(); errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return nil
 }
 
 // A stoppedError is the exit of a command that its own context has stopped. It is an echo of that

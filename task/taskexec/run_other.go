@@ -6,7 +6,6 @@ import "time"
 
 // run runs the command, and reports whether stop has cut it short.
 func (c command) run(stop <-chan struct{}) (stopped bool, err error) {
-	c.WaitDelay = c.grace // for a process that keeps the output open
 	if err := c.Start(); err != nil {
 		return false, err
 	}
@@ -27,7 +26,7 @@ func (c command) run(stop <-chan struct{}) (stopped bool, err error) {
 	if c.interrupt != nil && c.interrupt() == nil {
 		select {
 		case <-exited:
-		case <-time.After(c.grace):
+		case <-time.After(c.WaitDelay):
 		}
 	}
 	return true, nil

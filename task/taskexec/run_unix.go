@@ -29,7 +29,7 @@ func (c command) run(stop <-chan struct{}) (stopped bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	defer func() { err = cmp.Or(in.finish(c.grace), err) }()
+	defer func() { err = cmp.Or(in.finish(c.WaitDelay), err) }()
 
 	// Linux signals the command when the thread that started it ends, and other code could end it.
 	runtime.LockOSThread()
@@ -40,18 +40,18 @@ func (c command) run(stop <-chan struct{}) (stopped bool, err error) {
 	out.start()
 	in.start()
 	var exit error
-	exited, s := make(chan struct{}), &session{leader: c.Process.Pid}
+	exited, s := make(chan struct{}), sessionOf(c.Process.Pid)
 	go func() {
 		defer close(exited)
 		exit = c.Wait()
 	}()
 	if interrupted(exited, stop) {
-		interruptErr := s.stop(exited, c.grace, c.interrupt)
+		interruptErr := s.stop(exited, c.WaitDelay, c.interrupt)
 		_, writeErr := out.finish()
 		return true, errlist.Combine(cmp.Or(writeErr, exit), interruptErr)
 	}
 
-	defer func() { _ = s.stop(exited, c.grace, nil) }()
+	defer func() { _ = s.stop(exited, c.WaitDelay, nil) }()
 	stopped = c.awaitLeftovers(s, &out, stop)
 	filesOpen := writesTo(s.running(), out.files)
 	pipesEnded, writeErr := out.finish()
@@ -61,22 +61,25 @@ func (c command) run(stop <-chan struct{}) (stopped bool, err error) {
 	case stopped:
 		return true, nil
 	}
-	return false, fmt.Errorf("it has exited, but %v later a process that it started still had its output open: %w", c.grace, exec.ErrWaitDelay)
+	return false, fmt.Errorf("it has exited, but %v later a process that it started still had its output open: %w", c.WaitDelay, exec.ErrWaitDelay)
 }
 
 // timeToDetach is how long a process has to leave the session after the command has exited. Many
 // daemons fork, let the parent exit, and only then call setsid.
 const timeToDetach = time.Second
 
-// awaitLeftovers waits for the processes that a command has left running, and reports whether stop
-// has ended the wait. Those that have its output open get the grace, and the others timeToDetach.
+// awaitLeftovers waits for the processes that a command has left running, and reports whether a
+// cancellation has ended the wait. All get timeToDetach, and those that have its output open the grace.
 func (c command) awaitLeftovers(s *session, out *outputs, stop <-chan struct{}) (stopped bool) {
 	exitedAt := time.Now()
 	for pause := firstPause; ; pause = nextPause(pause) {
 		left, copying, waited := s.running(), out.copying(), time.Since(exitedAt)
-		needless := len(left) == 0 || waited >= timeToDetach && !writesTo(left, out.files)
-		if copying == nil && needless || waited >= c.grace {
+		mayDetach := len(left) > 0 && waited < timeToDetach
+		if !mayDetach && (waited >= c.WaitDelay || copying == nil && !writesTo(left, out.files)) {
 			return false
+		}
+		if pause > firstPause && c.ownContextErr() != nil { // package exec no longer watches it
+			return true
 		}
 		select {
 		case <-copying:
@@ -87,14 +90,14 @@ func (c command) awaitLeftovers(s *session, out *outputs, stop <-chan struct{}) 
 	}
 }
 
-// isolate makes cmd the leader of a new process group. A new session is one, and unlike a
-// background group it is not suspended for good when it reads the terminal.
+// isolate makes cmd the leader of a new session, unless it is to have the terminal. A session begins
+// with a new process group too, so it stands in for Setpgid.
 func isolate(cmd *exec.Cmd) error {
 	attr := *cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
 	if attr.Pgid != 0 {
 		return errors.New("taskexec: the command needs a process group of its own, but SysProcAttr.Pgid is set")
 	}
-	attr.Setsid = !attr.Setpgid && !attr.Foreground
+	attr.Setsid, attr.Setpgid = !attr.Foreground, false
 	dieWithParent(&attr)
 	cmd.SysProcAttr = &attr
 	return nil

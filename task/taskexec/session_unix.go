@@ -16,6 +16,12 @@ import (
 type session struct {
 	leader int  // the command's process ID, which is also that of the session and of its first group
 	over   bool // it has been seen empty, so the ID may now be another program's
+
+	groups map[int]bool // those that have been seen, and still took signals at the last look
+}
+
+func sessionOf(leader int) *session {
+	return &session{leader: leader, groups: map[int]bool{leader: true}}
 }
 
 type process struct {
@@ -30,18 +36,30 @@ func (s *session) running() []process {
 		return nil
 	}
 	found := s.sweep()
-	if len(found) == 0 && signalGroup(s.leader, 0) {
+	if len(found) == 0 && len(s.groups) > 0 {
 		found = s.sweep() // the list may have missed a process whose parent was just exiting
 	}
-	s.over = len(found) == 0
+	if len(found) == 0 {
+		s.over = true
+		for group := range s.groups { // which hold only zombies, unless a process has been missed again
+			signalGroup(group, syscall.SIGKILL)
+		}
+	}
 	return found
 }
 
 func (s *session) sweep() []process {
-	return slices.DeleteFunc(listProcesses(s.leader), func(p process) bool {
-		reap(p.group)
-		return p.isZombie || !signalGroup(p.group, 0)
-	})
+	all := listProcesses(s.leader)
+	for _, p := range all {
+		s.groups[p.group] = true
+	}
+	for group := range s.groups {
+		reap(group)
+		if !signalGroup(group, 0) {
+			delete(s.groups, group)
+		}
+	}
+	return slices.DeleteFunc(all, func(p process) bool { return p.isZombie || !s.groups[p.group] })
 }
 
 // writesTo reports whether one of the processes may still write to one of the files.

@@ -5,7 +5,7 @@
 // On Unix the command gets a session of its own. A cancellation sends SIGTERM to every process in
 // that session, and SIGKILL after a grace, and waits until none is left. Only a process that has left
 // the session, as a daemon does, goes on. Systems other than Linux reach only the command's own
-// process group.
+// process group, and so does Linux if SysProcAttr.Foreground is set.
 //
 // When the command exits by itself, what it has left running has a second to end or to detach, and
 // is then stopped in the same way. A process that still has the command's output open has the whole

@@ -98,6 +98,7 @@ func TestACancellationStopsTheWholeSessionAndIsAnEcho(t *testing.T) {
 			defer stop()
 			var out bytes.Buffer
 			cmd := sh(c.script)
+			cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // as code that was written for os/exec has it
 			cmd.WaitDelay, cmd.Stdout = c.grace, writerFunc(func(p []byte) (int, error) { stop(); return out.Write(p) })
 			defer witness(t, cmd)()
 			err := taskexec.Run(ctx, cmd)
@@ -198,14 +199,20 @@ func TestOutputThatIsStillOpenAfterTheGraceIsAnError(t *testing.T) {
 	}
 }
 
-func TestACancellationEndsTheWaitForOutput(t *testing.T) {
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	cmd := sh(`(` + afterParent + `; echo late; exec sleep 1000) &`)
-	cmd.WaitDelay, cmd.Stdout = time.Hour, writerFunc(func(p []byte) (int, error) { stop(); return len(p), nil })
-	defer witness(t, cmd)()
-	err := taskexec.Run(ctx, cmd)
-	assert.True(t, cancel.Is(ctx, err), err)
+func TestEitherContextEndsTheWaitForOutput(t *testing.T) {
+	for _, isOwn := range []bool{false, true} {
+		ended, stop := context.WithCancel(t.Context())
+		ctx, own := ended, t.Context()
+		if isOwn {
+			ctx, own = own, ctx
+		}
+		cmd := exec.CommandContext(own, "sh", "-c", `(`+afterParent+`; echo late; exec sleep 1000) &`)
+		cmd.WaitDelay, cmd.Stdout = time.Hour, writerFunc(func(p []byte) (int, error) { stop(); return len(p), nil })
+		assertEnded := witness(t, cmd)
+		err := taskexec.Run(ctx, cmd)
+		assert.True(t, cancel.Is(ended, err), err)
+		assertEnded()
+	}
 }
 
 // The daemon detaches after its parent has gone. Once Run has returned it is told to write to its
@@ -220,10 +227,10 @@ func TestADaemonGoesOn(t *testing.T) {
 		hear, daemonWrites, err := os.Pipe()
 		require.NoError(t, err)
 		cmd := sh(`(` + afterParent + `; exec setsid sh -c 'read _ <&3; echo log; echo log >&2; echo alive >&4') &`)
-		cmd.ExtraFiles = []*os.File{daemonReads, daemonWrites}
+		cmd.ExtraFiles, cmd.WaitDelay = []*os.File{daemonReads, daemonWrites}, time.Nanosecond
 		var want error
 		if keepsOutput {
-			cmd.Stdout, cmd.WaitDelay, want = new(bytes.Buffer), time.Second, exec.ErrWaitDelay
+			cmd.Stdout, want = new(bytes.Buffer), exec.ErrWaitDelay
 		}
 		assert.ErrorIs(t, taskexec.Run(t.Context(), cmd), want)
 		require.NoError(t, errors.Join(daemonReads.Close(), daemonWrites.Close(), tell.Close()))

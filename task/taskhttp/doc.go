@@ -15,7 +15,7 @@
 //		Await(ctx)
 //
 // A Timeout goes on applying while the body is read, as http.Client's does. The body of a
-// 101 Switching Protocols is no exception: a timeout or a cancellation closes its connection.
+// 101 Switching Protocols is no exception: the task's Timeout or a cancellation closes its connection.
 //
 // Retry never repeats a request that is not idempotent and may have taken effect. A Hedge
 // sends whatever it is given, so hedge only requests that are.

@@ -35,7 +35,8 @@ import (
 //
 // Several tasks may be given the same req, and each may be retried. As
 // http.Client does, they close req.Body. The first to send reads it, and the others
-// call req.GetBody; if there is none, their error matches ErrBodyConsumed.
+// call req.GetBody; if there is none, their error matches ErrBodyConsumed. They all use the
+// same req.Trailer, so a request whose body sets trailers must not be sent twice at once.
 func Request(name string, client *http.Client, req *http.Request) *task.Task[*http.Response] {
 	return newTask("Request", name, client, req, func(*http.Response) error { return nil })
 }
