@@ -130,7 +130,7 @@ func (m *member) Settled(*sched.Job) {
 	}
 	if o := m.Task.Outcome(); o.Err() != nil {
 		reported = s.judge(m, o)
-	} else if m.Task.Discardable() {
+	} else if m.stopper == nil || m.Task.Discardable() {
 		s.holdUnread(m)
 	}
 	if m.stopper != nil {

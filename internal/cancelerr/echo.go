@@ -2,6 +2,7 @@ package cancelerr
 
 import (
 	"context"
+	"errors"
 	"os"
 	"time"
 
@@ -53,9 +54,15 @@ func Ended(ctx context.Context) error {
 // HasEnded is Ended(ctx) != nil, without the cost of the cause.
 func HasEnded(ctx context.Context) bool { return endOf(ctx) != nil }
 
-// RanOutOfTime reports whether a deadline has ended ctx: its own, or one that is the cause of
-// its cancellation.
-func RanOutOfTime(ctx context.Context) bool { return errtree.Is(Ended(ctx), context.DeadlineExceeded) }
+// ErrCallerTimedOut is in the cause of shared work that is cancelled because its last caller has
+// reached a deadline.
+var ErrCallerTimedOut = errors.New("the last had run out of time")
+
+// RanOutOfTime reports whether a deadline has ended ctx: its own, or that of whoever waited for it.
+// A cause that matches DeadlineExceeded is not enough, since errgroup makes a sibling's error the cause.
+func RanOutOfTime(ctx context.Context) bool {
+	return endOf(ctx) == context.DeadlineExceeded || errtree.Is(context.Cause(ctx), ErrCallerTimedOut)
+}
 
 // endOf is ctx.Err, but goes by the clock too.
 func endOf(ctx context.Context) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/sony/gobreaker/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/cotask/cotask/cancel"
@@ -135,6 +136,12 @@ func TestWhichInterruptedCallsCountAsFailures(t *testing.T) {
 		"any error after a CancelOn to the left": {func(_ *testing.T, ctx context.Context, guard task.Policy) {
 			failsLate().CancelOn(cancel.FromContext(cancelledAfter(ctx, time.Second))).Through(guard).AwaitTry(ctx)
 		}, false},
+		"the timeout of a sibling in an errgroup": {func(_ *testing.T, ctx context.Context, guard task.Policy) {
+			g, ctx := errgroup.WithContext(ctx)
+			g.Go(func() error { return hung().Timeout(time.Second).AwaitTry(ctx).Err() })
+			g.Go(func() error { return hung().Through(guard).AwaitTry(ctx).Err() })
+			_ = g.Wait()
+		}, false},
 		"a deadline that had passed before": {func(_ *testing.T, ctx context.Context, guard task.Policy) {
 			hung().Through(guard).Timeout(0).AwaitTry(ctx)
 		}, false},
@@ -196,6 +203,21 @@ func TestACancelledTrialIsTakenOverByTheNextCall(t *testing.T) {
 			assert.Equal(t, gobreaker.StateClosed, b.State())
 		})
 	}
+}
+
+func TestATrialIsNotKeptOnceAnotherHasFailed(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		b := gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{MaxRequests: 3})
+		guard := policy.Breaker(b)
+		require.Error(t, trip(ctx, guard))
+		time.Sleep(2 * time.Minute)
+		task.AllTry(cancelledAfter(ctx, time.Second), answer(time.Hour, nil).Through(guard), answer(time.Hour, nil).Through(guard))
+		for range 2 {
+			answer(0, errDown).Through(guard).AwaitTry(ctx)
+			assert.Equal(t, gobreaker.StateOpen, b.State())
+			time.Sleep(2 * time.Minute)
+		}
+	})
 }
 
 func TestACallFromBeforeABreakerOpenedIsNotHeardAfterwards(t *testing.T) {

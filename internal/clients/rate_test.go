@@ -64,26 +64,33 @@ func arrive(l policy.Limiter, contexts ...context.Context) ([]time.Duration, []e
 	return ended, errs
 }
 
-// A plainLimiter has only the two methods of policy.Limiter.
-type plainLimiter struct{ policy.Limiter }
-
 func TestCancelledWaitersTakeNoTokens(t *testing.T) {
-	for _, plain := range []bool{false, true} {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		contexts := []context.Context{ctx}
+		for i := range 200 { // the first in the queue is cancelled first
+			contexts = append(contexts, cancelledAfter(ctx, time.Duration(1+i)*time.Millisecond))
+			if i%100 == 99 {
+				contexts = append(contexts, ctx)
+			}
+		}
+		ended, errs := arrive(rate.NewLimiter(1, 1), contexts...)
+		assert.NoError(t, errors.Join(errs[0], errs[101], errs[202]))
+		assert.Equal(t, []time.Duration{0, time.Second, 2 * time.Second}, []time.Duration{ended[0], ended[101], ended[202]})
+	})
+}
+
+func TestAWaiterDoesNotHoldUpTheOthersOnceTheRateIsRaised(t *testing.T) {
+	for _, low := range []rate.Limit{0, rate.Every(time.Hour)} {
 		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-			var l policy.Limiter = rate.NewLimiter(1, 1)
-			if plain {
-				l = plainLimiter{l}
-			}
-			contexts := []context.Context{ctx}
-			for i := range 200 { // the first in the queue is cancelled first
-				contexts = append(contexts, cancelledAfter(ctx, time.Duration(1+i)*time.Millisecond))
-				if i%100 == 99 {
-					contexts = append(contexts, ctx)
-				}
-			}
-			ended, errs := arrive(l, contexts...)
-			assert.NoError(t, errors.Join(errs[0], errs[101], errs[202]))
-			assert.Equal(t, []time.Duration{0, time.Second, 2 * time.Second}, []time.Duration{ended[0], ended[101], ended[202]})
+			l := rate.NewLimiter(low, 1)
+			var early sync.WaitGroup
+			early.Go(func() { arrive(l, ctx, ctx, ctx) })
+			time.Sleep(time.Second)
+			l.SetLimit(1000)
+			ended, errs := arrive(l, ctx)
+			assert.NoError(t, errs[0])
+			assert.Less(t, ended[0], 10*time.Millisecond)
+			early.Wait()
 		})
 	}
 }

@@ -70,6 +70,7 @@ const (
 	stranded                     // the body has succeeded, and its executor has panicked since
 	undone                       // an Undo has run for a body that succeeded
 	dropped                      // it was a modifier that discarded the value, and not a failed clean-up
+	buffered                     // the value is waiting inside a stream
 )
 
 // rare holds what most frames never need.

@@ -33,6 +33,9 @@ type TwoStepBreaker[State comparable] interface {
 // that end with any error after their caller has cancelled them. b does not hear of these, and
 // does not count them as requests. If one was the trial call of a half-open breaker, the next
 // call becomes the trial in its place.
+//
+// Share the policy among the calls to one backend. It can then also tell when a slow call began
+// before the breaker last opened, and does not report that call.
 func Breaker[State comparable](b TwoStepBreaker[State]) task.Policy {
 	if b == nil {
 		panic("policy: Breaker with a nil breaker")
@@ -57,7 +60,7 @@ func (b *breaker[State]) guard(ctx context.Context, call func(context.Context) e
 		counts := err == nil || !tooLate && isBackendsFailure(ctx, err)
 		switch {
 		case trial != nil && counts:
-			trial.done(err)
+			b.finish(trial, err)
 		case trial != nil:
 			b.passOn(trial, err)
 		case counts && b.trials.Load() == trialsBefore: // or the call is from before the breaker last opened
@@ -99,10 +102,24 @@ func (b *breaker[State]) report(result error) {
 	}
 }
 
+// finish tells the result of t. If that decides the matter, the other trials are of no more use.
+func (b *breaker[State]) finish(t *trial, result error) {
+	t.done(result)
+	if !b.awaits(t) {
+		unfinishedTrials.drop(t.key)
+	}
+}
+
+// awaits reports whether the breaker is still in the state in which it allowed t.
+func (b *breaker[State]) awaits(t *trial) bool {
+	state := b.State()
+	return state != *new(State) && keyOf(b.TwoStepBreaker, state) == t.key
+}
+
 // passOn leaves t for the next call, since its own has ended with a result that does not count.
 func (b *breaker[State]) passOn(t *trial, result error) {
-	if state := b.State(); state == *new(State) || keyOf(b.TwoStepBreaker, state) != t.key {
-		return // the breaker no longer waits for it
+	if !b.awaits(t) {
+		return
 	}
 	t.lastResult = result
 	for _, evicted := range unfinishedTrials.put(t) {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
 )
@@ -19,38 +20,76 @@ var ErrBulkheadFull = errors.New("the bulkhead is full")
 // The tasks that are to share the limit must share the policy.
 //
 // A task keeps its place until it has returned and every task.Keep that it made is released. So a
-// taskhttp response counts until its body is closed. The task also keeps its place while it waits,
-// so it must not await another under the same bulkhead. For the same reason, a group must not hold
-// more than limit such responses open while it waits for the rest: read each inside its task.
+// taskhttp response counts until its body is closed. There is one exception. A group or a stream
+// may hold finished responses back until its other tasks have run. If such responses fill every
+// place, and those other tasks are in the backlog, the responses stop counting.
+//
+// A task keeps its place while it waits, so it must not await another under the same bulkhead.
 //
 // Cancellation: it is a safe point, and with an error the task has not begun.
 func NewBulkhead(limit, backlog int) task.Policy {
 	if limit < 1 || backlog < task.NoLimit {
 		panic(fmt.Sprintf("policy: NewBulkhead(%d, %d); the limit must be at least 1, and the backlog at least 0 or task.NoLimit", limit, backlog))
 	}
-	places := tasksync.NewSemaphore(int64(limit))
-	var admitted atomic.Int64 // running or waiting
-	return func(ctx context.Context, call func(context.Context) error) error {
-		for taken := false; !taken; {
-			n := admitted.Load()
-			if backlog != task.NoLimit && n-int64(limit) >= int64(backlog) {
-				return ErrBulkheadFull
-			}
-			taken = admitted.CompareAndSwap(n, n+1)
-		}
-		acquired := false
-		leave := func() {
-			if acquired {
-				places.Release(1)
-			}
-			admitted.Add(-1)
-		}
-		frame := sched.Locate(ctx).Frame()
-		defer frame.AfterKeeps(frame.KeepMark(), leave)
-		if err := places.Acquire(ctx, 1); err != nil {
-			return err
-		}
-		acquired = true
-		return call(ctx)
+	b := &bulkhead{limit: int64(limit), backlog: int64(backlog), places: tasksync.NewSemaphore(int64(limit))}
+	b.kept = keptPlaces{limit: limit, vacate: b.vacate}
+	return b.guard
+}
+
+type bulkhead struct {
+	limit, backlog int64
+	places         *tasksync.Semaphore
+	admitted       atomic.Int64 // those that have a place or wait for one
+	kept           keptPlaces
+}
+
+func (b *bulkhead) guard(ctx context.Context, call func(context.Context) error) error {
+	if err := b.enter(ctx); err != nil {
+		return err
 	}
+	frame := sched.Locate(ctx).Frame()
+	mark := frame.KeepMark()
+	defer func() {
+		if frame.KeepMark() == mark {
+			b.vacate()
+		} else {
+			frame.AfterKeeps(mark, b.kept.add(frame))
+		}
+	}()
+	return call(ctx)
+}
+
+// enter takes a place, and waits for one if the backlog has room.
+func (b *bulkhead) enter(ctx context.Context) error {
+	for counted := false; !counted; {
+		n := b.admitted.Load()
+		if b.backlog != task.NoLimit && n-b.limit >= b.backlog {
+			return ErrBulkheadFull
+		}
+		counted = b.admitted.CompareAndSwap(n, n+1)
+	}
+	entered := false
+	defer func() {
+		if !entered { // a hook or an executor may also have panicked
+			b.admitted.Add(-1)
+		}
+	}()
+	err := b.acquire(ctx)
+	entered = err == nil
+	return err
+}
+
+func (b *bulkhead) acquire(ctx context.Context) error {
+	if err := safepoint.Check(ctx); err != nil || b.places.TryAcquire(1) {
+		return err
+	}
+	site := sched.Locate(ctx)
+	b.kept.countWaiter(site, 1)
+	defer b.kept.countWaiter(site, -1)
+	return b.places.Acquire(ctx, 1)
+}
+
+func (b *bulkhead) vacate() {
+	b.places.Release(1)
+	b.admitted.Add(-1)
 }

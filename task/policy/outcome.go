@@ -19,8 +19,11 @@ func isBackendsFailure(ctx context.Context, err error) bool {
 // wasCancelled reports whether the caller has given up for any reason but a deadline. It may have
 // done so through ctx, or through a CancelOn, as the context of a taskhttp request does.
 func wasCancelled(ctx context.Context) bool {
-	own := sched.OwnContext(ctx)
-	return own.Err() != nil && !cancelerr.RanOutOfTime(own)
+	if ctx.Err() != nil {
+		return !cancelerr.RanOutOfTime(ctx)
+	}
+	byToken := cancelerr.Err(sched.OwnContext(ctx))
+	return byToken != nil && !errtree.Is(byToken, context.DeadlineExceeded) // as the token of an idle timeout may say
 }
 
 // wasRefused reports whether all that err says is that a policy let nothing be sent. A Retry may

@@ -24,19 +24,21 @@ type Limiter interface {
 	Wait(ctx context.Context) error
 }
 
-// RateLimit returns a policy that takes a token from l before each call. Tasks wait for their
-// tokens in order of arrival, and without the executor's turn.
+// RateLimit returns a policy that takes a token from l before each call. It waits for that
+// without the executor's turn.
 //
 // Cancellation: it is a safe point, and with an error the task has not begun and has taken no token.
 func RateLimit(l Limiter) task.Policy {
 	if l == nil {
 		panic("policy: RateLimit with a nil limiter")
 	}
-	key := errtree.Identity(l)
+	if bucket, ok := l.(tokenBucket); ok {
+		l = queuedBucket{bucket, errtree.Identity(l)}
+	}
 	return func(ctx context.Context, call func(context.Context) error) error {
 		err := safepoint.Check(ctx)
-		if err == nil && (hasQueue(key) || !l.Allow()) {
-			err = task.Blocking(ctx, func() error { return explainWait(ctx, awaitToken(ctx, key, l)) })
+		if err == nil && !l.Allow() {
+			err = task.Blocking(ctx, func() error { return awaitToken(ctx, l) })
 		}
 		if err != nil {
 			return err
@@ -45,7 +47,8 @@ func RateLimit(l Limiter) task.Policy {
 	}
 }
 
-func explainWait(ctx context.Context, err error) error {
+func awaitToken(ctx context.Context, l Limiter) error {
+	err := l.Wait(ctx)
 	if err == nil || cancel.Is(ctx, err) {
 		return cancel.Echo(ctx, err)
 	}

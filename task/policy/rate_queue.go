@@ -10,26 +10,70 @@ import (
 	"time"
 )
 
-// A tokenQueue holds the tasks that wait for one Limiter, and lets only the first call Wait.
+// A tokenBucket is a *rate.Limiter.
+type tokenBucket interface {
+	Limiter
+	AllowN(at time.Time, n int) bool
+	Burst() int
+	TokensAt(at time.Time) float64
+}
+
+// A queuedBucket is a tokenBucket whose waiters form a queue, of which only the first calls Wait.
 //
 // Each call of rate.Limiter.Wait reserves a token, and one that is cancelled gives its token back
 // only if no later one is reserved. So if all called it, a burst of cancelled tasks would use up
 // the tokens of seconds to come.
+type queuedBucket struct {
+	bucket tokenBucket
+	key    any // in queues
+}
+
+func (b queuedBucket) Allow() bool {
+	_, othersWait := queues.Load(b.key)
+	return !othersWait && b.bucket.Allow()
+}
+
+var errTokenTooLate = errors.New("the token would come after the deadline")
+
+func (b queuedBucket) Wait(ctx context.Context) error {
+	arrived := time.Now()
+	q, ahead := joinQueue(b.key)
+	defer q.leave(b.key)
+	q.wakeIfRateChanged(b.bucket)
+	if deadline, ok := ctx.Deadline(); ok && isDueAfter(b.bucket, ahead, deadline) {
+		return errTokenTooLate
+	}
+	select {
+	case q.front <- struct{}{}:
+		defer func() { <-q.front }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if ctx.Err() == nil && q.takeOverdue(b.bucket, arrived) {
+		return nil
+	}
+	for {
+		err := q.waitAtFront(ctx, b.bucket)
+		if err != errRateChanged { //nolint:errorlint // it is ours
+			return err
+		}
+	}
+}
+
+// A tokenQueue holds the tasks that wait for one tokenBucket.
 type tokenQueue struct {
-	length atomic.Int64  // negative once the queue has been taken out of queues
-	front  chan struct{} // full while a task is at the front
+	length  atomic.Int64  // negative once the queue has been taken out of queues
+	front   chan struct{} // full while a task is at the front
+	lastDue time.Time     // when the latest token was due; it belongs to the task at the front
 
-	lastDue time.Time // when the latest token was due; it belongs to the task at the front
+	mu           sync.Mutex // guards the rest
+	reservedRate float64    // the bucket's, when the task at the front began to wait
+	wakeFront    func()     // nil until one has
 }
 
-// queues has a *tokenQueue for each Limiter that tasks are waiting for. They are kept by limiter
-// and not in a policy, since a program may call RateLimit for each task.
+// queues has a *tokenQueue for each bucket that tasks are waiting for. They are kept here and not
+// in a policy, since a program may call RateLimit for each task.
 var queues sync.Map
-
-func hasQueue(key any) bool {
-	_, ok := queues.Load(key)
-	return ok
-}
 
 func joinQueue(key any) (q *tokenQueue, ahead int64) {
 	for {
@@ -51,35 +95,30 @@ func (q *tokenQueue) leave(key any) {
 	}
 }
 
-var errTokenTooLate = errors.New("the token would come after the deadline")
+var errRateChanged = errors.New("the rate has changed")
 
-// awaitToken waits in the queue of l, which has that key, and takes a token.
-func awaitToken(ctx context.Context, key any, l Limiter) error {
-	arrived := time.Now()
-	q, ahead := joinQueue(key)
-	defer q.leave(key)
-	bucket, _ := l.(tokenBucket)
-	if deadline, ok := ctx.Deadline(); ok && bucket != nil && isDueAfter(bucket, ahead, deadline) {
-		return errTokenTooLate
+// waitAtFront is b.Wait, but returns errRateChanged if wakeIfRateChanged has ended it.
+func (q *tokenQueue) waitAtFront(ctx context.Context, b tokenBucket) error {
+	wait, wake := context.WithCancel(ctx)
+	defer wake()
+	q.mu.Lock()
+	q.reservedRate, q.wakeFront = perSecond(b), wake
+	q.mu.Unlock()
+	err := b.Wait(wait)
+	if err != nil && wait.Err() == context.Canceled && ctx.Err() == nil {
+		return errRateChanged
 	}
-	select {
-	case q.front <- struct{}{}:
-		defer func() { <-q.front }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if bucket != nil && ctx.Err() == nil && q.takeOverdue(bucket, arrived) {
-		return nil
-	}
-	return l.Wait(ctx)
+	return err
 }
 
-// A tokenBucket is a *rate.Limiter. With these methods a queue can do two things that the limiter
-// would do itself if every task held a reservation: refuse early, and keep the pace.
-type tokenBucket interface {
-	AllowN(at time.Time, n int) bool
-	Burst() int
-	TokensAt(at time.Time) float64
+// wakeIfRateChanged has the task at the front reserve afresh after a SetLimit. Its old reservation
+// may be far off, and would hold up all who come.
+func (q *tokenQueue) wakeIfRateChanged(b tokenBucket) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.wakeFront != nil && perSecond(b) != q.reservedRate {
+		q.wakeFront()
+	}
 }
 
 // perSecond returns the rate of b, or infinity if it is unknown. The result of the method Limit

@@ -66,3 +66,9 @@ func (s *trialStore) take(key trialKey) *trial {
 	}
 	return trials[0]
 }
+
+func (s *trialStore) drop(key trialKey) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.byBreaker, key)
+}

@@ -20,6 +20,8 @@ type call struct {
 	number int
 }
 
+func (c *call) taken() { c.frame.SetBuffered(false) }
+
 func (c *call) delivered() {
 	c.frame.TakeUndos()
 	c.region.Close()

@@ -50,7 +50,7 @@ func completing[T, V any](form string, tasks []*task.Task[T], accept func(trycon
 			})
 		})
 	})
-	s.drop = func(t *team, _ []func(V)) { skipAll(t, entries) }
+	s.drop = func(t *team, _ sink[V]) { skipAll(t, entries) }
 	return s
 }
 
@@ -102,6 +102,7 @@ func (e *entry[T]) start(t *team, owner *sched.Site, mu *sync.Mutex, running *ca
 		mu.Lock()
 		running.end(e.call)
 		mu.Unlock()
+		e.call.frame.SetBuffered(true)
 		if offer() {
 			return
 		}
@@ -111,6 +112,8 @@ func (e *entry[T]) start(t *team, owner *sched.Site, mu *sync.Mutex, running *ca
 		running.cancelAfter(-1)
 	})
 }
+
+func (e *entry[T]) taken() { e.call.taken() }
 
 func (e *entry[T]) delivered() {
 	e.task.Deliver()

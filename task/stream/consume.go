@@ -37,13 +37,14 @@ func (s *Stream[T]) consume(ctx context.Context, call string, run func(*team) er
 	claim(call, s)
 	owner.Open(&site)
 	defer owner.Close()
-	return lead(owner.Context(), run, func(t *team) { s.abandon(t, nil) })
+	return lead(owner.Context(), run, func(t *team) { s.abandon(t, sink[T]{owner: &t.Outer}) })
 }
 
 // deliver gives values to each until that returns false.
 func (s *Stream[T]) deliver(ctx context.Context, call string, each func(*team, T) bool) error {
 	return s.consume(ctx, call, func(t *team) error {
 		return s.drive(t.Context(), sink[T]{owner: &t.Outer, send: func(it item[T]) error {
+			it.taken()
 			defer it.delivered()
 			if each(t, it.value) {
 				return nil

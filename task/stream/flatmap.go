@@ -51,12 +51,13 @@ func (f *flattener[A, B]) begin(in item[A]) {
 	began, passed := false, false
 	t.spawnAt(new(region.Site()), t.Outer.Frame().Name(), sched.Anonymous, func(ctx context.Context) error {
 		began = true
+		in.taken()
 		inner, err := f.fn(ctx, in.value)
 		if inner == nil {
 			return err
 		}
 		if claim("FlatMap", inner); err != nil {
-			inner.abandon(t, f.out.onDiscard)
+			inner.abandon(t, sink[B]{onDiscard: f.out.onDiscard})
 			return err
 		}
 		pass := f.out.pass(ctx)

@@ -73,6 +73,8 @@ type yielded struct {
 	undos     *sched.Frame // nil if it has none
 }
 
+func (*yielded) taken() {}
+
 func (y *yielded) delivered() { y.generator.leave(y.mark) }
 
 func (y *yielded) discard(t *team) {

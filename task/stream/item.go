@@ -21,6 +21,9 @@ type item[T any] struct {
 
 // An origin is what made a value, and has the value's context, Undos and Keeps.
 type origin interface {
+	// taken says that a loop or a function is about to get the value.
+	taken()
+
 	// delivered says that whoever got the value has finished with it.
 	delivered()
 
@@ -44,6 +47,12 @@ func (out *sink[T]) owedTo() *sched.Site {
 func (it item[T]) madeFrom(inputOwedTo *sched.Site) item[T] {
 	it.owedTo = cmp.Or(inputOwedTo, it.owedTo)
 	return it
+}
+
+func (it item[T]) taken() {
+	if it.origin != nil {
+		it.origin.taken()
+	}
 }
 
 func (it item[T]) delivered() {
@@ -71,6 +80,12 @@ func with[T any](p parts, it item[T]) parts {
 		return p
 	}
 	return append(p, it)
+}
+
+func (p parts) taken() {
+	for _, part := range p {
+		part.taken()
+	}
 }
 
 func (p parts) delivered() {

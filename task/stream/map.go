@@ -127,6 +127,7 @@ type worker[A, B any] struct {
 func (w *worker[A, B]) work(ctx context.Context) error {
 	idle := sched.Wait[errand[A]]{Site: sched.Locate(ctx), Op: OpIdle, Seat: &w.seat, Insist: true}
 	for w.errand.call != nil {
+		w.errand.in.taken()
 		w.caller.call(w.errand.call.region.Site(), &w.errand.call.frame, w.errand.in.value)
 		w.handIn()
 		if w.dismissed || w.idle.Len() >= maxIdle {
@@ -160,6 +161,7 @@ func (w *worker[A, B]) handIn() {
 		return
 	}
 	e.in.delivered()
+	e.call.frame.SetBuffered(true)
 	w.out.mu.Lock()
 	number := e.call.number
 	if !w.ordered {

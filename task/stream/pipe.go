@@ -30,8 +30,7 @@ type Writer[T any] struct {
 	reading  atomic.Bool    // the stream has begun, and will deal with whatever is in the queue
 	told     atomic.Bool    // somebody has the error given to Close
 	expiring tasksync.Mutex // held while expire discards, which the stream has to wait for
-
-	owedTo atomic.Pointer[sched.Site] // that field for the values in the queue; see item
+	emptied  atomic.Bool    // some value that was sent has been discarded
 }
 
 // Pipe returns a stream, and a Writer that feeds it from elsewhere, such as a callback.
@@ -43,14 +42,7 @@ type Writer[T any] struct {
 // whoever writes is not waited for, and learns of it from Send.
 func Pipe[T any](ctx context.Context, capacity int) (*Writer[T], *Stream[T]) {
 	w := &Writer[T]{ctx: ctx, queue: tasksync.NewQueue[T](capacity)}
-	w.stream = &Stream[T]{name: "stream.Pipe", flow: w.flow, drop: func(t *team, onDiscard []func(T)) {
-		w.unwatch()
-		w.empty(t, onDiscard)
-		if !w.expiring.TryLock() && w.expiring.Lock(context.WithoutCancel(t.Outer.Context())) != nil {
-			return
-		}
-		w.expiring.Unlock()
-	}}
+	w.stream = &Stream[T]{name: "stream.Pipe", flow: w.flow, drop: w.drop}
 	w.unwatch = sched.AfterFunc(ctx, w.expire)
 	return w, w.stream
 }
@@ -62,7 +54,6 @@ func (*ending) Error() string { return ErrClosed.Error() }
 
 func (w *Writer[T]) flow(t *team, out sink[T]) error {
 	w.reading.Store(true)
-	w.owedTo.Store(out.owedTo())
 	ended := false
 	read := func(ctx context.Context) error {
 		ctx, release := cancel.Merge(ctx, cancel.FromContext(w.ctx))
@@ -89,6 +80,18 @@ func (w *Writer[T]) flow(t *team, out sink[T]) error {
 	return read(t.Context())
 }
 
+func (w *Writer[T]) drop(t *team, out sink[T]) {
+	w.unwatch()
+	w.empty(t, out.onDiscard)
+	if w.expiring.TryLock() || w.expiring.Lock(context.WithoutCancel(t.Outer.Context())) == nil {
+		w.expiring.Unlock()
+	}
+	// Until promises to deliver what was sent, and the pipe's own context can break that promise too.
+	if loop := out.owedTo(); loop != nil && w.emptied.Load() && (cancelerr.HasEnded(loop.Context()) || w.ctx.Err() != nil) {
+		t.failUndelivered()
+	}
+}
+
 // expire is for a pipe whose context has ended.
 func (w *Writer[T]) expire() {
 	if w.queue.Close(new(ending)); w.reading.Load() || !w.expiring.TryLock() {
@@ -108,7 +111,8 @@ func (w *Writer[T]) empty(t *team, onDiscard []func(T)) {
 	always.While(func() bool {
 		value, err := w.queue.TryGet()
 		if end, closed := err.(*ending); !closed {
-			item[T]{value: value, onDiscard: onDiscard, owedTo: w.owedTo.Load()}.discard(t)
+			w.emptied.Store(true)
+			item[T]{value: value, onDiscard: onDiscard}.discard(t)
 		} else if !w.told.Swap(true) && w.isNews(end.err) {
 			t.record(&t.Outer, sched.Failed(end.err))
 		}

@@ -55,9 +55,9 @@ func FromSlice[T any](values []T) *Stream[T] {
 			more = yield(next())
 		}
 	})
-	s.drop = func(t *team, onDiscard []func(T)) {
-		if onDiscard != nil {
-			always.Each(len(values), func(int) { item[T]{value: next(), onDiscard: onDiscard}.discard(t) })
+	s.drop = func(t *team, out sink[T]) {
+		if out.onDiscard != nil {
+			always.Each(len(values), func(int) { item[T]{value: next(), onDiscard: out.onDiscard}.discard(t) })
 		}
 	}
 	return s

@@ -25,8 +25,8 @@ type Stream[T any] struct {
 	buffered bool // flow has a buffer, which ReadAhead can enlarge
 
 	// drop releases whatever the stream holds that flow has not dealt with, and may not have
-	// run to deal with. It is nil if there can be nothing.
-	drop    func(t *team, onDiscard []func(T))
+	// run to deal with. Nothing may be sent to out. It is nil if there can be nothing.
+	drop    func(t *team, out sink[T])
 	dropped atomic.Bool
 
 	mu        sync.Mutex // guards the rest, which a Pipe reads whenever its context ends
@@ -93,6 +93,7 @@ func plus(a, b int) int {
 //
 // That takes time, so keep the stream's context alive until it has ended. If the stream is cancelled
 // while it holds values, or a function or a loop is cut short on one, it fails with [ErrUndelivered].
+// What Filter, Take and Zip discard by their own rules is no failure.
 func (s *Stream[T]) Until(token cancel.Token) *Stream[T] {
 	return s.modify("Until", func() { s.until = append(s.until, lazyctx.Token(token).Context()) })
 }
@@ -154,7 +155,7 @@ func (s *Stream[T]) everyOnDiscard() (all []func(T)) {
 // reading makes s the owner of in, whose values it turns into others.
 func reading[A, B any](call string, in *Stream[A], s *Stream[B]) *Stream[B] {
 	claim(call, in)
-	s.drop = func(t *team, _ []func(B)) { in.abandon(t, nil) }
+	s.drop = func(t *team, out sink[B]) { in.abandon(t, feeding[A](out, nil)) }
 	return s
 }
 
@@ -163,26 +164,31 @@ func passing[T any](call string, inputs []*Stream[T], s *Stream[T]) *Stream[T] {
 	for _, in := range inputs {
 		in.modify(call, func() { in.owned, in.passedTo = true, s })
 	}
-	s.drop = func(t *team, onDiscard []func(T)) {
-		always.Each(len(inputs), func(i int) { inputs[i].abandon(t, onDiscard) })
+	s.drop = func(t *team, out sink[T]) {
+		always.Each(len(inputs), func(i int) { inputs[i].abandon(t, out) })
 	}
 	return s
 }
 
 // drive runs a stream that has been claimed, and returns once all of it has stopped.
-func (s *Stream[T]) drive(ctx context.Context, out sink[T]) error {
-	inherited, flow := out.onDiscard, s.flow
-	out.onDiscard, out.readAhead, out.until = both(s.onDiscard, inherited), s.readAhead, both(s.until, out.until)
+func (s *Stream[T]) drive(ctx context.Context, later sink[T]) error {
+	out, flow := s.asking(later), s.flow
 	if s.readAhead > 0 && !s.buffered {
 		flow = readingAhead(flow)
 	}
-	return lead(ctx, func(t *team) error { return flow(t, out) }, func(t *team) { s.abandon(t, inherited) })
+	return lead(ctx, func(t *team) error { return flow(t, out) }, func(t *team) { s.abandon(t, later) })
+}
+
+// asking adds what s asks for to what the later stages do.
+func (s *Stream[T]) asking(out sink[T]) sink[T] {
+	out.onDiscard, out.readAhead, out.until = both(s.onDiscard, out.onDiscard), s.readAhead, both(s.until, out.until)
+	return out
 }
 
 // abandon is for a stream that has ended, or will never run. Repeats are ignored.
-func (s *Stream[T]) abandon(t *team, inherited []func(T)) {
+func (s *Stream[T]) abandon(t *team, later sink[T]) {
 	if s.drop != nil && !s.dropped.Swap(true) {
-		s.drop(t, both(s.onDiscard, inherited))
+		s.drop(t, s.asking(later))
 	}
 }
 

@@ -66,13 +66,13 @@ func (e *tee[T]) branch(t, source *team, fn func(context.Context, *Stream[T]) er
 			return e.err
 		})
 	}}
-	values.drop = func(t *team, onDiscard []func(T)) {
+	values.drop = func(t *team, out sink[T]) {
 		if e.reading.Add(-1) == 0 {
 			source.Cancel(stageEnded)
 		}
 		b.finish()
 		for i := range b.slots.Len() {
-			b.slots.At(i).onDiscard = onDiscard
+			b.slots.At(i).onDiscard = out.onDiscard
 		}
 		b.discardAll(t)
 	}
@@ -83,7 +83,7 @@ func (e *tee[T]) branch(t, source *team, fn func(context.Context, *Stream[T]) er
 		values.mu.Lock()
 		values.owned = true // so that a later use panics, and does not find it empty
 		values.mu.Unlock()
-		values.abandon(t, nil)
+		values.abandon(t, sink[T]{})
 	})
 }
 
@@ -111,20 +111,22 @@ func (e *tee[T]) finish() {
 
 // A shared is the origin of a value in each branch.
 type shared[T any] struct {
-	item  item[T]
-	users atomic.Int64
-	taken atomic.Bool
+	item     item[T]
+	users    atomic.Int64
+	received atomic.Bool // by some sink
 }
 
+func (s *shared[T]) taken() { s.item.taken() }
+
 func (s *shared[T]) delivered() {
-	s.taken.Store(true)
+	s.received.Store(true)
 	s.discard(nil)
 }
 
 func (s *shared[T]) discard(t *team) {
 	switch {
 	case s.users.Add(-1) > 0:
-	case s.taken.Load():
+	case s.received.Load():
 		s.item.delivered()
 	default:
 		s.item.discard(t)

@@ -18,17 +18,20 @@ var ErrUndelivered = errors.New("stream: cancelled before it had delivered all t
 // has promised to deliver the item, and a cancellation is why it has not, that is a failure of t.
 func (it item[T]) unfinished(t *team) {
 	if it.owedTo != nil && cancelerr.HasEnded(it.owedTo.Context()) && !t.filters {
-		t.Failures().Add(t.Outer.Context(), sched.Failed(ErrUndelivered))
+		t.failUndelivered()
 	}
 }
+
+func (t *team) failUndelivered() { t.Failures().Add(t.Outer.Context(), sched.Failed(ErrUndelivered)) }
 
 // reportAfterLoop deals with the failure of a stream whose loop, which ran under ctx, has been left.
 //
 // A loop whose task is cancelled usually returns just that cancellation, and its owner would take
 // the task to have stopped cleanly. So ErrUndelivered joins the result of such a task.
 func reportAfterLoop(ctx context.Context, name string, err error) {
-	frame := sched.Locate(ctx).Frame()
-	isCancelledTask := frame != nil && cancelerr.HasEnded(frame)
+	site := sched.Locate(ctx)
+	frame, modifier := site.Frame(), site.Region() // the region is that of a Timeout or a CancelOn, if the task has one
+	isCancelledTask := frame != nil && cancelerr.HasEnded(frame) || modifier != nil && cancelerr.HasEnded(modifier.Context())
 	if isCancelledTask && errtree.Is(err, ErrUndelivered) && sched.Defer(ctx, 0, func(context.Context) error { return err }, false) {
 		return
 	}

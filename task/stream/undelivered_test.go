@@ -85,6 +85,17 @@ func TestWhatElseCountsAsUndelivered(t *testing.T) {
 			}
 			return last
 		}, true},
+		"a Pipe that has not begun": {func(ctx context.Context) error {
+			w, values := stream.Pipe[int](context.WithoutCancel(ctx), 9)
+			require.NoError(t, w.Send(ctx, 1))
+			return loopError(ctx, stream.Concat(stream.FromChan(queued(0)), stream.Map("m", 1, values, same)).Until(never))
+		}, true},
+		"a Pipe whose own context has ended": {func(ctx context.Context) error {
+			w, values := stream.Pipe[int](ctx, 9)
+			require.NoError(t, w.Send(ctx, 1))
+			_ = anHour(ctx)
+			return loopError(context.WithoutCancel(ctx), values.Until(never))
+		}, true},
 		"what one sink of Tee has missed": {func(ctx context.Context) error {
 			return stream.Tee(ctx, 9, source().Until(never), loopError, func(ctx context.Context, _ ints) error { return anHour(ctx) })
 		}, true},
@@ -106,7 +117,8 @@ func TestWhatElseCountsAsUndelivered(t *testing.T) {
 			everywhere(t, func(t *testing.T, ctx context.Context) {
 				ctx = forAMinute(ctx, t)
 				if err := c.run(ctx); c.lost {
-					assert.Same(t, stream.ErrUndelivered, err)
+					assert.ErrorIs(t, err, stream.ErrUndelivered)
+					assert.False(t, cancel.Is(ctx, err))
 				} else {
 					assert.True(t, cancel.Is(ctx, err), err)
 				}
@@ -130,6 +142,8 @@ func TestALoopThatIsCutShortFailsItsTaskOrElseIsLogged(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		logs := testkit.Logs(t)
 		_, err := task.NewVoid("import", loop).Await(forAMinute(ctx, t))
+		assert.ErrorIs(t, err, stream.ErrUndelivered)
+		_, err = task.NewVoid("import", loop).CancelOn(cancel.FromContext(forAMinute(ctx, t))).Await(ctx)
 		assert.ErrorIs(t, err, stream.ErrUndelivered)
 		assert.Empty(t, logs.Entries())
 

@@ -13,7 +13,7 @@ type Pair[A, B any] struct {
 }
 
 // Zip returns the stream of the pairs of a's and b's values, which it reads concurrently.
-// It ends when either does, and a value that is left without a partner is discarded.
+// It ends when either does, and a value that is left without a partner is discarded, even under Until.
 func Zip[A, B any](a *Stream[A], b *Stream[B]) *Stream[Pair[A, B]] {
 	claim("Zip", a)
 	claim("Zip", b)
@@ -24,9 +24,9 @@ func Zip[A, B any](a *Stream[A], b *Stream[B]) *Stream[Pair[A, B]] {
 		readHalf(t, z, b, &z.second)
 		return nil
 	})
-	s.drop = func(t *team, _ []func(Pair[A, B])) {
-		defer b.abandon(t, nil)
-		a.abandon(t, nil)
+	s.drop = func(t *team, out sink[Pair[A, B]]) {
+		defer b.abandon(t, feeding[B](out, nil))
+		a.abandon(t, feeding[A](out, nil))
 	}
 	return s
 }

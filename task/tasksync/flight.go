@@ -33,8 +33,10 @@ type Flight[K comparable, V any] struct {
 // The run has the values and executor of the caller that started it, and nobody's
 // deadline. Once that caller's deadline has passed, newcomers start afresh, so that a call
 // which stalls cannot hold its key for ever. The call may only be slow, so newcomers join the
-// fresh run for at least twice as long as they did the old one. The run's span is a child of
-// its starter's, and the spans of the other callers link to it.
+// fresh run for at least twice as long as they did the old one. If fn can hang for ever, give it
+// a timeout of its own.
+//
+// The run's span is a child of its starter's, and the spans of the other callers link to it.
 //
 // A run that asks for its own key, directly or through other runs, gets ErrCycle.
 //

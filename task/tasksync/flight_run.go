@@ -102,7 +102,7 @@ func (r *run[K, V]) link(ctx context.Context) {
 var (
 	errAllLeft   = errors.New("every caller of the shared work has left")
 	allLeft      = lazyctx.Because(errAllLeft)
-	lastTimedOut = lazyctx.Because(fmt.Errorf("%w, the last with %w", errAllLeft, context.DeadlineExceeded))
+	lastTimedOut = lazyctx.Because(fmt.Errorf("%w: %w", errAllLeft, cancelerr.ErrCallerTimedOut))
 )
 
 // cancel is for a run whose last caller, who has ctx, has left. The cause says whether that caller

@@ -1,0 +1,120 @@
+package policy
+
+import (
+	"sync"
+	"time"
+
+	"github.com/cotask/cotask/internal/sched"
+)
+
+// keptPlaces is the places of a bulkhead whose calls have returned, and which Keeps still hold.
+//
+// Those can deadlock. All of ten requests under a limit of four returns no response until all ten
+// have ended, so nobody can close the first four. keptPlaces finds that state, and vacates them.
+type keptPlaces struct {
+	limit  int
+	vacate func()
+
+	mu        sync.Mutex
+	places    map[*keptPlace]struct{}
+	waitingIn map[*sched.Region]int // how many of the backlog are inside each region
+	nextLook  *time.Timer           // nil unless every place is kept, and a task in some region waits
+	delay     time.Duration         // of nextLook
+}
+
+type keptPlace struct{ frame *sched.Frame }
+
+// A value comes to be held back some time after its call has returned, and nothing tells of that.
+// So keptPlaces looks again and again, each time after twice as long.
+const firstLook, lastLook = time.Millisecond, 24 * time.Hour
+
+// add records the place of a call in frame, and returns the function that vacates it.
+func (k *keptPlaces) add(frame *sched.Frame) (release func()) {
+	p := &keptPlace{frame}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.places == nil {
+		k.places = make(map[*keptPlace]struct{})
+	}
+	k.places[p] = struct{}{}
+	k.lookAfter(firstLook)
+	return func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.remove(p)
+		k.lookAfter(firstLook)
+	}
+}
+
+// remove vacates p, unless that has been done. k.mu is held.
+func (k *keptPlaces) remove(p *keptPlace) {
+	if _, held := k.places[p]; held {
+		delete(k.places, p)
+		k.vacate()
+	}
+}
+
+// countWaiter adds n, which is 1 or -1, to the tasks that wait for a place at site.
+func (k *keptPlaces) countWaiter(site sched.Site, n int) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.waitingIn == nil {
+		k.waitingIn = make(map[*sched.Region]int)
+	}
+	for r := range site.Regions {
+		k.waitingIn[r] += n
+		if k.waitingIn[r] == 0 {
+			delete(k.waitingIn, r)
+		}
+	}
+	k.lookAfter(firstLook)
+}
+
+// lookAfter has k look for a deadlock within delay, for as long as there can be one. k.mu is held.
+func (k *keptPlaces) lookAfter(delay time.Duration) {
+	isPossible := len(k.places) == k.limit && len(k.waitingIn) > 0 && delay <= lastLook
+	if k.nextLook != nil && isPossible && k.delay <= delay {
+		return // a steady flow of waiters must not put the look off
+	}
+	if k.nextLook != nil {
+		k.nextLook.Stop()
+		k.nextLook = nil
+	}
+	if isPossible {
+		k.delay, k.nextLook = delay, time.AfterFunc(delay, k.look)
+	}
+}
+
+func (k *keptPlaces) look() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.isDeadlocked() {
+		for p := range k.places {
+			k.remove(p)
+		}
+	}
+	if k.nextLook != nil {
+		k.nextLook.Stop() // it may have been replaced since this one fired
+		k.nextLook = nil
+	}
+	k.lookAfter(2 * k.delay)
+}
+
+// isDeadlocked reports whether the value in every place is held back for a task in the backlog.
+func (k *keptPlaces) isDeadlocked() bool {
+	for p := range k.places {
+		if !k.isHeldBack(p) {
+			return false
+		}
+	}
+	return len(k.places) == k.limit
+}
+
+func (k *keptPlaces) isHeldBack(p *keptPlace) bool {
+	for r := range p.frame.HeldBy {
+		if k.waitingIn[r] > 0 {
+			return true
+		}
+	}
+	return false
+}
