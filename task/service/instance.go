@@ -29,7 +29,7 @@ type instance struct {
 	// what such a run has yet to do.
 	startOver tasksync.Event
 
-	mu       sync.Mutex // guards stopping, and the reset of startOver
+	mu       sync.Mutex // guards stopping, and makes a run start or get ready either before or after beginStop
 	stopping bool
 }
 
@@ -63,14 +63,21 @@ func (in *instance) beginRun() bool {
 	return !in.stopping
 }
 
-func (in *instance) refuseRuns() {
+// beginStop refuses further runs. If one is still starting, it cancels that and reports true.
+func (in *instance) beginStop() (isStarting bool) {
 	in.restarts.Cancel(errStopping)
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.stopping = true
+	in.stopping, isStarting = true, !in.startOver.IsSet()
+	if isStarting {
+		in.runs.Cancel(errStopping)
+	}
+	return isStarting
 }
 
 func (in *instance) becomeReady() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
 	in.ready.Set()
 	in.startOver.Set()
 }
@@ -88,19 +95,19 @@ func (in *instance) end(err error) {
 
 // stop returns once the part has ended, or has overstayed a grace. Whatever is left goes on in scope.
 func (in *instance) stop(ctx context.Context, scope *task.Scope) {
-	in.refuseRuns()
+	isStarting := in.beginStop()
 	var over tasksync.Event
 	scope.Go("stop "+in.Name, func(ctx context.Context) error {
 		defer over.Set()
 		in.windDown(context.WithoutCancel(ctx))
 		return nil
 	})
-	if !in.startOver.IsSet() {
-		// It is still starting. It may get ready all the same, and then has something to stop.
-		in.runs.Cancel(errStopping)
-		if !in.awaitWithinGrace(ctx, &in.startOver) {
+	// A run that is starting may get ready all the same, and then has something to stop.
+	if isStarting && !in.awaitWithinGrace(ctx, &in.startOver) {
+		if !in.ready.IsSet() {
 			return
 		}
+		in.startOver.Set() // an earlier run was ready, and this one may be waiting for Stop
 	}
 	_ = in.stopOver.Wait(ctx)
 	in.awaitWithinGrace(ctx, &over)

@@ -76,6 +76,25 @@ func TestAStopDuringARestartWaitsForThatRunToBeReady(t *testing.T) {
 	})
 }
 
+func TestARestartThatOnlyStopCanInterruptIsStoppedAfterItsGrace(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		testkit.Logs(t)
+		l, runs := newTimeline(), 0
+		var closed tasksync.Event
+		client := service.Part{Name: "client", Restart: task.RetryPolicy{MaxAttempts: 2},
+			Run: func(ctx context.Context, ready func()) error {
+				if runs++; runs > 1 {
+					return closed.Wait(context.WithoutCancel(ctx))
+				}
+				ready()
+				return errBroken
+			},
+			Stop: func(context.Context) error { l.mark("stop"); closed.Set(); return nil }}
+		assert.ErrorContains(t, service.Run(until(ctx, t, 2*time.Second), l.part("a"), client), "still running")
+		assert.Equal(t, "+a@0s stop@12s -a@13s", l.String())
+	})
+}
+
 func TestAPartThatOverstaysItsStartIsStillStopped(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		l := newTimeline()

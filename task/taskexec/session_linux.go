@@ -25,8 +25,9 @@ func listProcesses(leader int) (found []process) {
 		if err != nil {
 			continue
 		}
-		session, _, _ := syscall.RawSyscall(syscall.SYS_GETSID, uintptr(pid), 0, 0)
+		// In the other order, a daemon that detaches in between would have its new group listed.
 		group, err := syscall.Getpgid(pid)
+		session, _, _ := syscall.RawSyscall(syscall.SYS_GETSID, uintptr(pid), 0, 0)
 		if err == nil && (int(session) == leader || group == leader) {
 			found = append(found, process{pid: pid, group: group, isZombie: isZombie(pid)})
 		}
