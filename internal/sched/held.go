@@ -1,8 +1,5 @@
 package sched
 
-// What is here lets a bulkhead see that its places are held by values which nobody can receive until
-// a task in its own backlog has run.
-
 // SetBuffered says whether the value of the settled frame f is waiting inside a stream.
 func (f *Frame) SetBuffered(waiting bool) {
 	if waiting {
@@ -12,16 +9,19 @@ func (f *Frame) SetBuffered(waiting bool) {
 	}
 }
 
-// HeldBy yields the regions whose other work may have to end before anyone receives the value of f,
-// or of an ancestor that has returned since: that of a combinator, a scope or a stream's loop.
-func (f *Frame) HeldBy(yield func(*Region) bool) {
+// IsHeldBack reports whether no user's code can have the value of f just now, because cotask has
+// yet to deliver it, or the value of an ancestor that has returned since.
+func (f *Frame) IsHeldBack() bool {
 	for ; f != nil && f.Settled(); f = f.Parent() {
-		if r := f.holdingRegion(); r != nil && !yield(r) {
-			return
+		if r := f.holdingRegion(); r != nil && !r.isClosed() {
+			return true
 		}
 	}
+	return false
 }
 
+// holdingRegion returns the region of the stream's loop, the combinator or the scope that has the
+// value of f for as long as it is open. It returns nil if there is none.
 func (f *Frame) holdingRegion() *Region {
 	state, g := f.state.Load(), f.group()
 	switch {
@@ -35,11 +35,9 @@ func (f *Frame) holdingRegion() *Region {
 	return nil
 }
 
-// Regions yields those that s is inside, some of them twice.
-func (s Site) Regions(yield func(*Region) bool) {
-	for r := s.Region(); r != nil; r = r.outer {
-		if !yield(r) || r.group != nil && !yield(&r.group.Region) { // a race's task is beside its group
-			return
-		}
-	}
+func (r *Region) isClosed() bool {
+	k := r.kept.Load()
+	closed := k == unkept
+	k.change(func(*aftermath) { closed = k.closed })
+	return closed
 }

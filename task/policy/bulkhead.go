@@ -20,11 +20,13 @@ var ErrBulkheadFull = errors.New("the bulkhead is full")
 // The tasks that are to share the limit must share the policy.
 //
 // A task keeps its place until it has returned and every task.Keep that it made is released. So a
-// taskhttp response counts until its body is closed. There is one exception. A group or a stream
-// may hold finished responses back until its other tasks have run. If such responses fill every
-// place, and those other tasks are in the backlog, the responses stop counting.
+// taskhttp response counts until its body is closed. The exception is a response that nobody has
+// received yet, because a group, a stream or a Scoped still has it. If those fill every place while
+// tasks wait, they stop counting, since otherwise the group might wait for ever.
 //
-// A task keeps its place while it waits, so it must not await another under the same bulkhead.
+// As with any semaphore, code that holds a place must not wait for another. So a task must not await
+// one under the same bulkhead, and a caller must close its responses before it asks for more than
+// limit.
 //
 // Cancellation: it is a safe point, and with an error the task has not begun.
 func NewBulkhead(limit, backlog int) task.Policy {
@@ -83,9 +85,8 @@ func (b *bulkhead) acquire(ctx context.Context) error {
 	if err := safepoint.Check(ctx); err != nil || b.places.TryAcquire(1) {
 		return err
 	}
-	site := sched.Locate(ctx)
-	b.kept.countWaiter(site, 1)
-	defer b.kept.countWaiter(site, -1)
+	b.kept.addWaiters(1)
+	defer b.kept.addWaiters(-1)
 	return b.places.Acquire(ctx, 1)
 }
 

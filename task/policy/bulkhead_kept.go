@@ -10,16 +10,18 @@ import (
 // keptPlaces is the places of a bulkhead whose calls have returned, and which Keeps still hold.
 //
 // Those can deadlock. All of ten requests under a limit of four returns no response until all ten
-// have ended, so nobody can close the first four. keptPlaces finds that state, and vacates them.
+// have ended, so nobody can close the first four. So if tasks wait, and every place is held by a value
+// that cotask has yet to deliver, keptPlaces vacates them all. It does not ask what those values wait
+// for, since the cycle may run through another bulkhead or through the body of a loop.
 type keptPlaces struct {
 	limit  int
 	vacate func()
 
-	mu        sync.Mutex
-	places    map[*keptPlace]struct{}
-	waitingIn map[*sched.Region]int // how many of the backlog are inside each region
-	nextLook  *time.Timer           // nil unless every place is kept, and a task in some region waits
-	delay     time.Duration         // of nextLook
+	mu       sync.Mutex
+	places   map[*keptPlace]struct{}
+	waiters  int
+	nextLook *time.Timer   // nil unless every place is kept, and a task waits
+	delay    time.Duration // of nextLook
 }
 
 type keptPlace struct{ frame *sched.Frame }
@@ -54,25 +56,17 @@ func (k *keptPlaces) remove(p *keptPlace) {
 	}
 }
 
-// countWaiter adds n, which is 1 or -1, to the tasks that wait for a place at site.
-func (k *keptPlaces) countWaiter(site sched.Site, n int) {
+// addWaiters adds n, which may be negative, to the tasks that wait for a place.
+func (k *keptPlaces) addWaiters(n int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.waitingIn == nil {
-		k.waitingIn = make(map[*sched.Region]int)
-	}
-	for r := range site.Regions {
-		k.waitingIn[r] += n
-		if k.waitingIn[r] == 0 {
-			delete(k.waitingIn, r)
-		}
-	}
+	k.waiters += n
 	k.lookAfter(firstLook)
 }
 
 // lookAfter has k look for a deadlock within delay, for as long as there can be one. k.mu is held.
 func (k *keptPlaces) lookAfter(delay time.Duration) {
-	isPossible := len(k.places) == k.limit && len(k.waitingIn) > 0 && delay <= lastLook
+	isPossible := len(k.places) == k.limit && k.waiters > 0 && delay <= lastLook
 	if k.nextLook != nil && isPossible && k.delay <= delay {
 		return // a steady flow of waiters must not put the look off
 	}
@@ -88,7 +82,7 @@ func (k *keptPlaces) lookAfter(delay time.Duration) {
 func (k *keptPlaces) look() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.isDeadlocked() {
+	if k.waiters > 0 && k.areAllHeldBack() {
 		for p := range k.places {
 			k.remove(p)
 		}
@@ -100,21 +94,11 @@ func (k *keptPlaces) look() {
 	k.lookAfter(2 * k.delay)
 }
 
-// isDeadlocked reports whether the value in every place is held back for a task in the backlog.
-func (k *keptPlaces) isDeadlocked() bool {
+func (k *keptPlaces) areAllHeldBack() bool {
 	for p := range k.places {
-		if !k.isHeldBack(p) {
+		if !p.frame.IsHeldBack() {
 			return false
 		}
 	}
 	return len(k.places) == k.limit
-}
-
-func (k *keptPlaces) isHeldBack(p *keptPlace) bool {
-	for r := range p.frame.HeldBy {
-		if k.waitingIn[r] > 0 {
-			return true
-		}
-	}
-	return false
 }

@@ -2,6 +2,7 @@ package policy_test
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"testing"
 	"time"
@@ -62,7 +63,7 @@ func closeAll(bodies []func(), err error) error {
 	return err
 }
 
-func TestResponsesThatAreHeldBackForTheBacklogDoNotDeadlockABulkhead(t *testing.T) {
+func TestResponsesThatAreHeldBackDoNotDeadlockABulkhead(t *testing.T) {
 	for name, run := range map[string]func(context.Context, *downloader) error{
 		"All":    func(ctx context.Context, d *downloader) error { return closeAll(task.All(ctx, d.tasks()...)) },
 		"Quorum": func(ctx context.Context, d *downloader) error { return closeAll(task.Quorum(ctx, 5, d.tasks()...)) },
@@ -92,6 +93,22 @@ func TestResponsesThatAreHeldBackForTheBacklogDoNotDeadlockABulkhead(t *testing.
 		"an ordered stream": func(ctx context.Context, d *downloader) error {
 			return stream.ForEach(ctx, stream.Map("m", 4, stream.FromSlice(ids), d.get), read)
 		},
+		"Collect": func(ctx context.Context, d *downloader) error {
+			return closeAll(stream.Collect(ctx, stream.Map("m", 2, stream.FromSlice(ids), d.get)))
+		},
+		"a loop that asks for more": func(ctx context.Context, d *downloader) error {
+			return stream.ForEach(ctx, stream.Map("m", 4, stream.FromSlice(ids), d.get), func(ctx context.Context, closeBody func()) error {
+				require.NoError(t, errors.Join(read(ctx, closeBody), task.Sleep(ctx, time.Minute)))
+				return closeAll(task.All(ctx, d.tasks()[0]))
+			})
+		},
+		"two bulkheads": func(ctx context.Context, d *downloader) error {
+			other := &downloader{bulkhead: policy.NewBulkhead(2, task.NoLimit)}
+			_, err := task.Map(ctx, "requests", 9, ids, func(ctx context.Context, id int) (int, error) {
+				return 0, closeAll(task.All(ctx, d.tasks()[id], other.tasks()[len(ids)-1-id]))
+			})
+			return err
+		},
 		"batches": func(ctx context.Context, d *downloader) error {
 			return stream.ForEach(ctx, stream.Batch(3, 0, stream.Completed(d.tasks()...)), func(_ context.Context, b []func()) error { return closeAll(b, nil) })
 		},
@@ -108,7 +125,7 @@ func TestResponsesThatAreHeldBackForTheBacklogDoNotDeadlockABulkhead(t *testing.
 	}
 }
 
-func TestResponsesThatWillBeReadKeepTheirPlaces(t *testing.T) {
+func TestResponsesThatAreBeingReadKeepTheirPlaces(t *testing.T) {
 	for name, run := range map[string]func(context.Context, *downloader) error{
 		"read by items": func(ctx context.Context, d *downloader) error {
 			_, err := task.Map(ctx, "m", 9, ids, func(ctx context.Context, id int) (int, error) {
@@ -139,12 +156,19 @@ func TestResponsesThatWillBeReadKeepTheirPlaces(t *testing.T) {
 				return nil
 			})
 		},
-		"held back for other work": func(ctx context.Context, d *downloader) error {
+		"delivered by groups and streams": func(ctx context.Context, d *downloader) error {
 			var requests sync.WaitGroup
-			for _, download := range d.tasks() {
+			for i, download := range d.tasks() {
 				requests.Go(func() {
-					assert.NoError(t, task.Join(ctx, download, new(backend).call(time.Minute, nil)))
-					download.Value()()
+					bodies, err := []func(context.Context) ([]func(), error){
+						func(ctx context.Context) ([]func(), error) { return task.All(ctx, download) },
+						func(ctx context.Context) ([]func(), error) { return task.Quorum(ctx, 1, download) },
+						func(ctx context.Context) ([]func(), error) { return task.Map(ctx, "m", 1, ids[:1], d.get) },
+						func(ctx context.Context) ([]func(), error) { return stream.Collect(ctx, stream.Completed(download)) },
+					}[i%4](ctx)
+					if assert.NoError(t, err) {
+						assert.NoError(t, read(ctx, bodies[0]))
+					}
 				})
 			}
 			requests.Wait()

@@ -17,8 +17,9 @@ import (
 func (s *Stream[T]) All(ctx context.Context) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		left := false
-		err := s.deliver(ctx, "All", func(_ *team, value T) bool {
-			left = !yield(value, nil)
+		err := s.deliver(ctx, "All", func(_ *team, it item[T]) bool {
+			it.taken()
+			left = !yield(it.value, nil)
 			return !left
 		})
 		if !left && err != nil {
@@ -41,12 +42,11 @@ func (s *Stream[T]) consume(ctx context.Context, call string, run func(*team) er
 }
 
 // deliver gives values to each until that returns false.
-func (s *Stream[T]) deliver(ctx context.Context, call string, each func(*team, T) bool) error {
+func (s *Stream[T]) deliver(ctx context.Context, call string, each func(*team, item[T]) bool) error {
 	return s.consume(ctx, call, func(t *team) error {
 		return s.drive(t.Context(), sink[T]{owner: &t.Outer, send: func(it item[T]) error {
-			it.taken()
 			defer it.delivered()
-			if each(t, it.value) {
+			if each(t, it) {
 				return nil
 			}
 			it.unfinished(t)
@@ -66,19 +66,20 @@ func ForEach[T any](ctx context.Context, in *Stream[T], fn func(context.Context,
 	var frames sched.Slab
 	site := sched.Locate(ctx)
 	caller, calls := newCaller(func(ctx context.Context, value T) (struct{}, error) { return struct{}{}, fn(ctx, value) }), 0
-	return in.deliver(ctx, "ForEach", func(t *team, value T) bool {
+	return in.deliver(ctx, "ForEach", func(t *team, it item[T]) bool {
+		it.taken()
 		calls++
 		frame := frames.Next(calls)
 		defer frame.TakeUndos()
-		return t.record(&caller.site, caller.call(site, frame, value))
+		return t.record(&caller.site, caller.call(site, frame, it.value))
 	})
 }
 
 // Collect returns the values of in. With an error, it returns those that came before it,
 // so that none is lost.
 func Collect[T any](ctx context.Context, in *Stream[T]) (values []T, err error) {
-	err = in.deliver(ctx, "Collect", func(_ *team, value T) bool {
-		values = append(values, value)
+	err = in.deliver(ctx, "Collect", func(_ *team, it item[T]) bool {
+		values = append(values, it.value) // it is not taken, since the caller gets it only at the end
 		return true
 	})
 	return values, err

@@ -57,7 +57,7 @@ func (f *flattener[A, B]) begin(in item[A]) {
 			return err
 		}
 		if claim("FlatMap", inner); err != nil {
-			inner.abandon(t, sink[B]{onDiscard: f.out.onDiscard})
+			inner.abandon(t, sink[B]{onDiscard: f.out.onDiscard, owner: f.out.owner})
 			return err
 		}
 		pass := f.out.pass(ctx)

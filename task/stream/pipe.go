@@ -31,6 +31,7 @@ type Writer[T any] struct {
 	told     atomic.Bool    // somebody has the error given to Close
 	expiring tasksync.Mutex // held while expire discards, which the stream has to wait for
 	emptied  atomic.Bool    // some value that was sent has been discarded
+	cutShort atomic.Bool    // ctx has ended the stream, which still wanted values
 }
 
 // Pipe returns a stream, and a Writer that feeds it from elsewhere, such as a callback.
@@ -52,8 +53,9 @@ type ending struct{ err error }
 
 func (*ending) Error() string { return ErrClosed.Error() }
 
-func (w *Writer[T]) flow(t *team, out sink[T]) error {
+func (w *Writer[T]) flow(t *team, out sink[T]) (err error) {
 	w.reading.Store(true)
+	defer func() { w.cutShort.Store(cancel.Is(w.ctx, err) && !t.Cancelled()) }()
 	ended := false
 	read := func(ctx context.Context) error {
 		ctx, release := cancel.Merge(ctx, cancel.FromContext(w.ctx))
@@ -87,7 +89,7 @@ func (w *Writer[T]) drop(t *team, out sink[T]) {
 		w.expiring.Unlock()
 	}
 	// Until promises to deliver what was sent, and the pipe's own context can break that promise too.
-	if loop := out.owedTo(); loop != nil && w.emptied.Load() && (cancelerr.HasEnded(loop.Context()) || w.ctx.Err() != nil) {
+	if loop := out.owedTo(); loop != nil && w.emptied.Load() && (cancelerr.HasEnded(loop.Context()) || w.cutShort.Load()) {
 		t.failUndelivered()
 	}
 }

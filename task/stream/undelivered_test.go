@@ -105,6 +105,13 @@ func TestWhatElseCountsAsUndelivered(t *testing.T) {
 		"what Take had dropped before": {func(ctx context.Context) error {
 			return loopError(ctx, stream.Concat(source().Until(never).ReadAhead(9).Take(1), source()))
 		}, false},
+		"what Take has left in a Pipe": {func(ctx context.Context) error {
+			own, stop := context.WithCancel(ctx)
+			w, values := stream.Pipe[int](own, 9)
+			require.NoError(t, w.Send(ctx, 1))
+			stop()
+			return loopError(ctx, stream.Concat(values.Until(never).Take(0), source()))
+		}, false},
 		"what a source had yet to give": {func(ctx context.Context) error {
 			var last error
 			for _, last = range stream.FromSlice(upTo(3)).OnDiscard(ignore).Until(never).All(ctx) {
