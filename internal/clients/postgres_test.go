@@ -34,7 +34,7 @@ func withEachDriver(t *testing.T, test func(*testing.T, *sql.DB)) {
 
 func TestPostgresQueryThatASiblingCancelsIsAnEcho(t *testing.T) {
 	withEachDriver(t, func(t *testing.T, db *sql.DB) {
-		query := "SELECT pg_sleep(600) -- " + t.Name()
+		query := "SELECT pg_sleep(600) -- " + t.Name() //nolint:gosec // the name of this test
 		err := task.Join(t.Context(),
 			task.NewVoid("query", func(ctx context.Context) error { _, err := db.ExecContext(ctx, query); return err }),
 			task.NewVoid("fail", func(ctx context.Context) error {
