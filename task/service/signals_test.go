@@ -79,12 +79,11 @@ func TestOnlyASecondSignalEndsTheProcess(t *testing.T) {
 	}
 	for _, how := range []string{"context", "signal"} {
 		child, _, _ := start(how)
-		go func() {
-			for child.Process.Signal(syscall.SIGTERM) == nil { // signals that come close together count as one
-				testkit.Gosched()
-			}
-		}()
-		assert.EqualError(t, child.Wait(), "signal: terminated")
+		ended := make(chan error, 1)
+		go func() { ended <- child.Wait() }()
+		// Signals that come close together count as one, and the child cannot tell when it has had the first.
+		require.Eventually(t, func() bool { return child.Process.Signal(syscall.SIGTERM) != nil }, time.Minute, 10*time.Millisecond)
+		assert.EqualError(t, <-ended, "signal: terminated")
 	}
 }
 
