@@ -1,10 +1,12 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
 
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
 )
 
@@ -38,7 +40,8 @@ func (s *Stream[T]) consume(ctx context.Context, call string, run func(*team) er
 	claim(call, s)
 	owner.Open(&site)
 	defer owner.Close()
-	return lead(owner.Context(), run, func(t *team) { s.abandon(t, sink[T]{owner: &t.Outer}) })
+	err := lead(owner.Context(), run, func(t *team) { s.abandon(t, sink[T]{owner: &t.Outer}) })
+	return cmp.Or(err, cancelerr.Ended(ctx)) // a function may have seen ctx end before owner has
 }
 
 // deliver gives values to each until that returns false.

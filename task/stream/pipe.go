@@ -89,7 +89,7 @@ func (w *Writer[T]) drop(t *team, out sink[T]) {
 		w.expiring.Unlock()
 	}
 	// Until promises to deliver what was sent, and the pipe's own context can break that promise too.
-	if loop := out.owedTo(); loop != nil && w.emptied.Load() && (cancelerr.HasEnded(loop.Context()) || w.cutShort.Load()) {
+	if loop := out.owedTo(); loop != nil && w.emptied.Load() && (isCancelled(loop) || w.cutShort.Load()) {
 		t.failUndelivered()
 	}
 }

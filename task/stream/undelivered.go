@@ -17,10 +17,14 @@ var ErrUndelivered = errors.New("stream: cancelled before it had delivered all t
 // unfinished is for an item that has been discarded, or whose function did not succeed. If Until
 // has promised to deliver the item, and a cancellation is why it has not, that is a failure of t.
 func (it item[T]) unfinished(t *team) {
-	if it.owedTo != nil && cancelerr.HasEnded(it.owedTo.Context()) && !t.filters {
+	if it.owedTo != nil && isCancelled(it.owedTo) && !t.filters {
 		t.failUndelivered()
 	}
 }
+
+// isCancelled reports whether the context that a loop was given has ended. The loop's body may
+// have seen that before it has reached the stream's own contexts.
+func isCancelled(loop *sched.Site) bool { return cancelerr.HasEnded(loop.Region().Above()) }
 
 func (t *team) failUndelivered() { t.Failures().Add(t.Outer.Context(), sched.Failed(ErrUndelivered)) }
 

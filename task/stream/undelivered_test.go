@@ -2,6 +2,7 @@ package stream_test
 
 import (
 	"context"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -157,4 +158,23 @@ func TestALoopThatIsCutShortFailsItsTaskOrElseIsLogged(t *testing.T) {
 		assert.ErrorIs(t, loop(forAMinute(ctx, t)), context.DeadlineExceeded)
 		assert.Contains(t, logs.String(), stream.ErrUndelivered.Error())
 	})
+}
+
+// A cancellation reaches the function of ForEach first, and the stream's own contexts a moment later.
+func TestALossIsReportedHoweverEarlyTheFunctionSeesTheCancellation(t *testing.T) {
+	for range 300 {
+		ctx, stop := cancel.Merge(t.Context())
+		for range 200 { // these are told first, which widens that moment
+			_, release := cancel.Merge(ctx)
+			t.Cleanup(release)
+		}
+		err := stream.ForEach(ctx, stream.FromChan(queued(1)).Until(never), func(ctx context.Context, _ int) error {
+			go stop()
+			for ctx.Err() == nil {
+				runtime.Gosched()
+			}
+			return ctx.Err()
+		})
+		require.ErrorIs(t, err, stream.ErrUndelivered)
+	}
 }
