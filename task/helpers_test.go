@@ -94,14 +94,7 @@ func stopwatch() func() time.Duration {
 
 // cancelledAfter returns a context that is cancelled with errCause after d.
 func cancelledAfter(ctx context.Context, t *testing.T, d time.Duration) context.Context {
-	ctx, stop := context.WithCancelCause(ctx)
-	if d == 0 {
-		stop(errCause)
-		return ctx
-	}
-	timer := time.AfterFunc(d, func() { stop(errCause) })
-	t.Cleanup(func() { timer.Stop(); stop(nil) })
-	return ctx
+	return testkit.CancelledAfter(ctx, t, d, errCause)
 }
 
 func assertCancelled(t *testing.T, err error) {

@@ -128,10 +128,13 @@ func (m *member) Settled(*sched.Job) {
 	if m.place != nil {
 		m.place.endStalls()
 	}
-	if o := m.Task.Outcome(); o.Err() != nil {
+	switch o := m.Task.Outcome(); {
+	case o.Err() != nil:
 		reported = s.judge(m, o)
-	} else if m.stopper == nil || m.Task.Discardable() {
-		s.holdUnread(m)
+	case m.stopper == nil:
+		m.Task.Deliver() // it has no Future and so no value to read, and its Undos are dropped
+	case m.Task.Discardable():
+		s.holdUnread(m.Task)
 	}
 	if m.stopper != nil {
 		m.stopper.region.Close()
@@ -192,12 +195,10 @@ type unreadValue struct {
 	task sched.Runnable
 }
 
-// holdUnread remembers m's task until somebody reads its value, in case the scope fails first.
-// A member with no Future has no value to read, and a NewScope never fails. In those cases the
-// member is finished, and its Undos are dropped.
-func (s *Scope) holdUnread(m *member) {
-	t := m.Task
-	if m.stopper == nil || s.reporter != nil {
+// holdUnread remembers t until somebody reads its value. A NewScope never fails, and so
+// has no need to.
+func (s *Scope) holdUnread(t sched.Runnable) {
+	if s.reporter != nil {
 		t.Deliver()
 		return
 	}

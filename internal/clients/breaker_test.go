@@ -91,18 +91,6 @@ func TestACancelledTrialDoesNotJamABreaker(t *testing.T) {
 	}, tasktest.Runs(5))
 }
 
-func cancelledAfter(ctx context.Context, d time.Duration) context.Context {
-	ctx, stop := context.WithCancel(ctx)
-	time.AfterFunc(d, stop)
-	return ctx
-}
-
-func within(ctx context.Context, t *testing.T, d time.Duration) context.Context {
-	ctx, stop := context.WithTimeout(ctx, d)
-	t.Cleanup(stop)
-	return ctx
-}
-
 func TestWhichInterruptedCallsCountAsFailures(t *testing.T) {
 	hung := func() *task.Task[time.Duration] { return answer(time.Hour, nil).Timeout(time.Minute) }
 	failsLate := func() *task.Task[struct{}] {
@@ -116,25 +104,25 @@ func TestWhichInterruptedCallsCountAsFailures(t *testing.T) {
 		counts bool
 	}{
 		"the caller's deadline": {func(t *testing.T, ctx context.Context, guard task.Policy) {
-			hung().Through(guard).AwaitTry(within(ctx, t, time.Second))
+			hung().Through(guard).AwaitTry(testkit.Within(ctx, t, time.Second))
 		}, true},
 		"a Timeout to the right": {func(_ *testing.T, ctx context.Context, guard task.Policy) {
 			hung().Through(guard).Timeout(time.Second).AwaitTry(ctx)
 		}, true},
 		"a token's deadline": {func(t *testing.T, ctx context.Context, guard task.Policy) {
-			hung().CancelOn(cancel.FromContext(within(ctx, t, time.Second))).Through(guard).AwaitTry(ctx)
+			hung().CancelOn(cancel.FromContext(testkit.Within(ctx, t, time.Second))).Through(guard).AwaitTry(ctx)
 		}, true},
 		"the deadline of a Flight's caller": {func(t *testing.T, ctx context.Context, guard task.Policy) {
-			inFlight(within(ctx, t, time.Second), guard)
+			inFlight(testkit.Within(ctx, t, time.Second), guard)
 		}, true},
-		"a Flight's caller that leaves": {func(_ *testing.T, ctx context.Context, guard task.Policy) {
-			inFlight(cancelledAfter(ctx, time.Second), guard)
+		"a Flight's caller that leaves": {func(t *testing.T, ctx context.Context, guard task.Policy) {
+			inFlight(testkit.CancelledAfter(ctx, t, time.Second, nil), guard)
 		}, false},
-		"any error after a cancellation": {func(_ *testing.T, ctx context.Context, guard task.Policy) {
-			failsLate().Through(guard).AwaitTry(cancelledAfter(ctx, time.Second))
+		"any error after a cancellation": {func(t *testing.T, ctx context.Context, guard task.Policy) {
+			failsLate().Through(guard).AwaitTry(testkit.CancelledAfter(ctx, t, time.Second, nil))
 		}, false},
-		"any error after a CancelOn to the left": {func(_ *testing.T, ctx context.Context, guard task.Policy) {
-			failsLate().CancelOn(cancel.FromContext(cancelledAfter(ctx, time.Second))).Through(guard).AwaitTry(ctx)
+		"any error after a CancelOn to the left": {func(t *testing.T, ctx context.Context, guard task.Policy) {
+			failsLate().CancelOn(cancel.FromContext(testkit.CancelledAfter(ctx, t, time.Second, nil))).Through(guard).AwaitTry(ctx)
 		}, false},
 		"the timeout of a sibling in an errgroup": {func(_ *testing.T, ctx context.Context, guard task.Policy) {
 			g, ctx := errgroup.WithContext(ctx)
@@ -149,15 +137,15 @@ func TestWhichInterruptedCallsCountAsFailures(t *testing.T) {
 			bulkhead := policy.NewBulkhead(1, 1)
 			hung().Through(bulkhead).Detach(ctx)
 			synctest.Wait()
-			hung().Through(bulkhead).Through(guard).AwaitTry(within(ctx, t, time.Second))
+			hung().Through(bulkhead).Through(guard).AwaitTry(testkit.Within(ctx, t, time.Second))
 		}, false},
 		"a deadline in an executor's queue": {func(t *testing.T, ctx context.Context, guard task.Policy) {
 			serial := executor.NewSerial("busy")
 			task.NewVoid("hog", func(context.Context) error { time.Sleep(time.Minute); return nil }).On(serial).Detach(ctx)
-			hung().On(serial).Through(guard).AwaitTry(within(ctx, t, time.Second))
+			hung().On(serial).Through(guard).AwaitTry(testkit.Within(ctx, t, time.Second))
 		}, false},
 		"retries that were all refused": {func(t *testing.T, ctx context.Context, guard task.Policy) {
-			hung().Through(policy.RateLimit(rate.NewLimiter(1, 0))).Retry(task.RetryPolicy{MaxAttempts: task.NoLimit}).Through(guard).AwaitTry(within(ctx, t, time.Second))
+			hung().Through(policy.RateLimit(rate.NewLimiter(1, 0))).Retry(task.RetryPolicy{MaxAttempts: task.NoLimit}).Through(guard).AwaitTry(testkit.Within(ctx, t, time.Second))
 		}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -196,7 +184,7 @@ func TestACancelledTrialIsTakenOverByTheNextCall(t *testing.T) {
 				return n
 			}
 			for range 5 {
-				assert.Equal(t, trials, admitted(cancelledAfter(ctx, time.Second)))
+				assert.Equal(t, trials, admitted(testkit.CancelledAfter(ctx, t, time.Second, nil)))
 				assert.Equal(t, gobreaker.StateHalfOpen, b.State())
 			}
 			assert.Equal(t, trials, admitted(ctx))
@@ -211,7 +199,7 @@ func TestATrialIsNotKeptOnceAnotherHasFailed(t *testing.T) {
 		guard := policy.Breaker(b)
 		require.Error(t, trip(ctx, guard))
 		time.Sleep(2 * time.Minute)
-		task.AllTry(cancelledAfter(ctx, time.Second), answer(time.Hour, nil).Through(guard), answer(time.Hour, nil).Through(guard))
+		task.AllTry(testkit.CancelledAfter(ctx, t, time.Second, nil), answer(time.Hour, nil).Through(guard), answer(time.Hour, nil).Through(guard))
 		for range 2 {
 			answer(0, errDown).Through(guard).AwaitTry(ctx)
 			assert.Equal(t, gobreaker.StateOpen, b.State())
@@ -243,7 +231,9 @@ func TestBreakersThatAreDroppedDuringATrialTakeBoundedMemory(t *testing.T) {
 				b := gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{ReadyToTrip: func(gobreaker.Counts) bool { return true }})
 				answer(0, errDown).Through(policy.Breaker(b)).AwaitTry(ctx)
 				time.Sleep(2 * time.Minute)
-				answer(time.Hour, nil).Through(policy.Breaker(b)).AwaitTry(cancelledAfter(ctx, time.Second))
+				caller, leave := context.WithCancel(ctx) // with no t.Cleanup, which would take memory itself
+				time.AfterFunc(time.Second, leave)
+				answer(time.Hour, nil).Through(policy.Breaker(b)).AwaitTry(caller)
 			}
 			return testkit.LiveHeap()
 		}

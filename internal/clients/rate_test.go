@@ -68,7 +68,7 @@ func TestCancelledWaitersTakeNoTokens(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		contexts := []context.Context{ctx}
 		for i := range 200 { // the first in the queue is cancelled first
-			contexts = append(contexts, cancelledAfter(ctx, time.Duration(1+i)*time.Millisecond))
+			contexts = append(contexts, testkit.CancelledAfter(ctx, t, time.Duration(1+i)*time.Millisecond, nil))
 			if i%100 == 99 {
 				contexts = append(contexts, ctx)
 			}
@@ -97,7 +97,7 @@ func TestAWaiterDoesNotHoldUpTheOthersOnceTheRateIsRaised(t *testing.T) {
 
 func TestAWaiterWhoseTokenWouldComeTooLateIsRefusedAtOnceBehindOthers(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-		brief := within(ctx, t, 2500*time.Millisecond)
+		brief := testkit.Within(ctx, t, 2500*time.Millisecond)
 		ended, errs := arrive(rate.NewLimiter(1, 1), brief, brief, brief, brief, ctx)
 		assert.Equal(t, []time.Duration{0, time.Second, 2 * time.Second, 0, 3 * time.Second}, ended)
 		assert.ErrorIs(t, errs[3], policy.ErrRateLimited)

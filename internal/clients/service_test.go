@@ -80,7 +80,7 @@ func TestAPeerThatHasNotFinishedItsHandshakeDoesNotDelayAGRPCStop(t *testing.T) 
 					_, _ = io.Copy(io.Discard, conn)
 				}
 			}()
-			assert.NoError(t, service.Run(cancelledAfter(ctx, time.Second), service.GRPC("api", grpc.NewServer(), listener)))
+			assert.NoError(t, service.Run(testkit.CancelledAfter(ctx, t, time.Second, nil), service.GRPC("api", grpc.NewServer(), listener)))
 			assert.Equal(t, time.Second, time.Since(start))
 		})
 	}

@@ -2,7 +2,8 @@ package lazyctx
 
 import (
 	"context"
-	"reflect"
+
+	"github.com/cotask/cotask/internal/embedded"
 )
 
 // Descends reports whether cancelling ancestor would cancel ctx, which was derived from it:
@@ -22,25 +23,13 @@ func Descends(ctx, ancestor context.Context) bool {
 		case own != nil && own.Value(cancelKey) == found:
 			ctx = own.parent
 		default:
-			if ctx = embeddedParent(found); ctx == nil {
+			// A WithTimeout over a WithoutCancel would hide it, and package context has no way to
+			// ask for a parent. Its types embed theirs.
+			if ctx = embedded.Field[context.Context](found, "Context"); ctx == nil {
 				return true
 			}
 		}
 	}
-}
-
-// embeddedParent returns the context that a std one embeds, or nil. A WithTimeout over a
-// WithoutCancel would otherwise hide it, and package context has no way to ask.
-func embeddedParent(std any) context.Context {
-	v := reflect.Indirect(reflect.ValueOf(std))
-	if v.Kind() != reflect.Struct {
-		return nil
-	}
-	if field := v.FieldByName("Context"); field.IsValid() {
-		parent, _ := reflect.TypeAssert[context.Context](field)
-		return parent
-	}
-	return nil
 }
 
 // Uncancellable returns what an ancestor for Descends answers for a key that found nothing.

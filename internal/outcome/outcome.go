@@ -38,8 +38,8 @@ const (
 // The task counts as cancelled only if one of those has ended. An error that holds the
 // cancellation of some other context, such as one that the body derived, is a failure.
 func Of(ctx, own context.Context, err error) Kind {
-	kind := OfUnstarted(ctx, err)
-	if kind == Canceled && !cancelerr.Is(ctx, err) && !cancelerr.Is(own, err) {
+	kind, isEcho := classify(ctx, err)
+	if kind == Canceled && !isEcho && !cancelerr.Is(own, err) {
 		return Error
 	}
 	return kind
@@ -48,15 +48,20 @@ func Of(ctx, own context.Context, err error) Kind {
 // OfUnstarted classifies the error of a task that never began. ctx is its owner's, and may be
 // live even though the task was cancelled, as when another task has won a race.
 func OfUnstarted(ctx context.Context, err error) Kind {
+	kind, _ := classify(ctx, err)
+	return kind
+}
+
+func classify(ctx context.Context, err error) (_ Kind, isEcho bool) {
 	switch {
 	case err == nil:
-		return OK
+		return OK, false
 	case !cancelerr.Is(ctx, err):
-		return kindOf(err)
+		return kindOf(err), false
 	case ctx.Err() != context.Canceled: // a deadline, whose timer may have yet to fire
-		return Timeout
+		return Timeout, true
 	}
-	return Canceled
+	return Canceled, true
 }
 
 // kindOf calls err a timeout or a cancellation only if it holds nothing else.

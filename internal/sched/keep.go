@@ -236,10 +236,6 @@ func (f *Frame) kept() *keep {
 // released, which may be at once. fn must not block. f may be nil.
 func (f *Frame) AfterKeeps(mark int, fn func()) {
 	k := f.kept()
-	if k == nil {
-		fn()
-		return
-	}
 	var held atomic.Int64
 	countDown := func() {
 		if held.Add(-1) == 0 {

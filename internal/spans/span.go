@@ -3,6 +3,7 @@ package spans
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,23 +42,17 @@ func (s Span) Exists() bool { return s.otel != nil }
 
 // Attempt records a failed attempt that will be retried after delay.
 func (s Span) Attempt(number int, err error, delay time.Duration) {
-	if s.Exists() && s.otel.IsRecording() {
-		s.otel.AddEvent(attemptEvent, trace.WithAttributes(
-			attemptKey.Int(number),
-			delayKey.Float64(delay.Seconds()),
-			semconv.ErrorTypeKey.String(outcome.HandledType(err)),
-			semconv.ExceptionMessage(message(err)),
-		))
-	}
+	s.addHandled(attemptEvent, err, attemptKey.Int(number), delayKey.Float64(delay.Seconds()))
 }
 
 // Fallback records a failure that OrElse has replaced with another result.
-func (s Span) Fallback(err error) {
+func (s Span) Fallback(err error) { s.addHandled(fallbackEvent, err) }
+
+// addHandled adds an event for a failure that does not end the task.
+func (s Span) addHandled(event string, err error, more ...attribute.KeyValue) {
 	if s.Exists() && s.otel.IsRecording() {
-		s.otel.AddEvent(fallbackEvent, trace.WithAttributes(
-			semconv.ErrorTypeKey.String(outcome.HandledType(err)),
-			semconv.ExceptionMessage(message(err)),
-		))
+		failure := []attribute.KeyValue{semconv.ErrorTypeKey.String(outcome.HandledType(err)), semconv.ExceptionMessage(message(err))}
+		s.otel.AddEvent(event, trace.WithAttributes(slices.Concat(more, failure)...))
 	}
 }
 

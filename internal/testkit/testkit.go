@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
@@ -24,6 +25,25 @@ import (
 func Bubble(t *testing.T, fn func(t *testing.T, ctx context.Context)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) { fn(t, t.Context()) })
+}
+
+// Within returns a context whose deadline is d from now.
+func Within(ctx context.Context, t *testing.T, d time.Duration) context.Context {
+	ctx, stop := context.WithTimeout(ctx, d)
+	t.Cleanup(stop)
+	return ctx
+}
+
+// CancelledAfter returns a context that is cancelled after d, with a cause that may be nil.
+func CancelledAfter(ctx context.Context, t *testing.T, d time.Duration, cause error) context.Context {
+	ctx, stop := context.WithCancelCause(ctx)
+	if d == 0 {
+		stop(cause)
+		return ctx
+	}
+	timer := time.AfterFunc(d, func() { stop(cause) })
+	t.Cleanup(func() { timer.Stop(); stop(nil) })
+	return ctx
 }
 
 // WatchedOrNot runs fn in a Bubble as it is, and in another with a span for each task and

@@ -48,6 +48,8 @@ type breaker[State comparable] struct {
 	trials atomic.Uint64 // how many this policy has begun
 }
 
+func isClosed[State comparable](state State) bool { return state == *new(State) }
+
 func (b *breaker[State]) guard(ctx context.Context, call func(context.Context) error) error {
 	tooLate := cancelerr.HasEnded(ctx)
 	trial, err := b.admit()
@@ -77,7 +79,7 @@ func (b *breaker[State]) guard(ctx context.Context, call func(context.Context) e
 // call is then cancelled. So report asks it afterwards.
 func (b *breaker[State]) admit() (*trial, error) {
 	state := b.State()
-	if state == *new(State) {
+	if isClosed(state) {
 		return nil, nil
 	}
 	t := unfinishedTrials.take(keyOf(b.TwoStepBreaker, state))
@@ -94,7 +96,7 @@ func (b *breaker[State]) admit() (*trial, error) {
 
 // report tells the result of a call that began while the breaker was closed, if it still is.
 func (b *breaker[State]) report(result error) {
-	if b.State() != *new(State) {
+	if !isClosed(b.State()) {
 		return
 	}
 	if done, err := b.Allow(); err == nil {
@@ -113,7 +115,7 @@ func (b *breaker[State]) finish(t *trial, result error) {
 // awaits reports whether the breaker is still in the state in which it allowed t.
 func (b *breaker[State]) awaits(t *trial) bool {
 	state := b.State()
-	return state != *new(State) && keyOf(b.TwoStepBreaker, state) == t.key
+	return !isClosed(state) && keyOf(b.TwoStepBreaker, state) == t.key
 }
 
 // passOn leaves t for the next call, since its own has ended with a result that does not count.

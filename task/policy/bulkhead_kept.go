@@ -70,12 +70,16 @@ func (k *keptPlaces) lookAfter(delay time.Duration) {
 	if k.nextLook != nil && isPossible && k.delay <= delay {
 		return // a steady flow of waiters must not put the look off
 	}
+	k.stopLooking()
+	if isPossible {
+		k.delay, k.nextLook = delay, time.AfterFunc(delay, k.look)
+	}
+}
+
+func (k *keptPlaces) stopLooking() {
 	if k.nextLook != nil {
 		k.nextLook.Stop()
 		k.nextLook = nil
-	}
-	if isPossible {
-		k.delay, k.nextLook = delay, time.AfterFunc(delay, k.look)
 	}
 }
 
@@ -87,10 +91,7 @@ func (k *keptPlaces) look() {
 			k.remove(p)
 		}
 	}
-	if k.nextLook != nil {
-		k.nextLook.Stop() // it may have been replaced since this one fired
-		k.nextLook = nil
-	}
+	k.stopLooking() // nextLook may be a newer timer than the one that has fired
 	k.lookAfter(2 * k.delay)
 }
 

@@ -4,9 +4,10 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
-	"reflect"
 	"slices"
 	"sync"
+
+	"github.com/cotask/cotask/internal/embedded"
 )
 
 const http1, http2 = "http/1.1", "h2"
@@ -81,18 +82,5 @@ func wrappedConn(wrapper net.Conn) net.Conn {
 	if w, ok := wrapper.(interface{ NetConn() net.Conn }); ok {
 		return w.NetConn()
 	}
-	v := reflect.Indirect(reflect.ValueOf(wrapper))
-	if v.Kind() != reflect.Struct {
-		return nil
-	}
-	field, ok := v.Type().FieldByName("Conn")
-	if !ok {
-		return nil
-	}
-	inner, err := v.FieldByIndexErr(field.Index)
-	if err != nil {
-		return nil
-	}
-	conn, _ := reflect.TypeAssert[net.Conn](inner)
-	return conn
+	return embedded.Field[net.Conn](wrapper, "Conn")
 }

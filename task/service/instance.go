@@ -29,8 +29,9 @@ type instance struct {
 	// what such a run has yet to do.
 	startOver tasksync.Event
 
-	mu       sync.Mutex // guards stopping, and makes a run start or get ready either before or after beginStop
-	stopping bool
+	// mu is held while a run begins, while it gets ready, and while beginStop looks at it. So a run
+	// that is ready is never cancelled as one that is still starting.
+	mu sync.Mutex
 }
 
 var errStopping = errors.New("the service is stopping")
@@ -57,10 +58,11 @@ func (s *service) start(scope *task.Scope, p Part) *instance {
 func (in *instance) beginRun() bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if !in.stopping {
-		in.startOver.Reset()
+	if in.restarts.Token().Err() != nil {
+		return false
 	}
-	return !in.stopping
+	in.startOver.Reset()
+	return true
 }
 
 // beginStop refuses further runs. If one is still starting, it cancels that and reports true.
@@ -68,7 +70,7 @@ func (in *instance) beginStop() (isStarting bool) {
 	in.restarts.Cancel(errStopping)
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.stopping, isStarting = true, !in.startOver.IsSet()
+	isStarting = !in.startOver.IsSet()
 	if isStarting {
 		in.runs.Cancel(errStopping)
 	}

@@ -59,12 +59,6 @@ func (l *timeline) part(name string) service.Part {
 	}}
 }
 
-func until(ctx context.Context, t *testing.T, d time.Duration) context.Context {
-	ctx, stop := context.WithTimeout(ctx, d)
-	t.Cleanup(stop)
-	return ctx
-}
-
 func TestPartsStartInOrderAndStopInReverse(t *testing.T) {
 	testkit.OnEachExecutor(t, func(t *testing.T, ctx context.Context, e executor.Executor) {
 		l := newTimeline()
@@ -72,7 +66,7 @@ func TestPartsStartInOrderAndStopInReverse(t *testing.T) {
 		b := l.part("b")
 		b.Stop = func(ctx context.Context) error { l.mark("stop b"); return task.Sleep(ctx, 3*time.Second) }
 		_, err := task.NewVoid("main", func(ctx context.Context) error { return service.Run(ctx, l.part("a"), migrate, b, l.part("c")) }).
-			On(e).Await(until(ctx, t, 10*time.Second))
+			On(e).Await(testkit.Within(ctx, t, 10*time.Second))
 		require.NoError(t, err)
 		assert.Equal(t, "+a@0s +b@2s +c@3s -c@11s stop b@11s -b@15s -a@16s", l.String())
 	})
@@ -93,7 +87,7 @@ func TestAFailureStopsWhatHasStarted(t *testing.T) {
 
 func TestEveryFailureIsReportedWithItsPart(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-		err := service.Run(until(ctx, t, time.Second),
+		err := service.Run(testkit.Within(ctx, t, time.Second),
 			service.Part{Name: "a", Stop: func(context.Context) error { return errBroken }},
 			service.Part{Name: "b", Run: func(ctx context.Context, ready func()) error { ready(); _ = forever(ctx); return errBroken }})
 		assert.EqualError(t, err, `part "b": broken; part "a": broken`)
@@ -105,7 +99,7 @@ func TestAPartThatOverstaysItsGraceHoldsUpNoOtherAndIsWaitedFor(t *testing.T) {
 		l := newTimeline()
 		stuck := service.Part{Name: "stuck", Grace: 5 * time.Second, Stop: forever,
 			Run: func(_ context.Context, ready func()) error { ready(); time.Sleep(time.Hour); return nil }}
-		err := service.Run(until(ctx, t, 10*time.Second), l.part("a"), stuck)
+		err := service.Run(testkit.Within(ctx, t, 10*time.Second), l.part("a"), stuck)
 		l.mark("returned")
 		assert.ErrorContains(t, err, `timed out after 5s`)
 		assert.ErrorContains(t, err, `part "stuck": it was still running 5s after it was cancelled`)
@@ -154,7 +148,7 @@ func TestACleanStopReportsNoOldFailure(t *testing.T) {
 			var heard []error
 			part := newTimeline().flaky(func() error { return errBroken }, 0)
 			part.Restart.OnRetry = func(_ context.Context, _ int, err error) error { heard = append(heard, err); return nil }
-			assert.NoError(t, service.Run(until(ctx, t, stopAt), part))
+			assert.NoError(t, service.Run(testkit.Within(ctx, t, stopAt), part))
 			assert.Equal(t, []error{errBroken}, heard)
 		})
 	}
@@ -191,7 +185,7 @@ func TestARunThatReturnsOnceTheServiceIsStoppingHasNotFailed(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		logs, l := testkit.Logs(t), newTimeline()
 		slow := service.Part{Name: "slow", Stop: func(ctx context.Context) error { return task.Sleep(ctx, 9*time.Second) }}
-		assert.NoError(t, service.Run(until(ctx, t, time.Second), l.flaky(func() error { return nil }, 2*time.Second), slow))
+		assert.NoError(t, service.Run(testkit.Within(ctx, t, time.Second), l.flaky(func() error { return nil }, 2*time.Second), slow))
 		assert.Equal(t, "@0s", l.String())
 		assert.Empty(t, logs.Entries())
 	})
@@ -235,7 +229,7 @@ func TestAStreamThatLosesItsLastBatchIsNoCleanStop(t *testing.T) {
 			ids, shutdown, written := make(chan int, 1), cancel.NewSource(), 0
 			ids <- 1
 			var drained tasksync.Event
-			err := service.Run(until(ctx, t, time.Second), service.Part{Name: "import",
+			err := service.Run(testkit.Within(ctx, t, time.Second), service.Part{Name: "import",
 				Run: func(ctx context.Context, ready func()) error {
 					defer drained.Set()
 					ready()
@@ -274,7 +268,7 @@ func TestEveryKeepsItsPeriodThroughPanics(t *testing.T) {
 			for range 2 { // a second service begins afresh
 				start := time.Now()
 				rounds = nil
-				require.NoError(t, service.Run(until(ctx, t, 19*period+period/2), every))
+				require.NoError(t, service.Run(testkit.Within(ctx, t, 19*period+period/2), every))
 				require.Len(t, rounds, 20)
 				for i, at := range rounds {
 					assert.Equal(t, time.Duration(i)*period, at.Sub(start))
@@ -299,7 +293,7 @@ func TestEveryNeverOverlapsOrBurstsAndFinishesItsRound(t *testing.T) {
 			require.NoError(t, task.Sleep(ctx, took))
 			return errBroken
 		})
-		assert.NoError(t, service.Run(until(ctx, t, 66*time.Second), every))
+		assert.NoError(t, service.Run(testkit.Within(ctx, t, 66*time.Second), every))
 		l.mark("stopped")
 		assert.Equal(t, "@0s @10s @45s @55s @1m5s stopped@1m14s", l.String())
 		assert.Equal(t, 5, strings.Count(logs.String(), "round failed"))
@@ -311,7 +305,7 @@ func TestEachRoundAndRestartIsATraceOfItsOwn(t *testing.T) {
 		testkit.Logs(t)
 		recorder := tracetest.NewSpanRecorder()
 		ctx = tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder)))
-		require.NoError(t, service.Run(until(ctx, t, 150*time.Second), newTimeline().flaky(func() error { return errBroken }, 0),
+		require.NoError(t, service.Run(testkit.Within(ctx, t, 150*time.Second), newTimeline().flaky(func() error { return errBroken }, 0),
 			service.Every("poll", time.Minute, func(context.Context) error { return nil })))
 		roots := map[string]int{}
 		for _, s := range recorder.Ended() {
@@ -326,7 +320,7 @@ func TestEachRoundAndRestartIsATraceOfItsOwn(t *testing.T) {
 func TestAPartThatIsCutShortIsUndoneAndOneThatIsDoneKeepsItsContext(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		var kept context.Context
-		err := service.Run(until(ctx, t, time.Second),
+		err := service.Run(testkit.Within(ctx, t, time.Second),
 			service.Part{Name: "done", Run: func(ctx context.Context, _ func()) error { kept = ctx; return nil },
 				Stop: func(context.Context) error { return kept.Err() }},
 			service.Part{Name: "cut", Run: func(ctx context.Context, _ func()) error {
@@ -358,7 +352,7 @@ func TestRoundsThatOverrunLetASerialExecutorStop(t *testing.T) {
 		rounds := 0
 		every := service.Every("poll", time.Second, func(context.Context) error { rounds++; time.Sleep(2 * time.Second); return nil })
 		_, err := task.NewVoid("main", func(ctx context.Context) error { return service.Run(ctx, every) }).
-			On(executor.NewSerial("serial")).Await(until(ctx, t, 5*time.Second))
+			On(executor.NewSerial("serial")).Await(testkit.Within(ctx, t, 5*time.Second))
 		assert.NoError(t, err)
 		assert.LessOrEqual(t, rounds, 5)
 	})

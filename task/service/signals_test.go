@@ -93,7 +93,7 @@ func failureOf(ctx context.Context, script string) error {
 
 func TestACommandThatDiesOfTheStopsSignalHasNotFailed(t *testing.T) {
 	terminated, killed := failureOf(t.Context(), "kill -TERM $$"), failureOf(t.Context(), "kill -KILL $$")
-	trapped, timedOut := failureOf(t.Context(), "exit 143"), failureOf(until(t.Context(), t, 50*time.Millisecond), "sleep 1000")
+	trapped, timedOut := failureOf(t.Context(), "exit 143"), failureOf(testkit.Within(t.Context(), t, 50*time.Millisecond), "sleep 1000")
 	const stopAt, during = time.Minute, time.Minute + time.Second
 	for name, c := range map[string]struct {
 		at, timeout        time.Duration
@@ -115,7 +115,7 @@ func TestACommandThatDiesOfTheStopsSignalHasNotFailed(t *testing.T) {
 					return task.NewVoid("command", func(context.Context) error { time.Sleep(c.at); return err }).Timeout(cmp.Or(c.timeout, time.Hour))
 				}
 				commands := func(ctx context.Context) error { return task.Join(ctx, failing(c.beside), failing(c.exit)) }
-				err := service.Run(cancelledAfter(ctx, t, stopAt),
+				err := service.Run(testkit.CancelledAfter(ctx, t, stopAt, nil),
 					service.Part{Name: "helper", Run: func(ctx context.Context, ready func()) error { ready(); return commands(ctx) }},
 					service.Every("job", time.Hour, commands),
 					service.Part{Name: "api", Stop: func(ctx context.Context) error { return errors.Join(task.Sleep(ctx, 5*time.Second), terminated) }})

@@ -22,13 +22,6 @@ import (
 	"github.com/cotask/cotask/task/tasktest"
 )
 
-func cancelledAfter(ctx context.Context, t *testing.T, d time.Duration) context.Context {
-	ctx, stop := context.WithCancel(ctx)
-	timer := time.AfterFunc(d, stop)
-	t.Cleanup(func() { timer.Stop(); stop() })
-	return ctx
-}
-
 func TestAPartThatBecomesReadyDuringTheStopHasAWholeGraceForItsStop(t *testing.T) {
 	for _, callsReady := range []bool{false, true} {
 		testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
@@ -48,7 +41,7 @@ func TestAPartThatBecomesReadyDuringTheStopHasAWholeGraceForItsStop(t *testing.T
 					defer closed.Set()
 					return task.Sleep(ctx, 9*time.Second)
 				}}
-			assert.NoError(t, service.Run(until(ctx, t, 2*time.Second), l.part("a"), late))
+			assert.NoError(t, service.Run(testkit.Within(ctx, t, 2*time.Second), l.part("a"), late))
 			assert.Equal(t, "+a@0s stop@11s -a@21s", l.String())
 		})
 	}
@@ -71,7 +64,7 @@ func TestAStopDuringARestartWaitsForThatRunToBeReady(t *testing.T) {
 				return closed.Wait(context.WithoutCancel(ctx))
 			},
 			Stop: func(context.Context) error { l.mark("stop"); closed.Set(); return nil }}
-		assert.NoError(t, service.Run(until(ctx, t, 3*time.Second), server))
+		assert.NoError(t, service.Run(testkit.Within(ctx, t, 3*time.Second), server))
 		assert.Equal(t, "ready@2s ready@4s stop@4s", l.String())
 	})
 }
@@ -90,7 +83,7 @@ func TestARestartThatOnlyStopCanInterruptIsStoppedAfterItsGrace(t *testing.T) {
 				return errBroken
 			},
 			Stop: func(context.Context) error { l.mark("stop"); closed.Set(); return nil }}
-		assert.ErrorContains(t, service.Run(until(ctx, t, 2*time.Second), l.part("a"), client), "still running")
+		assert.ErrorContains(t, service.Run(testkit.Within(ctx, t, 2*time.Second), l.part("a"), client), "still running")
 		assert.Equal(t, "+a@0s stop@12s -a@13s", l.String())
 	})
 }
@@ -101,7 +94,7 @@ func TestAPartThatOverstaysItsStartIsStillStopped(t *testing.T) {
 		late := service.Part{Name: "late",
 			Run:  func(context.Context, func()) error { time.Sleep(time.Minute); return nil },
 			Stop: func(context.Context) error { l.mark("stop"); return nil }}
-		assert.ErrorContains(t, service.Run(until(ctx, t, 2*time.Second), l.part("a"), late), `part "late": it was still running 10s`)
+		assert.ErrorContains(t, service.Run(testkit.Within(ctx, t, 2*time.Second), l.part("a"), late), `part "late": it was still running 10s`)
 		assert.Equal(t, "+a@0s -a@13s stop@1m1s", l.String())
 	})
 }
@@ -112,17 +105,17 @@ func TestADeadlineNamesThePartThatWasNeverReady(t *testing.T) {
 		l := newTimeline()
 		unreachable := service.Part{Name: "b", Restart: task.RetryPolicy{MaxAttempts: task.NoLimit}, Run: func(context.Context, func()) error { return errBroken }}
 		for _, b := range []service.Part{l.part("b"), unreachable} {
-			brief := until(ctx, t, 1500*time.Millisecond)
+			brief := testkit.Within(ctx, t, 1500*time.Millisecond)
 			err := service.Run(brief, l.part("a"), b, l.part("c"))
 			assert.EqualError(t, err, `part "b": it was not ready by the service's deadline: context deadline exceeded`)
 			assert.ErrorIs(t, err, context.DeadlineExceeded)
 			assert.False(t, cancel.Is(brief, err))
 
-			assert.NoError(t, service.Run(cancelledAfter(ctx, t, 1500*time.Millisecond), l.part("a"), b, l.part("c")))
+			assert.NoError(t, service.Run(testkit.CancelledAfter(ctx, t, 1500*time.Millisecond, nil), l.part("a"), b, l.part("c")))
 		}
-		assert.ErrorContains(t, service.Run(until(ctx, t, 0), l.part("a")), `part "a": it was not ready`)
+		assert.ErrorContains(t, service.Run(testkit.Within(ctx, t, 0), l.part("a")), `part "a": it was not ready`)
 		late := service.Part{Name: "late", Run: func(context.Context, func()) error { time.Sleep(2 * time.Second); return nil }}
-		assert.Regexp(t, `^part "a": it was not ready .* while part "late" was starting`, service.Run(until(ctx, t, time.Second), late, l.part("a")))
+		assert.Regexp(t, `^part "a": it was not ready .* while part "late" was starting`, service.Run(testkit.Within(ctx, t, time.Second), late, l.part("a")))
 	})
 }
 

@@ -26,19 +26,13 @@ func queued(n int) chan int {
 	return ch
 }
 
-func forAMinute(ctx context.Context, t *testing.T) context.Context {
-	ctx, stop := context.WithTimeout(ctx, time.Minute)
-	t.Cleanup(stop)
-	return ctx
-}
-
 var never cancel.Token
 
 func TestACancelledStreamWithUntilFailsExactlyIfItHasLostAValue(t *testing.T) {
 	for name, s := range stages {
 		t.Run(name, func(t *testing.T) {
 			tasktest.CancelEverywhere(t, func(t *testing.T, ctx context.Context) {
-				ctx, ch, written := forAMinute(ctx, t), queued(3), 0
+				ctx, ch, written := testkit.Within(ctx, t, time.Minute), queued(3), 0
 				err := stream.ForEach(ctx, s(stream.FromChan(ch).Until(never), ignore), func(ctx context.Context, _ int) error {
 					err := task.Sleep(ctx, time.Second)
 					if err == nil {
@@ -123,7 +117,7 @@ func TestWhatElseCountsAsUndelivered(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			everywhere(t, func(t *testing.T, ctx context.Context) {
-				ctx = forAMinute(ctx, t)
+				ctx = testkit.Within(ctx, t, time.Minute)
 				if err := c.run(ctx); c.lost {
 					assert.ErrorIs(t, err, stream.ErrUndelivered)
 					assert.False(t, cancel.Is(ctx, err))
@@ -149,13 +143,13 @@ func TestALoopThatIsCutShortFailsItsTaskOrElseIsLogged(t *testing.T) {
 	}
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		logs := testkit.Logs(t)
-		_, err := task.NewVoid("import", loop).Await(forAMinute(ctx, t))
+		_, err := task.NewVoid("import", loop).Await(testkit.Within(ctx, t, time.Minute))
 		assert.ErrorIs(t, err, stream.ErrUndelivered)
-		_, err = task.NewVoid("import", loop).CancelOn(cancel.FromContext(forAMinute(ctx, t))).Await(ctx)
+		_, err = task.NewVoid("import", loop).CancelOn(cancel.FromContext(testkit.Within(ctx, t, time.Minute))).Await(ctx)
 		assert.ErrorIs(t, err, stream.ErrUndelivered)
 		assert.Empty(t, logs.Entries())
 
-		assert.ErrorIs(t, loop(forAMinute(ctx, t)), context.DeadlineExceeded)
+		assert.ErrorIs(t, loop(testkit.Within(ctx, t, time.Minute)), context.DeadlineExceeded)
 		assert.Contains(t, logs.String(), stream.ErrUndelivered.Error())
 	})
 }

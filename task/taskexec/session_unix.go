@@ -83,8 +83,7 @@ func (s *session) stop(exited <-chan struct{}, grace time.Duration, interrupt fu
 	})
 	defer kill.Stop()
 	defer func() { // even if interrupt panics
-		s.signal(syscall.SIGTERM)
-		s.signal(syscall.SIGCONT) // a suspended process could not act on it
+		s.signal(syscall.SIGTERM, syscall.SIGCONT) // a suspended process could not act on the first
 		<-exited
 		// The others are not our children, so there is nothing to wait on.
 		for pause := firstPause; len(s.running()) > 0; pause = nextPause(pause) {
@@ -110,14 +109,19 @@ func nextPause(pause time.Duration) time.Duration { return min(2*pause, 50*time.
 
 // signal signals each group once. The leader's comes before the others are listed, so that a process
 // which is just leaving that group is found in one place or the other.
-func (s *session) signal(signal syscall.Signal) {
-	signalGroup(s.leader, signal)
-	signalled := map[int]bool{s.leader: true}
-	for _, p := range listProcesses(s.leader) {
-		if !signalled[p.group] {
-			signalled[p.group] = true
-			signalGroup(p.group, signal)
+func (s *session) signal(signals ...syscall.Signal) {
+	signalled := map[int]bool{}
+	sendOnce := func(group int) {
+		if !signalled[group] {
+			signalled[group] = true
+			for _, signal := range signals {
+				signalGroup(group, signal)
+			}
 		}
+	}
+	sendOnce(s.leader)
+	for _, p := range listProcesses(s.leader) {
+		sendOnce(p.group)
 	}
 }
 

@@ -337,7 +337,8 @@ func TestABackendThatIsSlowerThanItsCallersDeadlinesAnswersInTheEnd(t *testing.T
 				var runs atomic.Int64
 				var answered atomic.Bool
 				load := func(ctx context.Context) (int, error) { runs.Add(1); return 1, task.Sleep(ctx, takes) }
-				if slow := load; nested {
+				if nested {
+					slow := load
 					load = func(ctx context.Context) (int, error) { return inner.Do(ctx, "inner", "k", slow) }
 				}
 				var callers sync.WaitGroup
