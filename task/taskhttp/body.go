@@ -63,7 +63,8 @@ type keptBody struct {
 func keepUntilClosed(ctx context.Context, resp *http.Response) io.ReadCloser {
 	kept := &keptBody{ctx: ctx, body: resp.Body}
 	kept.use, kept.release = sched.KeepInUse(ctx)
-	if resp.StatusCode == http.StatusSwitchingProtocols {
+	// A RoundTripper may hand a connection over after another status too, as for a CONNECT.
+	if _, writable := resp.Body.(io.Writer); writable || resp.StatusCode == http.StatusSwitchingProtocols {
 		return upgrade(kept)
 	}
 	return kept

@@ -76,3 +76,15 @@ func TestAnUpgradedBodyEndsWithItsContext(t *testing.T) {
 		}
 	}
 }
+
+func TestABodyThatCanBeWrittenToStaysSoWhateverTheStatus(t *testing.T) {
+	tunnel, peer := net.Pipe()
+	defer peer.Close()
+	client := inMemory(func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusOK, Body: tunnel}, nil
+	})
+	resp, err := taskhttp.Request("tunnel", client, newRequest(t.Context(), t, http.MethodConnect, "http://proxy.test")).Await(t.Context())
+	require.NoError(t, err)
+	assert.Implements(t, (*io.Writer)(nil), resp.Body)
+	assert.NoError(t, resp.Body.Close())
+}
