@@ -101,6 +101,7 @@ func TestACommandThatDiesOfTheStopsSignalHasNotFailed(t *testing.T) {
 	}{
 		"during the stop":       {at: during, exit: terminated},
 		"by its exit status":    {at: during, exit: trapped},
+		"by that of SIGINT":     {at: during, exit: failureOf(t.Context(), "exit 130")},
 		"a moment before":       {at: stopAt - time.Millisecond, exit: terminated},
 		"long before":           {at: time.Second, exit: terminated, want: terminated},
 		"of SIGKILL":            {at: during, exit: killed, want: killed},

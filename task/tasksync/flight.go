@@ -33,8 +33,8 @@ type Flight[K comparable, V any] struct {
 // The run has the values and executor of the caller that started it, and nobody's
 // deadline. Once that caller's deadline has passed, newcomers start afresh, so that a call
 // which stalls cannot hold its key for ever. The call may only be slow, so newcomers join the
-// fresh run for at least twice as long as they did the old one. If fn can hang for ever, give it
-// a timeout of its own.
+// fresh run for at least twice as long as they did the old one. While they do, one caller in every
+// ten seconds gets a run of its own. If that ends in time, the next caller starts afresh.
 //
 // The run's span is a child of its starter's, and the spans of the other callers link to it.
 //
@@ -96,6 +96,10 @@ func (f *Flight[K, V]) join(site sched.Site, waiter *sched.Holder, name string, 
 	case r == nil:
 	case r.isStaleFor(deadlineOf(site.Context(), runOf(waiter))):
 		patience = 2 * r.patience // so that in the end a run has callers for as long as it needs
+	case r.isDueAProbe(runOf(waiter) != nil):
+		probe, w := f.start(site, waiter, name, key, 0, fn)
+		probe.probed, r.nextProbe, f.runs[key] = r, time.Now().Add(probeInterval), r // newcomers still join r
+		return probe, w, nil
 	default:
 		w, err := r.shared.awaitedBy(waiter)
 		if err != nil {
@@ -115,6 +119,9 @@ func (f *Flight[K, V]) start(site sched.Site, waiter *sched.Holder, name string,
 		now := time.Now()
 		r.patience = max(deadline.Sub(now), patience)
 		r.shared.deadline = now.Add(r.patience)
+		if patience > 0 {
+			r.nextProbe = now.Add(probeInterval)
+		}
 	}
 	w, _ := r.shared.awaitedBy(waiter) // before it starts, and so closes no cycle
 	r.Start()

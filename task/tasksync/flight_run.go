@@ -27,6 +27,8 @@ type run[K comparable, V any] struct {
 	// Guarded by flight.mu.
 	callers   sched.WaitList[struct{}]
 	patience  time.Duration // how long after its start newcomers join it, if it has a deadline
+	nextProbe time.Time     // zero unless it has replaced a stale run; see isDueAProbe
+	probed    *run[K, V]    // the run beside which it was started, if it is a probe
 	woken     int           // by the result
 	abandoned bool          // it is a Memo's, and has been cancelled
 }
@@ -84,6 +86,17 @@ func (r *run[K, V]) noteSpan(fn func(context.Context) (V, error)) func(context.C
 func (r *run[K, V]) isStaleFor(deadline time.Time) bool {
 	own := r.shared.deadline
 	return !own.IsZero() && (deadline.IsZero() || deadline.After(own)) && time.Until(own) <= 0
+}
+
+const probeInterval = 10 * time.Second
+
+// isDueAProbe reports whether a newcomer should try a run of its own, and leave r to the others.
+//
+// After a long outage, newcomers would join r for minutes, though its call may never return. A probe
+// finds out whether the backend answers again. r must have callers to spare, or it would be
+// cancelled for lack of them. A caller that is itself a run may be a probe, and needs a fresh call.
+func (r *run[K, V]) isDueAProbe(callerIsRun bool) bool {
+	return !r.nextProbe.IsZero() && time.Until(r.nextProbe) <= 0 && (callerIsRun || r.callers.Len() > 1)
 }
 
 // link links a caller's span, which is in ctx, to the run's. The span of the caller that started
@@ -160,6 +173,9 @@ func (r *run[K, V]) Settled(*sched.Job) {
 		kept = remember(f.outcomes, r.shared.key, r.promise.Engine().Ended())
 	}
 	r.woken = r.callers.WakeAll()
+	if r.probed != nil && r.woken > 0 { // the backend answers in time again
+		r.probed.unlist()
+	}
 	delivered := r.woken > 0 || r.abandoned // its last caller stays for the result
 	f.mu.Unlock()
 

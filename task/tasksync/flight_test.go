@@ -359,6 +359,61 @@ func TestABackendThatIsSlowerThanItsCallersDeadlinesAnswersInTheEnd(t *testing.T
 	}
 }
 
+func TestProbesDoNotStarveASlowRun(t *testing.T) {
+	const takes = time.Minute
+	for _, gap := range []time.Duration{100 * time.Millisecond, 450 * time.Millisecond, 900 * time.Millisecond} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			var f tasksync.Flight[string, int]
+			var answered atomic.Bool
+			var callers sync.WaitGroup
+			defer callers.Wait()
+			for start := time.Now(); !answered.Load(); time.Sleep(gap) {
+				require.Less(t, time.Since(start), 4*takes, gap)
+				callers.Go(func() {
+					ctx, stop := context.WithTimeout(ctx, time.Second)
+					defer stop()
+					if _, err := f.Do(ctx, "load", "k", counting(takes)); err == nil {
+						answered.Store(true)
+					}
+				})
+			}
+		})
+	}
+}
+
+func TestAFlightRecoversSoonAfterALongOutage(t *testing.T) {
+	const outage = 5 * time.Minute
+	for _, nested := range []bool{false, true} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			var outer, inner tasksync.Flight[string, int]
+			var lastFailure atomic.Int64
+			start := time.Now()
+			load := func(ctx context.Context) (int, error) {
+				if time.Since(start) < outage { // the call is swallowed for good
+					return 0, task.Sleep(ctx, 1000*time.Hour)
+				}
+				return 1, nil
+			}
+			if nested {
+				backend := load
+				load = func(ctx context.Context) (int, error) { return inner.Do(ctx, "inner", "k", backend) }
+			}
+			var callers sync.WaitGroup
+			for ; time.Since(start) < 3*outage; time.Sleep(300 * time.Millisecond) {
+				callers.Go(func() {
+					ctx, stop := context.WithTimeout(ctx, time.Second)
+					defer stop()
+					if _, err := outer.Do(ctx, "outer", "k", load); err != nil {
+						lastFailure.Store(int64(time.Since(start)))
+					}
+				})
+			}
+			callers.Wait()
+			assert.Less(t, time.Duration(lastFailure.Load()), outage+25*time.Second, "nested: %v", nested)
+		})
+	}
+}
+
 func TestARunsUndoIsForAValueThatNobodyGets(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		var events testkit.Journal
