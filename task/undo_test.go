@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -191,16 +192,19 @@ func TestOnlyAMemberWithAFutureIsUndoneOnceItHasSucceeded(t *testing.T) {
 }
 
 func TestAScopedLetsGoOfAValueOnceItIsRead(t *testing.T) {
-	require.NoError(t, task.Scoped(t.Context(), func(_ context.Context, s *task.Scope) error {
-		before := testkit.LiveHeap()
-		for range 500 {
-			made := task.New("t", func(context.Context) ([]byte, error) { return make([]byte, 10_000), nil }).OnDiscard(func([]byte) {})
-			<-made.Start(s).Done()
-			assert.Len(t, made.Value(), 10_000)
-		}
-		assert.Less(t, testkit.LiveHeap()-before, int64(1_000_000))
-		return nil
-	}))
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		require.NoError(t, task.Scoped(ctx, func(_ context.Context, s *task.Scope) error {
+			before := testkit.LiveHeap()
+			for range 500 {
+				made := task.New("t", func(context.Context) ([]byte, error) { return make([]byte, 10_000), nil }).OnDiscard(func([]byte) {})
+				<-made.Start(s).Done()
+				assert.Len(t, made.Value(), 10_000)
+			}
+			synctest.Wait() // a member's goroutine still has its value for a moment after Done
+			assert.Less(t, testkit.LiveHeap()-before, int64(1_000_000))
+			return nil
+		}))
+	})
 }
 
 func TestUndoMisusePanicsNameTheCall(t *testing.T) {
