@@ -22,7 +22,7 @@ func asksToStop(signal syscall.Signal) bool {
 	return signal == syscall.SIGTERM || signal == syscall.SIGINT
 }
 
-// waitStatus returns that of a clean exit unless err is an *exec.ExitError.
+// waitStatus returns the status in an *exec.ExitError. For any other error it returns a clean exit.
 func waitStatus(err error) (status syscall.WaitStatus) {
 	if exit, ok := err.(interface{ Sys() any }); ok {
 		status, _ = exit.Sys().(syscall.WaitStatus)

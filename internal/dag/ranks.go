@@ -91,7 +91,8 @@ func (m *move[T]) room() int64 {
 	return 0
 }
 
-// apply places the vertices. None goes back, since one that the move has not seen may be behind it.
+// apply gives the moved vertices their new ranks. No vertex is moved backwards, since it could then
+// fall behind a neighbour that the move has not visited.
 func (m *move[T]) apply(distance int64) {
 	for i, v := range m.moved {
 		v.rank = m.anchor.rank + m.sign()*max(m.lead(v), int64(i+1)*distance)

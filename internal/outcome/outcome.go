@@ -33,9 +33,10 @@ const (
 	Panic    Kind = "panic"
 )
 
-// Of classifies the error of a task that ran under ctx. own is sched.OwnContext of ctx.
+// Of classifies the error of a task that ran under ctx. own is the context of the task's
+// CancelOn if its token has fired, and otherwise ctx; see sched.OwnContext.
 //
-// The task counts as cancelled only if one of those has ended. An error that holds the
+// The task counts as cancelled only if err is an echo of one of those. An error that holds the
 // cancellation of some other context, such as one that the body derived, is a failure.
 func Of(ctx, own context.Context, err error) Kind {
 	kind, isEcho := classify(ctx, err)

@@ -9,8 +9,8 @@ func (f *Frame) SetBuffered(waiting bool) {
 	}
 }
 
-// IsHeldBack reports whether no user's code can have the value of f just now, because cotask has
-// yet to deliver it, or the value of an ancestor that has returned since.
+// IsHeldBack reports whether a combinator, a scope or a stream has yet to deliver the value of f.
+// An ancestor that has returned may have returned that value as its own, so ancestors count too.
 func (f *Frame) IsHeldBack() bool {
 	for ; f != nil && f.Settled(); f = f.Parent() {
 		if r := f.holdingRegion(); r != nil && !r.isClosed() {

@@ -45,13 +45,13 @@ func Breaker[State comparable](b TwoStepBreaker[State]) task.Policy {
 
 type breaker[State comparable] struct {
 	TwoStepBreaker[State]
-	trials atomic.Uint64 // how many this policy has begun
+	trials atomic.Uint64 // the number of trial calls that this policy has begun
 }
 
 func isClosed[State comparable](state State) bool { return state == *new(State) }
 
 func (b *breaker[State]) guard(ctx context.Context, call func(context.Context) error) error {
-	tooLate := cancelerr.HasEnded(ctx)
+	tooLate := cancelerr.HasEnded(ctx) // then the backend gets no time, and cannot be blamed
 	trial, err := b.admit()
 	if err != nil {
 		return task.Permanent(fmt.Errorf("%w: %w", ErrBreakerOpen, err))
@@ -65,7 +65,7 @@ func (b *breaker[State]) guard(ctx context.Context, call func(context.Context) e
 			b.finish(trial, err)
 		case trial != nil:
 			b.passOn(trial, err)
-		case counts && b.trials.Load() == trialsBefore: // or the call is from before the breaker last opened
+		case counts && b.trials.Load() == trialsBefore: // a trial since then means that the breaker has been open
 			b.report(err)
 		}
 	}()
@@ -73,7 +73,8 @@ func (b *breaker[State]) guard(ctx context.Context, call func(context.Context) e
 	return err
 }
 
-// admit refuses a call, or returns the trial that it is. It returns neither for a closed breaker.
+// admit returns an error if the breaker refuses the call, and a trial if the breaker is half-open.
+// For a closed breaker it returns neither.
 //
 // A closed breaker is not asked yet. Allow counts a request, and that cannot be taken back if the
 // call is then cancelled. So report asks it afterwards.
@@ -104,7 +105,7 @@ func (b *breaker[State]) report(result error) {
 	}
 }
 
-// finish tells the result of t. If that decides the matter, the other trials are of no more use.
+// finish tells the result of t. If that opens or closes the breaker, its stored trials are dropped.
 func (b *breaker[State]) finish(t *trial, result error) {
 	t.done(result)
 	if !b.awaits(t) {

@@ -21,8 +21,8 @@ var ErrBulkheadFull = errors.New("the bulkhead is full")
 //
 // A task keeps its place until it has returned and every task.Keep that it made is released. So a
 // taskhttp response counts until its body is closed. The exception is a response that nobody has
-// received yet, because a group, a stream or a Scoped still has it. If those fill every place while
-// tasks wait, they stop counting, since otherwise the group might wait for ever.
+// received yet, because a combinator such as All, a stream or a Scoped still has it. If such responses
+// fill every place while tasks wait, they stop counting. Otherwise All might wait for ever.
 //
 // As with any semaphore, code that holds a place must not wait for another. So a task must not await
 // one under the same bulkhead, and a caller must close its responses before it asks for more than

@@ -9,10 +9,12 @@ import (
 
 // keptPlaces is the places of a bulkhead whose calls have returned, and which Keeps still hold.
 //
-// Those can deadlock. All of ten requests under a limit of four returns no response until all ten
-// have ended, so nobody can close the first four. So if tasks wait, and every place is held by a value
-// that cotask has yet to deliver, keptPlaces vacates them all. It does not ask what those values wait
-// for, since the cycle may run through another bulkhead or through the body of a loop.
+// Such places can deadlock. Say task.All runs ten requests under a limit of four. It returns no
+// response until all ten have ended, so nobody can close the first four, and the other six never run.
+//
+// So if tasks wait, and every place is held by a value that cotask has yet to deliver, keptPlaces
+// vacates them all. It does not check that those values wait for those tasks, since the cycle may run
+// through another bulkhead or through the body of a loop.
 type keptPlaces struct {
 	limit  int
 	vacate func()
@@ -26,7 +28,7 @@ type keptPlaces struct {
 
 type keptPlace struct{ frame *sched.Frame }
 
-// A value comes to be held back some time after its call has returned, and nothing tells of that.
+// A group or a stream gets a value some time after its call has returned, and the bulkhead is not told.
 // So keptPlaces looks again and again, each time after twice as long.
 const firstLook, lastLook = time.Millisecond, 24 * time.Hour
 

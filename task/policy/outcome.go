@@ -22,8 +22,9 @@ func wasCancelled(ctx context.Context) bool {
 	if ctx.Err() != nil {
 		return !cancelerr.RanOutOfTime(ctx)
 	}
+	// A token whose cause is a deadline, as for an idle timeout, counts as that deadline.
 	byToken := cancelerr.Err(sched.OwnContext(ctx))
-	return byToken != nil && !errtree.Is(byToken, context.DeadlineExceeded) // as the token of an idle timeout may say
+	return byToken != nil && !errtree.Is(byToken, context.DeadlineExceeded)
 }
 
 // wasRefused reports whether all that err says is that a policy let nothing be sent. A Retry may

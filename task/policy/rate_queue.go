@@ -111,8 +111,8 @@ func (q *tokenQueue) waitAtFront(ctx context.Context, b tokenBucket) error {
 	return err
 }
 
-// wakeIfRateChanged has the task at the front reserve afresh after a SetLimit. Its old reservation
-// may be far off, and would hold up all who come.
+// wakeIfRateChanged makes the task at the front take a new reservation after a SetLimit. Its old
+// one may be hours away, and every later task would have to wait behind it.
 func (q *tokenQueue) wakeIfRateChanged(b tokenBucket) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -21,7 +21,7 @@ func keyOf[State comparable](b TwoStepBreaker[State], state State) trialKey {
 }
 
 // unfinishedTrials holds each trial whose call said nothing about the backend, until another call
-// takes it over. A breaker has no way to be told so: a success would close it, a failure would open
+// takes it over. A breaker cannot be told that a trial did not count: a success would close it, a failure would open
 // it, and silence would leave it refusing every call for ever.
 //
 // The trials are kept here and not in a policy, since a program may call Breaker for each task.

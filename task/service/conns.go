@@ -15,7 +15,7 @@ type connSet struct {
 	closed atomic.Bool
 }
 
-// add closes conn if the set has been closed.
+// add puts conn in the set. If the set has been closed, it closes conn at once.
 func (s *connSet) add(conn net.Conn) {
 	s.conns.Store(errtree.Identity(conn), conn)
 	if s.closed.Load() {
@@ -23,8 +23,7 @@ func (s *connSet) add(conn net.Conn) {
 	}
 }
 
-// remove does nothing if conn is not in the set. Afterwards close leaves conn alone, unless it had
-// chosen it already.
+// remove takes conn out of the set, if it is there, so that a later close leaves it open.
 func (s *connSet) remove(conn net.Conn) { s.conns.Delete(errtree.Identity(conn)) }
 
 func (s *connSet) clear() { s.conns.Clear() }
@@ -39,7 +38,7 @@ func (s *connSet) close() {
 	}
 }
 
-// abort closes conn without the farewell of TLS, which blocks if the peer does not read.
+// abort closes conn without sending TLS's close_notify alert, which blocks if the peer does not read.
 func abort(conn net.Conn) {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()

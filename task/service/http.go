@@ -68,8 +68,8 @@ func (h *httpPart) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.handler.ServeHTTP(w, r)
 }
 
-// noteHTTP2Request is for an HTTP/2 server of the user's own, which may not call ConnState. It may
-// even hide the connection, and then none can be taken for unused.
+// noteHTTP2Request marks conn as used. An HTTP/2 server of the user's own may never call ConnState.
+// If it also drops the connection's context, conn is nil, and every connection is marked as used.
 func (h *httpPart) noteHTTP2Request(conn net.Conn) {
 	if conn == nil {
 		h.unused.clear()

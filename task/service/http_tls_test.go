@@ -161,7 +161,7 @@ func TestASilentConnectionIsClosedAtTheStopAndARequestIsNot(t *testing.T) {
 				synctest.Wait()
 				assert.NoError(t, stop())
 				assert.Equal(t, protocol, <-answer)
-				time.Sleep(time.Minute) // for the farewells of TLS, as above
+				time.Sleep(time.Minute) // for TLS's close_notify alerts, as above
 			})
 		})
 	}

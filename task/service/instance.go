@@ -20,14 +20,14 @@ type instance struct {
 
 	restarts, runs *cancel.Source // the first ends the restarts, and the second Run's context
 
-	ready    tasksync.Event // some run has been ready, so Stop has to be called
-	stopOver tasksync.Event // Stop has returned, has run out of grace, or is not needed
-	ended    tasksync.Event // the last run has returned
-	failed   bool           // that run has; set before ended
+	ready     tasksync.Event // some run has been ready, so Stop has to be called
+	stopEnded tasksync.Event // Stop has returned, has run out of grace, or is not needed
+	ended     tasksync.Event // the last run has returned
+	failed    bool           // the last run has failed; it is set before ended is
 
-	// startOver is set unless a run is still starting. Stop waits for it, since it could not undo
-	// what such a run has yet to do.
-	startOver tasksync.Event
+	// startEnded is set unless a run is still starting. Stop is not called until it is set, because
+	// Stop cannot release what a run has yet to acquire.
+	startEnded tasksync.Event
 
 	// mu is held while a run begins, while it gets ready, and while beginStop looks at it. So a run
 	// that is ready is never cancelled as one that is still starting.
@@ -54,14 +54,14 @@ func (s *service) start(scope *task.Scope, p Part) *instance {
 	return in
 }
 
-// beginRun reports false if it is too late for another run.
+// beginRun marks a run as starting. It returns false if the part has begun to stop.
 func (in *instance) beginRun() bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.restarts.Token().Err() != nil {
 		return false
 	}
-	in.startOver.Reset()
+	in.startEnded.Reset()
 	return true
 }
 
@@ -70,7 +70,7 @@ func (in *instance) beginStop() (isStarting bool) {
 	in.restarts.Cancel(errStopping)
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	isStarting = !in.startOver.IsSet()
+	isStarting = !in.startEnded.IsSet()
 	if isStarting {
 		in.runs.Cancel(errStopping)
 	}
@@ -81,7 +81,7 @@ func (in *instance) becomeReady() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.ready.Set()
-	in.startOver.Set()
+	in.startEnded.Set()
 }
 
 // end is for a part whose last run has returned.
@@ -91,7 +91,7 @@ func (in *instance) end(err error) {
 	if in.Stop == nil {
 		in.service.unfinished.Done()
 	}
-	in.startOver.Set()
+	in.startEnded.Set()
 	in.ended.Set()
 }
 
@@ -105,13 +105,13 @@ func (in *instance) stop(ctx context.Context, scope *task.Scope) {
 		return nil
 	})
 	// A run that is starting may get ready all the same, and then has something to stop.
-	if isStarting && !in.awaitWithinGrace(ctx, &in.startOver) {
+	if isStarting && !in.awaitWithinGrace(ctx, &in.startEnded) {
 		if !in.ready.IsSet() {
 			return
 		}
-		in.startOver.Set() // an earlier run was ready, and this one may be waiting for Stop
+		in.startEnded.Set() // an earlier run was ready, and this one may be waiting for Stop
 	}
-	_ = in.stopOver.Wait(ctx)
+	_ = in.stopEnded.Wait(ctx)
 	in.awaitWithinGrace(ctx, &over)
 }
 
@@ -131,7 +131,7 @@ func (in *instance) windDown(ctx context.Context) {
 		in.cancelRun()
 		_ = in.ended.Wait(ctx)
 	}()
-	_ = in.startOver.Wait(ctx)
+	_ = in.startEnded.Wait(ctx)
 	if in.Stop != nil && in.ready.IsSet() {
 		in.service.fail(in.Name, task.NewVoid("Stop", in.callStop).Timeout(in.Grace).AwaitTry(ctx).Err())
 	}
@@ -145,8 +145,8 @@ func (in *instance) callStop(ctx context.Context) error {
 	return cancel.Err(ctx)
 }
 
-// cancelRun is the step after Stop.
+// cancelRun cancels Run's context. It is called once Stop has returned or has run out of grace.
 func (in *instance) cancelRun() {
 	in.runs.Cancel(errStopping)
-	in.stopOver.Set()
+	in.stopEnded.Set()
 }

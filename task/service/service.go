@@ -138,7 +138,7 @@ type service struct {
 
 type serviceKey struct{}
 
-// serviceOf returns the service that has called a part with ctx, or nil if a test has.
+// serviceOf returns the service that has called a part with ctx, or nil if the part was called directly.
 func serviceOf(ctx context.Context) *service {
 	s, _ := ctx.Value(serviceKey{}).(*service)
 	return s
@@ -159,8 +159,8 @@ func (s *service) failFirstUnready(parts []Part, started []*instance) {
 	}
 }
 
-// lateError returns an error that matches context.DeadlineExceeded. It wraps its text too, so that
-// it is no echo under a context that has reached its own deadline.
+// lateError returns an error that matches context.DeadlineExceeded. It also wraps its text as a
+// second error. Otherwise cancel.Is would take it for the caller's own deadline, and drop it.
 func lateError(text string) error {
 	return fmt.Errorf("%w: %w", errors.New(text), context.DeadlineExceeded)
 }

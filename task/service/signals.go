@@ -30,9 +30,9 @@ func RunUntilSignal(ctx context.Context, parts ...Part) error {
 // sent to both.
 const signalLag = 250 * time.Millisecond
 
-// withoutTerminations returns a part's error, less the commands in it that died of SIGTERM or SIGINT
-// if the service is stopping. systemd signals every process of a unit at once, so those have not
-// failed. s may be nil.
+// withoutTerminations removes from a part's error each command that died of SIGTERM or SIGINT, if the
+// service is stopping. systemd signals every process of a unit at once, so such a command has not
+// failed. If s is nil, err is returned as it is.
 func (s *service) withoutTerminations(ctx context.Context, err error) error {
 	rest := errlist.WithoutAny(err, cancelerr.IsTermination)
 	if s == nil || errtree.Same(rest, err) || !s.stopsSoon(ctx) {
@@ -41,8 +41,9 @@ func (s *service) withoutTerminations(ctx context.Context, err error) error {
 	return rest
 }
 
-// stopsSoon reports whether the service has begun to stop, or is asked to within signalLag. A failure
-// in that time does not count, since the command's death may be its cause.
+// stopsSoon reports whether the service has begun to stop, or is asked to within signalLag. A stop
+// that another part's failure begins in that time does not count, since the command's death may have
+// caused that failure.
 func (s *service) stopsSoon(ctx context.Context) bool {
 	if s.up.Err() != nil {
 		return true

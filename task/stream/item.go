@@ -14,8 +14,8 @@ type item[T any] struct {
 	onDiscard []func(T)
 	origin    origin // may be nil
 
-	// owedTo is where the loop runs, if the value is from a source that Until stops, or was made
-	// from one that is. Otherwise it is nil.
+	// owedTo is set if Until has promised to deliver this value, or one that it was made from. It is
+	// the site of the loop that should get the value. If that loop is cancelled, the value is lost.
 	owedTo *sched.Site
 }
 
@@ -35,7 +35,7 @@ func (out *sink[T]) newItem(value T, from origin) item[T] {
 	return item[T]{value, out.onDiscard, from, out.owedTo()}
 }
 
-// owedTo returns that field for the items of a source.
+// owedTo returns the site of the loop if this stage is under an Until, and otherwise nil.
 func (out *sink[T]) owedTo() *sched.Site {
 	if len(out.until) == 0 {
 		return nil
@@ -43,7 +43,7 @@ func (out *sink[T]) owedTo() *sched.Site {
 	return out.owner
 }
 
-// madeFrom returns it, owed as well if the input that it was made from was.
+// madeFrom passes Until's promise on from an input to the item that was made from it.
 func (it item[T]) madeFrom(inputOwedTo *sched.Site) item[T] {
 	it.owedTo = cmp.Or(inputOwedTo, it.owedTo)
 	return it

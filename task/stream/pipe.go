@@ -31,7 +31,7 @@ type Writer[T any] struct {
 	told     atomic.Bool    // somebody has the error given to Close
 	expiring tasksync.Mutex // held while expire discards, which the stream has to wait for
 	emptied  atomic.Bool    // some value that was sent has been discarded
-	cutShort atomic.Bool    // ctx has ended the stream, which still wanted values
+	cutShort atomic.Bool    // the pipe's own context ended while the loop still wanted values
 }
 
 // Pipe returns a stream, and a Writer that feeds it from elsewhere, such as a callback.

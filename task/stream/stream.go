@@ -179,7 +179,7 @@ func (s *Stream[T]) drive(ctx context.Context, later sink[T]) error {
 	return lead(ctx, func(t *team) error { return flow(t, out) }, func(t *team) { s.abandon(t, later) })
 }
 
-// asking adds what s asks for to what the later stages do.
+// asking returns the sink of the later stages, with the OnDiscard, ReadAhead and Until of s added.
 func (s *Stream[T]) asking(out sink[T]) sink[T] {
 	out.onDiscard, out.readAhead, out.until = both(s.onDiscard, out.onDiscard), s.readAhead, both(s.until, out.until)
 	return out

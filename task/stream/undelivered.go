@@ -22,8 +22,8 @@ func (it item[T]) unfinished(t *team) {
 	}
 }
 
-// isCancelled reports whether the context that a loop was given has ended. The loop's body may
-// have seen that before it has reached the stream's own contexts.
+// isCancelled reports whether the context that a loop was given has ended. It does not ask the
+// stream's own contexts, since the loop's body can see a cancellation a moment before they do.
 func isCancelled(loop *sched.Site) bool { return cancelerr.HasEnded(loop.Region().Above()) }
 
 func (t *team) failUndelivered() { t.Failures().Add(t.Outer.Context(), sched.Failed(ErrUndelivered)) }

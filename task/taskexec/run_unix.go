@@ -69,7 +69,8 @@ func (c command) run(stop <-chan struct{}) (stopped bool, err error) {
 const timeToDetach = time.Second
 
 // awaitLeftovers waits for the processes that a command has left running, and reports whether a
-// cancellation has ended the wait. All get timeToDetach, and those that have its output open the grace.
+// cancellation has ended the wait. It waits up to timeToDetach for any process, and up to the grace
+// for one that still has the output open.
 func (c command) awaitLeftovers(s *session, out *outputs, stop <-chan struct{}) (stopped bool) {
 	exitedAt := time.Now()
 	for pause := firstPause; ; pause = nextPause(pause) {

@@ -25,7 +25,8 @@ func listProcesses(leader int) (found []process) {
 		if err != nil {
 			continue
 		}
-		// In the other order, a daemon that detaches in between would have its new group listed.
+		// The group is read first. Otherwise a daemon that detaches between the two calls would be
+		// listed with its old session and its new group, and that group would be killed.
 		group, err := syscall.Getpgid(pid)
 		session, _, _ := syscall.RawSyscall(syscall.SYS_GETSID, uintptr(pid), 0, 0)
 		if err == nil && (int(session) == leader || group == leader) {

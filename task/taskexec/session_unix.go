@@ -17,7 +17,7 @@ type session struct {
 	leader int  // the command's process ID, which is also that of the session and of its first group
 	over   bool // it has been seen empty, so the ID may now be another program's
 
-	groups map[int]bool // those that have been seen, and still took signals at the last look
+	groups map[int]bool // the session's process groups that still existed at the last sweep
 }
 
 func sessionOf(leader int) *session {

@@ -8,7 +8,7 @@ import (
 	"github.com/cotask/cotask/cancel"
 )
 
-// An upgradedBody is the body of a 101 response, which is the connection itself. net/http stops
+// An upgradedBody is a body that is the connection itself, as after a 101. net/http stops
 // watching the context once it has handed that over, so the body is closed when the context ends.
 type upgradedBody struct {
 	*keptBody
