@@ -28,7 +28,8 @@ func profile(ctx context.Context, chosen *regexp.Regexp) {
 	}
 	for _, t := range tables() {
 		for _, r := range t.rows {
-			if run := r.ours; chosen.MatchString(t.title + "/" + r.name) {
+			run := r.ours
+			if chosen.MatchString(t.title + "/" + r.name) {
 				if *profilePeer {
 					run = r.peers[0].run
 				}
@@ -36,7 +37,8 @@ func profile(ctx context.Context, chosen *regexp.Regexp) {
 			}
 		}
 	}
-	if pprof.StopCPUProfile(); *profileKind != "cpu" {
+	pprof.StopCPUProfile()
+	if *profileKind != "cpu" {
 		must(pprof.Lookup(*profileKind).WriteTo(file, 0))
 	}
 	must(file.Close())

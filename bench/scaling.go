@@ -111,7 +111,8 @@ func recursing(n int) workload {
 	var level func(parent *node, below int) *node
 	level = func(parent *node, below int) *node {
 		var frame [48]*node
-		if frame[below%len(frame)] = parent; below == 0 {
+		frame[below%len(frame)] = parent
+		if below == 0 {
 			return parent
 		}
 		return cmp.Or(level(&node{parent: parent}, below-1), frame[0])

@@ -150,7 +150,8 @@ func (e *engine[T]) Deliver() bool {
 		if !f.Dispose(true) {
 			return !f.Discarded()
 		}
-		if f.TakeUndos(); e.callbacks != nil {
+		f.TakeUndos()
+		if e.callbacks != nil {
 			e.callbacks.onDiscard = nil
 		}
 	}

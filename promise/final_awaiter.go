@@ -118,7 +118,8 @@ func (fa FinalAwaiter[T]) callFinally(exit *sched.Exit, c *callbacks[T]) {
 func (fa FinalAwaiter[T]) store(outcome sched.Outcome) {
 	p := fa.promise
 	p.core.DropModifiers()
-	if p.stage = nil; outcome.Err() != nil {
+	p.stage = nil
+	if outcome.Err() != nil {
 		p.stage = &failed{outcome}
 	}
 }
@@ -133,7 +134,8 @@ func (fa FinalAwaiter[T]) publish(exit *sched.Exit) {
 		f.Undiscard()
 	}
 	if c := fa.promise.callbacks; c != nil {
-		if c.finally = nil; !succeeded {
+		c.finally = nil
+		if !succeeded {
 			c.onDiscard = nil
 		}
 	}

@@ -85,7 +85,8 @@ func faultyTask(ctx context.Context, place string, fault func(), ran *testkit.Jo
 	return task.New("victim", func(ctx context.Context) (int, error) {
 		task.Defer(ctx, 0, func(context.Context) error { ran.Add("first"); return nil })
 		task.Defer(ctx, 0, func(context.Context) error {
-			if at("clean-up", "victim"); place == "OnDiscard" || place == "Undo" {
+			at("clean-up", "victim")
+			if place == "OnDiscard" || place == "Undo" {
 				return errBoom
 			}
 			return nil

@@ -122,7 +122,8 @@ func (p *TaskPromise[T]) Await(ctx context.Context) trycontainer.Try[T] {
 		e.Run(&at.Site, nil)
 	}
 	returned = true
-	if e.Deliver(); e.Outcome().Unwound() {
+	e.Deliver()
+	if e.Outcome().Unwound() {
 		sched.RaiseRefusal()
 	}
 	return p.ended()

@@ -35,7 +35,8 @@ func (*abandon[T]) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
 		}
 	}()
 	err := a.await(sched.Locate(ctx), fork)
-	if returned = true; err != nil {
+	returned = true
+	if err != nil {
 		whole.SetValue(*new(T))
 		return sched.Failed(err)
 	}

@@ -64,7 +64,8 @@ func (c *contest) run() {
 	if c.delay > 0 {
 		plan.Window = 1
 	}
-	if p.Plan(plan); plan.Window < p.size {
+	p.Plan(plan)
+	if plan.Window < p.size {
 		c.startHedge()
 		defer c.stopHedge()
 	}
@@ -78,7 +79,8 @@ func (c *contest) markFrames() {
 		kind |= sched.Hedging
 	}
 	for i := range c.party.size {
-		if c.party.tasks.at(i).Core().Frame().Kind |= kind; c.delay > 0 {
+		c.party.tasks.at(i).Core().Frame().Kind |= kind
+		if c.delay > 0 {
 			kind |= sched.Hedged
 		}
 	}
@@ -113,7 +115,8 @@ func (c *contest) Begin(i int) (sched.Runnable, *sched.Site) {
 	}
 	e := new(entrant)
 	e.region.OpenBeside(&c.party.Group)
-	if e.site, c.entrants[i] = e.region.Site(), e; c.hedge != nil && i > 0 {
+	e.site, c.entrants[i] = e.region.Site(), e
+	if c.hedge != nil && i > 0 {
 		c.hedge.Reset(c.delay)
 		c.pending.Stop()
 		c.pending = c.party.Outer.Pending(c.delay)
@@ -142,7 +145,8 @@ func (c *contest) End(i int, t sched.Runnable) {
 			c.decide(lost)
 		}
 	case failed:
-		if c.spare--; c.spare < 0 || o.Unwound() {
+		c.spare--
+		if c.spare < 0 || o.Unwound() {
 			c.decide(sched.SiblingFailed(name, o))
 		}
 	}

@@ -79,7 +79,8 @@ func ExampleTask_Timeout() {
 func ExampleTask_Retry() {
 	attempts := 0
 	fmt.Println(task.New("connect", func(context.Context) (int, error) {
-		if attempts++; attempts < 3 {
+		attempts++
+		if attempts < 3 {
 			return 0, errors.New("busy")
 		}
 		return attempts, nil

@@ -45,7 +45,8 @@ func TestAnExecutorThatPanicsFailsOnlyTheTaskThatAsked(t *testing.T) {
 					e, cleanedUp := new(testkit.Brittle), false
 					victim := task.New("victim", func(ctx context.Context) (int, error) {
 						task.Defer(ctx, 0, func(context.Context) error { cleanedUp = true; return nil })
-						switch e.Break(); when {
+						e.Break()
+						switch when {
 						case "it wakes":
 							return 0, task.Sleep(ctx, time.Second)
 						case "it yields":

@@ -52,7 +52,8 @@ func TestTenTimesTheSizeIsAboutTenTimesTheWork(t *testing.T) {
 		"Quorum": {100_000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
 			tasks := make([]intTask, n)
 			for i := range tasks {
-				if tasks[i] = value(i); i%2 == 0 {
+				tasks[i] = value(i)
+				if i%2 == 0 {
 					tasks[i] = stubborn(0, 0, failure(i))
 				}
 			}
@@ -132,7 +133,8 @@ func TestTenTimesTheSizeIsAboutTenTimesTheWork(t *testing.T) {
 			var nest func(depth int) voidTask
 			nest = func(depth int) voidTask {
 				return task.NewVoid("level", func(ctx context.Context) error {
-					if task.Keep(ctx)(); depth == n {
+					task.Keep(ctx)()
+					if depth == n {
 						return nil
 					}
 					return errOf(nest(depth + 1).Await(ctx))

@@ -127,7 +127,8 @@ func TestSlotIHoldsInputIsOutcomeInEveryOrder(t *testing.T) {
 				}
 				tasks, want := make([]intTask, 4), make([]trycontainer.Try[int], 4)
 				for i := range tasks {
-					if want[i] = trycontainer.Of(i, nil); failing>>i&1 == 1 {
+					want[i] = trycontainer.Of(i, nil)
+					if failing>>i&1 == 1 {
 						want[i] = trycontainer.Of(0, fmt.Errorf("task %d", i))
 					}
 					v, err := want[i].Get()
@@ -302,7 +303,8 @@ func TestTheGoroutinesOfOnlyANarrowGroupBeginWithTheStackThatTheirBodyNeeds(t *t
 	roomy := func(width int) (share float64) {
 		var grown, all atomic.Int64
 		body := func(ctx context.Context) error {
-			if all.Add(1); gls.StackSize() >= 16<<10 {
+			all.Add(1)
+			if gls.StackSize() >= 16<<10 {
 				grown.Add(1)
 			}
 			useStack(12)

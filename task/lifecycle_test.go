@@ -95,7 +95,8 @@ func (l *lifecycle) check(root context.Context, t *testing.T, owner func(context
 	}
 	ended := make(chan trycontainer.Try[struct{}], 1)
 	go func() { ended <- testkit.Ending(func() error { return owner(ctx, subject) }) }()
-	if synctest.Wait(); l.moment == "parked" {
+	synctest.Wait()
+	if l.moment == "parked" {
 		settle()
 	}
 	if l.moment == "queued" || l.moment == "parked" {

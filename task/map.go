@@ -30,7 +30,8 @@ const NoLimit = -1
 func Map[A, B any](ctx context.Context, name string, limit int, in []A, fn func(context.Context, A) (B, error)) ([]B, error) {
 	values := make([]B, len(in))
 	m := newMapping("Map", name, limit, in, fn, failFast)
-	if m.values = values; len(in) == 0 {
+	m.values = values
+	if len(in) == 0 {
 		return values, nil
 	}
 	_, err := m.newTask().Await(ctx)
@@ -43,7 +44,8 @@ func Map[A, B any](ctx context.Context, name string, limit int, in []A, fn func(
 func MapTry[A, B any](ctx context.Context, name string, limit int, in []A, fn func(context.Context, A) (B, error)) []trycontainer.Try[B] {
 	tries := make([]trycontainer.Try[B], len(in))
 	m := newMapping("MapTry", name, limit, in, fn, keepGoing)
-	if m.tries = tries; len(in) == 0 {
+	m.tries = tries
+	if len(in) == 0 {
 		return tries
 	}
 	whole := m.newTask().AwaitTry(ctx)
@@ -180,7 +182,8 @@ func (w *itemWorker[A, B]) call(ctx context.Context) (err error) {
 func (w *itemWorker[A, B]) End(i int, t sched.Runnable) {
 	m, frame, o := w.m, t.Core().Frame(), t.Outcome()
 	value, made := w.value, w.made
-	if w.value, w.made = *new(B), false; o.Err() != nil && frame.Undone() {
+	w.value, w.made = *new(B), false
+	if o.Err() != nil && frame.Undone() {
 		value = w.value
 	}
 	if m.tries != nil {

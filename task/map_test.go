@@ -180,7 +180,8 @@ func TestAFailedMapReturnsEveryValueThatItHasNotUndone(t *testing.T) {
 						if i%2 == 0 {
 							task.Undo(ctx, time.Minute, func(ctx context.Context) error { undone.Add(fmt.Sprint(i)); return task.Sleep(ctx, 1) })
 						}
-						if _ = task.Sleep(context.WithoutCancel(ctx), time.Duration(1+i/3*(6-i))*time.Second); i == 5 {
+						_ = task.Sleep(context.WithoutCancel(ctx), time.Duration(1+i/3*(6-i))*time.Second)
+						if i == 5 {
 							return 0, end()
 						}
 						return 10 + i, nil

@@ -159,7 +159,8 @@ func TestADerivedContextEndsOnReturnWithACauseThatPointsToKeep(t *testing.T) {
 			testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 				var kept context.Context
 				require.NoError(t, derive(ctx, func(ctx context.Context) error {
-					if kept = ctx; askEarly {
+					kept = ctx
+					if askEarly {
 						ctx.Done()
 					}
 					return nil

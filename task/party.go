@@ -150,7 +150,8 @@ func (p *party) discardAll() {
 }
 
 func (p *party) close() {
-	if p.Close(); p.contest != nil {
+	p.Close()
+	if p.contest != nil {
 		p.contest.close()
 	}
 	p.claimed = 0

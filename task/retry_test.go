@@ -27,7 +27,8 @@ func attempts(gaps *[]time.Duration, errs ...error) intTask {
 		if !last.IsZero() {
 			*gaps = append(*gaps, time.Since(last))
 		}
-		if last = time.Now(); len(*gaps) < len(errs) {
+		last = time.Now()
+		if len(*gaps) < len(errs) {
 			return 0, errs[len(*gaps)]
 		}
 		return 7, nil

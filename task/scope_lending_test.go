@@ -186,7 +186,8 @@ func TestOnErrorCanWaitForAPlaceWhileFailuresHoldThemAll(t *testing.T) {
 		var s *task.Scope
 		retry := func(ctx context.Context) error { retried.Add(1); return w.work(ctx) }
 		s = task.NewScope(ctx, func(name string, _ error) {
-			if time.Sleep(time.Second); name == "submit" {
+			time.Sleep(time.Second)
+			if name == "submit" {
 				assert.NoError(t, s.Submit(ctx, "retry", retry))
 			} else {
 				assert.NoError(t, errOf(task.NewVoid("retry", retry).Start(s).Await(ctx)))

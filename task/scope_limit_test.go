@@ -107,7 +107,8 @@ func TestWaitingSubmittersLearnThatTheScopeHasClosed(t *testing.T) {
 					assert.Zero(t, elapsed())
 				})
 			}
-			if synctest.Wait(); how == "Cancel" {
+			synctest.Wait()
+			if how == "Cancel" {
 				s.Cancel(nil)
 				submitters.Wait()
 			}

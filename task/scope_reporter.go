@@ -42,7 +42,8 @@ func (r *reporter) add(m *member, o sched.Outcome) {
 	s.mu.Lock()
 	r.pending.Push(&f.node, f)
 	if o.Panicked() { // an earlier call may be stuck
-		if r.panics++; r.panics <= errlist.Shown {
+		r.panics++
+		if r.panics <= errlist.Shown {
 			f.overdue.Add(s.group.Context(), f.err)
 		}
 	}
@@ -50,7 +51,8 @@ func (r *reporter) add(m *member, o sched.Outcome) {
 		f.place.awaitReport()
 	}
 	idle := !r.draining
-	if r.draining = true; idle {
+	r.draining = true
+	if idle {
 		s.group.Add()
 	}
 	s.mu.Unlock()
@@ -89,7 +91,8 @@ func (r *reporter) next() *failure {
 	r.scope.mu.Lock()
 	defer r.scope.mu.Unlock()
 	f := r.pending.Pop()
-	if r.draining = f != nil; !r.draining {
+	r.draining = f != nil
+	if !r.draining {
 		r.panics = 0
 	} else if f.place != nil {
 		f.place.vacate()

@@ -70,14 +70,16 @@ func (s *Scope) submit(ctx context.Context, call string, m *member, mayWait bool
 		if m.stopper != nil {
 			defer region.Close()
 		}
-		if m.Refuse(w.err); m.Task.Outcome().Unwound() { // in Finally
+		m.Refuse(w.err)
+		if m.Task.Outcome().Unwound() { // in Finally
 			_, _ = m.Task.Outcome().Raise()
 		}
 	}()
 	caller := context.Background() // TrySubmit ignores the cancellation
 	if mayWait {
 		at, err := promise.AwaitTransform(ctx, promise.OpSubmit)
-		if from, caller = at.Site, at.Context(); err != nil {
+		from, caller = at.Site, at.Context()
+		if err != nil {
 			w.err = err
 			return s.explainRefusal(caller, w.inside, err)
 		}
@@ -99,7 +101,8 @@ func (s *Scope) awaitRoom(from sched.Site, w *submission) {
 		defer holder.Stall(&s.group, &s.mu).End()
 	}
 	s.mu.Lock()
-	if w.err = s.offer(*w); w.err != ErrScopeFull {
+	w.err = s.offer(*w)
+	if w.err != ErrScopeFull {
 		s.mu.Unlock()
 		return
 	}

@@ -153,7 +153,8 @@ func (p *passage[T]) conclude(ctx context.Context, err error) sched.Outcome {
 		return sched.Failed(err)
 	}
 	p.inner.Task.(sched.Typed[T]).SetValue(*new(T)) // an earlier attempt may have returned one with its error
-	if err = (refusal{errtree.Wrapper{Err: err}}); !p.modifier.passed.Load() {
+	err = (refusal{errtree.Wrapper{Err: err}})
+	if !p.modifier.passed.Load() {
 		err = sched.NotStarted(err)
 	}
 	return sched.Failed(err)

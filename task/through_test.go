@@ -147,7 +147,8 @@ func TestARefusedRetryDoesNotHideTheFailure(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		calls := 0
 		_, err := after(0, 0, errBoom).Through(func(ctx context.Context, call call) error {
-			if calls++; calls > 1 {
+			calls++
+			if calls > 1 {
 				return errors.Join(errOther, forever(ctx))
 			}
 			return call(ctx)
@@ -177,7 +178,8 @@ type countedBudget struct{ tokens, earned int }
 
 func (b *countedBudget) Earn() { b.earned++ }
 func (b *countedBudget) Spend() error {
-	if b.tokens--; b.tokens < 0 {
+	b.tokens--
+	if b.tokens < 0 {
 		return errOther
 	}
 	return nil
@@ -185,7 +187,8 @@ func (b *countedBudget) Spend() error {
 
 func failingFor(failures int, attempts *int) voidTask {
 	return task.NewVoid("t", func(context.Context) error {
-		if *attempts++; *attempts <= failures {
+		*attempts++
+		if *attempts <= failures {
 			return errBoom
 		}
 		return nil
@@ -214,7 +217,8 @@ func TestOnRetryMayWaitAndRefuse(t *testing.T) {
 		var numbers []int
 		_, err := failingFor(9, &attempts).Retry(task.RetryPolicy{MaxAttempts: 9, OnRetry: func(ctx context.Context, attempt int, err error) error {
 			assert.Equal(t, errBoom, err)
-			if numbers = append(numbers, attempt); attempt == 3 {
+			numbers = append(numbers, attempt)
+			if attempt == 3 {
 				return errOther
 			}
 			return task.Sleep(ctx, time.Second)

@@ -50,7 +50,8 @@ func beginSleep(ctx context.Context, d time.Duration) (*sleep, error) {
 
 func (s *sleep) interrupt() error {
 	defer s.parked.Unpark()
-	if s.timer.Stop(); time.Until(s.until) <= 0 { // on fake time a deadline can fall on the same instant, and chance must not decide
+	s.timer.Stop()
+	if time.Until(s.until) <= 0 { // on fake time a deadline can fall on the same instant, and chance must not decide
 		return nil
 	}
 	return cancel.Err(s.ctx)

@@ -37,7 +37,8 @@ func parseArgs(args []string) (request, error) {
 		name, value, hasValue := strings.Cut(strings.TrimPrefix(strings.TrimLeft(args[0], "-"), "test."), "=")
 		switch isFlag := strings.HasPrefix(args[0], "-"); {
 		case !isFlag:
-			if name = ""; !listEnded {
+			name = ""
+			if !listEnded {
 				r.patterns = append(r.patterns, args[0])
 			}
 		case slices.Contains(valued, name) && !hasValue:
@@ -54,7 +55,8 @@ func parseArgs(args []string) (request, error) {
 		}
 		args = args[len(taken):]
 	}
-	if r.testArgs = append(r.testArgs, args...); r.patterns == nil {
+	r.testArgs = append(r.testArgs, args...)
+	if r.patterns == nil {
 		r.patterns = []string{"."}
 	}
 	return r, nil
@@ -75,7 +77,8 @@ func (r *request) take(flag, value string, words []string) error {
 	case "modfile":
 		r.modfile = value
 	}
-	if r.testArgs = append(r.testArgs, words...); slices.Contains(selecting, flag) {
+	r.testArgs = append(r.testArgs, words...)
+	if slices.Contains(selecting, flag) {
 		r.buildFlags = append(r.buildFlags, words...)
 	}
 	return nil

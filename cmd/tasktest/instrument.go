@@ -163,7 +163,8 @@ func (in *instrumenter) rewriteAll(chosen []string) error {
 func (in *instrumenter) rewriteFile(p *packages.Package, file *ast.File, name string) error {
 	source, _ := in.sources.Load(name)
 	text, notes := rewrite(p, file, source.([]byte))
-	if in.notes = append(in.notes, notes...); text == nil {
+	in.notes = append(in.notes, notes...)
+	if text == nil {
 		return nil
 	}
 	if in.isCached(p.Module) {

@@ -44,7 +44,8 @@ func main() {
 	} else {
 		err = lead(ctx, os.Stdout, *below)
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "cluster:", err)
 		os.Exit(1)
 	}

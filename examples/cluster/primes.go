@@ -55,12 +55,14 @@ func count(ctx context.Context, out io.Writer, cluster *remote.Cluster, below in
 			return err
 		}
 		primes, done = primes+t.Primes, done+1
-		if byProcess[t.Process]++; done%(parts/10) == 0 {
+		byProcess[t.Process]++
+		if done%(parts/10) == 0 {
 			fmt.Fprintf(out, "%3d%%  parts by process: %v\n", 100*done/parts, byProcess)
 		}
 		if done >= parts/2 && len(byProcess) == 2 && !killed {
 			fmt.Fprintln(out, "killing process", t.Process)
-			if killed = true; kill(t.Process) != nil {
+			killed = true
+			if kill(t.Process) != nil {
 				fmt.Fprintln(out, "it has gone already")
 			}
 		}

@@ -44,7 +44,8 @@ func crawl(client *http.Client, root *url.URL, limit int) *stream.Stream[page] {
 			for _, link := range p.links {
 				visit(link)
 			}
-			if unfinished--; unfinished == 0 {
+			unfinished--
+			if unfinished == 0 {
 				frontier.Close(nil)
 			}
 			return yield(p)

@@ -53,7 +53,8 @@ func run(out io.Writer, limit, size, stopAfter int) error {
 		default:
 			fmt.Fprintf(out, "%s has %d links\n", p.url.EscapedPath(), len(p.links))
 		}
-		if count++; count == stopAfter {
+		count++
+		if count == stopAfter {
 			break
 		}
 	}

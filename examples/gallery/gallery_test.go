@@ -200,7 +200,8 @@ const foundByTasktest = `tasktest: run (\d+) with seed`
 
 func TestEveryBugIsFound(t *testing.T) {
 	for _, e := range shown() {
-		if runs := runsToFind(t, e, foundByTasktest); e.plain {
+		runs := runsToFind(t, e, foundByTasktest)
+		if e.plain {
 			assert.Positive(t, runs, e.name)
 		} else {
 			assert.Greater(t, runs, 1, "%s: found, and not by the plain run", e.name)

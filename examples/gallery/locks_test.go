@@ -130,7 +130,8 @@ func signalForBroadcast(_ *testing.T, _ context.Context, fixed bool) {
 	together(func() {
 		cond.L.Lock()
 		defer cond.L.Unlock()
-		if open = true; fixed {
+		open = true
+		if fixed {
 			cond.Broadcast()
 		} else {
 			cond.Signal()
@@ -162,7 +163,8 @@ func waitWithTheLock(_ *testing.T, _ context.Context, fixed bool) {
 	var workers sync.WaitGroup
 	workers.Go(func() { mu.Lock(); defer mu.Unlock() })
 	together(func() {
-		if mu.Lock(); fixed {
+		mu.Lock()
+		if fixed {
 			mu.Unlock()
 		} else {
 			defer mu.Unlock()
@@ -212,10 +214,12 @@ func mapCheckThenStore(t *testing.T, _ context.Context, fixed bool) {
 	var got [2]any
 	connect := func(i int) {
 		var ok bool
-		if got[i], ok = conns.Load("host"); ok {
+		got[i], ok = conns.Load("host")
+		if ok {
 			return
 		}
-		if got[i] = errors.New("a connection"); fixed {
+		got[i] = errors.New("a connection")
+		if fixed {
 			got[i], _ = conns.LoadOrStore("host", got[i])
 		} else {
 			conns.Store("host", got[i])

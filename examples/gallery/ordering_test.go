@@ -95,7 +95,8 @@ func stolenWakeUp(t *testing.T, ctx context.Context, fixed bool) {
 	take := func(ctx context.Context) (err error) {
 		defer lock(ctx, changed.L)()
 		for items == 0 && err == nil {
-			if err = changed.Wait(ctx); !fixed {
+			err = changed.Wait(ctx)
+			if !fixed {
 				break
 			}
 		}

@@ -80,7 +80,8 @@ func (h *hasher) list(ctx context.Context, root string) ([]entry, error) {
 			add(dirs[0], err)
 		}
 		for _, child := range children {
-			if path := join(dirs[0], child.Name()); child.IsDir() {
+			path := join(dirs[0], child.Name())
+			if child.IsDir() {
 				dirs = append(dirs, path)
 			} else if child.Type().IsRegular() {
 				add(path, nil)

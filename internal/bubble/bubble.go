@@ -122,14 +122,16 @@ func find() *Goroutine {
 // Enter makes g, which is the caller, quick to find. The runtime reuses a goroutine's identity, so it
 // must call Leave as often before it exits.
 func (g *Goroutine) Enter() {
-	if g.entered++; g.entered == 1 {
+	g.entered++
+	if g.entered == 1 {
 		entered.put(gls.ID(), g)
 	}
 }
 
 // Leave takes back an Enter.
 func (g *Goroutine) Leave() {
-	if g.entered--; g.entered == 0 {
+	g.entered--
+	if g.entered == 0 {
 		entered.remove(gls.ID())
 	}
 }

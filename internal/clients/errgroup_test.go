@@ -108,7 +108,8 @@ func (p *program) useGroup(parent context.Context, who string, random *rand.Rand
 		for i := range random.IntN(6) {
 			name := fmt.Sprint(who, "/", round, ".", i)
 			f := p.function(ctx, g, name, fork(random), depth)
-			switch pause(random); random.IntN(12) {
+			pause(random)
+			switch random.IntN(12) {
 			case 0:
 				stop(&failure{"the parent"})
 			case 1:

@@ -82,7 +82,8 @@ func Of(members ...Member) error {
 	l := &List{parts: members, real: true}
 	for _, part := range members {
 		inner := asList(part.Err)
-		if l.real = l.real && (part.Real || inner != nil && inner.real); inner != nil {
+		l.real = l.real && (part.Real || inner != nil && inner.real)
+		if inner != nil {
 			l.extendHead(part, inner.head...)
 		} else {
 			l.extendHead(part, part)

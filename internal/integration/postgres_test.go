@@ -103,7 +103,8 @@ func startLoad(t *testing.T, addr string) *load {
 					return
 				}
 				_, _ = io.Copy(io.Discard, resp.Body)
-				if _ = resp.Body.Close(); resp.StatusCode == http.StatusOK {
+				_ = resp.Body.Close()
+				if resp.StatusCode == http.StatusOK {
 					l.served.Store("page "+name, nil)
 				}
 			}

@@ -129,7 +129,8 @@ func (c *Context) end(e *Ending, wait bool) bool {
 	}
 	c.mu.Lock()
 	if c.ending.Load() != nil {
-		if c.mu.Unlock(); wait {
+		c.mu.Unlock()
+		if wait {
 			c.spreading.Lock()
 			c.spreading.Unlock() //nolint:staticcheck // only to wait for whoever has ended it
 		}
@@ -164,7 +165,8 @@ func (c *Context) end(e *Ending, wait bool) bool {
 // ended returns nil until c has ended, and then not before Done is closed.
 func (c *Context) ended() *Ending {
 	if c.state.Load()&closed == 0 {
-		if c.poll(); c.ending.Load() == nil {
+		c.poll()
+		if c.ending.Load() == nil {
 			return nil
 		}
 		c.mu.Lock()

@@ -27,7 +27,8 @@ func CurrentAmbient() *Ambient { return ambients.Get() }
 
 // Enter makes a the calling goroutine's, until Leave.
 func (a *Ambient) Enter() {
-	if a.outer = ambients.Get(); a.outer != nil {
+	a.outer = ambients.Get()
+	if a.outer != nil {
 		ambients.Clear()
 	}
 	ambients.Set(a)
@@ -35,7 +36,8 @@ func (a *Ambient) Enter() {
 
 // Leave takes back the goroutine's latest Enter, which was a's.
 func (a *Ambient) Leave() {
-	if ambients.Clear(); a.outer != nil {
+	ambients.Clear()
+	if a.outer != nil {
 		ambients.Set(a.outer)
 	}
 }
@@ -58,7 +60,8 @@ func (a *Ambient) Adopt(ctx context.Context) Site {
 		return site
 	}
 	own, v := Locate(a.Task), new(view).mirror(&site)
-	if v.frame = own.frame; v.frame != nil && v.frame.Depth() > maxAmbientDepth {
+	v.frame = own.frame
+	if v.frame != nil && v.frame.Depth() > maxAmbientDepth {
 		v.frame = nil
 	}
 	if v.observers == nil {

@@ -51,7 +51,8 @@ const (
 func (g *Group) enlist() *crew {
 	c := &g.ownCrew
 	if gls.Fast {
-		if c.goroutine = gls.ID(); g.view.crew != nil && g.view.crew.goroutine == c.goroutine {
+		c.goroutine = gls.ID()
+		if g.view.crew != nil && g.view.crew.goroutine == c.goroutine {
 			c = g.view.crew
 		}
 		g.view.crew = c
@@ -60,7 +61,8 @@ func (g *Group) enlist() *crew {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.open.Push(&g.node, g)
-	if g.seen = g.pieces; !c.pending {
+	g.seen = g.pieces
+	if !c.pending {
 		c.sendSpare(g)
 	}
 	return c
@@ -108,7 +110,8 @@ func (c *crew) assign() *Group {
 		untaken := g.untaken()
 		wanted := min(untaken, g.window-g.runners)
 		if wanted > 0 {
-			if g.stalls++; g.seen-untaken > 1 {
+			g.stalls++
+			if g.seen-untaken > 1 {
 				g.stalls = 0
 			}
 			if g.stalls >= floodAfter {
@@ -121,7 +124,8 @@ func (c *crew) assign() *Group {
 			c.remove(g)
 		}
 	}
-	if c.pending = false; c.open.Len() > 0 {
+	c.pending = false
+	if c.open.Len() > 0 {
 		c.sendSpare(c.open.Front())
 	}
 	c.mu.Unlock()
@@ -133,7 +137,8 @@ func (c *crew) assign() *Group {
 
 func (g *Group) flood(runners int) {
 	for ; runners > 0 && g.untaken() > 0; runners-- {
-		if g.hire(); runners%floodWave == 0 {
+		g.hire()
+		if runners%floodWave == 0 {
 			runtime.Gosched()
 		}
 	}

@@ -53,12 +53,14 @@ func (f *Frame) nextCleanup(bodyFailed, last bool) (cleanup, bool) {
 	defer r.mu.Unlock()
 	for n := len(r.cleanups); n > 0; n-- {
 		c := r.cleanups[n-1]
-		if r.cleanups = r.cleanups[:n-1]; c.undo == nil || bodyFailed {
+		r.cleanups = r.cleanups[:n-1]
+		if c.undo == nil || bodyFailed {
 			return c, true
 		}
 		r.undos = append(r.undos, c)
 	}
-	if r.cleanups = nil; last {
+	r.cleanups = nil
+	if last {
 		f.state.Or(closed)
 	}
 	return cleanup{}, false
@@ -103,7 +105,8 @@ func (f *Frame) SplitUndos(searched *int) *Frame {
 	}
 	defers := slices.DeleteFunc(fresh, func(c cleanup) bool { return c.undo != nil })
 	r.cleanups = r.cleanups[:len(r.cleanups)-len(fresh)+len(defers)]
-	if *searched = len(r.cleanups); undos == nil {
+	*searched = len(r.cleanups)
+	if undos == nil {
 		return nil
 	}
 	split := &Frame{base: f.base, name: f.name, Kind: Anonymous}

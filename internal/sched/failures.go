@@ -98,7 +98,8 @@ func (f *Failures) add(ctx context.Context, o Outcome, from errlist.Member) bool
 			f.overdue.Add(ctx, err)
 		}
 	default:
-		if f.worst = o; o.Panicked() {
+		f.worst = o
+		if o.Panicked() {
 			f.overdue.Add(ctx, err)
 		}
 	}

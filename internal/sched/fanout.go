@@ -133,7 +133,8 @@ func (g *Group) advance() {
 func (g *Group) hire() {
 	gate := g.Inner.Gate(OpSpare, nil)
 	go func() {
-		if gate.Pass(); !g.helpAsStrand() {
+		gate.Pass()
+		if !g.helpAsStrand() {
 			g.runner(true)
 		}
 	}()
@@ -184,7 +185,8 @@ type shift struct {
 func (s *shift) next() bool {
 	for g := s.group; ; s.finish() {
 		var ok bool
-		if s.i, ok = g.take(); !ok {
+		s.i, ok = g.take()
+		if !ok {
 			return false
 		}
 		first := s.worker == nil
@@ -219,7 +221,8 @@ func (s *shift) end() {
 	g := s.group
 	measureStack(s.gauge)
 	if s.task != nil {
-		if s.finish(); g.untaken() > 0 {
+		s.finish()
+		if g.untaken() > 0 {
 			g.holder.Enter()
 			g.hire()
 		}

@@ -111,7 +111,8 @@ func (f *Frame) Link(s *Site) bool {
 	}
 	if s.frame != nil {
 		f.parent.init(s.frame)
-		if depth += s.frame.Depth(); depth > maxDepth {
+		depth += s.frame.Depth()
+		if depth > maxDepth {
 			depth = f.recount()
 		}
 	}

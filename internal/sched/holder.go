@@ -156,7 +156,8 @@ func (h *Holder) Under(limit Limit) bool {
 		h.mu.Lock()
 		f := h.sponsor
 		h.mu.Unlock()
-		if h = nil; f != nil {
+		h = nil
+		if f != nil {
 			h = f.from
 		}
 	}
@@ -310,8 +311,10 @@ func (f *Follower) End() {
 		if to.others.Remove(&f.node) {
 			return
 		}
-		if to.sponsor = to.others.Pop(); to.sponsor != nil && to.sponsor.idle && to.busy > 0 {
-			if to.sponsor.set(false, nil, nil); !to.owing.Load() { // it is at work, and cannot wait
+		to.sponsor = to.others.Pop()
+		if to.sponsor != nil && to.sponsor.idle && to.busy > 0 {
+			to.sponsor.set(false, nil, nil)
+			if !to.owing.Load() { // it is at work, and cannot wait
 				to.sponsor.from.seize()
 			}
 			to.owe()

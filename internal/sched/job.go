@@ -137,7 +137,8 @@ func (q *queuedJob) Ended(*lazyctx.Ending, bool) {
 		return
 	}
 	go func() {
-		if q.gate.Pass(); j.Insist {
+		q.gate.Pass()
+		if j.Insist {
 			q.turn.Expedite()
 		} else if q.turn.Withdraw() {
 			j.skip(nil, j.Site.Err())
@@ -155,7 +156,8 @@ func (q *queuedJob) stopWatching() {
 	if q == nil {
 		return
 	}
-	if q.watch.Stop(); q.signal != nil {
+	q.watch.Stop()
+	if q.signal != nil {
 		q.signal.Cancel(lazyctx.Canceled)
 	}
 }
@@ -186,7 +188,8 @@ func (j *Job) arrive() (hasState bool, why error) {
 		pprof.SetGoroutineLabels(j.Site.ctx) // the goroutine was started by whoever granted the turn
 	}
 	if q := j.queue; q != nil {
-		if j.state.turn = &q.turn; !j.Insist {
+		j.state.turn = &q.turn
+		if !j.Insist {
 			why = j.Site.Err() // the grant may have been quicker than the withdrawal
 		}
 		q.stopWatching()

@@ -177,7 +177,8 @@ func (k *keep) makeStrict() {
 	}
 	k.strict = true
 	for in := range k.inside.All {
-		if in.makeStrict(); in.inside.Len() == 0 && !in.isLeaf() {
+		in.makeStrict()
+		if in.inside.Len() == 0 && !in.isLeaf() {
 			k.inside.Remove(&in.node)
 		}
 	}

@@ -109,7 +109,8 @@ func (w *Waiter) Wait(s Site, op Op, blocker Blocker, abort func() bool) error {
 	if abort == nil {
 		w.wakeup.Wait()
 	} else if !w.wakeup.WaitUnless(signalOf(s.ctx)) {
-		if p.gate.Pass(); w.withdraw(abort) {
+		p.gate.Pass()
+		if w.withdraw(abort) {
 			return s.Err()
 		}
 	}

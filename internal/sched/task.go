@@ -175,7 +175,8 @@ func (b *binding) Run(ctx context.Context, inner Inner) (o Outcome) {
 		}
 	}()
 	err := site.Hop(b.executor, f, func() { o = inner.Run(ctx) })
-	if returned = true; err != nil {
+	returned = true
+	if err != nil {
 		f.state.Or(withdrawn)
 		return Failed(NotStarted(err))
 	}

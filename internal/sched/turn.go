@@ -66,7 +66,8 @@ func (t *turnOn) end() {
 // regain waits for a turn that has been requested for a task that has begun, and makes it
 // g's. If the executor has refused, the task cannot go on, and regain raises that panic.
 func (g *goroutine) regain(t *turnOn, ctx context.Context, gate Gate) { //nolint:revive // ctx is only watched
-	if t.Wait(signalOf(ctx), false, gate.Pass); !t.Granted() {
+	t.Wait(signalOf(ctx), false, gate.Pass)
+	if !t.Granted() {
 		g.turn, g.refusal = nil, t.refusal.Load()
 		panic(g.refusal)
 	}
@@ -123,18 +124,21 @@ func (s Site) Hop(e executor.Executor, f *Frame, fn func()) error {
 	if e != executor.Default() {
 		h := new(hop)
 		h.to.executor = e
-		if to = &h.to; g == nil {
+		to = &h.to
+		if g == nil {
 			g = &h.ownState
 			goroutines.Set(g)
 			defer goroutines.Clear()
 		}
 		to.request(false)
 	}
-	if g.turn = nil; from != nil {
+	g.turn = nil
+	if from != nil {
 		from.end()
 	}
 	defer s.hopBack(g, from)
-	if f.runsOn(to); to != nil {
+	f.runsOn(to)
+	if to != nil {
 		if err := s.awaitFirstTurn(g, to); err != nil {
 			return err
 		}
@@ -166,7 +170,8 @@ func (s Site) awaitFirstTurn(g *goroutine, to *turnOn) error {
 		hooks.Suspend(s, OpTurn, nil)
 		defer hooks.Resume(s)
 	}
-	if to.Wait(signalOf(s.ctx), true, s.Gate(OpTurn, nil).Pass); to.Granted() {
+	to.Wait(signalOf(s.ctx), true, s.Gate(OpTurn, nil).Pass)
+	if to.Granted() {
 		g.turn = to
 	} else if refusal := to.refusal.Load(); refusal != nil {
 		return refusal

@@ -32,7 +32,8 @@ type inherited struct {
 // mirror makes a new v behave as s.ctx does.
 func (v *view) mirror(s *Site) *view {
 	v.flatten(s.ctx)
-	if v.frame = s.frame; s.env != nil {
+	v.frame = s.frame
+	if s.env != nil {
 		v.inherited = s.env.inherited
 	}
 	return v

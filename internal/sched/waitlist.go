@@ -134,7 +134,8 @@ func (l *WaitList[T]) WaitWith(mu *sync.Mutex, w Wait[T], on Mishaps[T]) (_ T, e
 			if withdrawn = l.entries.Remove(&e.node) || e.dropped; !withdrawn {
 				return false
 			}
-			if w.Idle.Enter(); on.Withdrawn != nil {
+			w.Idle.Enter()
+			if on.Withdrawn != nil {
 				on.Withdrawn()
 			}
 			return true
@@ -171,7 +172,8 @@ func (e *Event) Set() {
 	if e.set {
 		return
 	}
-	if e.set = true; e.done != nil {
+	e.set = true
+	if e.done != nil {
 		close(e.done)
 	}
 	e.waiters.QueueAll()
@@ -200,7 +202,8 @@ func (e *Event) Done() <-chan struct{} {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.done == nil {
-		if e.done = make(chan struct{}); e.set {
+		e.done = make(chan struct{})
+		if e.set {
 			close(e.done)
 		}
 	}

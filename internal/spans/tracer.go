@@ -84,7 +84,8 @@ type rootOfTrace struct {
 func (t *Tracer) Start(ctx, values context.Context, name string, kind trace.SpanKind, on executor.Executor) (context.Context, Span) {
 	var opts []trace.SpanStartOption
 	if root, ok := values.(*rootOfTrace); ok {
-		if opts = append(opts, trace.WithNewRoot()); root.from.IsValid() {
+		opts = append(opts, trace.WithNewRoot())
+		if root.from.IsValid() {
 			opts = append(opts, trace.WithLinks(trace.Link{SpanContext: root.from}))
 		}
 	}

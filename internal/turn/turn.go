@@ -140,7 +140,8 @@ func (t *State) Wait(ctx context.Context, mayWithdraw bool, woke func()) {
 	if t.answered.WaitUnless(ctx) {
 		return
 	}
-	if woke(); mayWithdraw && t.withdrawFrom(blocked) {
+	woke()
+	if mayWithdraw && t.withdrawFrom(blocked) {
 		return
 	}
 	t.Expedite()

@@ -121,7 +121,8 @@ func (g *Group) admit(m *member) bool {
 	if g.limited && g.placed >= g.limit {
 		return false
 	}
-	if m.placed = g.limited; m.placed {
+	m.placed = g.limited
+	if m.placed {
 		g.placed++
 	}
 	g.running++
@@ -146,7 +147,8 @@ func (g *Group) leave(m *member, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if err != nil && g.err == nil {
-		if g.err = err; g.cancel != nil {
+		g.err = err
+		if g.cancel != nil {
 			g.cancel(err)
 		}
 	}
@@ -156,7 +158,8 @@ func (g *Group) leave(m *member, err error) {
 	if m.placed {
 		g.placed--
 	}
-	if g.running--; g.running == 0 {
+	g.running--
+	if g.running == 0 {
 		g.seat.Store(nil) // the group may be used again in another synctest bubble
 		g.waiters.WakeAll()
 	}

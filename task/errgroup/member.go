@@ -25,7 +25,8 @@ type member struct {
 // newMember must be called by Go or TryGo, whose caller it is named after.
 func (g *Group) newMember(f func() error) *member {
 	m, captured := &member{group: g}, g.ctx
-	if m.Site = &g.site; g.ctx == nil {
+	m.Site = &g.site
+	if g.ctx == nil {
 		m.Site, captured = g.zeroSite()
 	}
 	name := "errgroup" // finding the caller takes longer than all the rest

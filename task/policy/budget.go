@@ -45,7 +45,8 @@ func (b *Budget) Earn() {
 
 // Spend takes a token, or returns ErrBudgetSpent.
 func (b *Budget) Spend() error {
-	if b.mustBeMade(); !b.add(-token) {
+	b.mustBeMade()
+	if !b.add(-token) {
 		return ErrBudgetSpent
 	}
 	return nil

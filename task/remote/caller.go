@@ -147,7 +147,8 @@ func (c *caller) push(ctx context.Context, t *ticket) error {
 func (c *caller) settle(t *ticket) (wake func()) {
 	delete(c.tickets, t.id)
 	c.unnest(t)
-	if close(t.done); t.wake == nil {
+	close(t.done)
+	if t.wake == nil {
 		return func() {}
 	}
 	return t.wake
@@ -159,7 +160,8 @@ func (c *caller) withdraw(t *ticket, why error) bool {
 	c.mu.Lock()
 	withdrawn := t.isQueued()
 	if withdrawn {
-		if t.unsent = why; t.position != 0 && len(c.withdrawn) < mostWithdrawn {
+		t.unsent = why
+		if t.position != 0 && len(c.withdrawn) < mostWithdrawn {
 			c.withdrawn[t.id] = t.position
 		}
 		c.settle(t)
@@ -222,7 +224,8 @@ func (c *caller) grant(m *message) (answer message) {
 		c.unnest(t)
 	}
 	t := c.held(m.claim)
-	if answer.Refused = t == nil; t != nil && !t.deadline.IsZero() {
+	answer.Refused = t == nil
+	if t != nil && !t.deadline.IsZero() {
 		answer.TimeLeft = max(time.Until(t.deadline), 1)
 	}
 	return answer
@@ -235,7 +238,8 @@ func (c *caller) pong(m *message) (answer message) {
 	for _, running := range m.Claims {
 		if t := c.held(running); t == nil {
 			answer.Claims = append(answer.Claims, running)
-		} else if running.Failure = t.cause; t.cause != nil {
+		} else if t.cause != nil {
+			running.Failure = t.cause
 			answer.Claims = append(answer.Claims, running)
 		}
 	}

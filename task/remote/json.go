@@ -57,7 +57,8 @@ func lostInJSON(t reflect.Type, seen map[reflect.Type]bool) string {
 	if seen[t] {
 		return ""
 	}
-	if seen[t] = true; encodesItself(t) {
+	seen[t] = true
+	if encodesItself(t) {
 		return lostByMethod(t)
 	}
 	switch t.Kind() {

@@ -66,7 +66,8 @@ func parse(frame []byte) (*message, error) {
 	m := new(message)
 	head, payload, _ := bytes.Cut(frame, []byte("\n"))
 	err := json.Unmarshal(head, m)
-	switch m.payload = payload; {
+	m.payload = payload
+	switch {
 	case m.From != "" && !isToken(m.From): // it becomes part of a subject
 		return m, errors.New("the sender is no peer")
 	case m.Version != 0 && m.Version != version:

@@ -23,7 +23,8 @@ func (c *caller) nest(t *ticket) {
 func (c *caller) unnest(t *ticket) {
 	for _, worker := range t.via {
 		w := waiter{worker, t.definition.name}
-		if delete(c.nested[w], t.id); len(c.nested[w]) == 0 {
+		delete(c.nested[w], t.id)
+		if len(c.nested[w]) == 0 {
 			delete(c.nested, w)
 		}
 	}
@@ -55,7 +56,8 @@ func (w *worker) invite(stalled bool, stations ...*station) {
 	w.mu.Lock()
 	for _, s := range stations {
 		s.invites = s.invites || stalled && s.mayHaveGuest()
-		if room[s.definition.name] = s.room(); s.invites {
+		room[s.definition.name] = s.room()
+		if s.invites {
 			room[s.definition.name] = max(s.room(), 1)
 		}
 	}

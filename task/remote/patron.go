@@ -39,7 +39,8 @@ func (w *worker) dismiss(r *run) {
 	r.ctx.cancel(nil)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if delete(r.patron.runs, r.Run); len(r.patron.runs) == 0 {
+	delete(r.patron.runs, r.Run)
+	if len(r.patron.runs) == 0 {
 		r.patron.timer.Stop()
 		delete(w.patrons, r.patron.id)
 	}
@@ -70,7 +71,8 @@ func (p *patron) beat() {
 		if r.heard.IsZero() {
 			continue
 		}
-		if claimed = append(claimed, r); time.Since(r.heard) >= p.silenceAllowed() {
+		claimed = append(claimed, r)
+		if time.Since(r.heard) >= p.silenceAllowed() {
 			lapsed = append(lapsed, r)
 		}
 	}

@@ -111,7 +111,8 @@ func (p *place) change(fn func()) {
 	fn()
 	count(+1)
 	s.invites = false
-	if nudge(s.freed); before == 0 && w.calling > 0 {
+	nudge(s.freed)
+	if before == 0 && w.calling > 0 {
 		for _, other := range w.stations {
 			nudge(other.freed)
 		}

@@ -129,7 +129,8 @@ func TestWhatComesAfterACancellationIsKept(t *testing.T) {
 		stops := make(chan func(), 1)
 		d := remote.Define("late", func(ctx context.Context, fails bool) (int, error) {
 			(<-stops)()
-			if <-ctx.Done(); fails {
+			<-ctx.Done()
+			if fails {
 				return 0, errors.Join(ctx.Err(), errBoom)
 			}
 			return 7, nil
@@ -385,7 +386,8 @@ func TestALimitHolds(t *testing.T) {
 func fibonacci(c *remote.Cluster, each func(n int)) *remote.Definition[int, int] {
 	var d *remote.Definition[int, int]
 	d = remote.Define("fibonacci", func(ctx context.Context, n int) (int, error) {
-		if each(n); n < 2 {
+		each(n)
+		if n < 2 {
 			return n, nil
 		}
 		both, err := task.All(ctx, d.Task(c, n-1), d.Task(c, n-2))

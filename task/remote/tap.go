@@ -35,7 +35,8 @@ const (
 
 func (b *jetStream) open(name string, accept func(delivery)) (_ tap, err error) {
 	t := &jetStreamTap{broker: b, request: fmt.Sprintf("$JS.API.CONSUMER.MSG.NEXT.%s.%s", b.namespace, escape(name)), inbox: b.conn.NewInbox() + ".", accept: accept}
-	if t.subscription, err = b.conn.Subscribe(t.inbox+"*", t.receive); err != nil {
+	t.subscription, err = b.conn.Subscribe(t.inbox+"*", t.receive)
+	if err != nil {
 		return nil, b.classify(err)
 	}
 	b.taps.Add(1)
@@ -83,7 +84,8 @@ func (t *jetStreamTap) receive(m *nats.Msg) {
 	case m.Subject != t.replyTo:
 	default:
 		unfilled, notGiven := strconv.Atoi(m.Header.Get("Nats-Pending-Messages"))
-		if t.expected -= unfilled; notGiven != nil {
+		t.expected -= unfilled
+		if notGiven != nil {
 			err = fmt.Errorf("a pull has ended with status %s %s", m.Header.Get("Status"), m.Header.Get("Description"))
 		}
 	}

@@ -29,7 +29,8 @@ func (c *caller) tick() {
 	queued := map[string][]*ticket{}
 	c.mu.Lock()
 	for _, t := range c.tickets {
-		switch t.ticks++; {
+		t.ticks++
+		switch {
 		case t.run != 0 && t.ticks > beats:
 			wakes = append(wakes, c.settle(t))
 		case t.run == 0 && t.pushed != 0 && t.ticks > 1 && !c.tidying:
@@ -40,7 +41,8 @@ func (c *caller) tick() {
 		slices.SortFunc(tickets, func(a, b *ticket) int { return cmp.Compare(a.pushed, b.pushed) })
 	}
 	tidies := !c.tidying
-	if c.tidying = true; len(c.tickets)+len(c.withdrawn) > 0 {
+	c.tidying = true
+	if len(c.tickets)+len(c.withdrawn) > 0 {
 		c.watchdog.Reset(c.lease / beats)
 	} else {
 		c.watchdog = nil

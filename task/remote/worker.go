@@ -162,7 +162,8 @@ func nudge(ch chan<- struct{}) {
 func (w *worker) idle() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.busy--; w.busy == 0 {
+	w.busy--
+	if w.busy == 0 {
 		nudge(w.stirred)
 	}
 }
@@ -199,7 +200,8 @@ func (w *worker) accept(d delivery, invited bool) {
 		return
 	}
 	r := w.enrol(s.take(call.Via), call)
-	if w.busy++; isGuest {
+	w.busy++
+	if isGuest {
 		s.guest, s.invites = r.place, false
 	}
 	w.mu.Unlock()

@@ -164,7 +164,8 @@ func TestConnectionsOfAnyTypeAreServedHijackedAndClosed(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		listener, requests := newPipeListener(), 0
 		server := &http.Server{ReadHeaderTimeout: time.Hour, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			if requests++; requests == 1 {
+			requests++
+			if requests == 1 {
 				return
 			}
 			if conn, _, err := http.NewResponseController(w).Hijack(); assert.NoError(t, err) {

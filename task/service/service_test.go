@@ -119,11 +119,13 @@ func (l *timeline) flaky(failure func() error, lives ...time.Duration) service.P
 	return service.Part{Name: "flaky", Restart: task.RetryPolicy{MaxAttempts: 3, InitialDelay: time.Second},
 		Run: func(ctx context.Context, ready func()) error {
 			l.mark("")
-			if ready(); len(lives) == 0 {
+			ready()
+			if len(lives) == 0 {
 				return forever(ctx)
 			}
 			life := lives[0]
-			if lives = lives[1:]; task.Sleep(ctx, life) != nil {
+			lives = lives[1:]
+			if task.Sleep(ctx, life) != nil {
 				return ctx.Err()
 			}
 			return failure()

@@ -58,7 +58,8 @@ func TestAStopDuringARestartWaitsForThatRunToBeReady(t *testing.T) {
 				closed.Reset()
 				l.mark("ready")
 				ready()
-				if runs++; runs == 1 {
+				runs++
+				if runs == 1 {
 					return errBroken
 				}
 				return closed.Wait(context.WithoutCancel(ctx))
@@ -76,7 +77,8 @@ func TestARestartThatOnlyStopCanInterruptIsStoppedAfterItsGrace(t *testing.T) {
 		var closed tasksync.Event
 		client := service.Part{Name: "client", Restart: task.RetryPolicy{MaxAttempts: 2},
 			Run: func(ctx context.Context, ready func()) error {
-				if runs++; runs > 1 {
+				runs++
+				if runs > 1 {
 					return closed.Wait(context.WithoutCancel(ctx))
 				}
 				ready()

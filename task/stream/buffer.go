@@ -92,7 +92,8 @@ func (b *buffer[T]) awaitRoom(ctx context.Context, ready func() bool) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for err == nil && !b.finished && (b.pending >= b.window || ready != nil && !ready()) {
-		if err = b.await(&b.producers, site, OpOffer); ready == nil {
+		err = b.await(&b.producers, site, OpOffer)
+		if ready == nil {
 			break
 		}
 	}
@@ -156,7 +157,8 @@ func (b *buffer[T]) next(ctx context.Context) (slot[T], error) {
 	}
 	for ; err == nil; err = b.await(&b.consumer, site, OpNext) {
 		if b.slots.Len() > 0 && b.slots.At(0).filled {
-			if b.first++; !b.inStep {
+			b.first++
+			if !b.inStep {
 				b.makeRoom()
 			}
 			return b.slots.Pop(), nil
@@ -169,7 +171,8 @@ func (b *buffer[T]) next(ctx context.Context) (slot[T], error) {
 }
 
 func (b *buffer[T]) makeRoom() {
-	if b.pending--; b.pending < b.window {
+	b.pending--
+	if b.pending < b.window {
 		b.producers.WakeAll()
 	}
 }

@@ -85,7 +85,8 @@ func skipAll[T any](t *team, entries *list.List[entry[T]]) {
 	why := cmp.Or(t.Outer.Err(), errNeverRun)
 	always.Each(entries.Len(), func(int) {
 		e := entries.Pop()
-		if e.task.Skip(&t.Outer, why, nil); e.task.Outcome().Unwound() { // in Finally
+		e.task.Skip(&t.Outer, why, nil)
+		if e.task.Outcome().Unwound() { // in Finally
 			t.record(&t.Outer, e.task.Outcome())
 		}
 	})

@@ -56,7 +56,8 @@ func (f *flattener[A, B]) begin(in item[A]) {
 		if inner == nil {
 			return err
 		}
-		if claim("FlatMap", inner); err != nil {
+		claim("FlatMap", inner)
+		if err != nil {
 			inner.abandon(t, sink[B]{onDiscard: f.out.onDiscard, owner: f.out.owner})
 			return err
 		}
@@ -73,7 +74,8 @@ func (f *flattener[A, B]) begin(in item[A]) {
 		if !succeeded && !passed {
 			region.Release()
 		}
-		if region.Close(); began {
+		region.Close()
+		if began {
 			in.delivered()
 		} else {
 			in.discard(t)

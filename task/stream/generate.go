@@ -108,7 +108,8 @@ func (g *generator) endYield(ctx context.Context, err error) error {
 	if !stopped {
 		return err
 	}
-	if g.stop(); ignored {
+	g.stop()
+	if ignored {
 		g.region.Cancel(stageEnded)
 	}
 	return cmp.Or(cancel.Err(g.region.Context()), cancelerr.AsConsequence(err)) // an echo, to groups in the body too
@@ -133,7 +134,8 @@ func (g *generator) stop() {
 func (g *generator) returned() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.over = true; g.patience != nil {
+	g.over = true
+	if g.patience != nil {
 		g.patience.Stop()
 	}
 }

@@ -61,7 +61,8 @@ func same(_ context.Context, i int) (int, error) { return i, nil }
 func drain[T any](ctx context.Context, t *testing.T, s *stream.Stream[T]) (items []T, last error) {
 	for item, err := range s.All(ctx) {
 		require.NoError(t, last, "an element came after the error")
-		if last = err; err == nil {
+		last = err
+		if err == nil {
 			items = append(items, item)
 		}
 	}

@@ -89,7 +89,8 @@ func (m *mapper[A, B]) begin(in item[A]) {
 		m.out.claim()
 	}
 	m.read, m.inFlight, m.out.pending = m.read+1, m.inFlight+1, m.out.pending+1
-	if m.calls.begin(e.call); stopped {
+	m.calls.begin(e.call)
+	if stopped {
 		m.calls.cancelAfter(-1)
 	}
 	idle := m.idle.Front()
@@ -169,7 +170,8 @@ func (w *worker[A, B]) handIn() {
 	}
 	w.calls.end(e.call)
 	w.out.fill(number, w.out.newItem(result, e.call).madeFrom(e.in.owedTo))
-	if w.inFlight--; w.out.pending < w.out.window {
+	w.inFlight--
+	if w.out.pending < w.out.window {
 		w.out.producers.WakeOne()
 	}
 }

@@ -193,7 +193,8 @@ func TestMapRunsInFlatMemory(t *testing.T) {
 		if err != nil || i != next {
 			t.Fatalf("got %d, %v in place of %d", i, err, next)
 		}
-		if next++; next%(*items/10) == 0 {
+		next++
+		if next%(*items/10) == 0 {
 			heaps = append(heaps, testkit.LiveHeap())
 		}
 	}

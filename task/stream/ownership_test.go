@@ -360,7 +360,8 @@ func TestAFlatMapCallsContextEndsWithIt(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		var calls []context.Context
 		assert.Same(t, errBoom, loopError(ctx, stream.FlatMap("f", 1, count(2, nil), func(ctx context.Context, i int) (ints, error) {
-			if calls = append(calls, ctx); i == 0 {
+			calls = append(calls, ctx)
+			if i == 0 {
 				return count(1, nil), nil
 			}
 			assert.Error(t, calls[0].Err())

@@ -96,7 +96,8 @@ func (w *Writer[T]) drop(t *team, out sink[T]) {
 
 // expire is for a pipe whose context has ended.
 func (w *Writer[T]) expire() {
-	if w.queue.Close(new(ending)); w.reading.Load() || !w.expiring.TryLock() {
+	w.queue.Close(new(ending))
+	if w.reading.Load() || !w.expiring.TryLock() {
 		return
 	}
 	defer w.expiring.Unlock()
@@ -136,7 +137,8 @@ func (w *Writer[T]) lose(err error) {
 //
 // Cancellation: it is a safe point, and with an error the value is still the caller's.
 func (w *Writer[T]) Send(ctx context.Context, value T) error {
-	if w.mustBeMade("Send"); w.ctx.Err() != nil {
+	w.mustBeMade("Send")
+	if w.ctx.Err() != nil {
 		w.expire()
 	}
 	err := w.queue.Put(ctx, value)
@@ -149,7 +151,8 @@ func (w *Writer[T]) Send(ctx context.Context, value T) error {
 // Close ends the stream after the values already sent: with err, or normally if that is
 // nil. If the pipe is closed already, a real error is logged.
 func (w *Writer[T]) Close(err error) {
-	if w.mustBeMade("Close"); !w.queue.Close(&ending{err}) {
+	w.mustBeMade("Close")
+	if !w.queue.Close(&ending{err}) {
 		w.lose(err)
 	}
 }

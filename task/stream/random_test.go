@@ -102,7 +102,8 @@ func (c *chain) maker(undo bool) func(context.Context) (*token, error) {
 			return nil, err
 		}
 		v := c.newToken()
-		if task.Defer(ctx, time.Hour, after); undo {
+		task.Defer(ctx, time.Hour, after)
+		if undo {
 			task.Undo(ctx, 0, func(context.Context) error { v.end(); return nil })
 		}
 		return v, nil

@@ -113,7 +113,8 @@ func (s *Stream[T]) Take(n int) *Stream[T] {
 				if err := send(it); err != nil {
 					return err
 				}
-				if left--; left == 0 {
+				left--
+				if left == 0 {
 					t.Cancel(taken)
 				}
 				return t.Inner.Err()

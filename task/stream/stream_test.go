@@ -135,7 +135,8 @@ func TestEveryValueIsDeliveredOrDiscarded(t *testing.T) {
 			discard := func(int) { accounted.Add(1) }
 			for i := range through(through(count(-1, &read).OnDiscard(discard), discard), discard).All(ctx) { //nolint:errcheck // only the items matter here
 				accounted.Add(1)
-				if require.NoError(t, task.Sleep(ctx, time.Duration(stopAfter%2))); i == stopAfter {
+				require.NoError(t, task.Sleep(ctx, time.Duration(stopAfter%2)))
+				if i == stopAfter {
 					break
 				}
 			}

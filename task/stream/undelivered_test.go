@@ -118,7 +118,8 @@ func TestWhatElseCountsAsUndelivered(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			everywhere(t, func(t *testing.T, ctx context.Context) {
 				ctx = testkit.Within(ctx, t, time.Minute)
-				if err := c.run(ctx); c.lost {
+				err := c.run(ctx)
+				if c.lost {
 					assert.ErrorIs(t, err, stream.ErrUndelivered)
 					assert.False(t, cancel.Is(ctx, err))
 				} else {

@@ -64,7 +64,8 @@ func (z *zipper[A, B]) pair(ctx context.Context, fill func()) error {
 	defer leave()
 	z.out.mu.Lock()
 	defer z.out.mu.Unlock()
-	if fill(); !z.first.filled || !z.second.filled {
+	fill()
+	if !z.first.filled || !z.second.filled {
 		if err == nil {
 			err = z.out.await(&z.early, site, OpOffer)
 		}

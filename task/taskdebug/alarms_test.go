@@ -198,7 +198,8 @@ func TestALimitWhoseHoldersAreAllParkedIsFound(t *testing.T) {
 					}, task.Limit(2))
 				})
 				assert.Empty(t, r.after(9*time.Second).Findings)
-				if s := r.after(time.Minute); c.found {
+				s := r.after(time.Minute)
+				if c.found {
 					assert.Regexp(t, `^task "first" .* all 2 of whose holders are parked; 3 members are queued, "waiting"`, only(t, s, taskdebug.StalledLimit).Message)
 				} else {
 					assert.Empty(t, s.Findings)

@@ -125,7 +125,8 @@ func (in *inquiry) rings() (rings [][]*Task) {
 				continue
 			}
 			next := top.next[0]
-			switch top.next = top.next[1:]; {
+			top.next = top.next[1:]
+			switch {
 			case place[next] == 0:
 				enter(next)
 			case place[next] > floor:

@@ -150,7 +150,8 @@ func (t *tally[T]) add(kind string, culprit T, by time.Duration) {
 		entry = &tallied[T]{worst: culprit, by: by}
 		(*t)[kind] = entry
 	}
-	if entry.count++; by > entry.by {
+	entry.count++
+	if by > entry.by {
 		entry.worst, entry.by = culprit, by
 	}
 }

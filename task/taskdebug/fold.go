@@ -41,7 +41,8 @@ type folder struct {
 
 func (s *Snapshot) fold(by filter, unfolded []string) (root group, matches int) {
 	f := &folder{tree: newTree(s.Tasks), unfolded: unfolded, room: mostGroups}
-	if matches = len(s.Tasks); by != "" {
+	matches = len(s.Tasks)
+	if by != "" {
 		matches = f.filter(by)
 	}
 	root.now = s.Time
@@ -59,7 +60,8 @@ func (f *folder) filter(by filter) (matches int) {
 	f.shown = map[*Task]bool{}
 	for pending := slices.Clone(found); len(pending) > 0; {
 		t := pending[len(pending)-1]
-		if pending = pending[:len(pending)-1]; !f.shown[t] {
+		pending = pending[:len(pending)-1]
+		if !f.shown[t] {
 			f.shown[t], pending = true, append(pending, f.children[t.ID]...)
 		}
 	}
@@ -120,7 +122,8 @@ func (f *folder) fill(g *group, rows [][]*Task, level int) {
 		child.Path = strconv.FormatUint(uint64(crc32.ChecksumIEEE(identity)), 36)
 		paths[child.Path]++
 		child.Key = fmt.Sprint(child.Path, "-", paths[child.Path])
-		if child.Unfolded = len(tasks) > 1 && slices.Contains(f.unfolded, child.Key); child.Unfolded {
+		child.Unfolded = len(tasks) > 1 && slices.Contains(f.unfolded, child.Key)
+		if child.Unfolded {
 			f.fill(child, slices.Collect(slices.Chunk(tasks, 1)), level+1)
 		} else {
 			f.fill(child, f.alike(tasks), level+1)

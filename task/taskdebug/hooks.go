@@ -76,7 +76,8 @@ func (m *Monitor) push(ctx context.Context, t promise.Info, isBranch bool) {
 	default:
 		r = new(record)
 	}
-	if r.describe(ctx, t); isBranch {
+	r.describe(ctx, t)
+	if isBranch {
 		r.id, r.parent = max(rand.Uint64(), 1), t.ID
 	}
 	r.frame, r.isBranch, r.born, r.began = sched.Locate(ctx).Frame().Task(), isBranch, now, now
@@ -86,7 +87,8 @@ func (m *Monitor) push(ctx context.Context, t promise.Info, isBranch bool) {
 			r.become(activity{state: Queued}, r.born)
 		}
 	}
-	if r.become(activity{state: Running}, now); !isBranch {
+	r.become(activity{state: Running}, now)
+	if !isBranch {
 		m.join(r)
 	}
 	if r == &s.first {
@@ -114,7 +116,8 @@ func (r *record) hops() bool {
 
 func (m *Monitor) register(ctx context.Context, s *strand) {
 	m.mine.Set(s)
-	if s.watched = sched.WatchedGoroutines.Get(); s.watched == nil {
+	s.watched = sched.WatchedGoroutines.Get()
+	if s.watched == nil {
 		s.watched, s.own.Slot = &s.own, int(s.first.id%slots)
 		sched.WatchedGoroutines.Set(s.watched)
 		relabel(ctx)
@@ -130,7 +133,8 @@ func (m *Monitor) finished(ctx context.Context, _ promise.Info, err error) {
 	s, now := m.mine.Get(), m.now()
 	s.mu.Lock()
 	r := s.top
-	if s.top = r.below; s.top != nil {
+	s.top = r.below
+	if s.top != nil {
 		s.top.become(r.resume, now)
 		if r.hops() {
 			s.turnSince = now
@@ -140,7 +144,8 @@ func (m *Monitor) finished(ctx context.Context, _ promise.Info, err error) {
 	s.mu.Unlock()
 
 	watch.stop()
-	if r.become(r.activity, now); !r.isBranch {
+	r.become(r.activity, now)
+	if !r.isBranch {
 		m.conclude(ctx, r, err, now)
 	}
 	if r.below != nil {

@@ -42,7 +42,8 @@ func pushName(ctx context.Context, name string) {
 
 func popName(ctx context.Context) {
 	names := named.Get()
-	if *names = (*names)[:len(*names)-1]; len(*names) == 0 {
+	*names = (*names)[:len(*names)-1]
+	if len(*names) == 0 {
 		named.Clear()
 	}
 	relabel(ctx)

@@ -99,7 +99,8 @@ func (a *account) count(now, took time.Duration, failed bool) {
 	if w.number.Load() < number {
 		a.restart(w, number)
 	}
-	if w.durations[min(bucketOf(took), len(w.durations)-1)].Add(1); failed {
+	w.durations[min(bucketOf(took), len(w.durations)-1)].Add(1)
+	if failed {
 		w.failed.Add(1)
 	}
 }

@@ -94,7 +94,8 @@ const blink = 100 * time.Microsecond
 
 func (t *timeline) mark(state State, at time.Duration) {
 	if last := t.changes - 1; last > 0 && last < len(t.marks) && at-t.marks[last]>>2 < blink {
-		if t.changes = last; states[t.marks[last-1]&3] == state {
+		t.changes = last
+		if states[t.marks[last-1]&3] == state {
 			return
 		}
 	}

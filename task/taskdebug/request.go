@@ -144,7 +144,8 @@ func (q *request) retried(id uint64, at time.Duration, err error) {
 		q.retries[id] = new(retries)
 	}
 	if r := q.retries[id]; r != nil {
-		if r.count++; r.count <= mostRetries {
+		r.count++
+		if r.count <= mostRetries {
 			r.first = append(r.first, Retry{at - q.born, text})
 		}
 	}

@@ -127,7 +127,8 @@ func (m *Monitor) observe() []*observed {
 		for r := s.top; r != nil; r = r.below {
 			m.watch(r)
 			o := note(r)
-			if o.above, o.slot, above = above, s.slot, r.id; holds {
+			o.above, o.slot, above = above, s.slot, r.id
+			if holds {
 				o.turnHeld, holds = o.now-max(s.turnSince, r.began), r.below != nil && !r.hops()
 			}
 		}
@@ -157,7 +158,8 @@ func (o *observed) task(defined string) Task {
 		Age: o.since - o.born, InState: o.inState, TimeRunning: o.running, TimeQueued: o.queued, TurnHeld: o.turnHeld,
 	}
 	t.TimeParked = t.Age - t.TimeRunning - t.TimeQueued
-	if t.WaitsFor = o.above; o.blocker != nil {
+	t.WaitsFor = o.above
+	if o.blocker != nil {
 		t.WaitsFor = o.blocker.Holder()
 	}
 	if wait, ok := o.blocker.(fmt.Stringer); ok {
@@ -165,7 +167,8 @@ func (o *observed) task(defined string) Task {
 	}
 	ctx := o.ctx
 	if c := o.cancellation; c != nil {
-		if ctx = c.ctx; c.at.Load() != nil {
+		ctx = c.ctx
+		if c.at.Load() != nil {
 			t.CancelledFor = max(o.now-*c.at.Load(), 0)
 		}
 	}
@@ -192,7 +195,8 @@ func executors(seen []*observed) []Executor {
 		e := found[key]
 		if e == nil {
 			e = &Executor{Name: outcome.ExecutorName(o.executor)}
-			if found[key] = e; hasStats {
+			found[key] = e
+			if hasStats {
 				stats := counted.Stats()
 				e.Running, e.Queued = stats.Running, stats.Queued
 			}

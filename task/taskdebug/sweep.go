@@ -45,7 +45,8 @@ func (m *Monitor) watch(r *record) {
 		}
 		c.at.CompareAndSwap(nil, &at)
 	}
-	if r.cancellation = c; ctx.Err() != nil {
+	r.cancellation = c
+	if ctx.Err() != nil {
 		note()
 	} else if ctx.Done() != nil {
 		c.unwatch = context.AfterFunc(ctx, note)

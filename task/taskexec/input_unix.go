@@ -52,7 +52,8 @@ func (in *input) finish(patience time.Duration) error {
 	if in == nil {
 		return nil
 	}
-	if _, _ = in.r.Close(), in.w.Close(); in.copied == nil {
+	_, _ = in.r.Close(), in.w.Close()
+	if in.copied == nil {
 		return nil
 	}
 	select {

@@ -68,7 +68,8 @@ func Run(ctx context.Context, cmd *exec.Cmd) error {
 
 // Output is Run, and returns the standard output, also after a failure. It panics if cmd.Stdout is set.
 func Output(ctx context.Context, cmd *exec.Cmd) ([]byte, error) {
-	if mustBeNew("Output", cmd); cmd.Stdout != nil {
+	mustBeNew("Output", cmd)
+	if cmd.Stdout != nil {
 		panic("taskexec: Output of a command whose Stdout is set")
 	}
 	var stdout bytes.Buffer

@@ -126,7 +126,8 @@ func TestAPostIsRetriedIfItNeverHadAConnection(t *testing.T) {
 		posts := 0
 		client := inMemory(func(r *http.Request) (*http.Response, error) {
 			if r.Method == http.MethodPost {
-				if posts++; redirected {
+				posts++
+				if redirected {
 					return reply(r, http.StatusSeeOther, http.Header{"Location": {"/"}}), nil
 				}
 			}

@@ -174,7 +174,8 @@ func (s *sender) prepare(ctx context.Context) (*http.Request, error) {
 	case s.body.take():
 		req.Body = s.body.ReadCloser
 	case req.GetBody != nil:
-		if req.Body, err = req.GetBody(); err != nil {
+		req.Body, err = req.GetBody()
+		if err != nil {
 			err = fmt.Errorf("taskhttp: GetBody: %w", err)
 		}
 	default:

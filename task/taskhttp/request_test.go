@@ -181,7 +181,8 @@ func TestEachAttemptAndEachHedgeSendsTheWholeBody(t *testing.T) {
 		var received testkit.Journal
 		s := serve(func(w http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)
-			if received.Add(string(body)); len(received.Entries()) < 4 {
+			received.Add(string(body))
+			if len(received.Entries()) < 4 {
 				w.WriteHeader(http.StatusBadGateway)
 			}
 		})
@@ -295,7 +296,8 @@ func TestRetryAfterIsReadAsSecondsOrADate(t *testing.T) {
 		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 			start, got, calls := time.Now(), time.Duration(never), 0
 			client := &http.Client{Transport: transportFunc(func(*http.Request) (*http.Response, error) {
-				if calls++; calls == 2 {
+				calls++
+				if calls == 2 {
 					got = time.Since(start)
 				}
 				return &http.Response{StatusCode: c.status, Body: http.NoBody, Header: http.Header{"Retry-After": {c.retryAfter}, "Date": {c.date}}}, nil

@@ -112,7 +112,8 @@ func (b *Batcher[K, V]) join(site sched.Site, key K) (joined *batch[K, V], w *wa
 		return nil, nil, err
 	}
 	before := len(joined.wanted)
-	if joined.wanted[key]++; len(joined.wanted) > before {
+	joined.wanted[key]++
+	if len(joined.wanted) > before {
 		joined.keys = append(joined.keys, key)
 	}
 	if len(joined.wanted) == b.size {
@@ -166,7 +167,8 @@ func (b *Batcher[K, V]) left(ctx context.Context, from *batch[K, V], key K) {
 	if from != b.open {
 		return
 	}
-	if from.wanted[key]--; from.wanted[key] == 0 {
+	from.wanted[key]--
+	if from.wanted[key] == 0 {
 		delete(from.wanted, key)
 	}
 	if len(from.wanted) == 0 {

@@ -116,7 +116,8 @@ func TestAChainOfRunsIsNotSearchedAgainForEachLink(t *testing.T) {
 						delay := map[bool]int{true: 1 + i, false: n - i}[fromTheFront]
 						callers.Go(func() {
 							_, err := f.Do(ctx, "link", i, func(ctx context.Context) (int, error) {
-								if time.Sleep(time.Duration(delay)); i == n-1 {
+								time.Sleep(time.Duration(delay))
+								if i == n-1 {
 									return 0, task.Sleep(ctx, time.Hour)
 								}
 								return f.Do(ctx, "link", i+1, counting(0))

@@ -311,7 +311,8 @@ func TestAStalledRunDoesNotPoisonItsKey(t *testing.T) {
 				}
 				return 2, nil
 			}
-			if stalls := load; nested {
+			stalls := load
+			if nested {
 				load = func(ctx context.Context) (int, error) { return inner.Do(ctx, "inner", "k", stalls) }
 			}
 			caller := func(at, patience time.Duration, want int) func() {

@@ -82,10 +82,12 @@ func (m *KeyMutex[K]) use(call string, key K) *keyLock {
 func (m *KeyMutex[K]) leave(key K, l *keyLock) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if l.users--; l.users > 0 {
+	l.users--
+	if l.users > 0 {
 		return
 	}
-	if delete(m.locks, key); m.peak > 64 && len(m.locks) < m.peak/8 { // a map never shrinks by itself
+	delete(m.locks, key)
+	if m.peak > 64 && len(m.locks) < m.peak/8 { // a map never shrinks by itself
 		m.locks, m.peak = maps.Collect(maps.All(m.locks)), len(m.locks)
 	}
 }

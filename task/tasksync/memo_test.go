@@ -39,7 +39,8 @@ func diamond() *project {
 func (g *project) count(counts map[string]int, target string, n int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if counts[target] += n; counts[target] > 1 {
+	counts[target] += n
+	if counts[target] > 1 {
 		g.overlaps++
 	}
 }

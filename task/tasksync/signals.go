@@ -84,7 +84,8 @@ type gate struct {
 func (g *gate) update(change func(int) int, open int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.count = change(g.count); g.count == open {
+	g.count = change(g.count)
+	if g.count == open {
 		g.waiters.WakeAll()
 	}
 }

@@ -153,7 +153,8 @@ func (e *explorer) exhaust(fault int, passed func(*result) *result) (made int) {
 	limit := cmp.Or(e.runs, 100_000)
 	for r, faithful := range e.schedules(fault, e.preemptions, step.isPreemption) {
 		passed(r)
-		switch made++; {
+		made++
+		switch {
 		case !faithful:
 			e.t.Fatal(notDeterministic, "\nSo its schedules cannot be exhausted.")
 		case made > limit:
@@ -189,7 +190,8 @@ func nextPrefix(steps []step, bound int, costly func(step) bool) []step {
 		if costly(s) {
 			spent--
 		}
-		if s.choice++; s.choice < s.options && !s.spareFirst && (spent < bound || !costly(s)) {
+		s.choice++
+		if s.choice < s.options && !s.spareFirst && (spent < bound || !costly(s)) {
 			return append(slices.Clone(steps[:i]), s)
 		}
 	}

@@ -15,7 +15,8 @@ func (s *scheduler) injects(th *thread) (due time.Time, strikes bool) {
 	case len(s.result.steps) == 1: // which awaits the test itself
 	case s.timesOut && !th.isSpare() && at.op != promise.OpCallback:
 		pending := s.pending(at.deadline)
-		if s.result.points += len(pending); first <= s.result.fault && s.result.fault < s.result.points {
+		s.result.points += len(pending)
+		if first <= s.result.fault && s.result.fault < s.result.points {
 			due = pending[s.result.fault-first]
 		}
 	case s.timesOut:

@@ -207,11 +207,13 @@ func TestStreams(t *testing.T) {
 				}).OnDiscard(discard)
 				next := 0
 				for i, err := range through(source, discard).All(ctx) {
-					if onlyCancelled(t, ctx, nil, err); err != nil {
+					onlyCancelled(t, ctx, nil, err)
+					if err != nil {
 						break
 					}
 					assert.Equal(t, next, i)
-					if accounted.Add(1); i == 1 {
+					accounted.Add(1)
+					if i == 1 {
 						break
 					}
 					next++

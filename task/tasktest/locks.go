@@ -72,7 +72,8 @@ func take(l bubble.Lock, patiently bool) bool {
 func (s *scheduler) outwait(l bubble.Lock) bool {
 	for range patience / 10 / realTick {
 		var inVain bool
-		if bubble.Hide(func() { inVain = s.waitedInVain.Load() }); inVain {
+		bubble.Hide(func() { inVain = s.waitedInVain.Load() })
+		if inVain {
 			return false
 		}
 		if take(l, true) {
@@ -118,7 +119,8 @@ func (s *scheduler) Notify(cond any, all bool) {
 	s.mail.Post(func() {
 		more := true
 		s.listeners = slices.DeleteFunc(s.listeners, func(l *listener) bool {
-			if l.notified = more && l.cond == cond; l.notified {
+			l.notified = more && l.cond == cond
+			if l.notified {
 				more = all
 			}
 			return l.notified

@@ -92,7 +92,8 @@ func (e *explorer) run(fault int, pick strategy) *result {
 	} else if r.raced && r.problem == "" {
 		r.problem = "The race detector has reported a data race."
 	}
-	if r.failed = r.problem != "" || ended.Err() != nil; r.failed && finished {
+	r.failed = r.problem != "" || ended.Err() != nil
+	if r.failed && finished {
 		s.unlockAll()
 	}
 	return &r

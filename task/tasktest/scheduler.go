@@ -187,7 +187,8 @@ func (s *scheduler) step() (next move, until time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	bubble.Hide(func() { s.current.Store(nil) })
-	switch s.readMail(); {
+	s.readMail()
+	switch {
 	case s.crash != "":
 		s.result.problem = s.crash
 		return finish, until
@@ -211,7 +212,8 @@ func (s *scheduler) step() (next move, until time.Time) {
 	choice := s.choose()
 	th, taken := s.ready[choice], len(s.result.steps)-1
 	var v verdict
-	if until, v.fault = s.injects(th); v.fault {
+	until, v.fault = s.injects(th)
+	if v.fault {
 		s.result.steps[taken].faulted = true
 	}
 	if v.fault && s.timesOut {
@@ -265,7 +267,8 @@ func (s *scheduler) let(i int, v verdict) {
 	th := s.ready[i]
 	s.ready = slices.Delete(s.ready, i, i+1)
 	if r := th.stop.lock; r != nil && !s.isFree(r) {
-		if v.refused = true; r.wait && !v.fault {
+		v.refused = true
+		if r.wait && !v.fault {
 			r.refusals++
 			s.block(th)
 			return
@@ -311,7 +314,8 @@ func fingerprint(ready []*thread) (sum uint32) {
 func (s *scheduler) complain(problem string, stuck bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.readMail(); s.result.problem == "" {
+	s.readMail()
+	if s.result.problem == "" {
 		s.result.problem = problem + s.describeThreads()
 	}
 	s.result.stuck = stuck

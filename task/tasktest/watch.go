@@ -37,7 +37,8 @@ func (s *scheduler) watch(ending <-chan trycontainer.Try[struct{}]) (ended tryco
 			continue
 		}
 		stacks := s.stacks()
-		if stalled, asleep = stalled+1, asleep+1; slices.ContainsFunc(stacks, isAwake.MatchString) {
+		stalled, asleep = stalled+1, asleep+1
+		if slices.ContainsFunc(stacks, isAwake.MatchString) {
 			asleep = 0
 		}
 		if stalled == looks/3 {

@@ -89,7 +89,8 @@ func TestOnlyTheFailedChildAndItsParentHaveErrorStatus(t *testing.T) {
 		assert.Len(t, spans.Started(), 5)
 		assert.Len(t, spans.Ended(), 5, "when a join returns, every span has ended")
 		for _, s := range spans.Ended() {
-			if attrs := attributes(s.Attributes()); len(s.Name()) == 1 {
+			attrs := attributes(s.Attributes())
+			if len(s.Name()) == 1 {
 				assert.Equal(t, sdktrace.Status{}, s.Status())
 				assert.Equal(t, "canceled", attrs["task.outcome"])
 				assert.NotContains(t, attrs, "error.type")

@@ -15,7 +15,8 @@ func (c *checker) checkKeep(b body) {
 	}
 	for cur, ret := range nodes[*ast.ReturnStmt](b.block, false) {
 		var open *ast.CallExpr
-		if t := (&trail{checker: c, body: b, seen: map[types.Object]bool{}}); len(ret.Results) > 0 {
+		t := &trail{checker: c, body: b, seen: map[types.Object]bool{}}
+		if len(ret.Results) > 0 {
 			open = t.opened(cur.Child(ret.Results[0]))
 		} else {
 			open = t.openedIn(c.object(b.signature.Results.List[0].Names[0]))

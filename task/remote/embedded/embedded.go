@@ -67,16 +67,19 @@ func (s *Server) start() error {
 	if err != nil {
 		return err
 	}
-	if s.dir, err = os.MkdirTemp("", "cotask-nats-"); err != nil {
+	s.dir, err = os.MkdirTemp("", "cotask-nats-")
+	if err != nil {
 		return err
 	}
 	options.StoreDir = s.dir
-	if s.server, err = server.NewServer(options); err != nil {
+	s.server, err = server.NewServer(options)
+	if err != nil {
 		return err
 	}
 	log := new(fatalLog)
 	s.server.SetLogger(log, false, false)
-	if s.server.Start(); log.err() != nil {
+	s.server.Start()
+	if log.err() != nil {
 		return log.err()
 	}
 	if !s.server.ReadyForConnections(30 * time.Second) {

@@ -56,7 +56,8 @@ func unlockUnless(probe func() bool, undoProbe, unlock func()) bool {
 }
 
 func release(g *bubble.Goroutine, op string, l bubble.Lock) {
-	if g.Run.Pass(g, op); !l.TryUnlock() {
+	g.Run.Pass(g, op)
+	if !l.TryUnlock() {
 		panic("sync: " + op + " of a mutex that is not locked")
 	}
 	g.Run.Release(g, l)

@@ -163,7 +163,8 @@ func TestTheRulesHoldWhileProcessesAreKilledAndFrozen(t *testing.T) {
 	}
 	for id, e := range endings {
 		least, most := 0, 1
-		switch counts[e.kind]++; {
+		counts[e.kind]++
+		switch {
 		case e.kind == "withdrawn":
 			most = 0
 		case isIdempotent(id):
