@@ -156,3 +156,27 @@ func TestAForeignLayerIsNotSkippedForSharingItsDoneChannel(t *testing.T) {
 	defer stop()
 	assert.Equal(t, context.DeadlineExceeded, stack(expired, t, "m").Err())
 }
+
+func TestOnceCancelHasReturnedASafePointFailsUnderAnyStackOfContexts(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for i := range 600 {
+		layers := randomLayers(random)
+		s := task.NewScope(t.Context(), nil)
+		contexts := make(chan context.Context)
+		member := task.NewVoid("member", func(ctx context.Context) error { contexts <- ctx; <-ctx.Done(); return ctx.Err() }).Start(s)
+		token := <-contexts
+		if i%3 == 0 { // a token that has a token of its own
+			token, _ = cancel.Merge(context.Background(), cancel.FromContext(token))
+		}
+		merged, release := cancel.Merge(context.Background(), cancel.FromContext(token))
+		leaf := stack(merged, t, layers)
+		if i%2 == 0 {
+			s.Cancel(nil)
+		} else {
+			member.Cancel(nil)
+		}
+		require.Error(t, safepoint.Check(leaf), layers)
+		release()
+		require.NoError(t, s.Wait(t.Context()))
+	}
+}

@@ -1,21 +1,16 @@
 package cancel
 
 import (
-	"context"
-
-	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/merge"
 )
 
 // A Source cancels the work that holds its [Token].
 // It is safe for concurrent use, and needs no clean-up if it never fires.
-type Source struct{ ctx lazyctx.Context }
+type Source struct{ ctx *merge.Source }
 
 // NewSource returns a Source that has not been cancelled.
-func NewSource() *Source {
-	s := new(Source)
-	s.ctx.Init(context.Background())
-	return s
-}
+func NewSource() *Source { return &Source{merge.NewSource()} }
 
 // Cancel fires the token, and returns true for the one call that did so.
 // A nil cause means context.Canceled.
@@ -24,17 +19,17 @@ func NewSource() *Source {
 // is every context derived from those.
 func (s *Source) Cancel(cause error) (first bool) {
 	s.mustBeMade("Cancel")
-	return s.ctx.Cancel(lazyctx.Because(cause))
+	return s.ctx.Cancel(cancelerr.Cause(cause))
 }
 
 // Token returns the token that Cancel fires.
 func (s *Source) Token() Token {
 	s.mustBeMade("Token")
-	return FromContext(&s.ctx)
+	return FromContext(s.ctx)
 }
 
 func (s *Source) mustBeMade(call string) {
-	if s.ctx.Parent() == nil {
+	if s.ctx == nil {
 		panic("cancel: Source." + call + " on a Source not made by NewSource")
 	}
 }

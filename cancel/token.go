@@ -3,23 +3,23 @@ package cancel
 import (
 	"context"
 
-	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/sched"
 )
 
 // A Token tells of a cancellation, and cannot cause one.
 // The zero value never fires.
-type Token lazyctx.Token
+type Token struct{ ctx context.Context }
 
 // FromContext returns a token that fires when ctx is cancelled.
-func FromContext(ctx context.Context) Token { return Token(lazyctx.TokenOf(ctx)) }
+func FromContext(ctx context.Context) Token { return Token{ctx} }
 
 // Done returns a channel that is closed when the token fires.
 // It may be nil if the token never can.
-func (t Token) Done() <-chan struct{} { return t.context().Done() }
+func (t Token) Done() <-chan struct{} { return t.Context().Done() }
 
 // Err returns nil until the token fires, and then an error that matches both
 // the cause and context.Canceled or context.DeadlineExceeded.
-func (t Token) Err() error { return Err(t.context()) }
+func (t Token) Err() error { return Err(t.Context()) }
 
 // OnCancel arranges for fn to be called with t.Err(), on a goroutine of its
 // own, once the token fires. As with [context.AfterFunc], stop reports whether
@@ -28,10 +28,16 @@ func (t Token) OnCancel(fn func(error)) (stop func() bool) {
 	if fn == nil {
 		panic("cancel: Token.OnCancel with a nil function")
 	}
-	return context.AfterFunc(t.context(), func() { fn(t.Err()) })
+	return context.AfterFunc(t.Context(), func() { fn(t.Err()) })
 }
 
-func (t Token) context() context.Context { return lazyctx.Token(t).Context() }
+// Context returns a context that is cancelled when the token fires.
+func (t Token) Context() context.Context {
+	if t.ctx == nil {
+		return context.Background()
+	}
+	return t.ctx
+}
 
 // Merge returns a context with the values of ctx that is cancelled as soon as
 // ctx or any of the tokens is, for the same reason. It starts no goroutine
@@ -42,9 +48,7 @@ func Merge(ctx context.Context, tokens ...Token) (context.Context, context.Cance
 	}
 	inputs := make([]context.Context, len(tokens))
 	for i, t := range tokens {
-		inputs[i] = t.context()
+		inputs[i] = t.Context()
 	}
-	merged := new(lazyctx.Context)
-	merged.Init(ctx, inputs...)
-	return merged, func() { merged.Cancel(lazyctx.Canceled) }
+	return sched.Merge(ctx, inputs)
 }

@@ -80,17 +80,21 @@ func NewSerial(name string) *Queue { return NewParallel(name, 1) }
 
 // Add implements Executor.
 func (q *Queue) Add(t *Turn) {
-	if q.pool == nil {
-		panic("executor: Queue not made by NewParallel, NewSerial or NewPriority")
-	}
+	q.mustBeMade()
 	q.pool.mu.Lock()
 	if q.pool.running == q.pool.limit {
-		q.admit((*turn.State)(t))
+		q.admit(t.state())
 	} else if t.Grant() {
 		q.pool.running++
 		q.held++
 	}
 	q.pool.mu.Unlock()
+}
+
+func (q *Queue) mustBeMade() {
+	if q.pool == nil {
+		panic("executor: Queue not made by NewParallel, NewSerial or NewPriority")
+	}
 }
 
 // admit queues t, unless it has been withdrawn.
@@ -102,6 +106,7 @@ func (q *Queue) admit(t *turn.State) {
 
 // Done implements Executor.
 func (q *Queue) Done(*Turn) {
+	q.mustBeMade()
 	q.pool.mu.Lock()
 	q.passOn()
 	q.pool.mu.Unlock()
@@ -153,6 +158,7 @@ func (p *pool) next() (*Queue, *turn.State) {
 // Stats returns how many tasks hold a turn and how many wait for one.
 // A parked task does neither.
 func (q *Queue) Stats() Stats {
+	q.mustBeMade()
 	q.pool.mu.Lock()
 	defer q.pool.mu.Unlock()
 	return Stats{Running: q.held, Queued: q.urgent.Len() + q.waiting.Len()}

@@ -3,41 +3,34 @@ package promise
 import (
 	"context"
 
-	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/sealed"
 )
 
-// Awaiting is what AwaitTransform hands on to whatever is awaited. It is low-level.
-type Awaiting struct{ sched.Site }
+// Awaiting is what AwaitTransform hands to a wait: its cancellation token and the current executor.
+// It is low-level, and is valid only on the goroutine that it was made on.
+type Awaiting struct{ site }
 
-// Token returns the cancellation that the wait goes on under.
-func (a Awaiting) Token() cancel.Token { return cancel.FromContext(a.Context()) }
+type site = sealed.Box[sched.Site]
 
-// Executor returns the current executor: where a child starts, and the wait resumes.
-// It is that of the calling goroutine, whichever context was passed.
-func (Awaiting) Executor() executor.Executor { return sched.CurrentExecutor() }
+// Context returns the wait's cancellation token: the context that the wait goes on under.
+func (a Awaiting) Context() context.Context { return sched.SiteOf(a).Context() }
 
-// AwaitTransform is the way into every wait. It runs the Await hooks, and then checks the
-// safe point. What it returns is valid even with an error. It is low-level.
-func AwaitTransform(ctx context.Context, op Op) (Awaiting, error) {
-	if site, ok := sched.OfBody(ctx); ok && site.Bare() != nil && site.Bare().Err() == nil {
-		return Awaiting{site}, nil // as below, but with no further call
+// Executor returns the current executor, where new tasks start and where the wait resumes.
+// That is the executor of the calling goroutine, whichever context was passed.
+func (a Awaiting) Executor() executor.Executor { return sched.SiteOf(a).Executor() }
+
+// AwaitTransform is the way into every wait. It finds the current executor, calls the Await hooks,
+// and checks the safe point: an error means that the wait must not begin. The Awaiting is valid
+// even with an error. It is low-level.
+func AwaitTransform(ctx context.Context, op Op) (_ Awaiting, err error) {
+	at := sched.Locate(ctx)
+	if at.Hooks() != nil {
+		at, err = hooksAt(at).await(at, op)
 	}
-	return transform(ctx, op)
-}
-
-func transform(ctx context.Context, op Op) (Awaiting, error) {
-	site := sched.Locate(ctx)
-	if o := site.Observers(); o != nil && o.Awaits {
-		var err error
-		if site, err = o.Hooks.(hookList).await(site, op); err != nil {
-			return Awaiting{site}, err
-		}
+	if err == nil {
+		err = at.SafePoint()
 	}
-	if site.Cancelled() {
-		return Awaiting{site}, cancelerr.Err(site.Context())
-	}
-	return Awaiting{site}, nil
+	return Awaiting{sealed.Of(at)}, err
 }

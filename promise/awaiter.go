@@ -47,7 +47,12 @@ func suspend(ctx context.Context, blocker Blocker, begin func(wake func()) (abor
 	if err != nil {
 		return err
 	}
-	w := new(sched.Waiter)
-	abort := begin(w.Wake)
-	return w.Wait(at.Site, OpAwaiter, blocker, func() bool { return abort == nil || abort() })
+	woken := new(sched.Event)
+	abort := begin(woken.Set)
+	wait := sched.Wait[struct{}]{Site: sched.SiteOf(at), Op: string(OpAwaiter), Blocker: blocker}
+	if err := woken.Wait(wait); err == nil || abort == nil || abort() {
+		return err
+	}
+	wait.Insist = true // it is too late to withdraw, so the wake is on its way
+	return woken.Wait(wait)
 }

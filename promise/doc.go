@@ -13,7 +13,7 @@
 //   - A task wraps a [TaskPromise], which carries its result, its cancellation token and
 //     its executor binding.
 //   - Every wait enters by [AwaitTransform], which runs the hooks, checks the safe point, and
-//     hands on the current token and executor.
+//     hands the wait its token and the current executor.
 //   - Every task ends in a [FinalAwaiter], which resumes the parent or stops.
 //
 // An awaited task is a plain call on the awaiter's goroutine, which is Go's form of

@@ -11,27 +11,24 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// A hookList is the hooks of a context, oldest first, and its sched.Hooks. It is immutable.
+// A hookList is the hooks of a context, oldest first. It never changes. It implements sched.Hooks.
 type hookList []Hooks
 
 func hooksAt(s sched.Site) hookList {
-	if o := s.Observers(); o != nil && o.Hooks != nil {
-		return o.Hooks.(hookList)
-	}
-	return nil
+	hooks, _ := s.Hooks().(hookList)
+	return hooks
 }
 
-// await and start call the two hooks that decide something, and so may unwind the task.
+// await and start call the two hooks that decide something. A panic in those is the task's.
 
 func (hooks hookList) await(s sched.Site, op Op) (sched.Site, error) {
-	info := infoAt(s)
 	for i := range hooks {
 		if await := hooks[i].Await; await != nil {
-			ctx, err := await(s.Context(), info, op)
+			ctx, err := await(s.Context(), infoAt(s.Context()), op)
 			if err != nil {
 				return s, err
 			}
-			s = s.Under(mustDerive(ctx, "Await"))
+			s = sched.Locate(mustDerive(ctx, "Await"))
 		}
 	}
 	return s, nil
@@ -56,163 +53,147 @@ func mustDerive(ctx context.Context, hook string) context.Context {
 	return ctx
 }
 
-// logPanic must be deferred around each call of any other hook.
-func logPanic(s sched.Site) {
-	if recovered := recover(); recovered != nil {
-		report.ObserverPanic(s.Context(), s.Frame().Recovered(recovered).Err())
-	}
+// guard makes a call of any other hook, or of the tracer, and logs its panic.
+func guard(ctx context.Context, call func()) {
+	defer func() {
+		if recovered := recover(); recovered != nil {
+			report.ObserverPanic(ctx, sched.Locate(ctx).Task().Recovered(recovered).Err())
+		}
+	}()
+	call()
 }
 
-// each makes one call for each hook.
-func (hooks hookList) each(s sched.Site, call func(*Hooks)) {
+func (hooks hookList) each(ctx context.Context, call func(*Hooks)) {
 	for i := range hooks {
-		hooks[i].guard(s, call)
+		guard(ctx, func() { call(&hooks[i]) })
 	}
 }
 
-func (h *Hooks) guard(s sched.Site, call func(*Hooks)) {
-	defer logPanic(s)
-	call(h)
-}
-
-// finish calls the hooks newest first, and then ends the span. A test's hook may call
-// t.FailNow here, and the rest are still called.
-func (hooks hookList) finish(f *sched.Frame, ended sched.Outcome) {
-	s, seen := sched.Locate(f), f.Observation()
+// finishObserving calls the hooks of a task that is ending, newest first, and then ends its span.
+// A test's hook may call t.FailNow here, and the rest are still called.
+func finishObserving(t *sched.Task, seen *sched.Observation) {
+	f, err := t.Frame(), t.Outcome.Err()
 	if seen.Span.Exists() {
-		defer func() {
-			defer logPanic(s)
-			seen.Span.End(f, sched.OwnContext(f), f.Name(), f.Depth(), ended)
-		}()
+		defer guard(f, func() { seen.Span.End(f, sched.OwnContext(f), t.Name, f.Depth(), t.Outcome) })
 	}
-	if hooks == nil {
-		return
-	}
-	info := infoOf(f, f.Executor())
+	hooks := hooksAt(sched.Locate(f))
 	always.Each(len(hooks), func(step int) {
-		defer logPanic(s)
-		switch i := len(hooks) - 1 - step; {
-		case i < len(seen.Started) && hooks[i].Finish != nil:
-			hooks[i].Finish(seen.Started[i], info, ended.Err())
-		case i >= len(seen.Started) && hooks[i].Skip != nil: // an earlier Start has panicked
-			hooks[i].Skip(f, info, ended.Err())
-		}
-	})
-}
-
-func (hooks hookList) skip(s sched.Site, t sched.Runnable, err error) {
-	hooks.each(s, func(h *Hooks) {
-		if h.Skip != nil {
-			on := t.Core().Frame().Executor()
-			if on == nil {
-				on = sched.CurrentExecutor()
+		guard(f, func() {
+			switch i := len(hooks) - 1 - step; {
+			case i < len(seen.Started) && hooks[i].Finish != nil:
+				hooks[i].Finish(seen.Started[i], infoOf(f, f.Executor()), err)
+			case i >= len(seen.Started) && hooks[i].Skip != nil: // an earlier Start has panicked
+				hooks[i].Skip(f, infoOf(f, f.Executor()), err)
 			}
-			h.Skip(s.Context(), preview(t, s, on), err)
+		})
+	})
+}
+
+func (hooks hookList) skip(s sched.Site, t *sched.Task) {
+	hooks.each(s.Context(), func(h *Hooks) {
+		if h.Skip != nil && t.Frame().IsTask() {
+			h.Skip(s.Context(), preview(s.Context(), t.Describe(s.Executor())), t.Outcome.Err())
 		}
 	})
 }
 
-func (hooks hookList) Suspend(s sched.Site, op Op, blocker sched.Blocker) {
-	hooks.each(s, func(h *Hooks) {
+func (hooks hookList) Suspend(ctx context.Context, op string, blocker sched.Blocker) {
+	hooks.each(ctx, func(h *Hooks) {
 		if h.Suspend != nil {
-			info := infoAt(s)
+			info := infoAt(ctx)
 			info.Blocker = blocker
-			h.Suspend(s.Context(), info, op)
+			h.Suspend(ctx, info, Op(op))
 		}
 	})
 }
 
-func (hooks hookList) Resume(s sched.Site) {
-	hooks.each(s, func(h *Hooks) {
+func (hooks hookList) Resume(ctx context.Context) {
+	hooks.each(ctx, func(h *Hooks) {
 		if h.Resume != nil {
-			h.Resume(s.Context(), infoAt(s))
+			h.Resume(ctx, infoAt(ctx))
 		}
 	})
 }
 
-func (hooks hookList) Retry(s sched.Site, attempt int, err error) {
-	hooks.each(s, func(h *Hooks) {
+func (hooks hookList) Retry(ctx context.Context, attempt int, err error) {
+	hooks.each(ctx, func(h *Hooks) {
 		if h.Retry != nil {
-			h.Retry(s.Context(), infoAt(s), attempt, err)
+			h.Retry(ctx, infoAt(ctx), attempt, err)
 		}
 	})
 }
 
-func (hooks hookList) Fallback(s sched.Site, err error) {
-	hooks.each(s, func(h *Hooks) {
+func (hooks hookList) Fallback(ctx context.Context, err error) {
+	hooks.each(ctx, func(h *Hooks) {
 		if h.Fallback != nil {
-			h.Fallback(s.Context(), infoAt(s), err)
+			h.Fallback(ctx, infoAt(ctx), err)
 		}
 	})
 }
 
-func (hooks hookList) Queue(s sched.Site, unstarted sched.Runnable, on executor.Executor) {
-	hooks.each(s, func(h *Hooks) {
+func (hooks hookList) Queue(ctx context.Context, unstarted *sched.Unstarted, on executor.Executor) {
+	hooks.each(ctx, func(h *Hooks) {
 		switch {
 		case h.Queue == nil:
 		case unstarted != nil:
-			h.Queue(s.Context(), preview(unstarted, s, on))
+			h.Queue(ctx, preview(ctx, unstarted))
 		default:
-			h.Queue(s.Context(), infoOf(s.Frame().Task(), on))
+			h.Queue(ctx, infoOf(sched.Locate(ctx).Task(), on))
 		}
 	})
 }
 
-func (hooks hookList) Branch(s sched.Site, on executor.Executor) (ended func()) {
-	return hooks.open(s, infoOf(s.Frame().Task(), on), func(h *Hooks) opener { return h.Branch })
+func (hooks hookList) Branch(ctx context.Context, on executor.Executor) (ended func()) {
+	return hooks.open(ctx, infoOf(sched.Locate(ctx).Task(), on), func(h *Hooks) opener { return h.Branch })
 }
 
-func (hooks hookList) Keep(s sched.Site) (released func()) {
-	return hooks.open(s, infoAt(s), func(h *Hooks) opener { return h.Keep })
+func (hooks hookList) Keep(ctx context.Context) (released func()) {
+	return hooks.open(ctx, infoAt(ctx), func(h *Hooks) opener { return h.Keep })
 }
 
 // An opener is a hook that returns the function to call at the end.
 type opener = func(context.Context, Info) func()
 
-func (hooks hookList) open(s sched.Site, info Info, choose func(*Hooks) opener) (closeAll func()) {
+func (hooks hookList) open(ctx context.Context, info Info, choose func(*Hooks) opener) (closeAll func()) {
 	var closers []func()
-	hooks.each(s, func(h *Hooks) {
+	hooks.each(ctx, func(h *Hooks) {
 		if open := choose(h); open != nil {
-			if closer := open(s.Context(), info); closer != nil {
-				closers = append(closers, closer)
-			}
+			closers = append(closers, open(ctx, info))
 		}
 	})
-	if closers == nil {
-		return nil
-	}
 	return func() {
 		for _, closer := range slices.Backward(closers) {
-			func() {
-				defer logPanic(s)
-				closer()
-			}()
+			if closer != nil {
+				guard(ctx, closer)
+			}
 		}
 	}
 }
 
-func (hooks hookList) Timer(s sched.Site, d time.Duration) (stopped func()) {
-	defer logPanic(s)
-	for _, h := range slices.Backward(hooks) {
-		if h.Schedule != nil && h.Timer != nil {
-			return h.Timer(s.Context(), infoAt(s), d)
-		} else if h.Schedule != nil {
-			break
+// scheduler returns the newest hooks that have Schedule, or nil.
+func (hooks hookList) scheduler() (newest *Hooks) {
+	for i := range hooks {
+		if hooks[i].Schedule != nil {
+			newest = &hooks[i]
 		}
 	}
-	return nil
+	return newest
 }
 
-func (hooks hookList) Schedule(s sched.Site, op Op, starting sched.Runnable) sched.Gate {
-	defer logPanic(s)
-	info := infoAt(s)
-	if starting != nil && !starting.Core().Frame().Is(sched.Anonymous) {
-		info = preview(starting, s, info.Executor)
+func (hooks hookList) Schedules() bool { return hooks.scheduler() != nil }
+
+func (hooks hookList) Schedule(ctx context.Context, op string, starting *sched.Unstarted) (gate sched.Gate) {
+	info := infoAt(ctx)
+	if starting != nil {
+		info = preview(ctx, starting)
 	}
-	for i := len(hooks) - 1; i >= 0; i-- { //nolint:modernize // a frame in package slices would pass for the user's call
-		if schedule := hooks[i].Schedule; schedule != nil {
-			return schedule(s.Context(), info, op)
-		}
+	guard(ctx, func() { gate = hooks.scheduler().Schedule(ctx, info, Op(op)) })
+	return gate
+}
+
+func (hooks hookList) Timer(ctx context.Context, d time.Duration) (stopped func()) {
+	if timer := hooks.scheduler().Timer; timer != nil {
+		guard(ctx, func() { stopped = timer(ctx, infoAt(ctx), d) })
 	}
-	return nil
+	return stopped
 }

@@ -75,42 +75,39 @@ type Hooks struct {
 }
 
 // An Op names a kind of wait.
-type Op = sched.Op
+type Op string
 
 // The waits of packages promise, safepoint and task. Other packages add their own.
 const (
-	OpAwait    Op = "await"       // Task.Await
-	OpAwaiter  Op = "awaiter"     // promise.Await
-	OpPromise  Op = "promise"     // Promise.Await
-	OpFuture   Op = "future"      // Future.Await
-	OpCheck    Op = "check"       // safepoint.Check and Reader
-	OpYield    Op = sched.OpYield // safepoint.Yield
-	OpTurn     Op = sched.OpTurn  // a hop that has to queue; not a safe point
-	OpJoin     Op = "join"        // Join, All, AllTry, and the end of a Map
-	OpRace     Op = "race"        // Race, Any, Quorum and Hedge
-	OpItem     Op = "item"        // an item of a Map that waited for the limit
-	OpScope    Op = "scope"       // Scoped and Scope.Wait
-	OpSubmit   Op = "submit"      // Scope.Submit
-	OpPlace    Op = "place"       // a scope's member that has lent its place; not a safe point
-	OpSleep    Op = "sleep"       // Sleep, and Retry's delay
-	OpRecv     Op = "recv"        // Recv
-	OpSend     Op = "send"        // Send
-	OpBlocking Op = "blocking"    // Blocking
+	OpAwait    Op = "await"    // Task.Await
+	OpAwaiter  Op = "awaiter"  // promise.Await
+	OpPromise  Op = "promise"  // Promise.Await
+	OpFuture   Op = "future"   // Future.Await
+	OpCheck    Op = "check"    // safepoint.Check and Reader
+	OpYield    Op = "yield"    // safepoint.Yield
+	OpTurn     Op = "turn"     // a hop that has to queue; not a safe point
+	OpJoin     Op = "join"     // Join, All, AllTry, and the end of a Map
+	OpRace     Op = "race"     // Race, Any, Quorum and Hedge
+	OpItem     Op = "item"     // an item of a Map that waited for the limit
+	OpScope    Op = "scope"    // Scoped and Scope.Wait
+	OpSubmit   Op = "submit"   // Scope.Submit
+	OpPlace    Op = "place"    // a scope's member that has lent its place; not a safe point
+	OpSleep    Op = "sleep"    // Sleep, and Retry's delay
+	OpRecv     Op = "recv"     // Recv
+	OpSend     Op = "send"     // Send
+	OpBlocking Op = "blocking" // Blocking
 
 	// These are for Schedule alone.
-	OpStart    Op = sched.OpStart    // a new goroutine is about to begin a task, or withdraw it
-	OpSpare    Op = sched.OpSpare    // a new goroutine is about to look for a combinator's task or item
-	OpBegin    Op = sched.OpBegin    // the calling goroutine is about to begin a combinator's task or item
-	OpCallback Op = sched.OpCallback // the library acts on a cancellation or a timer
+	OpStart    Op = "start"    // a new goroutine is about to begin a task, or withdraw it
+	OpSpare    Op = "spare"    // a new goroutine is about to look for a combinator's task or item
+	OpBegin    Op = "begin"    // the calling goroutine is about to begin a combinator's task or item
+	OpCallback Op = "callback" // the library acts on a cancellation or a timer
 )
 
 // WithHooks returns a context under which h is called, after the hooks already
 // in ctx. Tasks below it inherit them.
 func WithHooks(ctx context.Context, h Hooks) context.Context {
-	return sched.Observe(ctx, func(o *sched.Observers) {
-		hooks, _ := o.Hooks.(hookList)
-		replaced := func(old Hooks) bool { return h.Name != "" && old.Name == h.Name }
-		o.Hooks = append(slices.DeleteFunc(slices.Clone(hooks), replaced), h)
-		o.Awaits, o.Schedules = o.Awaits || h.Await != nil, o.Schedules || h.Schedule != nil
-	})
+	site := sched.Locate(ctx)
+	replaced := func(old Hooks) bool { return h.Name != "" && old.Name == h.Name }
+	return site.WithHooks(append(slices.DeleteFunc(slices.Clone(hooksAt(site)), replaced), h))
 }

@@ -2,7 +2,6 @@ package promise
 
 import (
 	"context"
-	"slices"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/sched"
@@ -42,43 +41,33 @@ type Blocker interface {
 }
 
 // Stack returns the innermost task in ctx and then its ancestors. It is task.Stack.
-func Stack(ctx context.Context) []Info {
-	var frames []*sched.Frame
-	for f := sched.Locate(ctx).Frame(); f != nil; f = f.Parent() {
-		frames = append(frames, f)
+func Stack(ctx context.Context) (stack []Info) {
+	for f := sched.Locate(ctx).Task(); f != nil; f = f.Parent() {
+		stack = append(stack, infoOf(f, f.Executor()))
 	}
-	// Executors are inherited, so go from the root down.
-	var stack []Info
-	on := executor.Default()
-	for _, f := range slices.Backward(frames) {
-		if e := f.Executor(); e != nil {
-			on = e
-		}
-		if !f.Is(sched.Anonymous) {
-			stack = append(stack, infoOf(f, on))
-		}
-	}
-	slices.Reverse(stack)
 	return stack
 }
 
-// infoAt describes the innermost task at s, as running on the caller's executor.
-func infoAt(s sched.Site) Info { return infoOf(s.Frame().Task(), sched.CurrentExecutor()) }
+// infoAt describes the innermost task in ctx, as running on the caller's executor.
+func infoAt(ctx context.Context) Info {
+	site := sched.Locate(ctx)
+	return infoOf(site.Task(), site.Executor())
+}
 
 // infoOf describes the task f, which may be nil.
 func infoOf(f *sched.Frame, on executor.Executor) Info {
 	if f == nil {
 		return Info{Executor: on}
 	}
-	info := Info{ID: f.ID(), ParentID: f.Parent().Task().ID(), Name: f.Name(), Executor: on, Depth: f.Depth()}
+	info := Info{ID: f.ID(), ParentID: f.Parent().ID(), Name: f.Name(), Executor: on, Depth: f.Depth()}
 	if seen := f.Observation(); seen != nil {
 		info.Body = seen.Body
 	}
 	return info
 }
 
-// preview describes t, which has yet to begin on the executor on, as a child of the task at s.
-func preview(t sched.Runnable, s sched.Site, on executor.Executor) Info {
-	parent, core := infoOf(s.Frame().Task(), on), t.Core()
-	return Info{ID: core.Frame().ID(), ParentID: parent.ID, Name: core.Name(), Executor: core.Home(on), Depth: parent.Depth + 1, Unstarted: true, Body: t.Code()}
+// preview describes t as a child of the task in ctx.
+func preview(ctx context.Context, t *sched.Unstarted) Info {
+	parent := infoAt(ctx)
+	return Info{ID: t.ID, ParentID: parent.ID, Name: t.Name, Executor: t.Executor, Depth: parent.Depth + 1, Unstarted: true, Body: t.Body}
 }

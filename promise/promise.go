@@ -3,7 +3,6 @@ package promise
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/trycontainer"
@@ -14,8 +13,7 @@ import (
 type Promise[T any] struct {
 	settling sync.Once
 	result   trycontainer.Try[T] // written before settled
-	settled  atomic.Bool
-	event    sched.Event
+	settled  sched.Event
 }
 
 // New returns a promise that is not settled.
@@ -36,9 +34,7 @@ func (p *Promise[T]) Reject(err error) bool {
 func (p *Promise[T]) settle(result trycontainer.Try[T]) (first bool) {
 	p.settling.Do(func() { // the others wait, so that they too can read the result
 		first, p.result = true, result
-		p.settled.Store(true)
-		p.event.Set()
-		p.event.Wake()
+		p.settled.Set()
 	})
 	return first
 }
@@ -51,12 +47,12 @@ func (p *Promise[T]) Await(ctx context.Context) (T, error) { return p.AwaitTry(c
 
 // AwaitTry is Await with the result, or the cancellation, as a Try.
 func (p *Promise[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
-	if !p.settled.Load() {
+	if !p.settled.Happened() {
 		at, err := AwaitTransform(ctx, OpPromise)
 		if err == nil {
-			err = p.event.Wait(sched.Wait[struct{}]{Site: at.Site, Op: OpPromise})
+			err = p.settled.Wait(sched.Wait[struct{}]{Site: sched.SiteOf(at), Op: string(OpPromise)})
 		}
-		if err != nil && !p.settled.Load() {
+		if err != nil && !p.settled.Happened() {
 			return errorTry[T](err)
 		}
 	}
@@ -65,7 +61,7 @@ func (p *Promise[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
 
 // Result returns the result without waiting. It is empty until p is settled.
 func (p *Promise[T]) Result() trycontainer.Try[T] {
-	if !p.settled.Load() {
+	if !p.settled.Happened() {
 		return trycontainer.Try[T]{}
 	}
 	return p.result
@@ -73,7 +69,7 @@ func (p *Promise[T]) Result() trycontainer.Try[T] {
 
 // Done returns a channel that is closed once p is settled. Receiving from it
 // keeps the executor's turn; Await gives it up.
-func (p *Promise[T]) Done() <-chan struct{} { return p.event.Done() }
+func (p *Promise[T]) Done() <-chan struct{} { return p.settled.Done() }
 
 func errorTry[T any](err error) trycontainer.Try[T] {
 	var zero T

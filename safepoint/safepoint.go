@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -25,8 +26,9 @@ func Yield(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	at.Yield()
-	return at.Err()
+	site := sched.SiteOf(at)
+	site.Yield()
+	return site.Err()
 }
 
 // Reader returns a reader that calls Check before each Read of r.

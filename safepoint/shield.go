@@ -14,6 +14,5 @@ import (
 // Running out of grace is a failure of its own, and no echo of ctx's
 // cancellation. The error matches both that and context.DeadlineExceeded.
 func Shield(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	s := sched.NewShield(ctx, grace)
-	return s.Context(), s.Lower
+	return sched.Shield(ctx, grace)
 }

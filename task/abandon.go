@@ -4,7 +4,6 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
@@ -17,89 +16,54 @@ import (
 // failure is logged, and a late panic ends the process. It must not touch
 // anything that the owner will reuse.
 func (t *Task[T]) Abandon() *Task[T] {
-	t.mustBeModifiable("Abandon", false, "")
-	m := new(abandon[T])
-	t.core().Wrap(&m.Modifier, m)
+	t.modifiable("Abandon").Wrap(new(abandon[T]))
 	return t
 }
 
 type abandon[T any] struct{ sched.Modifier }
 
-func (*abandon[T]) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
-	whole := inner.Task.(sched.Typed[T])
-	fork := whole.Fork(inner)
-	a, returned := new(abandonable), false
-	defer func() {
-		if !returned && a.fate.Swap(abandoned) == inTime { // an executor has panicked
-			sched.Dispose(ctx, fork, false)
-		}
-	}()
-	err := a.await(sched.Locate(ctx), fork)
-	returned = true
-	if err != nil {
+func (m *abandon[T]) Attempt(ctx context.Context, t *sched.Task) sched.Outcome {
+	whole := t.Promise.(sched.Typed[T])
+	fork := whole.Fork()
+	fork.Outermost = m.Inner
+	if err := new(abandonable).await(sched.Locate(ctx), fork); err != nil {
 		whole.SetValue(*new(T))
-		return sched.Failed(err)
+		return sched.Returned(err)
 	}
-	v, _ := fork.Ended().Get()
+	v, _ := fork.Promise.(sched.Typed[T]).Ended().Get()
 	whole.SetValue(v)
-	whole.Core().Frame().Adopt(fork.Core().Frame())
-	return fork.Outcome()
+	t.Adopt(fork)
+	return fork.Outcome
 }
 
 // An abandonable is the job of a body whose owner may not wait for it.
 type abandonable struct {
-	sched.Job
-	sched.Modifier
-	site    sched.Site
-	decided atomic.Bool // whether the body will begin: the first of it and its leaving owner sets this
-	fate    atomic.Uint32
+	job   sched.Job
+	ended sched.Event
+	// decided is set by the first of two events: the body ends, or the owner leaves.
+	decided atomic.Bool
 }
 
-// The fates of an abandonable.
-const (
-	pending uint32 = iota
-	inTime
-	abandoned
-)
-
-// await runs t. It returns nil once that has ended, or the cancellation if it leaves t behind.
-func (a *abandonable) await(site sched.Site, t sched.Runnable) error {
-	frame := &sched.Frame{Kind: sched.Anonymous}
-	t.Core().ClaimOwn(frame)
-	a.site, a.Task, a.Site, a.Owner = site, t, &a.site, a
-	a.Prepare(sched.CurrentExecutor(), false)
-	queues := frame.Executor() != executor.Default()
-	t.Core().Wrap(&a.Modifier, a)
-	if waiter := site.Holder(); waiter != nil {
-		own, follower := &sched.Holder{Run: waiter.Run}, new(sched.Follower)
-		a.site = site.Inside(own)
-		a.Hold(own, nil)
-		waiter.Follow(follower, own)
-		defer waiter.AwaitPlaces(site)
-		defer follower.End()
+// await runs t. It returns nil once t has ended, or the cancellation if it leaves t behind.
+func (a *abandonable) await(at sched.Site, t *sched.Task) error {
+	t.Claim("Abandon", &sched.Frame{Role: sched.ItemRole})
+	a.job = sched.Job{Task: t, Context: at.Context(), Owner: a, Ended: &a.ended}
+	defer a.job.StartAside(at)()
+	wait := sched.Wait[struct{}]{Site: at, Op: string(promise.OpAwait), Idle: true}
+	err := a.ended.Wait(wait)
+	if err != nil && a.job.IsQueued() {
+		wait.Insist = true // the cancellation is withdrawing t, which needs no turn
+		return a.ended.Wait(wait)
 	}
-	a.Start()
-
-	err := frame.Ended().Wait(sched.Wait[struct{}]{Site: site, Op: promise.OpAwait})
-	switch {
-	case err == nil || !a.fate.CompareAndSwap(pending, abandoned):
+	if a.decided.Swap(true) {
 		return nil
-	case queues && !a.decided.Swap(true):
-		return sched.NotStarted(err)
 	}
 	return err
 }
 
-// Run settles the race between a queued body's first turn and its owner's leaving.
-func (a *abandonable) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
+// Settled implements sched.Owner.
+func (a *abandonable) Settled(job *sched.Job) {
 	if a.decided.Swap(true) {
-		return sched.Failed(sched.NotStarted(a.site.Err()))
-	}
-	return inner.Run(ctx)
-}
-
-func (a *abandonable) Settled(*sched.Job) {
-	if !a.fate.CompareAndSwap(pending, inTime) {
-		sched.Dispose(a.Context(), a.Task, true)
+		job.Task.Dispose(job.Context, true)
 	}
 }

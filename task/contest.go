@@ -1,199 +1,149 @@
 package task
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/lazyctx"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
-// A contest decides the racing forms, and is the sched.Work of their party.
+// A contest is the state of a party in Race, Any, Quorum or Hedge.
 type contest struct {
-	party *party
-	need  int
-	delay time.Duration // between starts; they all start at once unless it is positive
-	won   atomic.Bool   // so the losers' errors are of no interest
-
 	mu       sync.Mutex
-	entrants []*entrant      // nil for one that has not begun
-	spare    int             // how many more may fail without losing
-	winners  []int           // in finishing order
-	verdict  *lazyctx.Ending // why the rest must stop; after that, winners does not change
-	hedge    *time.Timer     // starts one more task; nil when it is not running
-	pending  sched.Pending
+	entrants []entrant
+	winners  []int // in finishing order
+	verdict  error // why the rest must stop; once it is set, winners does not change
+
+	hedge        *time.Timer // starts one more task
+	hedged       bool        // hedge has fired, and its callback may come late, so the party cannot be recycled
+	hedgeStopped func()      // tells a test scheduler
 }
 
-// An entrant has a region of its own, so that a winner which keeps its context
-// is not cancelled with the losers.
+// An entrant is one task's part in a contest. It has a region of its own, so that a winner which
+// keeps its context is not cancelled with the losers.
 type entrant struct {
-	region sched.Region
-	site   sched.Site
+	region *sched.Region // nil until the task begins
 	won    bool
 }
 
-var (
-	errLost = errors.New("the race is over, and another task has won")
-	lost    = sched.Because(errLost)
-)
+var errLost = sched.Because(errors.New("the race is over, and another task has won"))
 
-func (c *contest) run() {
-	p := c.party
+// race runs the tasks, and returns when all have ended.
+func (p *party) race(at sched.Site, plan sched.Plan) {
+	n := len(p.tasks)
 	switch {
-	case p.size < c.need:
-		p.refuse(fmt.Errorf("%w: %d given, %d needed", ErrNoTasks, p.size, c.need))
+	case n < p.need:
+		p.refuse(fmt.Errorf("%w: %d given, %d needed", ErrNoTasks, n, p.need))
 		return
-	case c.need == 0:
-		c.verdict = lost
-		p.skipUnsettled(cancelerr.Reason(context.Canceled, errLost))
+	case p.need == 0:
+		p.verdict = errLost
+		p.skipRest(errLost)
 		return
+	case p.delay > 0 && n > 1:
+		plan.Limit = 1
+		defer p.stopHedge()
 	}
-	c.entrants = make([]*entrant, p.size)
-	if p.Outer.Observers() != nil {
-		c.markFrames()
-	}
-	plan := sched.Plan{Work: c, Pieces: p.size, Window: p.size, Bound: p.bound, OwnerRuns: true}
-	if c.delay > 0 {
-		plan.Window = 1
-	}
-	p.Plan(plan)
-	if plan.Window < p.size {
-		c.startHedge()
-		defer c.stopHedge()
-	}
-	p.Run(promise.OpRace)
+	p.entrants, plan.Work = slices.Grow(p.entrants, n)[:n], (*racers)(p)
+	p.runners.Run(&p.Group, at, string(promise.OpRace), plan)
 }
 
-// markFrames lets hooks tell which tasks are racing.
-func (c *contest) markFrames() {
-	kind := sched.Racing
-	if c.delay > 0 {
-		kind |= sched.Hedging
+// startHedge has one more task start after the delay. p.mu is held.
+func (p *party) startHedge(at sched.Site) {
+	if p.hedge == nil || at.Scheduled() {
+		p.hedge = time.AfterFunc(p.delay, at.Callback(p.runners.Widen))
+	} else {
+		p.hedge.Reset(p.delay)
 	}
-	for i := range c.party.size {
-		c.party.tasks.at(i).Core().Frame().Kind |= kind
-		if c.delay > 0 {
-			kind |= sched.Hedged
+	p.hedgeStopped = at.Timer(p.delay)
+}
+
+func (p *party) stopHedge() {
+	p.hedged = !p.hedge.Stop() || p.hedged
+	p.hedgeStopped()
+}
+
+// racers is a party as the sched.Work of a race.
+type racers party
+
+func (r *racers) Worker() sched.Worker { return r }
+
+func (r *racers) Begin(i int) sched.Assignment {
+	p := (*party)(r)
+	a, at := sched.Assignment{Task: p.tasks[i], Context: p.Context()}, sched.Locate(p.Context())
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.delay > 0 && i > 0 {
+		a.Withdrawn = cmp.Or(p.verdict, at.Err())
+		if a.Withdrawn != nil {
+			return a
 		}
+		a.Task.NeedOptions().IsHedge = true
+		p.stopHedge()
 	}
+	if p.delay > 0 && len(p.tasks) > 1 {
+		p.startHedge(at)
+	}
+	region := new(sched.Region)
+	region.Open(at)
+	if p.verdict != nil {
+		region.Cancel(p.verdict)
+	}
+	p.entrants[i].region, a.Context = region, region.Context()
+	return a
 }
 
-func (c *contest) startHedge() {
-	gate := c.party.Outer.Gate(promise.OpCallback, nil)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.pending = c.party.Outer.Pending(c.delay)
-	c.hedge = time.AfterFunc(c.delay, func() {
-		gate.Pass()
-		c.party.Widen()
-	})
-}
-
-func (c *contest) stopHedge() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.hedge.Stop()
-	c.pending.Stop()
-	c.hedge = nil
-}
-
-func (c *contest) Worker() sched.Worker { return c }
-
-func (c *contest) Begin(i int) (sched.Runnable, *sched.Site) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.verdict != nil {
-		return c.party.tasks.at(i), &c.party.Inner // it has lost, and is cancelled with the party
-	}
-	e := new(entrant)
-	e.region.OpenBeside(&c.party.Group)
-	e.site, c.entrants[i] = e.region.Site(), e
-	if c.hedge != nil && i > 0 {
-		c.hedge.Reset(c.delay)
-		c.pending.Stop()
-		c.pending = c.party.Outer.Pending(c.delay)
-	}
-	return c.party.tasks.at(i), &e.site
-}
-
-func (c *contest) End(i int, t sched.Runnable) {
-	name, o, e := t.Core().Name(), t.Outcome(), c.entrants[i]
-	if c.won.Load() && !o.Unwound() {
-		return
-	}
-	site := &c.party.Inner
-	if e != nil {
-		site = &e.site
-	}
-	failed := o.Err() != nil && c.party.Record(name, 0, o, site).Err() != nil
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (r *racers) End(i int, t *sched.Task) {
+	p := (*party)(r)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	e, o := &p.entrants[i], t.Outcome
 	switch {
-	case c.verdict != nil:
-	case o.Err() == nil:
-		e.won, c.winners = true, append(c.winners, i)
-		if len(c.winners) == c.need {
-			c.won.Store(true)
-			c.decide(lost)
+	case o.Err() == nil && p.verdict == nil:
+		e.won, p.winners = true, append(p.winners, i)
+		if len(p.winners) == p.need {
+			p.decide(errLost)
 		}
-	case failed:
-		c.spare--
-		if c.spare < 0 || o.Unwound() {
-			c.decide(sched.SiblingFailed(name, o))
+	case o.Err() == nil, !o.Unwound() && (p.verdict == errLost || e.region == nil && p.verdict != nil):
+		// It comes too late to matter, or the verdict has withdrawn it.
+	case p.Record(t.Frame(), t.Name, 0, o).Err() != nil && p.verdict == nil:
+		p.spare--
+		if p.spare < 0 || o.Unwound() {
+			p.decide(sched.SiblingFailed(t.Name, o))
 		}
 	}
 }
 
-// decide cancels all but the winners. c.mu is held.
-func (c *contest) decide(why *lazyctx.Ending) {
-	c.verdict = why
-	c.party.Cancel(why)
-	for _, e := range c.entrants {
-		if e != nil && !e.won {
+// decide cancels all but the winners. p.mu is held.
+func (p *party) decide(why error) {
+	p.verdict = why
+	for _, e := range p.entrants {
+		if e.region != nil && !e.won {
 			e.region.Cancel(why)
 		}
 	}
 }
 
-// conclude reports whether the contest is won, and has then discarded the losers' values.
-func (c *contest) conclude() bool {
-	p := c.party
-	if c.verdict != lost {
+// isWon reports whether the race has been won, and has then discarded the losers' values.
+func (p *party) isWon() bool {
+	if p.verdict != errLost {
 		return false
 	}
-	always.Each(len(c.entrants), func(i int) {
-		t := p.tasks.at(i)
-		if e := c.entrants[i]; e != nil && e.won {
+	always.Each(len(p.entrants), func(i int) {
+		if p.entrants[i].won {
 			return
 		}
-		if o := t.Discard(); o.Unwound() {
-			p.Failures().Add(p.Outer.Context(), o)
+		if o := p.tasks[i].Promise.Discard(); o.Unwound() {
+			p.Failures().Add(p.Outer, o)
 		} else if o.Err() != nil { // an Undo's, which must not cost the caller the winner's value
-			report.Failure(p.Outer.Context(), t.Core().Name(), o.Err())
+			report.Failure(p.Outer, p.tasks[i].Name, o.Err())
 		}
 	})
-	if p.Flawless() {
-		return true
-	}
-	if p.Failures().Unwound() {
-		return false
-	}
-	p.Failures().Forget()
-	return true
-}
-
-func (c *contest) close() {
-	for _, e := range c.entrants {
-		if e != nil {
-			e.region.Close()
-		}
-	}
+	return !p.Failed() || !p.Failures().Unwound()
 }

@@ -13,13 +13,10 @@ import (
 // or deadline, and starts even if ctx is cancelled. Its failure is logged. Its
 // panic ends the process, as one under a go statement would.
 func (t *Task[T]) Detach(ctx context.Context) *Future[T] {
-	site, f := sched.Locate(ctx), &Future[T]{task: t, stopper: new(stopper)}
-	t.core().Claim("Detach", &sched.Frame{Kind: sched.Fatal | sched.Shared})
-	f.stopper.region.OpenDetached(&site, nil, true)
-	f.stopper.site = f.stopper.region.Site()
-	job := &sched.Job{Task: t.promise.Runnable(), Site: &f.stopper.site, Owner: nobody{}}
-	job.Prepare(sched.CurrentExecutor(), false)
-	job.Start()
+	at, f := sched.Locate(ctx), t.newFuture("Detach", sched.TaskRole, nil)
+	f.region.Open(sched.Locate(at.HandOff(context.Background(), true)))
+	f.job.Context, f.job.Owner = f.region.Context(), nobody{}
+	f.job.Start(at.Executor(), nil)
 	return f
 }
 
@@ -27,6 +24,6 @@ func (t *Task[T]) Detach(ctx context.Context) *Future[T] {
 type nobody struct{}
 
 func (nobody) Settled(job *sched.Job) {
-	job.Task.Deliver() // a Future's value is not discarded for going unread
-	sched.Dispose(job.Context(), job.Task, true)
+	job.Task.Promise.Deliver() // a Future's value is not discarded for going unread
+	job.Task.Dispose(job.Context, true)
 }

@@ -21,6 +21,7 @@ func TestOnRefusesAQueueThatWasNeverMade(t *testing.T) {
 }
 
 func TestAnExecutorThatPanicsFailsOnlyTheTaskThatAsked(t *testing.T) {
+	testkit.Logs(t)
 	for name, own := range map[string]func(context.Context, intTask){
 		"Await":   func(ctx context.Context, t intTask) { t.AwaitTry(ctx) },
 		"Timeout": func(ctx context.Context, t intTask) { t.Timeout(time.Hour).AwaitTry(ctx) },
@@ -61,6 +62,7 @@ func TestAnExecutorThatPanicsFailsOnlyTheTaskThatAsked(t *testing.T) {
 					panicked, ok := errors.AsType[*trycontainer.PanicError](victim.Result().Err())
 					require.True(t, ok, "got %v", victim.Result().Err())
 					assert.Equal(t, "broken", panicked.Value)
+					assert.True(t, victim.Result().Panicked())
 					assert.Equal(t, when != "it begins", cleanedUp)
 				})
 			})
@@ -69,6 +71,7 @@ func TestAnExecutorThatPanicsFailsOnlyTheTaskThatAsked(t *testing.T) {
 }
 
 func TestTasksThatShareATurnFailTogetherWhenItIsRefused(t *testing.T) {
+	testkit.Logs(t)
 	for name, call := range map[string]func(context.Context, func(context.Context) error){
 		"AwaitTry": func(ctx context.Context, fn func(context.Context) error) { task.NewVoid("child", fn).AwaitTry(ctx) },
 		"MapTry": func(ctx context.Context, fn func(context.Context) error) {
@@ -86,7 +89,8 @@ func TestTasksThatShareATurnFailTogetherWhenItIsRefused(t *testing.T) {
 	}
 }
 
-func TestAValueIsDiscardedIfItsOwnerCannotGetItsTurnBack(t *testing.T) {
+func TestAWaitKeepsItsResultWhenTheExecutorPanicsAndTheNextSafePointRaisesThat(t *testing.T) {
+	testkit.Logs(t)
 	for name, modify := range map[string]func(intTask) intTask{
 		"On":             func(t intTask) intTask { return t },
 		"On and Timeout": func(t intTask) intTask { return t.Timeout(time.Hour) },
@@ -97,9 +101,27 @@ func TestAValueIsDiscardedIfItsOwnerCannotGetItsTurnBack(t *testing.T) {
 			e := new(testkit.Brittle)
 			time.AfterFunc(time.Second, e.Break)
 			child := modify(undoable(time.Minute, &events, nil).On(executor.NewSerial("other")))
-			assert.Equal(t, "broken", testkit.PanicValue(task.New("owner", child.Await).On(e).AwaitTry(ctx)), name)
-			time.Sleep(time.Hour)
-			assert.Equal(t, "discard undo", events.String(), name)
+			owner := task.NewVoid("owner", func(ctx context.Context) error {
+				if _, err := child.Await(ctx); err == nil {
+					events.Add("got")
+				}
+				_ = safepoint.Check(ctx)
+				events.Add("went past a safe point")
+				return nil
+			}).On(e).AwaitTry(ctx)
+			assert.Equal(t, "broken", testkit.PanicValue(owner), name)
+			assert.Contains(t, []string{"got", "discard undo"}, events.String(), name)
 		})
 	}
+}
+
+func TestAValueIsDiscardedIfItsTaskEndsWithoutATurn(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		logs, e := testkit.Logs(t), new(testkit.Brittle)
+		var events testkit.Journal
+		time.AfterFunc(time.Second, e.Break)
+		assert.Equal(t, "broken", testkit.PanicValue(undoable(time.Minute, &events, nil).On(e).AwaitTry(ctx)))
+		assert.ElementsMatch(t, []string{"discard", "undo"}, events.Entries())
+		assert.Contains(t, logs.String(), "broken")
+	})
 }

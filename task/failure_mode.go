@@ -7,34 +7,34 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// A failureMode is what the failure of one piece of a group means for the others.
-// The racing forms have a contest instead.
+// A failureMode is what the failure of one task in a combinator means for the others.
 type failureMode uint8
 
 const (
 	failFast  failureMode = iota // it cancels the rest
-	keepGoing                    // it cancels nobody, and is in that piece's result alone
+	keepGoing                    // it cancels nobody, and is in that task's result alone
+	racing                       // a contest decides
 )
 
-// ownerRuns reports whether the owner's goroutine may run pieces, and so be ended by their Goexit.
+// ownerRuns reports whether the owner's goroutine may run the tasks, and so be ended by their Goexit.
 func (m failureMode) ownerRuns() bool { return m != keepGoing }
 
 // failed is for a task, or its item counted from 1, that has not succeeded.
 func (m failureMode) failed(g *sched.Group, task string, item int, o sched.Outcome) {
 	switch {
-	case m == failFast && g.Record(task, item, o, &g.Inner).Err() != nil:
+	case m == failFast && g.Record(g.Context(), task, item, o).Err() != nil:
 		g.Cancel(sched.SiblingFailed(task, o))
 	case m == keepGoing && o.Unwound():
-		g.Record(task, item, o, &g.Inner) // so that it is logged if a sibling never ends
+		g.Record(g.Context(), task, item, o) // so that it is logged if a sibling never ends
 	}
 }
 
-// excuses reports whether g, whose pieces have ended, has succeeded.
+// excuses reports whether g, whose tasks have ended, has succeeded.
 func (m failureMode) excuses(g *sched.Group) bool {
-	if m == keepGoing && !g.Flawless() {
+	if m == keepGoing && g.Failed() {
 		g.Failures().Forget()
 	}
-	return m == keepGoing || g.Flawless()
+	return m == keepGoing || !g.Failed()
 }
 
 // discardOnFailure has discard called with 0 to n-1 if the task in ctx fails. What it records

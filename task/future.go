@@ -4,7 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
@@ -14,17 +15,29 @@ import (
 // for it, and dropping it does not cancel the task. If nobody has read its value by the
 // time that a Scoped fails, the value is discarded.
 type Future[T any] struct {
-	task    *Task[T]
-	member  *member // nil if detached
-	stopper *stopper
+	task *Task[T]
+	started
 }
 
-// A stopper is the cancellation of one started task. The task's context points into it,
-// so it holds no result.
-type stopper struct {
-	region  sched.Region
-	site    sched.Site  // inside region
-	stopped atomic.Bool // by Future.Cancel
+// started is the part of a Future that does not depend on the type of its value.
+type started struct {
+	job     sched.Job
+	ended   sched.Event
+	region  *sched.Region // the task's own cancellation; its context points there, and not here
+	stopped atomic.Bool   // by Future.Cancel
+
+	scope  *Scope             // nil if the task is detached
+	unread list.Node[started] // in scope.unread
+}
+
+// newFuture claims t for call. s is the scope that t is going to be a member of, if any.
+func (t *Task[T]) newFuture(call string, role sched.Role, s *Scope) *Future[T] {
+	core, f := t.core(), &Future[T]{task: t}
+	core.Claim(call, &sched.Frame{Role: role})
+	core.NeedOptions().OnRead = f.read
+	f.scope, f.region = s, new(sched.Region)
+	f.job.Task, f.job.Owner, f.job.Ended = core, (*futureOwner)(&f.started), &f.ended
+	return f
 }
 
 // Start makes the task a member of s, as Scope.Go does, and returns its Future.
@@ -32,19 +45,25 @@ type stopper struct {
 // So that it can be cancelled alone, the task has a context of its own, which ends
 // when it does. A result that still needs that context must call Keep.
 func (t *Task[T]) Start(s *Scope) *Future[T] {
+	if s != nil && s.ctx != nil && s.group.Finished() { // the task can still go to another owner
+		panicFinished("Start", t.core())
+	}
 	f := t.futureIn("Start", s)
-	s.adopt("Start", f.member)
+	f.job.Context = f.region.Context()
+	s.add("Start", &f.job)
 	return f
 }
 
-// futureIn returns the Future that t will have as a member of s.
+// futureIn claims t for call, and returns the Future that t will have as a member of s.
 func (t *Task[T]) futureIn(call string, s *Scope) *Future[T] {
+	t.core().MustBeMade(call)
 	if s == nil {
-		panicNil(call, t.name(), "scope")
+		panicNil(call, t.core().Name, "scope")
 	}
-	m := &member{stopper: new(stopper)}
-	m.Task = t.promise.Runnable()
-	return &Future[T]{task: t, member: m, stopper: m.stopper}
+	s.mustTake(call, t.core().Name)
+	f := t.newFuture(call, sched.MemberRole, s)
+	f.region.Open(sched.Locate(s.ctx))
+	return f
 }
 
 // Await waits for the task and returns its result. A panic is raised again as a
@@ -56,50 +75,54 @@ func (f *Future[T]) Await(ctx context.Context) (T, error) { return f.AwaitTry(ct
 
 // AwaitTry is Await with the result, a panic or the cancellation in a Try.
 func (f *Future[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
-	if frame := f.task.core().Frame(); !frame.Settled() {
-		if err := f.wait(ctx, frame); err != nil && !frame.Settled() {
+	f.mustBeMade("Await")
+	if !f.ended.Happened() {
+		if err := f.wait(ctx); err != nil && !f.ended.Happened() {
 			return trycontainer.Of(*new(T), err)
 		}
 	}
-	if t := f.task.promise.Engine(); t.Outcome().Err() != nil || t.Deliver() {
-		return t.Ended()
+	if t := f.job.Task; t.Outcome.Err() != nil || t.Promise.Deliver() {
+		return f.task.typed().Ended()
 	}
 	return f.Result() // the scope has discarded it
 }
 
-func (f *Future[T]) wait(ctx context.Context, frame *sched.Frame) error {
+func (f *Future[T]) wait(ctx context.Context) error {
 	at, err := promise.AwaitTransform(ctx, promise.OpFuture)
-	if err != nil {
+	site, op := sched.SiteOf(at), string(promise.OpFuture)
+	switch {
+	case err != nil:
 		return err
+	case f.scope != nil:
+		return f.scope.group.AwaitMember(site, &f.job, op)
 	}
-	w := sched.Wait[struct{}]{Site: at.Site, Op: promise.OpFuture, Blocker: frame}
-	if f.member == nil {
-		return frame.Ended().Wait(w)
-	}
-	switch s, holder := f.member.scope, at.Holder(); {
-	case holder == nil:
-	case s.group.IsPartOf(holder):
-		w.Idle = holder
-	default:
-		defer s.stallOn(f.member, holder).end(at.Site)
-	}
-	return frame.Ended().Wait(w)
+	return f.ended.Wait(sched.Wait[struct{}]{Site: site, Op: op, Blocker: f.job.Task})
 }
 
 // Result returns the result without waiting. It is empty until the task has ended.
-func (f *Future[T]) Result() trycontainer.Try[T] { return f.task.Result() }
+func (f *Future[T]) Result() trycontainer.Try[T] {
+	f.mustBeMade("Result")
+	return f.task.Result()
+}
 
 // Done returns a channel that is closed once the task has ended. Receiving from
 // it keeps the executor's turn and a member's place; Await gives them up.
-func (f *Future[T]) Done() <-chan struct{} { return f.task.core().Frame().Ended().Done() }
+func (f *Future[T]) Done() <-chan struct{} {
+	f.mustBeMade("Done")
+	return f.ended.Done()
+}
 
 // Cancel cancels the task, and does not wait for it. It is an orderly stop: if
 // the task returns the cancellation, it does not fail its scope and is not
 // logged. A nil cause means context.Canceled.
 func (f *Future[T]) Cancel(cause error) {
-	f.stopper.stopped.Store(true)
-	f.stopper.region.Cancel(lazyctx.Because(cause))
-	if f.member != nil && f.member.place != nil {
-		f.member.place.withdraw()
+	f.mustBeMade("Cancel")
+	f.stopped.Store(true)
+	f.region.Cancel(cancelerr.Cause(cause))
+}
+
+func (f *Future[T]) mustBeMade(call string) {
+	if f == nil || f.task == nil {
+		panic("task: Future." + call + " on a Future that no Start, Submit or Detach has returned")
 	}
 }

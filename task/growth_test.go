@@ -1,6 +1,7 @@
 package task_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -16,6 +17,7 @@ import (
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/tasksync"
 	"github.com/cotask/cotask/task/tracing"
 )
 
@@ -38,6 +40,12 @@ type countingError struct {
 
 func (e countingError) Error() string { e.asked.Add(1); return "counted" }
 func (e countingError) Unwrap() error { e.asked.Add(1); return nil }
+
+// spent is a budget that refuses every retry, so that a tree is walked once.
+type spent struct{}
+
+func (spent) Earn()        {}
+func (spent) Spend() error { return errOther }
 
 func traced(ctx context.Context) context.Context {
 	return tracing.WithProvider(ctx, sdktrace.NewTracerProvider())
@@ -141,6 +149,58 @@ func TestTenTimesTheSizeIsAboutTenTimesTheWork(t *testing.T) {
 				})
 			}
 			assert.NoError(t, errOf(nest(1).Await(ctx)))
+		}},
+		"failing Undos of a cancelled task": {3000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
+			ctx, stop := context.WithCancel(ctx)
+			defer stop()
+			assert.Len(t, multierr.Errors(errOf(task.NewVoid("create", func(ctx context.Context) error {
+				for i := range n {
+					task.Undo(ctx, time.Second, returning(failure(i)))
+				}
+				stop()
+				return ctx.Err()
+			}).Await(ctx))), n+1)
+		}},
+		"a failing clean-up at each cancelled level": {3000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
+			ctx, stop := context.WithCancel(ctx)
+			defer stop()
+			depth := 0
+			assert.Len(t, multierr.Errors(nested(ctx, n, func(ctx context.Context, below voidTask) error {
+				depth++
+				task.Defer(ctx, time.Second, returning(failure(depth)))
+				if depth == n {
+					stop()
+				}
+				return errOf(below.Timeout(time.Hour).Await(ctx))
+			})), n+1)
+		}},
+		"a retried failure at each level": {2000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
+			var level func(ctx context.Context, depth int) error
+			level = func(ctx context.Context, depth int) error {
+				if depth == n {
+					return failure(depth)
+				}
+				next := task.NewVoid("next", func(ctx context.Context) error { return level(ctx, depth+1) })
+				policy := task.RetryPolicy{MaxAttempts: 2, Budget: spent{}}
+				return errOf(task.Any(ctx, next.Retry(policy), task.NewVoid("own", returning(failure(depth)))))
+			}
+			assert.ErrorIs(t, level(ctx, 0), failure(n))
+		}},
+		"a chain of shared work under a limit": {3000, func(t *testing.T, ctx context.Context, n int, _ func(int) error) {
+			var memo tasksync.Memo[int, struct{}]
+			assert.NoError(t, task.Scoped(ctx, func(_ context.Context, s *task.Scope) error {
+				var build func(ctx context.Context, key int) error
+				build = func(ctx context.Context, key int) error {
+					return errOf(memo.Do(ctx, "build", key, func(ctx context.Context) (_ struct{}, err error) {
+						if key < n {
+							err = build(ctx, key+1)
+						}
+						return struct{}{}, cmp.Or(err, awaitNew(s)(ctx))
+					}))
+				}
+				s.Go("root", func(ctx context.Context) error { return build(ctx, 0) })
+				return nil
+			}, task.Limit(1)))
 		}},
 		"a failing clean-up at each traced level": {10_000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
 			var nest func(depth int) voidTask

@@ -4,20 +4,12 @@ import (
 	"context"
 
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
 )
 
 // Joinable is a *Task of any type.
 type Joinable interface {
-	runnable() sched.Runnable
-}
-
-func (t *Task[T]) runnable() sched.Runnable {
-	if t == nil {
-		return nil
-	}
-	return t.promise.Runnable()
+	core() *sched.Task
 }
 
 // Join runs tasks of any types concurrently, and returns when all have ended.
@@ -32,14 +24,11 @@ func (t *Task[T]) runnable() sched.Runnable {
 // waits. Unless a task really failed or all succeeded, it returns the first echo that
 // says what was cut short, which matches the cancellation and its cause.
 func Join(ctx context.Context, tasks ...Joinable) error {
-	if len(tasks) == 0 {
-		return nil
-	}
-	if err := newParty(tasks, failFast).await(ctx, "Join", promise.OpJoin); err != nil {
+	if err := await(ctx, "Join", tasks, rule{mode: failFast}, nil); err != nil {
 		return err
 	}
 	for _, t := range tasks {
-		t.runnable().Deliver()
+		t.core().Promise.Deliver()
 	}
 	return nil
 }
@@ -47,14 +36,12 @@ func Join(ctx context.Context, tasks ...Joinable) error {
 // All is Join for tasks of one type. It returns their values in input order,
 // or nil with an error.
 func All[T any](ctx context.Context, tasks ...*Task[T]) ([]T, error) {
-	if len(tasks) > 0 {
-		if err := newParty(tasks, failFast).await(ctx, "All", promise.OpJoin); err != nil {
-			return nil, err
-		}
+	if err := await(ctx, "All", tasks, rule{mode: failFast}, nil); err != nil {
+		return nil, err
 	}
 	values := make([]T, len(tasks))
 	for i, t := range tasks {
-		values[i], _ = t.take().Get()
+		values[i], _ = t.promise.Take().Get()
 	}
 	return values, nil
 }
@@ -65,12 +52,10 @@ func All[T any](ctx context.Context, tasks ...*Task[T]) ([]T, error) {
 // Cancellation: AllTry still waits, and it is in the results of the tasks that it
 // stopped.
 func AllTry[T any](ctx context.Context, tasks ...*Task[T]) []trycontainer.Try[T] {
-	if len(tasks) > 0 {
-		_ = newParty(tasks, keepGoing).await(ctx, "AllTry", promise.OpJoin) // this mode never fails
-	}
+	_ = await(ctx, "AllTry", tasks, rule{mode: keepGoing}, nil) // this mode never fails
 	results := make([]trycontainer.Try[T], len(tasks))
 	for i, t := range tasks {
-		results[i] = t.take()
+		results[i] = t.promise.Take()
 	}
 	return results
 }

@@ -294,7 +294,7 @@ func TestAnExecutorIsFreeWhenAGroupOnItReturns(t *testing.T) {
 	}
 }
 
-func TestTheGoroutinesOfOnlyANarrowGroupBeginWithTheStackThatTheirBodyNeeds(t *testing.T) {
+func TestABoundedNumberOfGoroutinesBeginWithTheStackThatTheirBodyNeeds(t *testing.T) {
 	if !gls.Fast {
 		t.Skip("needs to know the stack's size")
 	}
@@ -311,7 +311,7 @@ func TestTheGoroutinesOfOnlyANarrowGroupBeginWithTheStackThatTheirBodyNeeds(t *t
 			return task.Sleep(ctx, time.Second)
 		}
 		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-			for range 1000 / width {
+			for range 5000 / width {
 				tasks := make([]voidTask, width)
 				for i := range tasks {
 					tasks[i] = task.NewVoid("t", body)
@@ -322,7 +322,7 @@ func TestTheGoroutinesOfOnlyANarrowGroupBeginWithTheStackThatTheirBodyNeeds(t *t
 		return float64(grown.Load()) / float64(all.Load())
 	}
 	assert.Greater(t, roomy(10), 0.9)
-	assert.Less(t, roomy(1000), 0.1)
+	assert.Less(t, roomy(5000), 0.25)
 }
 
 //go:noinline

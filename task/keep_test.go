@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/safepoint"
@@ -221,4 +222,23 @@ func TestAShieldDoesNotCarryAKeepsReleasePastWithoutCancel(t *testing.T) {
 	}).Await(t.Context())))
 	assert.NoError(t, k.ctx.Err())
 	k.release()
+}
+
+func TestAFailedAttemptReleasesItsKeepsWhateverModifiersLieBetween(t *testing.T) {
+	for name, modify := range map[string]func(voidTask) voidTask{
+		"Timeout":  func(t voidTask) voidTask { return t.Timeout(time.Hour) },
+		"CancelOn": func(t voidTask) voidTask { return t.CancelOn(cancel.NewSource().Token()).Timeout(time.Hour) },
+		"Abandon":  func(t voidTask) voidTask { return t.Abandon().Timeout(time.Hour) },
+	} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			var first keeper
+			require.NoError(t, errOf(modify(task.NewVoid("t", func(ctx context.Context) error {
+				if first.ctx == nil {
+					return cmp.Or(first.body(ctx), errBoom)
+				}
+				assert.Error(t, first.ctx.Err(), name)
+				return nil
+			})).Retry(task.RetryPolicy{MaxAttempts: 2}).Await(ctx)))
+		})
+	}
 }

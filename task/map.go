@@ -49,8 +49,8 @@ func MapTry[A, B any](ctx context.Context, name string, limit int, in []A, fn fu
 		return tries
 	}
 	whole := m.newTask().AwaitTry(ctx)
-	if began := m.Above() != nil; began {
-		whole.ValueOr(struct{}{}) // raises the panic of an executor that the caller cannot go on without
+	if began := m.Region != nil; began {
+		whole.ValueOr(struct{}{}) // raises the panic of an executor, which belongs to no item
 		return tries
 	}
 	for i := range tries {
@@ -59,9 +59,12 @@ func MapTry[A, B any](ctx context.Context, name string, limit int, in []A, fn fu
 	return tries
 }
 
-// A mapping is a group whose pieces are calls of fn.
+// A mapping is a group whose tasks are the items: one call of fn for each element.
 type mapping[A, B any] struct {
 	sched.Group
+	runners sched.Runners
+	options sched.Options // of the Map's task, and of each item
+
 	mode   failureMode
 	name   string
 	window int
@@ -97,16 +100,17 @@ func newMapping[A, B any](call, name string, limit int, in []A, fn func(context.
 
 func (m *mapping[A, B]) newTask() *Task[struct{}] {
 	t := NewVoid(m.name, m.body)
-	t.promise.Engine().SetCode(reflect.ValueOf(m.fn).Pointer())
+	m.options.Code = reflect.ValueOf(m.fn).Pointer()
+	t.core().Options = &m.options
 	return t
 }
 
 func (m *mapping[A, B]) body(ctx context.Context) error {
-	m.Open(sched.Locate(ctx), false)
+	at := sched.Locate(ctx)
+	m.Open(at, sched.JoinRole)
 	succeeded := false
-	defer func() { m.close(ctx, succeeded) }()
-	m.Plan(sched.Plan{Work: m, Pieces: len(m.in), Window: m.window, OwnerRuns: m.mode.ownerRuns()})
-	m.Run(promise.OpJoin)
+	defer func() { m.close(at, succeeded) }()
+	m.runners.Run(&m.Group, at, string(promise.OpJoin), sched.Plan{Work: m, Code: m.options.Code, Tasks: len(m.in), Limit: m.window, OwnerRuns: m.mode.ownerRuns()})
 	if succeeded = m.mode.excuses(&m.Group); succeeded {
 		return nil
 	}
@@ -114,24 +118,21 @@ func (m *mapping[A, B]) body(ctx context.Context) error {
 	return err
 }
 
-func (m *mapping[A, B]) close(ctx context.Context, succeeded bool) {
-	if span := m.Outer.Span(); span.Exists() {
-		span.Items(len(m.in), int(m.failed.Load()), int(m.canceled.Load()))
-	}
-	items, values := m.undoable, m.values
-	m.in, m.fn, m.values, m.tries, m.undoable = nil, nil, nil, nil, nil // a context that was kept points into m
+func (m *mapping[A, B]) close(at sched.Site, succeeded bool) {
+	at.Span().Items(len(m.in), int(m.failed.Load()), int(m.canceled.Load()))
 	m.Close()
+	ctx, items := at.Context(), m.undoable
 	if succeeded {
 		for _, item := range items {
-			item.frame.TakeUndos()
+			item.frame.DropUndos()
 		}
 		return
 	}
 	m.Failures().Log(ctx) // any are left only if body has not returned
 	slices.SortFunc(items, func(a, b endedItem) int { return a.i - b.i })
 	discardOnFailure(ctx, len(items), func(failures *sched.Failures, n int) {
-		if values != nil {
-			values[items[n].i] = *new(B)
+		if m.values != nil {
+			m.values[items[n].i] = *new(B)
 		}
 		failures.Record(m.name, items[n].i+1, items[n].frame.Discard(), context.Background())
 	})
@@ -144,28 +145,29 @@ func (m *mapping[A, B]) Worker() sched.Worker {
 	return w
 }
 
-// An itemWorker runs each of its items as an anonymous task. It reuses the promise, but not
-// the frame, which is the item's context.
+// An itemWorker runs one item after another. It reuses the promise, but not the frame, which is
+// the item's context.
 type itemWorker[A, B any] struct {
-	m      *mapping[A, B]
-	body   func(context.Context) error
-	frames sched.Slab
-	begun  int
-
+	m       *mapping[A, B]
+	body    func(context.Context) error
 	promise promise.TaskPromise[struct{}]
-	i       int
-	value   B
-	made    bool // fn has returned value with a nil error
+
+	i     int
+	value B
+	made  bool // fn has returned value with a nil error
 }
 
-func (w *itemWorker[A, B]) Begin(i int) (sched.Runnable, *sched.Site) {
+func (w *itemWorker[A, B]) Begin(i int) sched.Assignment {
+	m := w.m
 	w.promise, w.i = promise.TaskPromise[struct{}]{}, i
-	w.promise.InitVoid(w.m.name, w.body)
-	w.begun++
-	t, frame := w.promise.Runnable(), w.frames.Next(w.begun)
-	frame.Kind = sched.Anonymous
-	t.Core().ClaimOwn(frame)
-	return t, &w.m.Inner
+	w.promise.InitVoid(m.name, w.body)
+	a := sched.Assignment{Task: sched.TaskOf(&w.promise), Context: m.Context()}
+	a.Task.Options = &m.options
+	a.Task.Claim("Map", &sched.Frame{Role: sched.ItemRole})
+	if i >= m.window {
+		a.Withdrawn = cancel.Err(m.Context())
+	}
+	return a
 }
 
 func (w *itemWorker[A, B]) call(ctx context.Context) (err error) {
@@ -179,11 +181,12 @@ func (w *itemWorker[A, B]) call(ctx context.Context) (err error) {
 	return err
 }
 
-func (w *itemWorker[A, B]) End(i int, t sched.Runnable) {
-	m, frame, o := w.m, t.Core().Frame(), t.Outcome()
+func (w *itemWorker[A, B]) End(i int, t *sched.Task) {
+	m, frame, o := w.m, t.Frame(), t.Outcome
 	value, made := w.value, w.made
 	w.value, w.made = *new(B), false
-	if o.Err() != nil && frame.Undone() {
+	hasUndos, isUndone := frame.HasUndos()
+	if isUndone {
 		value = w.value
 	}
 	if m.tries != nil {
@@ -193,7 +196,7 @@ func (w *itemWorker[A, B]) End(i int, t sched.Runnable) {
 	}
 	if o.Err() != nil {
 		m.fail(i, o)
-	} else if frame.HasUndos() {
+	} else if hasUndos {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.undoable = append(m.undoable, endedItem{i, frame})

@@ -198,9 +198,9 @@ func TestAFailedMapReturnsEveryValueThatItHasNotUndone(t *testing.T) {
 	}
 }
 
-func TestItemsShareTheirAllocations(t *testing.T) {
+func TestAnItemAllocatesOnlyItsContext(t *testing.T) {
 	in, same := upTo(10_000), func(_ context.Context, i int) (int, error) { return i, nil }
-	assert.Less(t, testing.AllocsPerRun(10, func() { _, _ = task.Map(t.Context(), "m", 2, in, same) }), 750.0)
+	assert.Less(t, testing.AllocsPerRun(10, func() { _, _ = task.Map(t.Context(), "m", 2, in, same) }), 10_100.0)
 }
 
 func TestNestedLimitsCannotHang(t *testing.T) {

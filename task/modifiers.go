@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -10,7 +11,6 @@ import (
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/lazyctx"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -21,8 +21,7 @@ import (
 // A task that is cancelled while it is queued for its first turn is withdrawn,
 // and its error matches ErrNotStarted.
 func (t *Task[T]) On(e executor.Executor) *Task[T] {
-	t.mustBeModifiable("On", e == nil || e == (*executor.Queue)(nil), "executor")
-	t.core().Bind(e)
+	t.modifiableWith("On", e == nil || e == (*executor.Queue)(nil), "executor").Bind(e)
 	return t
 }
 
@@ -33,33 +32,8 @@ func (t *Task[T]) On(e executor.Executor) *Task[T] {
 //
 // So On(e).Timeout(d) counts the time spent queued, and Timeout(d).On(e) does not.
 func (t *Task[T]) Timeout(d time.Duration) *Task[T] {
-	t.mustBeModifiable("Timeout", false, "")
-	m := &timeout{after: d}
-	t.core().Wrap(&m.Modifier, m)
+	t.modifiable("Timeout").Wrap(&guard{timeout: cmp.Or(d, alreadyOver)})
 	return t
-}
-
-type timeout struct {
-	sched.Modifier
-	after time.Duration
-}
-
-func (m *timeout) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
-	site, r := sched.Locate(ctx), new(struct {
-		sched.Region
-		deadline lazyctx.Timeout
-	})
-	r.OpenTimed(&site, &r.deadline, inner.Task.Core().Name(), m.after)
-	defer r.Close()
-	defer site.Pending(m.after).Stop()
-	o := inner.Run(r.Context())
-	if !returnedError(o) {
-		return o
-	}
-	if why := r.deadline.Fired(); why != nil {
-		return sched.Failed(cancelerr.TimedOut(why, o.Err()))
-	}
-	return sched.Failed(cancelerr.Explain(r.Context(), o.Err()))
 }
 
 // returnedError reports whether o is an error, and not a success, a panic or a Goexit.
@@ -68,9 +42,7 @@ func returnedError(o sched.Outcome) bool { return o.Err() != nil && !o.Unwound()
 // CancelOn cancels the task, with the modifiers to its left, when token fires as
 // well as when its owner's context does. A Retry to its right then gives up.
 func (t *Task[T]) CancelOn(token cancel.Token) *Task[T] {
-	t.mustBeModifiable("CancelOn", false, "")
-	m := &cancelOn{token: token}
-	t.core().Wrap(&m.Modifier, m)
+	t.modifiable("CancelOn").Wrap(&cancelOn{token: token})
 	return t
 }
 
@@ -79,33 +51,31 @@ type cancelOn struct {
 	token cancel.Token
 }
 
-func (m *cancelOn) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
-	site, r := sched.Locate(ctx), new(sched.Region)
-	r.Open(&site, lazyctx.Token(m.token).Context())
+func (m *cancelOn) Attempt(ctx context.Context, t *sched.Task) sched.Outcome {
+	r := new(sched.Region)
+	r.OpenMerged(sched.Locate(ctx), m.token.Context())
 	defer r.Close()
-	o := inner.Run(r.Context())
+	o := m.Inner.Attempt(r.Context(), t)
 	if !returnedError(o) {
 		return o
 	}
 	if m.token.Err() != nil {
-		site.Frame().Task().NoteCancelOn(r)
+		r.NoteCancelOn()
 	}
-	return sched.Failed(cancelerr.Explain(r.Context(), o.Err()))
+	return sched.Returned(cancelerr.Explain(r.Context(), o.Err()))
 }
 
 // NewTrace makes the task's span the root of a new trace, with a link to its owner's span.
 // It is for each round of a loop that would otherwise be one endless trace. The task is
 // still its owner's in every other way.
 func (t *Task[T]) NewTrace() *Task[T] {
-	t.mustBeModifiable("NewTrace", false, "")
-	t.core().MarkSpan().NewTrace = true
+	t.modifiable("NewTrace").NeedOptions().Span.NewTrace = true
 	return t
 }
 
 // SpanKind sets the kind of the task's span, for a task that calls or serves another process.
 func (t *Task[T]) SpanKind(kind trace.SpanKind) *Task[T] {
-	t.mustBeModifiable("SpanKind", false, "")
-	t.core().MarkSpan().Kind = kind
+	t.modifiable("SpanKind").NeedOptions().Span.Kind = kind
 	return t
 }
 
@@ -113,8 +83,8 @@ func (t *Task[T]) SpanKind(kind trace.SpanKind) *Task[T] {
 // that will not be delivered: a sibling failed, it lost a race, or a clean-up
 // failed. The call comes before the owner returns. Use it to close or roll back.
 func (t *Task[T]) OnDiscard(fn func(T)) *Task[T] {
-	t.mustBeModifiable("OnDiscard", fn == nil, "function")
-	t.promise.Engine().OnDiscard(fn)
+	t.modifiableWith("OnDiscard", fn == nil, "function")
+	t.typed().OnDiscard(fn)
 	return t
 }
 
@@ -122,16 +92,26 @@ func (t *Task[T]) OnDiscard(fn func(T)) *Task[T] {
 // the owner goes on, even if the body never began. A value that it sees may yet
 // be discarded. Several are called in the order given.
 func (t *Task[T]) Finally(fn func(trycontainer.Try[T])) *Task[T] {
-	t.mustBeModifiable("Finally", fn == nil, "function")
-	t.promise.Engine().Finally(fn)
+	t.modifiableWith("Finally", fn == nil, "function")
+	t.typed().Finally(fn)
 	return t
 }
 
-func (t *Task[T]) mustBeModifiable(call string, argIsNil bool, arg string) {
-	if t.core().Frame() != nil {
-		panic(fmt.Sprintf("task: %s on task %q, which already has an owner", call, t.name()))
+// modifiable returns the core of t, and panics in the name of call if t has an owner.
+func (t *Task[T]) modifiable(call string) *sched.Task {
+	core := t.core()
+	core.MustBeMade(call)
+	if core.Frame() != nil {
+		panic(fmt.Sprintf("task: %s on task %q, which already has an owner", call, core.Name))
 	}
+	return core
+}
+
+// modifiableWith is modifiable for a call whose argument, which is a what, must not be nil.
+func (t *Task[T]) modifiableWith(call string, argIsNil bool, what string) *sched.Task {
+	core := t.modifiable(call)
 	if argIsNil {
-		panicNil(call, t.name(), arg)
+		panicNil(call, core.Name, what)
 	}
+	return core
 }

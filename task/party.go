@@ -1,159 +1,193 @@
 package task
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"sync"
+	"time"
 
 	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
-// A party is a group whose pieces are tasks. As their owner it settles every
-// one, and sees each value either delivered or discarded.
+// A party is the group of a combinator that is given tasks. As their owner it gives every task a
+// result, and sees each value either delivered or discarded.
 type party struct {
 	sched.Group
-	tasks   taskList
-	size    int
-	claimed int  // how many of tasks are this party's
-	bound   bool // some task has an executor of its own
-	mode    failureMode
-	contest *contest // nil unless racing, and then in place of mode
+	runners sched.Runners
+	rule
+	tasks []*sched.Task // those that it has claimed
+	contest
 }
 
-type taskList interface {
-	at(i int) sched.Runnable // nil for a nil task
-	forget()
+// A rule is what sets one combinator apart from another.
+type rule struct {
+	mode failureMode
+
+	// These are for the racing forms.
+	need  int           // how many values win
+	spare int           // how many more tasks may fail before the race is lost
+	delay time.Duration // between starts; the tasks all start at once unless it is positive
 }
 
-type partyOf[J Joinable] struct {
-	party
-	list []J
-}
+var parties = sync.Pool{New: func() any { return new(party) }}
 
-func newParty[J Joinable](tasks []J, mode failureMode) *party {
-	p := &partyOf[J]{list: tasks}
-	p.tasks, p.size, p.mode = p, len(tasks), mode
-	return &p.party
-}
+// maxRecycled keeps the pool from holding on to the slices of a wide party.
+const maxRecycled = 128
 
-func (p *partyOf[J]) forget() { p.list = nil }
+// framesAtOnce is how many frames share an allocation. A context that is kept holds on to them all.
+const framesAtOnce = 6
 
-func (p *partyOf[J]) at(i int) sched.Runnable {
-	if Joinable(p.list[i]) == nil {
+// await runs the tasks by a rule. It returns the combinator's error, or raises its panic. If it
+// returns nil, the caller delivers the values. In a race, await calls won with each winner's index.
+func await[J Joinable](ctx context.Context, call string, tasks []J, r rule, won func(i int)) error {
+	if len(tasks) == 0 && r.mode != racing {
 		return nil
 	}
-	return p.list[i].runnable()
-}
-
-// await runs the tasks and returns the combinator's error, or raises its panic.
-// If it returns nil, the caller delivers the values that were not discarded.
-func (p *party) await(ctx context.Context, call string, op promise.Op) error {
+	recycles := len(tasks) <= maxRecycled && sched.MayRecycle()
+	var p *party
+	if recycles {
+		p = parties.Get().(*party)
+	} else {
+		p = new(party)
+	}
+	p.rule, p.tasks = r, slices.Grow(p.tasks, len(tasks))
 	concluded := false
 	defer func() {
 		if !concluded {
 			p.unwind(ctx)
 		}
 	}()
-	p.claim(call)
-	at, err := promise.AwaitTransform(ctx, op)
-	p.Open(at.Site, false)
-	switch {
-	case err != nil:
-		p.refuse(err)
-	case p.contest != nil:
-		p.contest.run()
-	default:
-		p.Plan(sched.Plan{Work: p, Pieces: p.size, Window: p.size, Bound: p.bound, OwnerRuns: p.mode.ownerRuns()})
-		p.Run(op)
+	var frames []sched.Frame
+	for i, t := range tasks {
+		if i%framesAtOnce == 0 {
+			frames = make([]sched.Frame, min(len(tasks)-i, framesAtOnce))
+		}
+		p.claim(call, t, &frames[i%framesAtOnce])
 	}
-	ended := p.conclude()
+	ended := p.run(ctx)
 	concluded = true
-	_, err = ended.Raise()
+	p.close()
+
+	if ended.Err() == nil {
+		for _, i := range p.winners {
+			won(i)
+		}
+	}
+	if recycles && !p.hedged {
+		p.recycle()
+	}
+	_, err := ended.Raise()
 	return err
 }
 
-func (p *party) claim(call string) {
-	var frames sched.Slab
-	for ; p.claimed < p.size; p.claimed++ {
-		t := p.tasks.at(p.claimed)
-		if t == nil {
-			panic("task: " + call + " of a nil task")
-		}
-		core := t.Core()
-		core.Claim(call, frames.Next(p.size-p.claimed))
-		p.bound = p.bound || core.Binding() != nil
+func (p *party) claim(call string, t Joinable, f *sched.Frame) {
+	var core *sched.Task
+	if t != nil {
+		core = t.core()
 	}
+	core.Claim(call, f)
+	p.tasks = append(p.tasks, core)
 }
 
-// These three are the sched.Work of a party that is not racing.
-
-func (p *party) Worker() sched.Worker                      { return p }
-func (p *party) Begin(i int) (sched.Runnable, *sched.Site) { return p.tasks.at(i), &p.Inner }
-
-func (p *party) End(_ int, t sched.Runnable) {
-	if o := t.Outcome(); o.Err() != nil {
-		p.mode.failed(&p.Group, t.Core().Name(), 0, o)
+// run runs the tasks, and discards the values that are not going to be delivered.
+func (p *party) run(ctx context.Context) sched.Outcome {
+	op, role := promise.OpJoin, sched.JoinRole
+	if p.delay > 0 {
+		op, role = promise.OpRace, sched.HedgeRole
+	} else if p.mode == racing {
+		op, role = promise.OpRace, sched.RaceRole
 	}
-}
-
-// refuse settles the tasks without running them.
-func (p *party) refuse(why error) {
-	ctx := p.Outer.Context()
-	p.Failures().Add(ctx, sched.Real(sched.Failed(why), ctx))
-	p.skipUnsettled(why)
-}
-
-func (p *party) skipUnsettled(why error) {
-	always.Each(p.claimed, func(i int) {
-		if t := p.tasks.at(i); !t.Core().Frame().Settled() {
-			defer func() {
-				if o := t.Outcome(); o.Unwound() { // in Finally
-					p.Failures().Add(p.Outer.Context(), o)
-				}
-			}()
-			t.Skip(&p.Outer, why, nil)
-		}
-	})
-}
-
-func (p *party) conclude() sched.Outcome {
-	if p.contest != nil && p.contest.conclude() || p.contest == nil && p.mode.excuses(&p.Group) {
-		p.close()
-		return sched.Failed(nil)
+	at, err := promise.AwaitTransform(ctx, op)
+	site := sched.SiteOf(at)
+	p.Open(site, role)
+	n := len(p.tasks)
+	plan := sched.Plan{Work: p, Tasks: n, Limit: n, Bound: slices.ContainsFunc(p.tasks, (*sched.Task).IsBound), OwnerRuns: p.mode.ownerRuns()}
+	if n > 0 {
+		plan.Code = p.tasks[n-1].Promise.Code()
+	}
+	switch {
+	case err != nil:
+		p.refuse(err)
+	case p.mode == racing:
+		p.race(site, plan)
+	default:
+		p.runners.Run(&p.Group, site, string(op), plan)
+	}
+	if p.mode == racing && p.isWon() || p.mode != racing && p.mode.excuses(&p.Group) {
+		return sched.Returned(nil)
 	}
 	p.discardAll()
-	p.close()
 	return p.Failure()
 }
 
-// unwind is conclude for an owner that is panicking or exiting, and so can be
-// told nothing.
-func (p *party) unwind(ctx context.Context) {
-	if p.Above() == nil {
-		if ctx == nil { // which is the panic
-			ctx = context.Background()
-		}
-		p.Open(sched.Locate(ctx), false)
-	}
-	defer p.Failures().Log(p.Outer.Context())
-	defer p.close()
-	defer p.discardAll()
-	p.skipUnsettled(sched.ErrInterrupted)
+// Worker, Begin and End make a party the sched.Work of Join, All and AllTry.
+
+func (p *party) Worker() sched.Worker { return p }
+
+func (p *party) Begin(i int) sched.Assignment {
+	return sched.Assignment{Task: p.tasks[i], Context: p.Context()}
 }
 
-func (p *party) discardAll() {
-	always.Each(p.claimed, func(i int) {
-		if t := p.tasks.at(i); t.Outcome().Err() == nil {
-			p.Failures().Record(t.Core().Name(), 0, t.Discard(), context.Background())
+func (p *party) End(_ int, t *sched.Task) {
+	if t.Outcome.Err() != nil {
+		p.mode.failed(&p.Group, t.Name, 0, t.Outcome)
+	}
+}
+
+func (p *party) close() {
+	for _, e := range p.entrants {
+		if e.region != nil {
+			e.region.Close()
+		}
+	}
+	p.Close()
+}
+
+func (p *party) recycle() {
+	clear(p.tasks)
+	clear(p.entrants)
+	p.tasks, p.entrants, p.winners, p.verdict = p.tasks[:0], p.entrants[:0], p.winners[:0], nil
+	p.Reset()
+	parties.Put(p)
+}
+
+// refuse ends the tasks without running them.
+func (p *party) refuse(why error) {
+	p.Failures().Add(p.Outer, sched.WithoutEchoes(sched.Returned(why), p.Outer))
+	p.skipRest(why)
+}
+
+func (p *party) skipRest(why error) {
+	always.Each(len(p.tasks), func(i int) {
+		if t := p.tasks[i]; !t.Frame().Ended() {
+			defer func() {
+				if t.Outcome.Unwound() { // in a Finally function
+					p.Failures().Add(p.Outer, t.Outcome)
+				}
+			}()
+			t.Skip(p.Outer, why)
 		}
 	})
 }
 
-func (p *party) close() {
-	p.Close()
-	if p.contest != nil {
-		p.contest.close()
+// unwind tidies up for an owner that is panicking or exiting, and so can be told nothing.
+func (p *party) unwind(ctx context.Context) {
+	if p.Region == nil {
+		p.Open(sched.Locate(cmp.Or(ctx, context.Background())), sched.JoinRole) // a nil context may be what has panicked
 	}
-	p.claimed = 0
-	p.tasks.forget() // a context that was kept points into p
+	defer p.Failures().Log(p.Outer)
+	defer p.close()
+	defer p.discardAll()
+	p.skipRest(sched.ErrInterrupted)
+}
+
+func (p *party) discardAll() {
+	always.Each(len(p.tasks), func(i int) {
+		if t := p.tasks[i]; t.Outcome.Err() == nil {
+			p.Failures().Record(t.Name, 0, t.Promise.Discard(), context.Background())
+		}
+	})
 }

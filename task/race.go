@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"time"
-
-	"github.com/cotask/cotask/promise"
 )
 
 // Race runs tasks concurrently until one returns a value or really fails. Then it
@@ -17,13 +15,13 @@ import (
 //
 // Cancellation: as for Join. A value that comes after it still wins.
 func Race[T any](ctx context.Context, tasks ...*Task[T]) (T, error) {
-	return first(race(ctx, "Race", &contest{need: 1}, tasks))
+	return first(ctx, "Race", rule{mode: racing, need: 1}, tasks)
 }
 
 // Any is Race, but goes on after a failure: it returns the first value, or every
 // failure. It goes on after a Permanent error too, which is about one call alone.
 func Any[T any](ctx context.Context, tasks ...*Task[T]) (T, error) {
-	return first(race(ctx, "Any", &contest{need: 1, spare: len(tasks) - 1}, tasks))
+	return first(ctx, "Any", rule{mode: racing, need: 1, spare: len(tasks) - 1}, tasks)
 }
 
 // Quorum is Any for n values, which it returns in finishing order. It fails, and
@@ -32,31 +30,25 @@ func Quorum[T any](ctx context.Context, n int, tasks ...*Task[T]) ([]T, error) {
 	if n < 0 {
 		panic(fmt.Sprintf("task: Quorum of %d", n))
 	}
-	return race(ctx, "Quorum", &contest{need: n, spare: len(tasks) - n}, tasks)
+	values := make([]T, 0, min(n, len(tasks)))
+	err := await(ctx, "Quorum", tasks, rule{mode: racing, need: n, spare: len(tasks) - n}, func(i int) {
+		v, _ := tasks[i].promise.Take().Get()
+		values = append(values, v)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return values, nil
 }
 
 // Hedge is Any with the tasks started one at a time: the next begins when one
 // fails, or delay after the last began. None begins after a win. With no delay it is Any.
 func Hedge[T any](ctx context.Context, delay time.Duration, tasks ...*Task[T]) (T, error) {
-	return first(race(ctx, "Hedge", &contest{need: 1, spare: len(tasks) - 1, delay: delay}, tasks))
+	return first(ctx, "Hedge", rule{mode: racing, need: 1, spare: len(tasks) - 1, delay: delay}, tasks)
 }
 
-func first[T any](values []T, err error) (v T, _ error) {
-	if err != nil {
-		return v, err
-	}
-	return values[0], nil
-}
-
-func race[T any](ctx context.Context, call string, c *contest, tasks []*Task[T]) ([]T, error) {
-	c.party = newParty(tasks, failFast)
-	c.party.contest = c
-	if err := c.party.await(ctx, call, promise.OpRace); err != nil {
-		return nil, err
-	}
-	values := make([]T, len(c.winners))
-	for place, i := range c.winners {
-		values[place], _ = tasks[i].take().Get()
-	}
-	return values, nil
+// first returns the value of the one task that wins c.
+func first[T any](ctx context.Context, call string, r rule, tasks []*Task[T]) (v T, err error) {
+	err = await(ctx, call, tasks, r, func(i int) { v, _ = tasks[i].promise.Take().Get() })
+	return v, err
 }

@@ -60,51 +60,28 @@ const (
 // holds the latest real failure as well. If the deadline would come before the next
 // attempt, Retry does not wait for it: the error matches context.DeadlineExceeded too.
 func (t *Task[T]) Retry(p RetryPolicy) *Task[T] {
-	t.mustBeModifiable("Retry", false, "")
+	core := t.modifiable("Retry")
 	if p.MaxAttempts < 1 && p.MaxAttempts != NoLimit {
-		panic(fmt.Sprintf("task: Retry on task %q with MaxAttempts %d; it counts the first attempt, or is task.NoLimit", t.name(), p.MaxAttempts))
+		panic(fmt.Sprintf("task: Retry on task %q with MaxAttempts %d; it counts the first attempt, or is task.NoLimit", core.Name, p.MaxAttempts))
 	}
 	if p.InitialDelay < 0 || p.MaxDelay < 0 {
-		panic(fmt.Sprintf("task: Retry on task %q with a negative delay", t.name()))
+		panic(fmt.Sprintf("task: Retry on task %q with a negative delay", core.Name))
 	}
-	m := &retry{policy: p}
-	t.core().Wrap(&m.Modifier, m)
+	g, ok := core.Outermost.(*guard)
+	if !ok || g.policy.MaxAttempts != 0 {
+		g = new(guard)
+		core.Wrap(g)
+	}
+	g.policy, core.Retries = p, true
 	return t
 }
 
-type retry struct {
-	sched.Modifier
-	policy RetryPolicy
-}
-
-func (m *retry) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
-	frame := inner.Task.Core().Frame()
-	frame.MakeRetried()
-	var previous error // of the latest attempt that was not refused, or else the first
-	for attempt := 1; ; attempt++ {
-		o := inner.Run(ctx)
-		if o.Err() == nil && m.policy.Budget != nil {
-			earn(ctx, m.policy.Budget, inner.Task)
-		}
-		if !returnedError(o) || frame.Spoiled() {
-			return o
-		}
-		if final := m.policy.backOff(ctx, inner, attempt, previous, o.Err()); final != nil {
-			return sched.Failed(final)
-		}
-		if previous == nil || !errtree.Is(o.Err(), ErrRefused) {
-			previous = o.Err()
-		}
-		frame.Undiscard()
-	}
-}
-
 // earn discards the value of t if the budget panics.
-func earn(ctx context.Context, budget RetryBudget, t sched.Runnable) {
+func earn(ctx context.Context, budget RetryBudget, t *sched.Task) {
 	returned := false
 	defer func() {
 		if !returned {
-			sched.LogDisplaced(ctx, t.Drop(ctx, sched.Failed(nil)))
+			sched.LogDisplaced(ctx, t.Promise.Drop(ctx, sched.Returned(nil)))
 		}
 	}()
 	budget.Earn()
@@ -113,20 +90,20 @@ func earn(ctx context.Context, budget RetryBudget, t sched.Runnable) {
 
 // backOff waits until it is time for another attempt, or returns the task's error.
 // The tokens inside would cancel that attempt, so they end the wait as ctx does.
-func (p RetryPolicy) backOff(ctx context.Context, inner sched.Inner, attempt int, previous, err error) error {
-	for w := range inner.Wrappers {
-		if m, ok := w.(*cancelOn); ok {
+func (g *guard) backOff(ctx context.Context, name string, attempt int, previous, err error) error {
+	for inner := g.Inner; inner != nil; inner = sched.InnerOf(inner) {
+		if inner, ok := inner.(*cancelOn); ok {
 			var release context.CancelFunc
-			ctx, release = cancel.Merge(ctx, m.token)
+			ctx, release = cancel.Merge(ctx, inner.token)
 			defer release()
 		}
 	}
-	name := inner.Task.Core().Name()
+	p := &g.policy
 	both := func(failure, stopped error) error {
 		return errlist.Of(errlist.Member{Err: failure, Task: name}, errlist.Member{Err: stopped, Task: name})
 	}
 	latest := err
-	if errtree.Is(err, ErrRefused) && !errtree.Is(previous, ErrRefused) { // which must not hide the failure
+	if refused.Holds(err) && !refused.Holds(previous) { // which must not hide the failure
 		latest = both(previous, err)
 	}
 	if cancel.Is(ctx, err) {
@@ -138,7 +115,7 @@ func (p RetryPolicy) backOff(ctx context.Context, inner sched.Inner, attempt int
 	if stopped := cancelerr.Ended(ctx); stopped != nil {
 		return both(latest, stopped)
 	}
-	site, hint := sched.Locate(ctx), retryAfter(err)
+	site, hint := sched.Locate(ctx), time.Duration(retryAfter.Max(err))
 	delay, failedAt := p.delay(attempt, hint, !site.Scheduled()), time.Now()
 	if deadline, ok := ctx.Deadline(); ok && delay >= deadline.Sub(failedAt) {
 		return both(latest, cancelerr.Reason(context.DeadlineExceeded, fmt.Errorf("task %q has no time to wait %v for attempt %d", name, delay, attempt+1)))
@@ -149,7 +126,10 @@ func (p RetryPolicy) backOff(ctx context.Context, inner sched.Inner, attempt int
 	if refusal := p.prepare(ctx, attempt, err); refusal != nil {
 		return both(latest, refusal)
 	}
-	site.Retrying(attempt, err, delay)
+	site.Span().Attempt(attempt, err, delay)
+	if hooks := site.Hooks(); hooks != nil {
+		hooks.Retry(ctx, attempt, err)
+	}
 	if stopped := Sleep(ctx, max(delay-time.Since(failedAt), 1)); stopped != nil {
 		return both(latest, stopped)
 	}
@@ -182,7 +162,7 @@ func handling(ctx context.Context, err error, fn func()) {
 	returned := false
 	defer func() {
 		if !returned {
-			sched.LogDisplaced(ctx, sched.Failed(err))
+			sched.LogDisplaced(ctx, sched.Returned(err))
 		}
 	}()
 	fn()
@@ -191,16 +171,15 @@ func handling(ctx context.Context, err error, fn func()) {
 
 func (p RetryPolicy) maxDelay() time.Duration { return cmp.Or(p.MaxDelay, defaultMaxDelay) }
 
-// retryAfter returns the longest wait that any part of err asks for.
-func retryAfter(err error) (longest time.Duration) {
-	errtree.Any(err, func(err error) bool {
-		if hint, ok := err.(interface{ RetryAfter() time.Duration }); ok {
-			longest = max(longest, errtree.Ask(hint.RetryAfter))
-		}
-		return false
-	})
-	return longest
-}
+// retryAfter finds the longest wait that any part of an error asks for.
+var retryAfter = &errtree.Query{Score: func(err error) int64 {
+	if hint, ok := err.(interface{ RetryAfter() time.Duration }); ok {
+		return int64(errtree.Ask(hint.RetryAfter))
+	}
+	return 0
+}}
+
+var refused = errtree.NewTest(func(err error) bool { return errtree.Matches(err, ErrRefused) })
 
 // delay returns how long to wait after the given attempt.
 func (p RetryPolicy) delay(attempt int, hint time.Duration, jitter bool) time.Duration {
@@ -228,38 +207,3 @@ func Permanent(err error) error {
 
 // IsPermanent reports whether err is, or holds, an error that Permanent has marked.
 func IsPermanent(err error) bool { return errtree.IsPermanent(err) }
-
-// OrElse calls fn if the task, with the modifiers to its left, fails, and makes
-// what fn returns the result. A panic or a cancellation from outside passes it by.
-//
-// Unless fn passes the failure on, that is recorded as an event on the task's span, and is
-// counted by package taskmetrics.
-func (t *Task[T]) OrElse(fn func(error) (T, error)) *Task[T] {
-	t.mustBeModifiable("OrElse", fn == nil, "function")
-	m := &orElse[T]{fallback: fn}
-	t.core().Wrap(&m.Modifier, m)
-	return t
-}
-
-type orElse[T any] struct {
-	sched.Modifier
-	fallback func(error) (T, error)
-}
-
-func (m *orElse[T]) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
-	o := inner.Run(ctx)
-	// A failure that Retry has joined to a cancellation holds an echo, and passes by too.
-	if !returnedError(o) || !errtree.Same(sched.Real(o, ctx).Err(), o.Err()) {
-		return o
-	}
-	failure := o.Err()
-	handling(ctx, failure, func() {
-		v, err := m.fallback(failure)
-		inner.Task.(sched.Typed[T]).SetValue(v)
-		o = sched.Failed(err)
-	})
-	if !errtree.Is(o.Err(), failure) {
-		sched.Locate(ctx).FellBack(failure)
-	}
-	return o
-}

@@ -3,15 +3,14 @@ package task
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/gls"
-	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
@@ -20,11 +19,13 @@ import (
 var (
 	// ErrScopeClosed matches the error of a submission to a scope that is
 	// cancelled or shutting down.
-	ErrScopeClosed = errors.New("scope is closed")
+	ErrScopeClosed = errScopeClosed
 
 	// ErrScopeFull is the error of TrySubmit when there is no room.
-	ErrScopeFull = errors.New("scope is full")
+	ErrScopeFull = errScopeFull
 )
+
+var errScopeClosed, errScopeFull = sched.ErrScopeClosed, sched.ErrScopeFull
 
 // A Scope owns a set of tasks, its members, that can grow while it runs.
 // [Scoped] makes one for a block of code, and [NewScope] for a server's lifetime.
@@ -34,23 +35,17 @@ var (
 // executor of the goroutine that added it.
 type Scope struct {
 	group    sched.Group
-	site     sched.Site // where Go and Start begin members
-	reporter *reporter  // nil in Scoped
-	places   places
+	ctx      context.Context // the one that Go and Start begin members under
+	reporter *reporter       // nil in Scoped
 
-	keepGoing bool
+	limit, backlog int // as the options have set them
+	keepGoing      bool
+	hasNoPlaces    atomic.Bool // the limit is zero, and SetLimit has not raised it
 
-	concluding sync.Mutex // makes conclude atomic
-
-	mu      sync.Mutex // guards the next four, and places
-	cutOff  int        // members that a cancellation stopped, other than an orderly one
-	orderly bool       // Cancel(nil) is what cancelled the scope
-	closing bool       // Wait has begun
-	unread  list.List[unreadValue]
-
-	// Every member writes these, so they are far from the fields that Go reads.
-	roster  sync.Mutex // guards running, and who the reporter is calling for
-	running list.List[member]
+	mu      sync.Mutex // guards the rest, and the reporter
+	cutOff  int        // how many members a cancellation has stopped, other than an orderly one
+	orderly bool       // Cancel(nil) is what has cancelled the scope
+	unread  list.List[started]
 }
 
 // A ScopeOption configures a Scope.
@@ -60,8 +55,9 @@ type ScopeOption func(*Scope)
 //
 // While all of a member is waiting for others, in Submit or in Await on a Future, it lends
 // its place, so members that wait for each other do not hang. It should hold no lock meanwhile
-// that the borrower may want.
-func Limit(n int) ScopeOption { return func(s *Scope) { s.places.limit = n } }
+// that the borrower may want. A member that shared work waits for, or a goroutine that another
+// member has started with go, runs at once, above the limit.
+func Limit(n int) ScopeOption { return func(s *Scope) { s.limit = n } }
 
 // KeepGoing makes an error in a Scoped, of a member or the body, cancel nobody, as in
 // errgroup's zero Group. Scoped returns them all. A panic still cancels the rest.
@@ -73,20 +69,26 @@ func Backlog(n int) ScopeOption {
 	if n < 0 {
 		panic(fmt.Sprintf("task: Backlog of %d", n))
 	}
-	return func(s *Scope) { s.places.backlog = n }
+	return func(s *Scope) { s.backlog = n }
 }
 
-func openScope(at sched.Site, outlives bool, opts []ScopeOption) *Scope {
-	s := new(Scope)
-	s.places.scope, s.places.limit = s, NoLimit
+func newScope(call string, opts []ScopeOption) *Scope {
+	s := &Scope{limit: NoLimit}
 	for _, opt := range opts {
+		if opt == nil {
+			panic("task: " + call + " with a nil option")
+		}
 		opt(s)
 	}
-	s.places.first = s.places.limit
-	s.group.Open(at, outlives)
-	s.group.Hold() // until close
-	s.site = s.group.Inner
 	return s
+}
+
+// applyLimit is for a scope whose group has just been opened at a site.
+func (s *Scope) applyLimit(at sched.Site) {
+	if s.limit >= 0 {
+		s.group.BoundMembers(at, s.limit, s.backlog)
+		s.hasNoPlaces.Store(s.limit == 0)
+	}
 }
 
 // Scoped calls body with a new scope, and returns when the body and every member
@@ -101,57 +103,59 @@ func Scoped(ctx context.Context, body func(context.Context, *Scope) error, opts 
 	if body == nil {
 		panic("task: Scoped with a nil body")
 	}
+	b := &scopeBody{Scope: newScope("Scoped", opts), body: body}
 	at, err := promise.AwaitTransform(ctx, promise.OpScope)
 	if err != nil {
 		return sched.NotStarted(err)
 	}
-	s := openScope(at.Site, false, opts)
-	succeeded := false
-	defer func() {
-		if !succeeded {
-			s.group.Release()
-		}
-		s.group.Close()
-	}()
+	b.group.Open(sched.SiteOf(at), sched.ScopeRole)
+	defer b.group.Close()
+	b.applyLimit(sched.SiteOf(at))
 
-	// An anonymous task holds the clean-ups.
-	t := NewVoid("Scoped", func(ctx context.Context) error { return s.runBody(ctx, body) })
-	t.core().ClaimOwn(&sched.Frame{Kind: sched.Anonymous})
-	t.runnable().Run(&s.group.Inner, nil)
-	_, err = t.take().Raise()
-	succeeded = err == nil
+	b.promise.InitVoid("Scoped", b.run)
+	t := sched.TaskOf(&b.promise)
+	t.Claim("Scoped", &sched.Frame{Role: sched.ItemRole})
+	t.Promise.Run(sched.Locate(b.group.Context()), nil)
+	_, err = b.promise.Take().Raise()
 	return err
 }
 
-func (s *Scope) runBody(ctx context.Context, body func(context.Context, *Scope) error) error {
-	s.site = sched.Locate(ctx)
-	joined := false
+// A scopeBody runs the body of Scoped and the wait for the members as one item, so that the body's
+// clean-ups come after both.
+type scopeBody struct {
+	*Scope
+	body    func(context.Context, *Scope) error
+	promise promise.TaskPromise[struct{}]
+}
+
+func (b *scopeBody) run(ctx context.Context) error {
+	b.ctx = ctx
+	returned := false
 	defer func() {
-		if !joined { // Goexit, or a panic in an executor
-			defer s.group.Failures().Log(ctx)
-			defer s.discardUnreadOnFailure(ctx)
-			s.join(s.site)
+		if !returned { // the body has called runtime.Goexit
+			b.group.Failures().Log(ctx)
 		}
 	}()
-	s.callBody(ctx, body)
-	s.join(s.site)
-	joined = true
-	s.discardUnreadOnFailure(ctx)
-	_, err := s.conclude().Raise()
+	b.callAndJoin(ctx)
+	returned = true
+	_, err := b.conclude().Raise()
 	return err
 }
 
-func (s *Scope) callBody(ctx context.Context, body func(context.Context, *Scope) error) {
+func (b *scopeBody) callAndJoin(ctx context.Context) {
+	at := sched.Locate(ctx)
+	defer b.discardUnreadOnFailure(ctx)
+	defer b.group.Join(at, string(promise.OpScope))
 	returned := false
 	defer func() {
 		if !returned {
-			s.judge(nil, s.site.Frame().Recovered(recover()))
+			b.failed(ctx, at.Frame(), at.Frame().Recovered(recover()))
 		}
 	}()
-	err := body(ctx, s)
+	err := b.body(ctx, b.Scope)
 	returned = true
 	if err != nil {
-		s.judge(nil, sched.Failed(err))
+		b.failed(ctx, at.Frame(), sched.Returned(err))
 	}
 }
 
@@ -162,8 +166,11 @@ func (s *Scope) callBody(ctx context.Context, body func(context.Context, *Scope)
 // each member that is withdrawn or cut off, one call at a time. If onError is
 // nil they are logged. A member that has failed keeps its place until that call begins.
 func NewScope(ctx context.Context, onError func(name string, err error), opts ...ScopeOption) *Scope {
-	s := openScope(sched.Locate(ctx), true, opts)
-	s.reporter = &reporter{scope: s, onError: onError}
+	s, at := newScope("NewScope", opts), sched.Locate(ctx)
+	s.group.Open(at, sched.ScopeRole)
+	s.group.Outlive()
+	s.applyLimit(at)
+	s.ctx, s.reporter = s.group.Context(), &reporter{scope: s, onError: onError}
 	return s
 }
 
@@ -173,16 +180,17 @@ func NewScope(ctx context.Context, onError func(name string, err error), opts ..
 // Go is for the scope's owner and members, and panics once Wait has returned.
 // Anyone else should use Submit.
 func (s *Scope) Go(name string, body func(context.Context) error) {
-	m := newVoidMember("Scope.Go", name, body)
-	m.Insist = true
-	s.adopt("Go", m)
+	job := s.newMember("Go", name, body)
+	job.Context, job.Insist = s.ctx, true
+	s.add("Go", job)
 }
 
 // SetLimit changes the limit of a scope that was made with one. A lower limit interrupts
 // nobody: members begin again once fewer than n are in flight. It panics unless n is at least
 // 1, or NoLimit.
 func (s *Scope) SetLimit(n int) {
-	if !s.places.limited() || s.group.Above() == nil {
+	s.mustBeMade("SetLimit")
+	if s.limit < 0 {
 		panic("task: Scope.SetLimit on a scope made with no Limit, which has not counted its members; begin with Limit(math.MaxInt)")
 	}
 	if n == NoLimit {
@@ -190,7 +198,8 @@ func (s *Scope) SetLimit(n int) {
 	} else if n < 1 {
 		panic(fmt.Sprintf("task: Scope.SetLimit(%d); for no limit, use task.NoLimit", n))
 	}
-	s.places.change(func() { s.places.limit, s.places.former = n, max(s.places.limit, s.places.former) })
+	s.hasNoPlaces.Store(false)
+	s.group.SetLimit(n)
 }
 
 // Cancel cancels the members and closes the scope to submissions. It does not wait.
@@ -198,14 +207,14 @@ func (s *Scope) SetLimit(n int) {
 // With a nil cause it is an orderly stop: members that return the cancellation
 // have not failed. Any other cause becomes the result of Scoped or Wait.
 func (s *Scope) Cancel(cause error) {
-	if ctx := s.group.Context(); cause != nil && (s.group.Unsettled() > 0 || s.reporter == nil) {
-		s.group.Failures().Add(ctx, sched.Real(sched.Failed(cause), ctx))
+	s.mustBeMade("Cancel")
+	if cause != nil && (s.reporter == nil || !s.group.Finished()) {
+		s.group.Failures().Add(s.group.Context(), sched.WithoutEchoes(sched.Returned(cause), s.group.Context()))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.group.Cancel(lazyctx.Because(cause)) {
-		s.orderly = cause == nil
-	}
+	s.orderly = s.orderly || cause == nil && !s.group.Cancelled()
+	s.group.Cancel(cancelerr.Cause(cause))
 }
 
 // Wait closes the scope to submissions from outside, and waits for the members,
@@ -216,17 +225,18 @@ func (s *Scope) Cancel(cause error) {
 // still waits, and its error says how many that cut off. Give it a deadline for a
 // graceful shutdown.
 func (s *Scope) Wait(ctx context.Context) error {
-	site := sched.Locate(ctx)
-	if name, ok := s.caller(site); ok {
+	s.mustBeMade("Wait")
+	at := sched.Locate(ctx)
+	if name, ok := s.caller(at); ok {
 		panic(fmt.Sprintf("task: Scope.Wait in member %q, which would wait for itself", name))
 	}
-	s.close() // first, so that no member can slip in after the cut
+	s.group.Seal() // first, so that no member can slip in after the cut
 	cutOff := func() {
-		if s.group.Unsettled() > 0 { // else it would only reach contexts that were kept
-			s.group.Cancel(lazyctx.Because(cancel.Err(ctx)))
+		if !s.group.Finished() { // else it would only reach contexts that were kept
+			s.group.Cancel(cancelerr.Cause(cancel.Err(ctx)))
 		}
 	}
-	if ctx.Err() != nil {
+	if at.Cancelled() {
 		cutOff()
 	} else {
 		defer sched.AfterFunc(ctx, cutOff)()
@@ -234,86 +244,51 @@ func (s *Scope) Wait(ctx context.Context) error {
 	if s.reporter != nil {
 		defer s.group.Close()
 	}
-	s.join(site)
+	s.group.Join(at, string(promise.OpScope))
 	_, err := s.conclude().Raise()
 	return err
 }
 
-// caller returns the member of s that a wait at site would hold up, if there is one. It may
-// use a captured outer context, as errgroup's functions must.
-func (s *Scope) caller(site sched.Site) (name string, ok bool) {
-	self := gls.ID()
-	s.roster.Lock()
-	defer s.roster.Unlock()
-	if r := s.reporter; r != nil && r.goroutine == self {
-		return r.current, true
+// caller returns the member of s that a wait at a site would hold up, if there is one. It looks at
+// the goroutine too, since a member may be using a captured outer context.
+func (s *Scope) caller(at sched.Site) (name string, ok bool) {
+	if member := s.group.MemberAt(at); member != nil {
+		return member.Name(), true
 	}
-	for m := range s.running.All {
-		if m.goroutine == self {
-			return m.Frame().Name(), true
-		}
-	}
-	f := s.group.MemberAt(site)
-	return f.Name(), f != nil && !f.Settled()
-}
-
-// close refuses outsiders from now on.
-func (s *Scope) close() {
-	s.mu.Lock()
-	wasOpen := !s.closing
-	s.closing = true
-	s.places.turnAway(func(w submission) bool { return !w.inside })
-	s.mu.Unlock()
-	if wasOpen {
-		s.group.Unhold()
-	}
-}
-
-// join closes s, and waits until every member is wholly over.
-func (s *Scope) join(site sched.Site) {
-	s.close()
-	defer s.places.stopWatching()
-	s.group.Join(site, promise.OpScope)
+	return s.group.CallingJob()
 }
 
 // Stats returns how many members are in flight, and how many queue for the limit.
 // One that has failed is in flight until onError is called for it.
 func (s *Scope) Stats() executor.Stats {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.places.limited() {
-		return executor.Stats{Running: s.places.taken, Queued: s.places.queue.Len()}
-	}
-	running := s.group.Unsettled()
-	if !s.closing {
-		running--
-	}
-	if r := s.reporter; r != nil && r.draining {
-		running += r.pending.Len() - 1
-	}
-	return executor.Stats{Running: max(running, 0)}
+	s.mustBeMade("Stats")
+	return s.group.Stats()
 }
 
 // conclude returns the result of a scope that has been joined.
 func (s *Scope) conclude() sched.Outcome {
-	s.concluding.Lock()
-	defer s.concluding.Unlock()
-	ctx := s.group.Context()
-	if !s.group.Flawless() {
-		if o := s.group.Failures().Outcome(ctx); o.Err() != nil {
-			s.group.Failures().Add(context.Background(), o) // for the next Wait
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g := &s.group
+	if g.Failed() {
+		if o := g.Failures().Outcome(g.Context()); o.Err() != nil {
+			g.Failures().Add(context.Background(), o) // for the next Wait
 			return o
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if s.cutOff == 0 {
-		return sched.Failed(nil)
+		return sched.Returned(nil)
 	}
 	// A member may have seen the parent's cancellation before the scope has.
-	why := cmp.Or(s.group.Failures().Cancellation(ctx), s.group.Failures().Cancellation(s.group.Above()))
+	why := cmp.Or(g.Failures().Cancellation(g.Context()), g.Failures().Cancellation(g.Outer))
 	if s.reporter != nil {
 		why = fmt.Errorf("%d of the scope's members were cut off: %w", s.cutOff, why)
 	}
-	return sched.Failed(why)
+	return sched.Returned(why)
+}
+
+func (s *Scope) mustBeMade(call string) {
+	if s == nil || s.ctx == nil {
+		panic("task: " + call + " on a Scope not made by Scoped or NewScope")
+	}
 }

@@ -27,7 +27,7 @@ type tangle struct {
 	runs           []waitFn // each may ask for the earlier ones
 
 	troubled   bool // its steps may fail or be cancelled
-	goroutines bool // its steps may wait on goroutines of their own
+	goroutines bool // its steps may wait on goroutines of their own, and for shared runs
 }
 
 // A step is a member's body, or a part of one.
@@ -55,7 +55,7 @@ func (g *tangle) leaf() step {
 		return step{func(context.Context) error { runtime.Goexit(); return nil }, "exit"}
 	case kind == 5:
 		return step{memberOf(g.other, sleeping(time.Second, nil)), "other"}
-	case kind > 5 && len(g.runs) > 0:
+	case kind > 5 && len(g.runs) > 0 && g.goroutines:
 		key := g.IntN(len(g.runs))
 		run := func(ctx context.Context) (struct{}, error) { return struct{}{}, g.runs[key](ctx) }
 		return step{func(ctx context.Context) error { return errOf(g.flight.Do(ctx, "run", key, run)) }, fmt.Sprint("run", key)}

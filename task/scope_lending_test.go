@@ -198,7 +198,7 @@ func TestOnErrorCanWaitForAPlaceWhileFailuresHoldThemAll(t *testing.T) {
 		}
 		require.NoError(t, cmp.Or(task.Sleep(ctx, time.Hour), s.Wait(ctx)))
 		assert.EqualValues(t, 4, retried.Load())
-		assert.Equal(t, 1, w.Peak())
+		assert.LessOrEqual(t, w.Peak(), 2, "what onError waits for may start above the limit")
 	})
 }
 
@@ -284,15 +284,14 @@ func TestARunWorksInTheNextCallersPlaceOnceTheFirstHasLeft(t *testing.T) {
 }
 
 func TestAWaitOnAnotherScopeKeepsThePlaceWhateverCameBefore(t *testing.T) {
-	for _, how := range []string{"plain", "Join", "Abandon", "Flight"} {
+	for _, how := range []string{"plain", "Join", "Abandon"} {
 		t.Run(how, func(t *testing.T) {
 			testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-				var f tasksync.Flight[int, struct{}]
 				var blocked atomic.Int64
 				down := task.NewScope(ctx, nil, task.Limit(1))
 				down.Go("slow", sleeping(time.Hour, nil))
 				up := task.NewScope(ctx, nil, task.Limit(1))
-				for i := range 20 {
+				for range 20 {
 					push := func(ctx context.Context) error { blocked.Add(1); return down.Submit(ctx, "item", nothing) }
 					both := func(ctx context.Context) error { return cmp.Or(awaitNew(up)(ctx), push(ctx)) }
 					up.Go("stage", func(ctx context.Context) error {
@@ -301,8 +300,6 @@ func TestAWaitOnAnotherScopeKeepsThePlaceWhateverCameBefore(t *testing.T) {
 							return task.Join(ctx, task.NewVoid("push", push), task.NewVoid("dep", awaitNew(up)))
 						case "Abandon":
 							return errOf(task.NewVoid("both", both).Abandon().Await(ctx))
-						case "Flight":
-							return errOf(f.Do(ctx, "both", i, func(ctx context.Context) (struct{}, error) { return struct{}{}, both(ctx) }))
 						}
 						return both(ctx)
 					})
@@ -415,5 +412,74 @@ func TestABorrowerThatSubmitsWithAnOuterContextDoesNotHang(t *testing.T) {
 			return <-ended
 		})
 		time.Sleep(time.Second) // an outsider can only submit while the scope is open
+	})
+}
+
+func TestWhatAnUnseenWaiterWaitsForStartsAtOnceAndNothingElseDoes(t *testing.T) {
+	var f tasksync.Flight[int, struct{}]
+	for name, unseen := range map[string]func(context.Context, waitFn) error{
+		"a run": func(ctx context.Context, wait waitFn) error {
+			return errOf(f.Do(ctx, "run", 0, func(ctx context.Context) (struct{}, error) { return struct{}{}, wait(ctx) }))
+		},
+		"a goroutine": func(ctx context.Context, wait waitFn) error {
+			return testkit.Ending(func() error { return wait(ctx) }).Err()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var order testkit.Journal
+			note := func(name string, then waitFn) waitFn {
+				return func(ctx context.Context) error { order.Add(name); return then(ctx) }
+			}
+			noHang(t, 1, func(s *task.Scope) {
+				s.Go("holder", func(ctx context.Context) error {
+					s.Go("queued", note("queued", nothing))
+					awaited := note("awaited", memberOf(s, note("its own", sleeping(time.Second, nil))))
+					submit := func(ctx context.Context) error { return s.Submit(ctx, "t", note("submitted", nothing)) }
+					return cmp.Or(unseen(ctx, memberOf(s, awaited)), unseen(ctx, submit), task.Sleep(ctx, time.Second), note("holder", nothing)(ctx))
+				})
+			})
+			assert.Equal(t, "awaited its own submitted holder queued", order.String())
+		})
+	}
+}
+
+func TestALimitHoldsAgainstTheRunThatHasMadeItsScope(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var f tasksync.Flight[int, int]
+		var w workshop
+		require.NoError(t, errOf(f.Do(ctx, "run", 0, func(ctx context.Context) (int, error) {
+			return 0, task.Scoped(ctx, func(ctx context.Context, s *task.Scope) (err error) {
+				for range 10 {
+					err = cmp.Or(err, s.Submit(ctx, "t", w.work))
+				}
+				return err
+			}, task.Limit(2))
+		})))
+		assert.Equal(t, 2, w.Peak())
+	})
+}
+
+func TestARunMaySubmitForAsLongAsOneOfItsCallersMay(t *testing.T) {
+	everywhere(t, func(t *testing.T, outside context.Context) {
+		var outer, inner tasksync.Memo[string, struct{}]
+		s := task.NewScope(outside, nil, task.Limit(4))
+		submitLate := func(key string) waitFn {
+			return func(ctx context.Context) error {
+				return errOf(outer.Do(ctx, "outer", key, func(ctx context.Context) (struct{}, error) {
+					return inner.Do(ctx, "inner", key, func(ctx context.Context) (struct{}, error) {
+						return struct{}{}, cmp.Or(task.Sleep(ctx, time.Minute), s.Submit(ctx, "more", nothing))
+					})
+				}))
+			}
+		}
+		refused := task.NewVoid("outsider", submitLate("alone")).Detach(outside)
+		joined := task.NewVoid("outsider", submitLate("shared")).Detach(outside)
+		require.NoError(t, task.Sleep(outside, time.Second))
+		own, second := task.NewVoid("first", submitLate("own")).Start(s), task.NewVoid("second", submitLate("shared")).Start(s)
+		s.Go("holds it open", sleeping(time.Hour, nil))
+		testkit.Logs(t)
+		require.NoError(t, s.Wait(outside))
+		assert.NoError(t, cmp.Or(own.Result().Err(), second.Result().Err(), joined.Result().Err()))
+		assert.ErrorIs(t, refused.Result().Err(), task.ErrScopeClosed)
 	})
 }

@@ -3,74 +3,54 @@ package task
 import (
 	"context"
 
-	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/errlist"
-	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// A reporter calls onError one failure at a time. It does so in a job of its own, on the
-// default executor, for as long as there are any.
+// A reporter calls the onError of a NewScope, one failure at a time. It does so in a job of its
+// own, on the default executor, for as long as there are any failures.
 type reporter struct {
 	scope   *Scope
 	onError func(name string, err error)
 
-	// Scope.roster guards these, which are zero between calls of onError.
-	current   string // the member that it is being called for
-	goroutine uintptr
-
-	// Scope.mu guards these.
+	// Scope.mu guards the rest.
 	pending  list.List[failure]
 	draining bool
-	panics   int // added since nothing was pending
+	panics   int // how many have been added since nothing was pending
 }
 
 type failure struct {
 	node    list.Node[failure]
 	name    string
 	err     error
-	place   *place // nil unless the scope has a limit
+	places  int // 1 if the member has left its place to the reporter
 	overdue report.Overdue
 }
 
-// add is for a member that has yet to be counted out.
-func (r *reporter) add(m *member, o sched.Outcome) {
-	s, f := r.scope, &failure{name: m.Frame().Name(), err: o.Err(), place: m.place}
+// add is for a member that has failed, and has yet to give up its place.
+func (r *reporter) add(member *sched.Frame, o sched.Outcome) {
+	s, f := r.scope, &failure{name: member.Name(), err: o.Err()}
+	if member.Began() {
+		f.places = 1
+		s.group.Take(1)
+	}
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	r.pending.Push(&f.node, f)
-	if o.Panicked() { // an earlier call may be stuck
+	if o.Panicked() && r.panics < errlist.Shown { // an earlier call of onError may be stuck
 		r.panics++
-		if r.panics <= errlist.Shown {
-			f.overdue.Add(s.group.Context(), f.err)
-		}
+		f.overdue.Add(s.ctx, f.err)
 	}
-	if f.place != nil {
-		f.place.awaitReport()
+	if !r.draining {
+		r.draining = true
+		t := NewVoid("onError", r.drain).core()
+		t.Claim("onError", &sched.Frame{Role: sched.ItemRole})
+		ctx := sched.Locate(s.ctx).HandOff(s.ctx, false) // the task that made the scope may have ended
+		s.group.GoReport(&sched.Job{Task: t, Context: ctx, Owner: r})
 	}
-	idle := !r.draining
-	r.draining = true
-	if idle {
-		s.group.Add()
-	}
-	s.mu.Unlock()
-	if idle {
-		r.start()
-	}
-}
-
-func (r *reporter) start() {
-	s, t := r.scope, NewVoid("onError", r.drain)
-	t.core().ClaimOwn(&sched.Frame{Kind: sched.Anonymous})
-	site := s.site.HandOff(&s.group.Region, false) // the task that made the scope may have ended
-	job := &sched.Job{Task: t.runnable(), Site: &site, Owner: r, Group: &s.group, Insist: true}
-	if s.places.limited() {
-		job.Hold(&sched.Holder{Place: reporterPlace{&s.places}}, nil)
-	}
-	job.Prepare(executor.Default(), false)
-	job.Start()
 }
 
 // Settled implements sched.Owner.
@@ -91,52 +71,28 @@ func (r *reporter) next() *failure {
 	r.scope.mu.Lock()
 	defer r.scope.mu.Unlock()
 	f := r.pending.Pop()
-	r.draining = f != nil
-	if !r.draining {
-		r.panics = 0
-	} else if f.place != nil {
-		f.place.vacate()
+	if f == nil {
+		r.draining, r.panics = false, 0
 	}
 	return f
 }
 
 // call makes a panic in onError the scope's own, for Wait to raise.
 func (r *reporter) call(f *failure) {
+	s := r.scope
 	f.overdue.Stop()
-	s, ctx := r.scope, r.scope.group.Context()
-	if r.onError == nil {
-		report.Failure(ctx, f.name, f.err)
-		return
-	}
+	s.group.Take(-f.places)
 	returned := false
 	defer func() {
 		if !returned {
-			s.group.Failures().Add(ctx, s.site.Frame().Recovered(recover()))
-			report.Failure(ctx, f.name, f.err)
+			s.group.Failures().Add(s.ctx, s.group.Recovered(recover()))
+		}
+		if !returned || r.onError == nil {
+			report.Failure(s.ctx, f.name, f.err)
 		}
 	}()
-	r.calling(f.name, gls.ID())
-	defer r.calling("", 0)
-	r.onError(f.name, f.err)
+	if r.onError != nil {
+		r.onError(f.name, f.err)
+	}
 	returned = true
 }
-
-func (r *reporter) calling(name string, goroutine uintptr) {
-	r.scope.roster.Lock()
-	defer r.scope.roster.Unlock()
-	r.current, r.goroutine = name, goroutine
-}
-
-// A reporterPlace stands for the places of the members whose failures are pending. They are
-// lent while onError waits for a member, which may need one. Their bodies have ended, so
-// there is nothing to regain.
-type reporterPlace struct{ places *places }
-
-func (p reporterPlace) Limit() sched.Limit     { return &p.places.scope.mu }
-func (p reporterPlace) Lend()                  { p.places.change(func() { p.places.reporterWaits = true }) }
-func (p reporterPlace) Reclaim()               { p.places.change(func() { p.places.reporterWaits = false }) }
-func (p reporterPlace) Spare()                 { p.Lend() }
-func (reporterPlace) Seize()                   {}
-func (reporterPlace) Doubt(bool)               {}
-func (reporterPlace) Await(sched.Site)         {}
-func (reporterPlace) Standing() sched.Standing { return sched.Elsewhere }

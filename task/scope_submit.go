@@ -1,7 +1,6 @@
 package task
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/cotask/cotask/cancel"
@@ -15,17 +14,20 @@ import (
 // cancellation from the scope alone, so it may outlive the caller.
 //
 // The error matches ErrScopeClosed if the scope is cancelled, or if Wait has
-// begun and ctx is not a member's or the body's.
+// begun and ctx is not a member's or the body's. The run of a Flight or a Memo may submit if one
+// of its callers may.
 //
 // Cancellation: with an error, body never runs.
 func (s *Scope) Submit(ctx context.Context, name string, body func(context.Context) error) error {
-	return s.submit(ctx, "Submit", newVoidMember("Scope.Submit", name, body), true)
+	job := s.newMember("Submit", name, body)
+	return s.submit(ctx, job, s.ctx, true)
 }
 
 // TrySubmit is Submit, but returns ErrScopeFull instead of waiting. It ignores the
 // cancellation of ctx, so a handler can use it after its client has gone.
 func (s *Scope) TrySubmit(ctx context.Context, name string, body func(context.Context) error) error {
-	return s.submit(ctx, "TrySubmit", newVoidMember("Scope.TrySubmit", name, body), false)
+	job := s.newMember("TrySubmit", name, body)
+	return s.submit(ctx, job, s.ctx, false)
 }
 
 // Submit is Scope.Submit for a task, modifiers and all, and returns its Future. The task has a
@@ -41,94 +43,42 @@ func (t *Task[T]) TrySubmit(ctx context.Context, s *Scope) (*Future[T], error) {
 
 func (t *Task[T]) submit(ctx context.Context, call string, s *Scope, mayWait bool) (*Future[T], error) {
 	f := t.futureIn(call, s)
-	if err := s.submit(ctx, call, f.member, mayWait); err != nil {
+	accepted := false
+	defer func() {
+		if !accepted {
+			f.region.Close()
+		}
+	}()
+	if err := s.submit(ctx, &f.job, f.region.Context(), mayWait); err != nil {
 		return nil, err
 	}
+	accepted = true
 	return f, nil
 }
 
-// A submission is a call of Submit or TrySubmit.
-type submission struct {
-	member  *member
-	inside  bool  // the context is a member's or the body's
-	holdsUp bool  // the caller may be part of a member, or of what one waits for
-	err     error // once it has waited
-}
-
-func (s *Scope) submit(ctx context.Context, call string, m *member, mayWait bool) error {
-	s.mustBeUsable(call, m)
-	from, region := sched.Locate(ctx), &s.group.Region
-	if m.stopper != nil {
-		region = s.claimStarted(call, m)
-	}
-	w := submission{member: m, inside: s.group.Contains(from), err: sched.ErrInterrupted}
-	s.prepare(m, new(from.HandOff(region, !w.inside)))
+// submit offers s a job, which takes its cancellation from owner. If the job is refused, or the
+// safe point panics, submit gives the task its result.
+func (s *Scope) submit(ctx context.Context, job *sched.Job, owner context.Context, mayWait bool) error {
+	from := sched.Locate(ctx)
+	inside := s.group.Contains(from)
+	job.Context = from.HandOff(owner, !inside)
+	refusal := sched.ErrInterrupted
 	defer func() {
-		if w.err == nil {
-			return
-		}
-		if m.stopper != nil {
-			defer region.Close()
-		}
-		m.Refuse(w.err)
-		if m.Task.Outcome().Unwound() { // in Finally
-			_, _ = m.Task.Outcome().Raise()
+		if refusal != nil {
+			job.Task.Skip(job.Context, refusal)
+			_, _ = job.Task.Outcome.Raise() // in case a Finally function has panicked
 		}
 	}()
-	caller := context.Background() // TrySubmit ignores the cancellation
-	if mayWait {
-		at, err := promise.AwaitTransform(ctx, promise.OpSubmit)
-		from, caller = at.Site, at.Context()
-		if err != nil {
-			w.err = err
-			return s.explainRefusal(caller, w.inside, err)
-		}
+	if !mayWait {
+		refusal = s.group.Submit(from, job, false)
+		return s.explainRefusal(context.Background(), inside, refusal) // TrySubmit ignores the cancellation of ctx
 	}
-	s.mu.Lock()
-	w.err = s.offer(w)
-	s.mu.Unlock()
-	if w.err == ErrScopeFull && mayWait {
-		s.awaitRoom(from, &w)
+	at, err := promise.AwaitTransform(ctx, promise.OpSubmit)
+	if err == nil {
+		err = s.group.Submit(sched.SiteOf(at), job, true)
 	}
-	return s.explainRefusal(caller, w.inside, w.err)
-}
-
-// awaitRoom sets w.err, even if an executor panics.
-func (s *Scope) awaitRoom(from sched.Site, w *submission) {
-	if holder := from.Holder(); holder != nil {
-		w.holdsUp = holder.Run != nil || holder.Under(&s.mu)
-		defer holder.AwaitPlaces(from)
-		defer holder.Stall(&s.group, &s.mu).End()
-	}
-	s.mu.Lock()
-	w.err = s.offer(*w)
-	if w.err != ErrScopeFull {
-		s.mu.Unlock()
-		return
-	}
-	s.places.watch()
-	w.err = ErrScopeClosed // unless it is offered again
-	line := &s.places.submitters
-	if w.holdsUp {
-		line = &s.places.insiders
-	}
-	answer, err := line.WaitWith(&s.mu, sched.Wait[submission]{Site: from, Op: promise.OpSubmit, Value: *w},
-		sched.Mishaps[submission]{Undo: func(answer submission) { w.err = answer.err }})
-	w.err = cmp.Or(err, answer.err)
-}
-
-// offer accepts the member if it can. s.mu is held.
-func (s *Scope) offer(w submission) error {
-	switch {
-	case s.closing && !w.inside || s.group.Cancelled():
-		return ErrScopeClosed
-	case !s.places.hasRoom() && (!w.holdsUp || !s.places.mayBeStuck()):
-		return ErrScopeFull
-	case !s.group.Add():
-		return ErrScopeClosed
-	}
-	s.accept(w.member)
-	return nil
+	refusal = err
+	return s.explainRefusal(at.Context(), inside, err)
 }
 
 // explainRefusal makes the error of a cancelled scope match ErrScopeClosed. For a

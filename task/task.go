@@ -14,18 +14,21 @@ import (
 var (
 	// ErrNotStarted matches the error of a task whose body never began.
 	// The error also matches the reason, which is usually a cancellation.
-	ErrNotStarted = sched.ErrNotStarted
+	ErrNotStarted = errNotStarted
 
 	// ErrDiscarded matches the Result of a task whose value was not delivered.
-	ErrDiscarded = sched.ErrDiscarded
+	ErrDiscarded = errDiscarded
 
 	// ErrTooDeep matches the error of a task that has 100,000 running ancestors, or whose
 	// goroutine is running out of stack. It stops a runaway recursion.
-	ErrTooDeep = sched.ErrTooDeep
+	ErrTooDeep = errTooDeep
 
 	// ErrNoTasks matches the error of a race with too few tasks to be won.
 	ErrNoTasks = errors.New("too few tasks")
 )
+
+// The engine makes these errors, and users should not have to look at its package.
+var errNotStarted, errDiscarded, errTooDeep = sched.ErrNotStarted, sched.ErrDiscarded, sched.ErrTooDeep
 
 // A Task is work that has yet to run, and afterwards its result.
 //
@@ -66,22 +69,34 @@ func panicNil(call, name, what string) {
 //
 // Cancellation: if ctx is cancelled already, the body does not begin. Later, it
 // is up to the body to notice, and Await still waits for it.
-func (t *Task[T]) Await(ctx context.Context) (T, error) { return t.promise.Await(ctx).Raise() }
+func (t *Task[T]) Await(ctx context.Context) (T, error) {
+	t.core().MustBeMade("Await")
+	return t.promise.Await(ctx).Raise()
+}
 
 // AwaitTry is Await, but returns a panic in the Try. It cannot stop
 // runtime.Goexit, since the body runs on this goroutine.
-func (t *Task[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] { return t.promise.Await(ctx) }
+func (t *Task[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
+	t.core().MustBeMade("Await")
+	return t.promise.Await(ctx)
+}
 
 // Result returns the task's result, which is empty until the task is settled.
 // Its owner settles it before returning, even if the body never began.
-func (t *Task[T]) Result() trycontainer.Try[T] { return t.promise.Result() }
+func (t *Task[T]) Result() trycontainer.Try[T] {
+	if t == nil {
+		t.core().MustBeMade("Result")
+	}
+	return t.promise.Result()
+}
 
 // Value returns the value of a task that has succeeded, as after a Join that
 // returned nil. Otherwise it panics.
 func (t *Task[T]) Value() T {
+	t.core().MustBeMade("Value")
 	v, err := t.Result().Get()
 	if err != nil {
-		panic(fmt.Sprintf("task: Value of task %q, which has not succeeded: %s", t.name(), errtree.Text(err)))
+		panic(fmt.Sprintf("task: Value of task %q, which has not succeeded: %s", t.core().Name, errtree.Text(err)))
 	}
 	return v
 }
@@ -89,11 +104,12 @@ func (t *Task[T]) Value() T {
 // Promise returns the promise that t wraps. It is low-level.
 func (t *Task[T]) Promise() *promise.TaskPromise[T] { return &t.promise }
 
-func (t *Task[T]) core() *sched.Task { return t.promise.Runnable().Core() }
-func (t *Task[T]) name() string      { return t.core().Name() }
-
-// take delivers the result of a task that is settled.
-func (t *Task[T]) take() trycontainer.Try[T] {
-	t.promise.Runnable().Deliver()
-	return t.promise.Engine().Ended()
+// core returns the part of t that the engine works with, or nil if t is nil.
+func (t *Task[T]) core() *sched.Task {
+	if t == nil {
+		return nil
+	}
+	return sched.TaskOf(&t.promise)
 }
+
+func (t *Task[T]) typed() sched.Typed[T] { return t.core().Promise.(sched.Typed[T]) }

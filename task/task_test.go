@@ -268,3 +268,48 @@ func TestErrTooDeepComesBeforeTheStackOverflows(t *testing.T) {
 	}
 	assert.ErrorIs(t, errOf(recurse(t.Context())), task.ErrTooDeep)
 }
+
+func TestZeroValuesAndNilOptionsGetAClearMessage(t *testing.T) {
+	ctx := t.Context()
+	const noScope, noFuture, noTask = " on a Scope not made by Scoped or NewScope", " on a Future that no Start, Submit or Detach has returned", " of a Task not made by New"
+	s := task.NewScope(ctx, nil)
+	for want, call := range map[string]func(){
+		"Await" + noTask:             func() { _, _ = new(task.Task[int]).Await(ctx) },
+		"AllTry" + noTask:            func() { task.AllTry(ctx, new(task.Task[int])) },
+		"Race" + noTask:              func() { _, _ = task.Race(ctx, value(1), new(task.Task[int])) },
+		"Start" + noTask:             func() { new(task.Task[int]).Start(s) },
+		"Detach" + noTask:            func() { new(task.Task[int]).Detach(ctx) },
+		"Timeout" + noTask:           func() { new(task.Task[int]).Timeout(1) },
+		"Value" + noTask:             func() { new(task.Task[int]).Value() },
+		"Await of a nil task":        func() { (*task.Task[int])(nil).AwaitTry(ctx) },
+		"Result of a nil task":       func() { (*task.Task[int])(nil).Result() },
+		"Wait" + noScope:             func() { _ = new(task.Scope).Wait(ctx) },
+		"Cancel" + noScope:           func() { new(task.Scope).Cancel(nil) },
+		"Stats" + noScope:            func() { new(task.Scope).Stats() },
+		"SetLimit" + noScope:         func() { new(task.Scope).SetLimit(1) },
+		"Submit" + noScope:           func() { _ = new(task.Scope).Submit(ctx, "t", nothing) },
+		"TrySubmit" + noScope:        func() { _ = (*task.Scope)(nil).TrySubmit(ctx, "t", nothing) },
+		"Start" + noScope:            func() { value(1).Start(new(task.Scope)) },
+		"Future.Await" + noFuture:    func() { _, _ = new(task.Future[int]).Await(ctx) },
+		"Future.Done" + noFuture:     func() { new(task.Future[int]).Done() },
+		"Future.Result" + noFuture:   func() { new(task.Future[int]).Result() },
+		"Future.Cancel" + noFuture:   func() { (*task.Future[int])(nil).Cancel(nil) },
+		"NewScope with a nil option": func() { task.NewScope(ctx, nil, nil) },
+		"Scoped with a nil option":   func() { _ = task.Scoped(ctx, func(context.Context, *task.Scope) error { return nil }, nil) },
+	} {
+		assert.PanicsWithValue(t, "task: "+want, call)
+	}
+	assert.NoError(t, s.Wait(ctx))
+
+	const noQueue = "executor: Queue not made by NewParallel, NewSerial or NewPriority"
+	assert.PanicsWithValue(t, noQueue, func() { new(executor.Queue).Stats() })
+	testkit.Logs(t)
+	assert.Equal(t, noQueue, testkit.PanicValue(value(1).On(new(executor.Queue)).AwaitTry(ctx)))
+}
+
+func TestAPolicyThatPanicsBeforeItsCallLogsNothing(t *testing.T) {
+	logs := testkit.Logs(t)
+	result := value(1).Through(func(context.Context, func(context.Context) error) error { panic("boom") }).AwaitTry(t.Context())
+	assert.Equal(t, "boom", testkit.PanicValue(result))
+	assert.Empty(t, logs.Entries())
+}

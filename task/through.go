@@ -31,9 +31,7 @@ var ErrRefused = errors.New("refused by a policy")
 
 // Through runs the task, with the modifiers to its left, inside p. It adds no span.
 func (t *Task[T]) Through(p Policy) *Task[T] {
-	t.mustBeModifiable("Through", p == nil, "policy")
-	m := &through[T]{policy: p}
-	t.core().Wrap(&m.Modifier, m)
+	t.modifiableWith("Through", p == nil, "policy").Wrap(&through[T]{policy: p})
 	return t
 }
 
@@ -45,10 +43,10 @@ type through[T any] struct {
 
 // A passage is one run of a policy. With Abandon to its right, several can overlap.
 type passage[T any] struct {
-	modifier *through[T]
-	inner    sched.Inner
-	state    atomic.Uint32
-	ended    atomic.Pointer[sched.Event] // set if the policy has returned during a call
+	modifier  *through[T]
+	task      *sched.Task
+	state     atomic.Uint32
+	callEnded atomic.Pointer[sched.Event] // set if the policy has returned during a call
 
 	// These belong to whoever has taken the state from idle.
 	last     sched.Outcome // of the latest call
@@ -65,13 +63,15 @@ const (
 
 var errNoValue = errors.New("its policy returned nil, though no call had succeeded")
 
-func (m *through[T]) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
-	p, returned := &passage[T]{modifier: m, inner: inner}, false
+func (m *through[T]) Attempt(ctx context.Context, t *sched.Task) sched.Outcome {
+	p, returned := &passage[T]{modifier: m, task: t}, false
 	defer func() {
 		if !returned { // a panic in the policy, or a Goexit
 			p.close(ctx)
-			p.drop(ctx, sched.Failed(nil))
-			sched.LogDisplaced(ctx, p.last)
+			p.drop(ctx, sched.Returned(nil))
+			if p.called {
+				sched.LogDisplaced(ctx, p.last)
+			}
 		}
 	}()
 	err := m.policy(ctx, p.call)
@@ -83,30 +83,25 @@ func (m *through[T]) Run(ctx context.Context, inner sched.Inner) sched.Outcome {
 func (p *passage[T]) call(ctx context.Context) error {
 	if !p.state.CompareAndSwap(idle, calling) {
 		if p.state.Load() == over { // from a goroutine that the policy has left behind, where a panic would be fatal
-			return fmt.Errorf("task: the policy of task %q called it after returning", p.inner.Task.Core().Name())
+			return fmt.Errorf("task: the policy of task %q called it after returning", p.task.Name)
 		}
-		panic(fmt.Sprintf("task: the policy of task %q called it twice at once", p.inner.Task.Core().Name()))
+		panic(fmt.Sprintf("task: the policy of task %q called it twice at once", p.task.Name))
 	}
 	defer p.release()
-	if p.drop(ctx, sched.Failed(nil)) || p.last.Unwound() {
+	ctx = p.task.Frame().TakeCleanups(ctx)
+	if p.drop(ctx, sched.Returned(nil)) || p.last.Unwound() {
 		return p.last.Err()
 	}
-	frame := p.inner.Task.Core().Frame()
-	if p.called {
-		frame.Undiscard()
-	}
-	p.called, p.last = true, sched.Failed(nil)
+	p.called, p.last = true, sched.Returned(nil)
 	p.modifier.passed.Store(true)
-	defer frame.TakeCleanups(ctx)()
-	p.last = p.inner.Run(ctx)
+	p.last = p.modifier.Inner.Attempt(ctx, p.task)
 	p.hasValue = p.last.Err() == nil
 	return p.last.Err()
 }
 
 func (p *passage[T]) release() {
 	if !p.state.CompareAndSwap(calling, idle) {
-		p.ended.Load().Set()
-		p.ended.Load().Wake()
+		p.callEnded.Load().Set()
 	}
 }
 
@@ -115,9 +110,9 @@ func (p *passage[T]) close(ctx context.Context) {
 	if p.state.CompareAndSwap(idle, over) {
 		return
 	}
-	p.ended.Store(new(sched.Event))
+	p.callEnded.Store(new(sched.Event))
 	if p.state.Swap(over) == calling {
-		_ = p.ended.Load().Wait(sched.Wait[struct{}]{Site: sched.Locate(ctx), Op: promise.OpAwait, Insist: true})
+		_ = p.callEnded.Load().Wait(sched.Wait[struct{}]{Site: sched.Locate(ctx), Op: string(promise.OpAwait), Insist: true})
 	}
 }
 
@@ -128,7 +123,7 @@ func (p *passage[T]) drop(ctx context.Context, why sched.Outcome) bool {
 		return false
 	}
 	p.hasValue = false
-	p.last = p.inner.Task.Drop(ctx, why)
+	p.last = p.task.Promise.Drop(ctx, why)
 	return p.last.Err() != nil
 }
 
@@ -137,27 +132,27 @@ func (p *passage[T]) conclude(ctx context.Context, err error) sched.Outcome {
 	switch {
 	case p.last.Unwound():
 		if err != nil && !errtree.Is(err, p.last.Err()) {
-			sched.LogDisplaced(ctx, sched.Failed(err))
+			sched.LogDisplaced(ctx, sched.Returned(err))
 		}
 		return p.last
 	case p.hasValue && err != nil:
-		p.drop(ctx, sched.Failed(err))
+		p.drop(ctx, sched.Returned(err))
 		return p.last
 	case p.hasValue:
 		return p.last
 	}
 	if _, void := any((*T)(nil)).(*struct{}); err == nil && !void {
-		err = errlist.Combine(p.last.Err(), fmt.Errorf("task %q has no value: %w", p.inner.Task.Core().Name(), errNoValue))
+		err = errlist.Combine(p.last.Err(), fmt.Errorf("task %q has no value: %w", p.task.Name, errNoValue))
 	}
 	if err == nil || p.called {
-		return sched.Failed(err)
+		return sched.Returned(err)
 	}
-	p.inner.Task.(sched.Typed[T]).SetValue(*new(T)) // an earlier attempt may have returned one with its error
+	p.task.Promise.(sched.Typed[T]).SetValue(*new(T)) // an earlier attempt may have returned one with its error
 	err = (refusal{errtree.Wrapper{Err: err}})
 	if !p.modifier.passed.Load() {
 		err = sched.NotStarted(err)
 	}
-	return sched.Failed(err)
+	return sched.Returned(err)
 }
 
 type refusal struct{ errtree.Wrapper }

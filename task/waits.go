@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/lazyctx"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
@@ -14,47 +13,23 @@ import (
 //
 // Cancellation: it returns the error at once.
 func Sleep(ctx context.Context, d time.Duration) error {
-	s, err := beginSleep(ctx, d)
-	if s == nil {
-		return err
-	}
-	select {
-	case <-s.timer.C:
-		s.parked.Unpark()
-		return nil
-	case <-s.done:
-		return s.interrupt()
-	}
-}
-
-// A sleep is on the heap, to keep the stack of a task that sleeps small.
-type sleep struct {
-	ctx    context.Context
-	done   <-chan struct{}
-	until  time.Time
-	timer  *time.Timer
-	parked *sched.Parked
-}
-
-// beginSleep returns nil if there is no need to wait.
-func beginSleep(ctx context.Context, d time.Duration) (*sleep, error) {
 	at, err := promise.AwaitTransform(ctx, promise.OpSleep)
 	if err != nil || d <= 0 {
-		return nil, err
+		return err
 	}
-	s := &sleep{ctx: at.Context(), done: at.Context().Done(), until: time.Now().Add(d)}
-	s.parked = at.Park(promise.OpSleep)
-	s.timer = time.NewTimer(d)
-	return s, nil
-}
-
-func (s *sleep) interrupt() error {
-	defer s.parked.Unpark()
-	s.timer.Stop()
-	if time.Until(s.until) <= 0 { // on fake time a deadline can fall on the same instant, and chance must not decide
-		return nil
+	until := time.Now().Add(d)
+	parked := sched.SiteOf(at).Park(string(promise.OpSleep), nil)
+	defer parked.Unpark()
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-at.Context().Done():
+		if time.Until(until) > 0 { // on fake time a deadline can fall on the same instant, and chance must not decide
+			return cancel.Err(at.Context())
+		}
 	}
-	return cancel.Err(s.ctx)
+	return nil
 }
 
 // Recv receives from ch, without the executor's turn if it has to wait.
@@ -71,16 +46,14 @@ func Recv[T any](ctx context.Context, ch <-chan T) (v T, ok bool, err error) {
 		return v, ok, nil
 	default:
 	}
-	parked := at.Park(promise.OpRecv)
+	parked := sched.SiteOf(at).Park(string(promise.OpRecv), nil)
 	defer parked.Unpark()
 	select {
 	case v, ok = <-ch:
 		return v, ok, nil
 	case <-at.Context().Done():
-	case <-lazyctx.Upstream(at.Context()):
-		<-at.Context().Done()
+		return v, false, cancel.Err(at.Context())
 	}
-	return v, false, at.Err()
 }
 
 // Send sends v on ch, without the executor's turn if it has to wait.
@@ -97,16 +70,14 @@ func Send[T any](ctx context.Context, ch chan<- T, v T) error {
 		return nil
 	default:
 	}
-	parked := at.Park(promise.OpSend)
+	parked := sched.SiteOf(at).Park(string(promise.OpSend), nil)
 	defer parked.Unpark()
 	select {
 	case ch <- v:
 		return nil
 	case <-at.Context().Done():
-	case <-lazyctx.Upstream(at.Context()):
-		<-at.Context().Done()
+		return cancel.Err(at.Context())
 	}
-	return at.Err()
 }
 
 // Blocking calls fn on this goroutine without the executor's turn, so that other
@@ -122,7 +93,7 @@ func Blocking(ctx context.Context, fn func() error) error {
 	if err != nil {
 		return err
 	}
-	parked := at.Park(promise.OpBlocking)
+	parked := sched.SiteOf(at).Park(string(promise.OpBlocking), nil)
 	defer parked.Unpark()
 	return fn()
 }

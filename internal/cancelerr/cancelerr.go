@@ -3,6 +3,7 @@ package cancelerr
 
 import (
 	"context"
+	"sync"
 
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/report"
@@ -21,10 +22,17 @@ func Err(ctx context.Context) error {
 // returns the cause over HTTP/1 and ctx.Err() over HTTP/2.
 type reason struct {
 	kind  error // context.Canceled or context.DeadlineExceeded
-	cause error
+	cause error // nil if a merged token fired; see why
+	token func() error
+	whole bool // the cause is the library's own text, and is not cut
+}
 
-	whole     bool // the cause is the library's own text, and is not cut
-	fromToken bool // a merged token fired
+// why returns the cause, which for a merged token is the error of that token.
+func (r *reason) why() error {
+	if r.token != nil {
+		return r.token()
+	}
+	return r.cause
 }
 
 // Reason returns an error that matches both kind, which is context.Canceled or
@@ -39,32 +47,50 @@ func Cause(cause error) error {
 	return explain(context.Canceled, cause)
 }
 
-// FromToken returns the cause of a context that ends because the token's has.
-func FromToken(token context.Context) error {
-	return &reason{kind: token.Err(), cause: Err(token), fromToken: true}
+// FromToken returns the cause of a merged context that token has cancelled, or is going to, with
+// an error of that kind.
+//
+// For a deadline the cause is made ahead of time. The merged context has a timer of its own, which
+// may fire just before the token's, so the first reader of the cause waits for the token.
+func FromToken(token context.Context, kind error) error {
+	return &reason{kind: kind, token: sync.OnceValue(func() error {
+		<-token.Done()
+		return Err(token)
+	})}
+}
+
+// A TaskTimeout is the cause with which a task's own Timeout cancels it.
+type TaskTimeout interface {
+	error
+	netError
+	CancellingTask() string
 }
 
 func explain(kind, cause error) error {
 	if r, ok := cause.(*reason); cause == kind || ok && r.kind == kind {
 		return cause
 	}
+	if _, ok := cause.(TaskTimeout); ok && kind == context.DeadlineExceeded {
+		return cause
+	}
 	return &reason{kind: kind, cause: cause}
 }
 
 func (r *reason) Error() string {
-	switch _, nested := r.cause.(*reason); {
-	case nested && r.fromToken:
-		return r.cause.Error()
+	cause := r.why()
+	switch _, nested := cause.(*reason); {
+	case nested && r.token != nil:
+		return cause.Error()
 	case r.whole:
-		return r.kind.Error() + ": " + r.cause.Error()
-	case errtree.Is(r.cause, r.kind):
-		return report.Quote(r.cause)
+		return r.kind.Error() + ": " + cause.Error()
+	case errtree.Is(cause, r.kind):
+		return report.Quote(cause)
 	}
-	return r.kind.Error() + ": " + report.Quote(r.cause)
+	return r.kind.Error() + ": " + report.Quote(cause)
 }
 
 func (r *reason) Is(target error) bool { return target == r.kind }
-func (r *reason) Unwrap() error        { return r.cause }
+func (r *reason) Unwrap() error        { return r.why() }
 
 // Timeout and Temporary make a deadline with a cause a net.Error, as the bare one is.
 func (r *reason) Timeout() bool   { return r.kind == context.DeadlineExceeded }
@@ -73,13 +99,16 @@ func (r *reason) Temporary() bool { return r.Timeout() }
 // rootCause returns err without this package's wrapping.
 func rootCause(err error) error {
 	for r, ok := err.(*reason); ok; r, ok = err.(*reason) {
-		err = r.cause
+		err = r.why()
 	}
 	return err
 }
 
 // IsBare reports whether err says no more than Err would.
 func IsBare(err error) bool {
-	_, ok := err.(*reason)
-	return ok || err == context.Canceled || err == context.DeadlineExceeded
+	switch err.(type) {
+	case *reason, TaskTimeout:
+		return true
+	}
+	return err == context.Canceled || err == context.DeadlineExceeded
 }

@@ -97,16 +97,16 @@ func (e *ending) echoedBy(err error) bool {
 		switch err := err.(type) {
 		case *reason:
 			// A token may be made from ctx, or from one of its ancestors.
-			return carries(e.cause, err.cause) || err.fromToken && e.echoedBy(err.cause)
+			return carries(e.cause, err.why()) || err.token != nil && e.echoedBy(err.why())
 		case *echo:
 			return e.echoedBy(err.why)
 		case *Consequence:
 			return true
-		case *timedOut:
+		case *timedOut, TaskTimeout:
 			return false
 		}
 		if errlist.IsList(err) {
-			return errlist.Without(err, e.echoedBy) == nil
+			return errlist.IsOnly(err, e.echoedBy)
 		}
 		one, several := errtree.Unwrap(err)
 		if several != nil {
@@ -144,7 +144,7 @@ func carries(cause, err error) bool {
 		if !ok {
 			return false
 		}
-		cause = r.cause
+		cause = r.why()
 	}
 	return true
 }

@@ -3,6 +3,8 @@ package cancelerr
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/errtree"
@@ -23,8 +25,8 @@ type echo struct{ explained }
 
 func (e *echo) Error() string {
 	text := errtree.Text(e.Err)
-	if r, hasCause := e.why.(*reason); hasCause && !errtree.Is(e.Err, rootCause(r)) && rootCause(r) != r.kind {
-		return text + " (" + r.Error() + ")"
+	if root := rootCause(e.why); root != context.Canceled && root != context.DeadlineExceeded && !errtree.Is(e.Err, root) {
+		return text + " (" + e.why.Error() + ")"
 	}
 	return text
 }
@@ -36,21 +38,20 @@ func (e *echo) Timeout() bool { return errtree.Is(e.why, context.DeadlineExceede
 type timedOut struct{ explained }
 
 // TimedOut returns the error of a task that returned err after its own timeout, which is
-// why, had fired.
-func TimedOut(why, err error) error {
-	cause := why.(*reason).cause
-	named := errtree.Is(err, cause)
+// cause, had fired.
+func TimedOut(cause TaskTimeout, err error) error {
+	named := slices.ContainsFunc(errlist.Head(err), func(err error) bool { return errtree.Is(err, cause) })
 	switch netErr, ok := err.(netError); {
 	case err == context.DeadlineExceeded:
-		return why
+		return cause
 	case errlist.IsList(err) && named:
 		return errlist.AsTimeout(err)
 	case errlist.IsList(err):
-		return errlist.AsTimeout(errlist.Combine(err, why))
-	case ok && named && errtree.Ask(netErr.Timeout) && (&ending{kind: context.DeadlineExceeded, cause: why}).echoedBy(err):
+		return errlist.AsTimeout(errlist.Combine(err, cause))
+	case ok && named && errtree.Ask(netErr.Timeout) && (&ending{kind: context.DeadlineExceeded, cause: cause}).echoedBy(err):
 		return err // a *url.Error stays one
 	}
-	return &timedOut{explained{errtree.Wrapper{Err: err}, why}}
+	return &timedOut{explained{errtree.Wrapper{Err: err}, cause}}
 }
 
 // netError is net.Error, without the import.
@@ -60,11 +61,10 @@ type netError interface {
 }
 
 func (e *timedOut) Error() string {
-	cause := e.why.(*reason).cause
-	if errtree.Is(e.Err, cause) {
+	if errtree.Is(e.Err, e.why) {
 		return errtree.Text(e.Err)
 	}
-	return cause.Error() + ": " + errtree.Text(e.Err)
+	return strings.TrimPrefix(e.why.Error(), context.DeadlineExceeded.Error()+": ") + ": " + errtree.Text(e.Err)
 }
 
 func (*timedOut) Timeout() bool   { return true }

@@ -5,6 +5,7 @@ package errlist
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"sync"
@@ -34,7 +35,9 @@ type Member struct {
 type List struct {
 	parts []Member
 	head  []Member // the first Shown+1 of the flattened members
-	real  bool     // every member is
+
+	allReal, someReal bool // of the flattened members
+	scores            errtree.Scores
 
 	once sync.Once
 	flat []error
@@ -79,10 +82,11 @@ func Of(members ...Member) error {
 	case !slices.ContainsFunc(members[1:], func(m Member) bool { return !errtree.Same(m.Err, members[0].Err) }):
 		return members[0].Err
 	}
-	l := &List{parts: members, real: true}
+	l := &List{parts: members, head: make([]Member, 0, min(len(members), Shown+1)), allReal: true}
 	for _, part := range members {
 		inner := asList(part.Err)
-		l.real = l.real && (part.Real || inner != nil && inner.real)
+		l.allReal = l.allReal && (part.Real || inner != nil && inner.allReal)
+		l.someReal = l.someReal || part.Real || inner != nil && inner.someReal
 		if inner != nil {
 			l.extendHead(part, inner.head...)
 		} else {
@@ -115,6 +119,11 @@ func (m Member) within(part Member) Member {
 // not a List is its own only member. It does not ask about those that are Real.
 func Without(err error, drop func(error) bool) error { return without(err, drop, true) }
 
+// IsOnly reports whether Without would leave nothing of the List err.
+func IsOnly(err error, drop func(error) bool) bool {
+	return !asList(err).someReal && Without(err, drop) == nil
+}
+
 // WithoutAny is Without, but asks about the Real members too.
 func WithoutAny(err error, drop func(error) bool) error { return without(err, drop, false) }
 
@@ -123,7 +132,7 @@ func without(err error, drop func(error) bool, keepReal bool) error {
 	switch {
 	case l == nil && err != nil && drop(err):
 		return nil
-	case l == nil || l.real && keepReal:
+	case l == nil || l.allReal && keepReal:
 		return err
 	}
 	parts, changed := slices.Clone(l.parts), false
@@ -181,6 +190,20 @@ func (l *List) appendTo(flat []error, seen map[any]struct{}) []error {
 		}
 	}
 	return flat
+}
+
+// Is lets errors.Is find the first member without flattening l.
+func (l *List) Is(target error) bool { return errtree.Matches(l.head[0].Err, target) }
+
+// Parts implements errtree.Nested.
+func (l *List) Parts() (iter.Seq[error], *errtree.Scores) {
+	return func(yield func(error) bool) {
+		for _, part := range l.parts {
+			if !yield(part.Err) {
+				return
+			}
+		}
+	}, &l.scores
 }
 
 // ErrorType is that of the first member, for OpenTelemetry.

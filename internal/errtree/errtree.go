@@ -55,25 +55,30 @@ func Matches(err, target error) bool {
 
 // Any reports whether found is true of err or of anything that it wraps.
 // It asks in the order of errors.Is.
-func Any(err error, found func(error) bool) bool {
-	result, _ := search(err, found, 0)
+func Any(err error, found func(error) bool) (result bool) {
+	search(err, 0, func(err error) (stop, skip bool) {
+		result = found(err)
+		return result, false
+	})
 	return result
 }
 
-func search(err error, found func(error) bool, depth int) (result, stop bool) {
+// search calls visit with err and all that it wraps, except for what is inside an error that
+// visit skips. It reports whether it stopped early, because visit said so or at MaxDepth.
+func search(err error, depth int, visit func(error) (stop, skip bool)) (stopped bool) {
 	for ; err != nil; depth++ {
-		if result = found(err); result || depth >= MaxDepth {
-			return result, true
+		if stop, skip := visit(err); stop || skip || depth >= MaxDepth {
+			return !skip
 		}
 		var several []error
 		err, several = Unwrap(err)
 		for _, member := range several {
-			if result, stop = search(member, found, depth+1); stop {
-				return result, true
+			if search(member, depth+1, visit) {
+				return true
 			}
 		}
 	}
-	return false, false
+	return false
 }
 
 // Is is errors.Is.

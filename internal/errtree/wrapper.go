@@ -14,7 +14,7 @@ func (w Wrapper) ErrorType() string { return Type(w.Err) }
 // Type returns the value of OpenTelemetry's error.type attribute.
 func Type(err error) string {
 	// semconv would follow an error that wraps itself for ever.
-	if _, endless := search(err, func(error) bool { return false }, 0); !endless {
+	if endless := search(err, 0, func(error) (stop, skip bool) { return false, false }); !endless {
 		if name := Ask(func() string { return semconv.ErrorType(err).Value.AsString() }); name != "" {
 			return name
 		}
@@ -26,10 +26,12 @@ func Type(err error) string {
 func Permanent(err error) error { return permanent{Wrapper{err}} }
 
 // IsPermanent is task.IsPermanent.
-func IsPermanent(err error) bool {
-	_, ok := Find[permanent](err)
+func IsPermanent(err error) bool { return permanence.Holds(err) }
+
+var permanence = NewTest(func(err error) bool {
+	_, ok := err.(permanent)
 	return ok
-}
+})
 
 type permanent struct{ Wrapper }
 

@@ -22,13 +22,6 @@ func (q *Queue[T]) Push(v T) {
 	*q.At(q.len - 1) = v
 }
 
-// PushFront adds v at the front.
-func (q *Queue[T]) PushFront(v T) {
-	q.grow()
-	q.head = (q.head - 1) & (len(q.ring) - 1)
-	*q.At(0) = v
-}
-
 // Pop removes the oldest item, which must exist.
 func (q *Queue[T]) Pop() (v T) {
 	v, *q.At(0) = *q.At(0), v

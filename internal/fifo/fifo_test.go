@@ -2,7 +2,6 @@ package fifo
 
 import (
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -18,9 +17,6 @@ func TestQueueIsASliceThatGivesMemoryBack(t *testing.T) {
 		case op < pops && len(model) > 0:
 			require.Equal(t, model[0], q.Pop())
 			model = model[1:]
-		case op == 9:
-			q.PushFront(i)
-			model = slices.Insert(model, 0, i)
 		default:
 			q.Push(i)
 			model = append(model, i)

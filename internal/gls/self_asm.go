@@ -16,4 +16,4 @@ func StackUsed() uintptr
 
 // StackSize returns the bytes of stack that the caller's goroutine has. The lower bound is the
 // record's first word.
-func StackSize() uintptr
+func StackSize() int64

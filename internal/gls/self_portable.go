@@ -29,4 +29,4 @@ func self() uintptr {
 func StackUsed() uintptr { return 0 }
 
 // StackSize returns zero too.
-func StackSize() uintptr { return 0 }
+func StackSize() int64 { return 0 }

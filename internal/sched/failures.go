@@ -3,7 +3,6 @@ package sched
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/cotask/cotask/internal/cancelerr"
@@ -11,59 +10,59 @@ import (
 	"github.com/cotask/cotask/internal/report"
 )
 
-// Failures reduces the outcomes of many tasks to the one that their owner
-// reports. The zero value is ready, and is safe for concurrent use.
+// Failures reduces the outcomes of many tasks to the one that their owner reports.
+// The zero value is ready, and is safe for concurrent use.
 type Failures struct {
 	mu          sync.Mutex
 	errs        []errlist.Member // earliest first
-	echo        error            // the first that says more than the cancellation does
-	consequence error            // the first that is only a cancelerr.Consequence
-	panics      []error          // other than worst
-	worst       Outcome          // the first panic, or else a Goexit; empty if neither
+	echo        error            // the first echo that says more than the cancellation does
+	consequence error            // the first error that is only a cancelerr.Consequence
+	worst       Outcome          // the first panic, or else a Goexit; empty if there is neither
+	panics      []error          // the later panics
 	overdue     report.Overdue
 }
 
-// Real returns o without the errors that echo the cancellation of any of the
-// contexts, which may leave a success.
+// WithoutEchoes returns o without the errors that only repeat the cancellation of one of the
+// contexts. That may leave a success.
 //
-// A cancellation spreads from the top, and a body may be using a context from
-// further up than its own. So pass each, from the owner's down.
-func Real(o Outcome, contexts ...context.Context) Outcome {
+// A cancellation spreads from the top, and a body may be using a context from further up than
+// its own. So pass every context from the owner's down.
+func WithoutEchoes(o Outcome, contexts ...context.Context) Outcome {
 	err := o.Err()
 	if err == nil || o.Unwound() {
 		return o
 	}
 	for _, ctx := range contexts {
-		if cancelerr.HasEnded(ctx) {
+		if err != nil && cancelerr.HasEnded(ctx) {
 			err = errlist.Without(err, func(err error) bool { return cancelerr.Is(ctx, err) })
 		}
 	}
-	return Failed(err)
+	return Returned(err)
 }
 
-// Record adds what is Real of the outcome of a task, or of its item counted from 1, and
-// returns that. The task ran under the last of the contexts.
+// Record adds the outcome of a task, without its echoes, and returns what it has added. The task
+// ran under the last of the contexts. item counts from 1, and is zero for a task that is no item.
 func (f *Failures) Record(task string, item int, o Outcome, contexts ...context.Context) Outcome {
-	failure := Real(o, contexts...)
-	if !f.add(contexts[len(contexts)-1], failure, errlist.Member{Task: task, Item: item, Real: true}) {
+	failure := WithoutEchoes(o, contexts...)
+	if failure.Err() == nil {
 		f.NoteEcho(o.Err())
+	} else {
+		f.add(contexts[len(contexts)-1], failure, errlist.Member{Task: task, Item: item, Real: true})
 	}
 	return failure
 }
 
-// NoteEcho keeps err for Cancellation, if it is the first to say where that struck.
+// NoteEcho keeps err for Cancellation, if it is the first echo to say what was cut short.
 func (f *Failures) NoteEcho(err error) {
 	if _, unstarted := err.(notStarted); err == nil || unstarted || cancelerr.IsBare(err) {
 		return
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.echo == nil {
-		f.echo = err
-	}
+	f.echo = cmp.Or(f.echo, err)
 }
 
-// Cancellation returns what an owner under ctx reports if there were only echoes.
+// Cancellation returns what an owner under ctx reports if its tasks returned only echoes.
 func (f *Failures) Cancellation(ctx context.Context) error {
 	f.mu.Lock()
 	echo := f.echo
@@ -74,15 +73,16 @@ func (f *Failures) Cancellation(ctx context.Context) error {
 	return cancelerr.Echo(ctx, echo)
 }
 
-// Add records o, and reports whether it is a failure. A panic is logged, under
-// ctx, unless Outcome, Log or Forget is called within a second.
-func (f *Failures) Add(ctx context.Context, o Outcome) bool { return f.add(ctx, o, errlist.Member{}) }
-
-func (f *Failures) add(ctx context.Context, o Outcome, from errlist.Member) bool {
-	err := o.Err()
-	if err == nil {
-		return false
+// Add records o, unless it is a success. A panic is logged under ctx, unless Outcome, Log or
+// Forget is called within a second.
+func (f *Failures) Add(ctx context.Context, o Outcome) {
+	if o.Err() != nil {
+		f.add(ctx, o, errlist.Member{})
 	}
+}
+
+func (f *Failures) add(ctx context.Context, o Outcome, from errlist.Member) {
+	err := o.Err()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
@@ -91,51 +91,45 @@ func (f *Failures) add(ctx context.Context, o Outcome, from errlist.Member) bool
 	case !o.Unwound():
 		from.Err = err
 		f.errs = append(f.errs, from)
-	case err == f.worst.Err(): // raised again by a task that awaited it
-	case f.worst.Panicked():
-		if o.Panicked() {
-			f.panics = append(f.panics, err)
-			f.overdue.Add(ctx, err)
-		}
-	default:
+	case err == f.worst.Err(): // a task that awaited it has raised it again
+	case !f.worst.Panicked():
 		f.worst = o
 		if o.Panicked() {
 			f.overdue.Add(ctx, err)
 		}
+	case o.Panicked():
+		f.panics = append(f.panics, err)
+		f.overdue.Add(ctx, err)
 	}
-	return true
 }
 
-// Unwound reports whether a panic or Goexit has been added.
+// Unwound reports whether a panic or a Goexit has been added.
 func (f *Failures) Unwound() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.worst.Unwound()
 }
 
-// Outcome returns the first panic, or else a Goexit, and logs what that
-// displaces. Failing those it returns the real errors combined, or success.
+// Outcome removes the failures, and returns them as one. A panic or a Goexit comes before any
+// error, and what it displaces is logged.
 func (f *Failures) Outcome(ctx context.Context) Outcome {
-	worst, displaced, err := f.take()
+	worst, panics, err := f.take()
 	if !worst.Unwound() {
-		return Failed(err)
+		return Returned(err)
 	}
-	report.Displaced(ctx, displaced...)
+	report.Displaced(ctx, panics...)
 	report.Displaced(ctx, err)
 	return worst
 }
 
-// Log logs the failures, for an owner that is itself panicking or exiting.
+// Log removes the failures and logs them. It is for an owner that is itself panicking or exiting.
 func (f *Failures) Log(ctx context.Context) {
-	worst, displaced, err := f.take()
-	if worst.Panicked() {
-		displaced = slices.Insert(displaced, 0, worst.Err())
+	if o := f.Outcome(ctx); o.Panicked() || !o.Unwound() {
+		report.Displaced(ctx, o.Err())
 	}
-	report.Displaced(ctx, displaced...)
-	report.Displaced(ctx, err)
 }
 
-// Forget drops the failures, which have been delivered some other way.
+// Forget removes the failures, which have been delivered in some other way.
 func (f *Failures) Forget() { _, _, _ = f.take() }
 
 func (f *Failures) take() (worst Outcome, panics []error, err error) {
@@ -150,9 +144,9 @@ func (f *Failures) take() (worst Outcome, panics []error, err error) {
 	return worst, panics, err
 }
 
-// LogDisplaced logs what is real of an outcome under ctx that a panic or Goexit overrides.
+// LogDisplaced logs an outcome that a panic or Goexit has overridden, unless it is an echo of ctx.
 func LogDisplaced(ctx context.Context, o Outcome) {
-	var failures Failures
-	failures.Add(ctx, Real(o, ctx))
-	failures.Log(ctx)
+	if o.Panicked() || !o.Unwound() {
+		report.Displaced(ctx, WithoutEchoes(o, ctx).Err())
+	}
 }

@@ -1,40 +1,96 @@
 package sched
 
 import (
+	"context"
+
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/gls"
-	"github.com/cotask/cotask/trycontainer"
 )
 
-// A goroutine is what the engine knows of one. Only that goroutine touches it. Most have none.
+// A goroutine is what the engine knows of one. Only that goroutine touches it.
 //
-// Keeping these in the context would be simpler, and wrong: a body that waits with a
-// captured outer context would give up the wrong turn, and a goroutine that it starts
-// would give up one that is still in use.
+// Keeping these fields in the context would be simpler, and wrong. A body that waits with a
+// captured outer context would give up another task's turn, and a goroutine that the body starts
+// would give up a turn that is still in use.
 type goroutine struct {
-	turn    *turnOn                  // nil on the default executor, and while it is parked
-	refusal *trycontainer.PanicError // why it has no turn, if its executor has panicked
-	holder  *Holder                  // nil unless it is a strand
+	turn    *turn // nil on the default executor, and while the goroutine is parked
+	refusal error // the panic of its executor, until a safe point or the end of a task has raised it
+	partOf
+}
+
+// partOf is the larger work that a goroutine does a part of. The goroutines of a group inherit it
+// from the group's owner. Each field may be nil.
+type partOf struct {
+	member member
+	shared SharedWork
+}
+
+// A member counts the goroutines that are at work for one member of a scope with a limit.
+// Place implements it.
+type member interface {
+	addWorking(n int)
+	// awaitPlaces parks the calling goroutine until the member has every place that it has lent.
+	awaitPlaces(ctx context.Context)
+}
+
+func (p partOf) addWorking(n int) {
+	if p.member != nil {
+		p.member.addWorking(n)
+	}
+}
+
+func (p partOf) awaitPlaces(ctx context.Context) {
+	if p.member != nil {
+		p.member.awaitPlaces(ctx)
+	}
 }
 
 var goroutines gls.Table[goroutine]
 
-func current() goroutine {
+// ordinary stands for every goroutine that has no entry in the table, which is most of them.
+// It never changes.
+var ordinary = new(goroutine)
+
+func current() *goroutine {
 	if g := goroutines.Get(); g != nil {
-		return *g
+		return g
 	}
-	return goroutine{}
+	return ordinary
 }
 
-// CurrentExecutor returns the executor whose turn this goroutine holds, or the default one.
-func CurrentExecutor() executor.Executor { return current().executor() }
+// newGoroutine returns the state for a goroutine that is about to start. Unless that is ordinary,
+// the goroutine must put it in the table, and take it out again before it ends.
+func newGoroutine(t *turn, whole partOf) *goroutine {
+	if t == nil && whole == (partOf{}) {
+		return ordinary
+	}
+	return &goroutine{turn: t, partOf: whole}
+}
 
-func (g goroutine) executor() executor.Executor {
+func (g *goroutine) executor() executor.Executor {
 	if g.turn == nil {
 		return executor.Default()
 	}
 	return g.turn.executor
 }
 
-// Strand returns the holder that this goroutine works for, or nil.
-func Strand() *Holder { return current().holder }
+// CurrentExecutor returns the executor that the calling goroutine runs on.
+func CurrentExecutor() executor.Executor { return current().executor() }
+
+// accept makes t the turn of g, once the latest request for it has been answered. If the executor
+// has panicked, g goes on without a turn, so that the wait which asked for it keeps its result.
+// The next safe point raises the panic.
+func (g *goroutine) accept(t *turn) {
+	g.turn, t.held = t, t.state().Granted()
+	if t.state().Refused() {
+		g.refusal = t.refusal.Load()
+	}
+}
+
+// takeRefusal returns the panic of g's executor, once, or else nil.
+func (g *goroutine) takeRefusal() (refusal error) {
+	if g.refusal != nil {
+		refusal, g.refusal = g.refusal, nil
+	}
+	return refusal
+}

@@ -1,142 +1,186 @@
 package sched
 
 import (
-	"errors"
-	"fmt"
-	"sync"
+	"context"
+	"math"
 	"sync/atomic"
 
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/lazyctx"
-	"github.com/cotask/cotask/internal/report"
-	"github.com/cotask/cotask/trycontainer"
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/list"
 )
 
-// A Group is a region whose owner waits for all that is started in it. It is the one engine
-// under every combinator, scope and stream. It either runs a fixed number of pieces (see
-// Run), or is given jobs one by one (see Add).
+// A Group is a region whose owner waits for everything that is started in it. Every combinator,
+// scope and stage of a stream has one. Its work is either jobs, which Go and Submit add one by one,
+// or numbered tasks that Runners take.
 type Group struct {
-	Region
-	Outer, Inner Site // the owner's, and the region's
+	*Region
+	Outer context.Context // the owner's
+	Limit
 
-	holder   *Holder                  // the owner's, if the work is part of that
-	failures atomic.Pointer[Failures] // nil while everything has succeeded
+	partOf   partOf
+	failures atomic.Pointer[Failures] // nil while nothing has failed
 
-	clock atomic.Pointer[lazyctx.Clock] // for the Timeouts of its pieces
-
-	census  atomic.Int64
-	mu      sync.Mutex
+	// The Limit's mutex guards these.
+	sealed  bool
+	jobs    list.List[Job] // those that Go and Submit have added
 	joiners WaitList[struct{}]
-
-	fanout
 }
 
-// The census is two counts in one word, so that a job can come and go without a lock: those
-// that are unsettled, and may still run a user's code, and those that are present, and may
-// still hold a turn.
-const (
-	present   int64 = 1
-	unsettled int64 = 1 << 31
-	awaited   int64 = 1 << 62 // somebody has joined, and countOut has to take the lock
-)
-
-// Open derives g's region from the owner's site. The work in it is part of whatever the
-// owner is, unless it may outlive the call that started it.
-func (g *Group) Open(outer Site, outlives bool) {
-	g.Outer = outer
-	g.Region.Open(&g.Outer)
-	g.Inner, g.group = g.Site(), g
-	if outlives {
-		g.view.holder = g.view.holder.background()
+// Open readies g for an owner at s, with no limit. role is one of the roles of a group. The owner
+// must call Join and then Close.
+//
+// In a race each task has a region of its own, so that the winner is not cancelled with the
+// losers. The group itself then needs no cancellation, and has none.
+func (g *Group) Open(s Site, role Role) {
+	g.Region, g.Outer, g.partOf = new(Region), s.ctx, s.goroutine.partOf
+	if role == RaceRole || role == HedgeRole {
+		g.linkRegion(s)
 	} else {
-		g.holder = current().holder
+		g.Region.Open(s)
+	}
+	g.Role = role
+	g.size, g.running, g.sealed = math.MaxInt, 1, false // the owner counts as running until Seal
+}
+
+// Reset makes a group that has been closed let go of its context and its failures, for the sake of
+// whoever recycles it.
+func (g *Group) Reset() {
+	g.Region, g.Outer, g.joiners.noBubble = nil, nil, true
+	if g.Failed() {
+		g.failures.Store(nil)
 	}
 }
 
-// Close is Region.Close, for an owner that has joined g.
-func (g *Group) Close() {
-	if clock := g.clock.Swap(&stopped); clock != nil && clock != &stopped {
-		clock.Close()
-	}
-	g.Region.Close()
+// Outlive says that the work in g may outlive the call that opened it, and so is not part of
+// whatever that call is part of. Call it straight after Open.
+func (g *Group) Outlive() {
+	g.partOf = partOf{}
+	g.changeEnv(func(e *env) { e.shared = nil })
 }
 
-// stopped stands for the clock of a group that is closed.
-var stopped lazyctx.Clock
+// Go starts a job in g, or queues it if g has no place for it. Unless the task is bound, it runs on
+// the executor inherited. Go reports false, and does nothing, if g has finished.
+func (g *Group) Go(j *Job, inherited executor.Executor) bool {
+	p := g.prepare(j, inherited)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.running == 0 {
+		return false
+	}
+	g.accept(j, p)
+	return true
+}
 
-// clockFor returns the clock for a Timeout of the task f, or nil unless that is one of the pieces
-// of g, which may be nil. Any other may be in another synctest bubble, or another request.
-func (g *Group) clockFor(f *Frame) *lazyctx.Clock {
-	if g == nil || g.pieces == 0 || f.Parent() != g.Outer.frame {
-		return nil
+// prepare readies j to run in g. It returns the job's Place, or nil if g's tasks have none.
+func (g *Group) prepare(j *Job, inherited executor.Executor) (p *Place) {
+	j.group = g
+	whole := g.partOf
+	if g.hasPlaces() {
+		p = &Place{limit: &g.Limit, job: j, state: gone, atWork: true, working: 1}
+		whole.member = p
+		if site := Locate(j.Context); site.Hooks() != nil {
+			j.Context = site.with(func(e *env) { e.place = p })
+		}
 	}
-	if g.clock.Load() == nil {
-		g.clock.CompareAndSwap(nil, new(lazyctx.Clock))
+	j.prepare(inherited, whole, p != nil)
+	return p
+}
+
+// accept counts j in, and starts or queues it. The mutex is held.
+func (g *Group) accept(j *Job, p *Place) {
+	g.running++
+	g.jobs.Push(&j.node, j)
+	if p != nil {
+		p.seat()
+		g.admit()
+		return
 	}
-	if clock := g.clock.Load(); clock != &stopped {
-		return clock
+	g.taken++
+	j.tookPlace = true
+	g.partOf.addWorking(1)
+	j.launch()
+}
+
+// leave counts out a job that has ended.
+func (g *Group) leave(j *Job) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.jobs.Remove(&j.node)
+	if g.running == 1 {
+		g.joiners.readyAll()
+	}
+	if p := g.placeOf(j); p != nil {
+		p.become(gone)
+	} else {
+		if j.tookPlace {
+			g.taken--
+		}
+		j.state.addWorking(-1)
+	}
+	g.admit()
+	j.state.turn.end()
+	g.finishOne()
+}
+
+// placeOf returns the Place of j under g's limit, or nil.
+func (g *Group) placeOf(j *Job) *Place {
+	if p, ok := j.state.member.(*Place); ok && p.limit == &g.Limit {
+		return p
 	}
 	return nil
 }
 
-// Hold counts the owner in, so that jobs can be added until it calls Unhold.
-func (g *Group) Hold() { g.census.Add(unsettled + present) }
-
-// Unhold takes back Hold, or an Add whose job is not going to be started.
-func (g *Group) Unhold() { g.countOut(unsettled + present) }
-
-// Add counts a job in, unless nothing is unsettled any more.
-func (g *Group) Add() bool {
-	for {
-		counts := g.census.Load()
-		if counts&^awaited < unsettled {
-			return false
-		}
-		if g.census.CompareAndSwap(counts, counts+unsettled+present) {
-			return true
-		}
-	}
-}
-
-// Unsettled returns the number of unsettled jobs, plus one between Hold and Unhold.
-func (g *Group) Unsettled() int { return int(g.census.Load() &^ awaited / unsettled) }
-
-// countOut queues the joiners on their executors once nothing is unsettled, and wakes them
-// once nothing is present.
-func (g *Group) countOut(n int64) {
-	if counts := g.census.Add(-n); counts < awaited || counts >= awaited+unsettled {
-		return
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.joiners.QueueAll()
-	if g.census.Load() == awaited {
+// finishOne counts out one piece of work, and wakes the joiners if it was the last. The mutex is held.
+func (g *Group) finishOne() {
+	g.running--
+	if g.running == 0 {
 		g.joiners.WakeAll()
 	}
 }
 
-// Join parks until everything in g is wholly over, whether or not s is cancelled.
-func (g *Group) Join(s Site, op Op) {
-	if g.census.Load()&^awaited == 0 {
+// Seal says that the owner will add no more work. The work in g may still add more.
+func (g *Group) Seal() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.seal()
+}
+
+func (g *Group) seal() {
+	if g.sealed {
 		return
 	}
-	w := Wait[struct{}]{Site: s, Op: op, Blocker: (*Members)(g), Insist: true}
-	if g.holder != nil && current().holder == g.holder {
-		w.Idle = g.holder
+	g.sealed = true
+	if g.lines != nil {
+		for p := range g.byState[submitting].All {
+			if !p.isInsider {
+				p.become(gone)
+			}
+		}
 	}
+	g.finishOne()
+}
+
+// Join seals g, and parks until everything in it has ended, whether or not s is cancelled.
+func (g *Group) Join(s Site, op string) {
 	g.mu.Lock()
-	if g.census.Or(awaited)&^awaited == 0 {
+	g.seal()
+	if g.running == 0 {
 		g.mu.Unlock()
 		return
 	}
-	_, _ = g.joiners.Wait(&g.mu, w)
+	_, _ = g.joiners.Wait(&g.mu, Wait[struct{}]{
+		Site: s, Op: op, Blocker: (*Members)(&g.Frame), Insist: true,
+		Idle: s.goroutine.member == g.partOf.member,
+	})
 }
 
-// IsPartOf reports whether the work in g is part of h.
-func (g *Group) IsPartOf(h *Holder) bool { return g.holder == h }
+// Members is the frame of a group, as the Blocker of the owner's wait.
+type Members Frame
 
-// Failures returns g's, which it makes if need be.
+// Holder implements Blocker. No one task holds up the wait.
+func (*Members) Holder() uint64 { return 0 }
+
+// Failures returns the failures of g's tasks. The first call marks g as failed.
 func (g *Group) Failures() *Failures {
 	if g.failures.Load() == nil {
 		g.failures.CompareAndSwap(nil, new(Failures))
@@ -144,47 +188,23 @@ func (g *Group) Failures() *Failures {
 	return g.failures.Load()
 }
 
-// Flawless reports whether Failures has never been called.
-func (g *Group) Flawless() bool { return g.failures.Load() == nil }
+// Failed reports whether any task in g has failed or been cancelled.
+func (g *Group) Failed() bool { return g.failures.Load() != nil }
 
-// Record keeps what is real of the failure of a task, or of its item counted from 1, that
-// ran at s. It returns that, which may be a success.
-func (g *Group) Record(task string, item int, o Outcome, s *Site) Outcome {
-	// Each of a million cancelled tasks comes here, and going deeper would outgrow its stack.
+// Record is Failures.Record for a task that ran in g, under ctx.
+func (g *Group) Record(ctx context.Context, task string, item int, o Outcome) Outcome {
 	failures := g.Failures()
-	if cancelerr.IsBare(o.Err()) && cancelerr.Is(&g.signal, o.Err()) {
-		return Failed(nil)
+	if err := o.Err(); err == context.Canceled && g.Err() == err { // by far the commonest echo
+		return Returned(nil)
 	}
-	return failures.Record(task, item, o, g.Outer.ctx, g.Inner.ctx, s.ctx)
+	return failures.Record(task, item, o, g.Outer, g.Context(), ctx)
 }
 
-// Failure returns how a group that has not succeeded ends: with its real failures or, only
-// if there are none, with the cancellation.
+// Failure returns how a group that has failed ends: with its real failures or, only if there are
+// none, with the cancellation.
 func (g *Group) Failure() Outcome {
-	if o := g.Failures().Outcome(g.Outer.ctx); o.Err() != nil {
+	if o := g.Failures().Outcome(g.Outer); o.Err() != nil {
 		return o
 	}
-	return Failed(g.Failures().Cancellation(g.Outer.ctx))
-}
-
-// SiblingFailed is why a failure cancels the rest. It tells of the failure but does not
-// match it: a sibling must not take sql.ErrNoRows for its own.
-func SiblingFailed(task string, o Outcome) *lazyctx.Ending {
-	return Because(&siblingError{task, o.Err()})
-}
-
-type siblingError struct {
-	task string
-	err  error
-}
-
-// CancellingTask is for package taskdebug.
-func (e *siblingError) CancellingTask() string { return e.task }
-
-func (e *siblingError) Error() string {
-	err := e.err
-	if p, ok := err.(*trycontainer.PanicError); ok && p != nil {
-		err = errors.New("panic: " + errtree.Sprint(p.Value))
-	}
-	return fmt.Sprintf("task %q failed: %s", e.task, report.Quote(err))
+	return Returned(g.Failures().Cancellation(g.Outer))
 }

@@ -1,51 +1,203 @@
 package sched
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
 
-// Members is a Group as the Blocker of its owner's wait.
-type Members Group
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/gls"
+)
 
-// Holder implements Blocker. No one task holds up the wait.
-func (*Members) Holder() uint64 { return 0 }
+// This file has what only a scope needs of a Group: submissions, and members that wait for each other.
 
-// Has reports whether the task with that context is one of the members. m may be nil.
-func (m *Members) Has(ctx context.Context) bool {
-	r := Locate(ctx).Region()
-	return m != nil && r != nil && r.group == (*Group)(m)
+// BoundMembers is Bound for a scope. Its members queue for their places, and lend them while they
+// wait for each other. Up to backlog submitted members may be queued.
+func (g *Group) BoundMembers(s Site, limit, backlog int) {
+	g.Bound(limit)
+	g.backlog, g.scope, g.opener, g.enclosing = backlog, g.Context(), s.SharedWork(), g.partOf.member
 }
 
-// JoinedBy returns the pieces that f is one of, if the task with that ID is their owner.
-// Otherwise it returns nil.
-func (f *Frame) JoinedBy(id uint64) *Members {
-	if g := f.group(); g != nil && g.pieces > 0 && g.Outer.frame.Task().Holder() == id {
-		return (*Members)(g)
+// StartAside starts a job that the goroutine at s is going to wait for, but may leave behind. Until
+// disown is called, the job is part of whatever that goroutine is part of.
+func (j *Job) StartAside(s Site) (disown func()) {
+	if s.goroutine.member == nil {
+		j.Start(s.Executor(), s.goroutine.shared)
+		return func() {}
+	}
+	g := new(Group) // through which the job's goroutines count as one, and can be taken out as one
+	g.Open(s, RaceRole)
+	g.BoundMembers(s, math.MaxInt, 0)
+	g.Go(j, s.Executor())
+	return func() {
+		g.change(func() {
+			g.countInOuter(false)
+			g.enclosing = nil
+		})
+	}
+}
+
+// Submit is Go for a caller that is refused, or waits if mayWait is set, when g has no room. It
+// returns nil once the job has been accepted.
+func (g *Group) Submit(s Site, j *Job, mayWait bool) error {
+	p := g.prepare(j, s.Executor())
+	g.mu.Lock()
+	isInsider := false
+	if g.sealed || !g.hasRoom() {
+		g.mu.Unlock() // finding out takes the locks of shared work
+		isInsider = g.isCalledFrom(s, map[SharedWork]bool{})
+		g.mu.Lock()
+	}
+	var err error
+	switch {
+	case g.running == 0 || g.sealed && !isInsider || g.Cancelled():
+		err = ErrScopeClosed
+	case g.hasRoom():
+		g.accept(j, p)
+	case !mayWait:
+		err = ErrScopeFull
+	default:
+		p.submitter, p.isInsider = s.ctx, isInsider
+		return g.awaitAcceptance(s, j, p)
+	}
+	g.mu.Unlock()
+	return err
+}
+
+// awaitAcceptance unlocks the mutex, and waits in the line of submissions.
+func (g *Group) awaitAcceptance(s Site, j *Job, p *Place) error {
+	g.jobs.Push(&j.node, j)
+	p.queueAs(submitting)
+	g.mu.Unlock()
+
+	defer g.beginWait(s, p)()
+	defer s.goroutine.awaitPlaces(s.ctx)
+	s.goroutine.addWorking(-1)
+	defer s.goroutine.addWorking(1)
+
+	g.mu.Lock()
+	if p.state == submitting {
+		_, _ = p.waiters.WaitOr(&g.mu, Wait[struct{}]{Site: s, Op: opSubmit}, func() { p.withdraw() })
+		g.mu.Lock()
+	}
+	defer g.mu.Unlock()
+	if p.submitter == nil {
+		return nil
+	}
+	g.jobs.Remove(&j.node)
+	return cmp.Or(s.Err(), ErrScopeClosed)
+}
+
+// AwaitMember waits for a job of g that has an Ended event, or returns the cancellation of s.
+func (g *Group) AwaitMember(s Site, j *Job, op string) error {
+	if p := g.placeOf(j); p != nil {
+		defer g.beginWait(s, p)()
+	}
+	return j.Ended.Wait(Wait[struct{}]{Site: s, Op: op, Blocker: j.Task, Idle: true})
+}
+
+// beginWait sees to it that the member target can go on, now that the goroutine at s is about to
+// wait for it. The caller must call end afterwards.
+func (g *Group) beginWait(s Site, target *Place) (end func()) {
+	lender := g.lenderAt(s)
+	if lender == nil {
+		// Shared work, and a goroutine that a member has started with go, may be holding up members
+		// that cotask knows nothing of. Exceeding the limit is better than a hang.
+		if shared := s.SharedWork(); shared != nil && shared != g.opener || g.MemberAt(s) != nil {
+			g.change(target.makeExempt)
+		}
+		return func() {}
+	}
+	w := &memberWait{target: target}
+	g.change(func() {
+		lender.waits.Push(&w.node, w)
+		if lender.exempt {
+			target.makeExempt()
+		} else if line := &g.byState[queued]; target.state == queued {
+			line.Remove(&target.node)
+			line.PushFront(&target.node, target) // so that it is the one to borrow the place
+		}
+	})
+	return func() { g.change(func() { lender.waits.Remove(&w.node) }) }
+}
+
+// lenderAt returns the Place of the member of g that the goroutine at s works for, or nil.
+func (g *Group) lenderAt(s Site) *Place {
+	for m := s.goroutine.member; m != nil && m != g.partOf.member; {
+		p := m.(*Place)
+		if p.limit == &g.Limit {
+			return p
+		}
+		p.limit.mu.Lock()
+		m = p.limit.enclosing
+		p.limit.mu.Unlock()
 	}
 	return nil
 }
 
-// group returns the group whose region f runs in, if that is the innermost region.
-func (f *Frame) group() *Group {
-	if env := f.env(); env != nil && env.region != nil {
-		return env.region.group
-	}
-	return nil
-}
-
-// Contains reports whether s is inside g's region.
-func (g *Group) Contains(s Site) bool {
-	inner := s.Region()
-	for inner != nil && inner != &g.Region {
-		inner = inner.outer
-	}
-	return inner != nil
-}
-
-// MemberAt returns the member of the scope g that s is part of, or nil.
+// MemberAt returns the running member of g that the context at s is inside, or nil.
 func (g *Group) MemberAt(s Site) *Frame {
-	for f := s.frame; f != nil; f = f.around() {
-		if f.Is(Shared) && f.group() == g {
+	for f := s.frame; f != nil && f != &g.Frame; f = f.outer {
+		if f.Role == MemberRole && f.Group() == &g.Frame && !f.Ended() {
 			return f
 		}
 	}
 	return nil
 }
+
+// Contains reports whether the context at s is inside g.
+func (g *Group) Contains(s Site) bool {
+	f := s.frame
+	for f != nil && f != &g.Frame {
+		f = f.outer
+	}
+	return f != nil
+}
+
+// isCalledFrom reports whether s is inside g, or is part of shared work that has a caller there.
+func (g *Group) isCalledFrom(s Site, seen map[SharedWork]bool) bool {
+	shared := s.SharedWork()
+	if inside := g.Contains(s); inside || shared == nil || seen[shared] {
+		return inside
+	}
+	seen[shared] = true
+	return slices.ContainsFunc(shared.Callers(), func(caller context.Context) bool {
+		return g.isCalledFrom(Site{caller, frameOf(caller), ordinary}, seen)
+	})
+}
+
+// CallingJob returns the name of the job of g that runs on this goroutine, if one does.
+func (g *Group) CallingJob() (name string, ok bool) {
+	self := gls.ID()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for j := range g.jobs.All {
+		if j.goroutineID.Load() == self {
+			return j.Task.Name, true
+		}
+	}
+	return "", false
+}
+
+// Finished reports whether g is sealed, and everything in it has ended.
+func (g *Group) Finished() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.running == 0
+}
+
+// GoReport starts the job that calls onError, which takes no place. g must not have finished.
+// The job has no place to lend either, so it counts as shared work, and what it waits for starts at once.
+func (g *Group) GoReport(j *Job) {
+	j.group = g
+	g.change(func() {
+		g.running++
+		g.jobs.Push(&j.node, j)
+	})
+	j.Start(executor.Default(), reporting{})
+}
+
+type reporting struct{}
+
+func (reporting) Callers() []context.Context { return nil }

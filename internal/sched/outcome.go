@@ -3,23 +3,27 @@ package sched
 import (
 	"context"
 	"errors"
+	"fmt"
 
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/trycontainer"
 )
 
-// An Outcome is a result without its value.
+// An Outcome is a result without its value: success, an error, a panic or runtime.Goexit.
 type Outcome = trycontainer.Try[struct{}]
 
-// Failed returns the Outcome of a function that returned err, which may be nil.
-func Failed(err error) Outcome { return trycontainer.Of(struct{}{}, err) }
+// Returned is the Outcome of a function that returned err, which may be nil.
+func Returned(err error) Outcome { return trycontainer.Of(struct{}{}, err) }
 
-// These are documented in package task.
+// Package task documents these errors.
 var (
-	ErrNotStarted = errors.New("task not started")
-	ErrDiscarded  = errors.New("task's value was discarded")
-	ErrTooDeep    = errors.New("tasks are nested too deeply")
+	ErrNotStarted  = errors.New("task not started")
+	ErrDiscarded   = errors.New("task's value was discarded")
+	ErrTooDeep     = errors.New("tasks are nested too deeply")
+	ErrScopeClosed = errors.New("scope is closed")
+	ErrScopeFull   = errors.New("scope is full")
 )
 
 // ErrInterrupted is why a task is skipped when its owner panics or exits before starting it.
@@ -28,23 +32,40 @@ var ErrInterrupted = errors.New("its owner did not get to start it")
 // NotStarted returns an error that matches ErrNotStarted and why.
 func NotStarted(why error) error { return notStarted{errtree.Wrapper{Err: why}} }
 
-// notStarted unwraps to the one error only, so that it is an echo when that is.
+// notStarted unwraps to the reason alone, so that it counts as an echo whenever the reason does.
 type notStarted struct{ errtree.Wrapper }
 
 func (e notStarted) Error() string        { return ErrNotStarted.Error() + ": " + e.Wrapper.Error() }
 func (e notStarted) Is(target error) bool { return target == ErrNotStarted }
 
-// Dispose deals with the result of a task under ctx that nobody is left to receive: a value
-// is discarded, and a failure logged. With crash, a panic ends the process instead.
-func Dispose(ctx context.Context, t Runnable, crash bool) {
-	o := t.Outcome()
-	if o.Err() == nil {
-		o = t.Discard()
+// Because returns the cause for a cancellation that cotask explains in its own words.
+func Because(cause error) error { return cancelerr.Reason(context.Canceled, cause) }
+
+// SiblingFailed returns the cause with which one task's failure cancels the others. The cause
+// describes the failure but does not match it: a sibling must not take sql.ErrNoRows for its own.
+func SiblingFailed(task string, o Outcome) error { return Because(&siblingError{task, o.Err()}) }
+
+type siblingError struct {
+	task string
+	err  error
+}
+
+// CancellingTask is for package taskdebug.
+func (e *siblingError) CancellingTask() string { return e.task }
+
+func (e *siblingError) Error() string {
+	err := e.err
+	if p, ok := err.(*trycontainer.PanicError); ok && p != nil {
+		err = errors.New("panic: " + errtree.Sprint(p.Value))
 	}
-	if crash && o.Panicked() {
-		report.Crash(o.Err())
+	return fmt.Sprintf("task %q failed: %s", e.task, report.Quote(err))
+}
+
+// withdrawnBy returns the outcome of a task that will never begin, for the reason why. If its
+// executor has panicked, that is the task's own panic.
+func withdrawnBy(why error) Outcome {
+	if panicked, ok := why.(*trycontainer.PanicError); ok {
+		return trycontainer.Recovered[struct{}](panicked, nil)
 	}
-	if err := Real(o, ctx).Err(); err != nil {
-		report.Failure(ctx, t.Core().Name(), err)
-	}
+	return Returned(NotStarted(why))
 }

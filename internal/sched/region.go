@@ -3,107 +3,118 @@ package sched
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/merge"
 )
 
-// A Region is the context that a combinator, scope or modifier derives for the work under
-// it. It is cancelled when that returns, unless it is kept.
+// A Region is a frame with a cancellation of its own. A combinator, a scope or a modifier opens one
+// for the work under it, and closes it on return. That cancels it, unless it is kept.
 type Region struct {
-	signal lazyctx.Context
-	view   view
-	outer  *Region
-	group  *Group               // that it is the region of, or of one task in; may be nil
-	kept   atomic.Pointer[keep] // nil until there is a Keep, or unkept
-
-	// keptUnder is nil unless signal does not descend from the context above. It then points to
-	// the signal of that context, or to nil.
-	keptUnder *context.Context
+	Frame
+	cancel context.CancelCauseFunc // nil if only the context above can cancel it
 }
 
-// Because returns a cancellation with a cause in the library's own words.
-func Because(cause error) *lazyctx.Ending {
-	return lazyctx.Because(cancelerr.Reason(context.Canceled, cause))
-}
-
-var returned = Because(errors.New(
+var errReturned = Because(errors.New(
 	"the call that this context was made for has returned; a result that still needs it must call task.Keep"))
 
-// enter makes r the innermost region below s, and returns the context above it.
-func (r *Region) enter(s *Site) context.Context {
-	above := r.view.mirror(s).signal
-	r.outer = r.view.region
-	r.view.signal, r.view.region = &r.signal, r
-	return above
+// Open makes r a child of the context at s.
+func (r *Region) Open(s Site) {
+	r.linkRegion(s)
+	r.signal, r.cancel = context.WithCancelCause(r.signal)
 }
 
-// Open derives r from s. It also ends when one of the tokens does.
-func (r *Region) Open(s *Site, tokens ...context.Context) { r.signal.Init(r.enter(s), tokens...) }
-
-// OpenTimed derives r from s, with the timeout of the named task. It uses t.
-func (r *Region) OpenTimed(s *Site, t *lazyctx.Timeout, task string, d time.Duration) {
-	var clock *lazyctx.Clock
-	if outer := s.Region(); outer != nil {
-		clock = outer.group.clockFor(s.frame)
+// linkRegion links f under s, and leaves it with the signal of s for the caller to derive from.
+func (f *Frame) linkRegion(s Site) {
+	f.link(s.ctx, s.frame)
+	f.Role = regionRole
+	if f.depth > maxUncachedDepth {
+		deadline, ok := f.signal.Deadline()
+		f.signal = &knownDeadline{f.signal, deadline, ok}
 	}
-	r.signal.InitTimeout(r.enter(s), t, clock, task, d)
 }
 
-// OpenFor derives r from s, for one task of g.
-func (r *Region) OpenFor(g *Group, s *Site) {
-	r.Open(s)
-	r.group = g
+// Package context finds a deadline by asking each parent in turn, which would make a deep tree of
+// tasks take quadratic time. So beyond this depth a region remembers the answer.
+const maxUncachedDepth = 32
+
+type knownDeadline struct {
+	context.Context
+	at    time.Time
+	isSet bool
 }
 
-// OpenBeside is OpenFor with the cancellation of g's owner, and not that of g.
-func (r *Region) OpenBeside(g *Group) {
-	r.OpenApart(&g.Inner, &g.Outer)
-	r.group, r.keptUnder = g, nil
+func (d *knownDeadline) Deadline() (time.Time, bool) { return d.at, d.isSet }
+
+// OpenApart is Open, except that r takes its cancellation from above, which is a frame above s.
+func (r *Region) OpenApart(s Site, above *Frame) {
+	r.linkRegion(s)
+	r.wrapped = false
+	if merged := above.env.merged; merged != s.env().merged {
+		r.changeEnv(func(e *env) { e.merged = merged })
+	}
+	r.signal, r.cancel = context.WithCancelCause(above.signal)
 }
 
-var noSignal context.Context
-
-// OpenApart derives r from s, but with the cancellation of outer, which is above s.
-func (r *Region) OpenApart(s, outer *Site) {
-	r.enter(s)
-	r.outer, r.keptUnder = outer.Region(), &noSignal
-	r.signal.Init(signalOf(outer.ctx))
+// OpenShared opens a region for a run of shared work, which nothing above it can cancel.
+// It has the values and the span of s.
+func (r *Region) OpenShared(s Site, work SharedWork) {
+	r.Open(Locate(s.HandOff(context.Background(), false)))
+	r.changeEnv(func(e *env) { e.shared = work })
 }
 
-// OpenDetached makes r a root of its own, and hands off to it from s, as Site.HandOff does.
-// The work in it is part of holder, which may be nil.
-func (r *Region) OpenDetached(s *Site, holder *Holder, newTrace bool) {
-	r.signal.Init(context.Background())
-	r.view.handOff(s, r, newTrace)
-	r.view.holder = holder
+// OpenMerged is Open for a region that the tokens cancel too.
+func (r *Region) OpenMerged(s Site, tokens ...context.Context) {
+	r.linkRegion(s)
+	inputs := make([]merge.Token, len(tokens))
+	for i, token := range tokens {
+		inputs[i] = merge.Token{Context: token, Merged: Locate(token).env().merged}
+	}
+	merged := merge.New(r.signal, s.env().merged, inputs)
+	r.signal, r.cancel = merged.Context, merged.Cancel
+	r.changeEnv(func(e *env) { e.merged = merged })
 }
 
-// Site returns the site inside r.
-func (r *Region) Site() Site { return r.view.site() }
+// Merge is cancel.Merge. Its caller decides when to cancel, so a Keep has no say in that.
+func Merge(ctx context.Context, tokens []context.Context) (context.Context, context.CancelFunc) {
+	r := new(Region)
+	r.OpenMerged(Locate(ctx), tokens...)
+	r.Role = layerRole
+	return r.Context(), func() { r.cancel(nil) }
+}
 
-// Context returns the context inside r.
-func (r *Region) Context() context.Context { return &r.view }
+// Context returns the context for the work in r.
+func (r *Region) Context() context.Context { return &r.Frame }
 
-// Above returns the context that r's cancellation comes from, or nil if r is not open.
-func (r *Region) Above() context.Context { return r.signal.Parent() }
-
-// Cancel cancels r, whether or not it is kept, and reports whether this call did so.
-func (r *Region) Cancel(why *lazyctx.Ending) bool { return r.signal.Cancel(why) }
+// Cancel cancels r, whether or not it is kept.
+func (r *Region) Cancel(cause error) { r.cancel(cause) }
 
 // Cancelled reports whether r is.
-func (r *Region) Cancelled() bool { return r.signal.Err() != nil }
+func (r *Region) Cancelled() bool { return r.Err() != nil }
 
 // Close cancels r now or, if it is kept, once it no longer is.
-func (r *Region) Close() {
-	if r.kept.CompareAndSwap(nil, unkept) {
-		r.signal.Cancel(returned)
-	} else {
-		r.kept.Load().close()
+func (r *Region) Close() { r.End(r) }
+
+func (r *Region) Returned() {
+	if r.cancel != nil {
+		r.cancel(errReturned)
 	}
 }
 
-// Release ends every Keep made inside r, whose results will not be delivered.
-func (r *Region) Release() { r.kept.Load().releaseAll() }
+// NoteCancelOn records that r belongs to a CancelOn modifier whose token has fired.
+func (r *Region) NoteCancelOn() {
+	if task := r.Task(); task != nil {
+		task.needExtras().cancelledOn.CompareAndSwap(nil, new(r.Context()))
+	}
+}
+
+// OwnContext returns the context by which to tell whether the task in ctx was cancelled or has
+// failed. That is ctx, unless the token of the task's own CancelOn has stopped the body.
+func OwnContext(ctx context.Context) context.Context {
+	if task := frameOf(ctx).Task(); task != nil && task.ownExtras() != nil {
+		if own := task.ownExtras().cancelledOn.Load(); own != nil {
+			return *own
+		}
+	}
+	return ctx
+}

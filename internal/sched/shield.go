@@ -3,71 +3,41 @@ package sched
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/lazyctx"
 )
 
-// A Shield is the region of safepoint.Shield.
-type Shield struct {
-	region    Region
-	above     context.Context // the signal that it holds off
-	grace     time.Duration
-	stopWatch func() bool
-
-	mu    sync.Mutex
-	outer context.Context // nil once lowered
-	clock *time.Timer
-}
-
-// NewShield returns a shield that is cancelled grace after ctx is.
-func NewShield(ctx context.Context, grace time.Duration) *Shield {
-	site, s := Locate(ctx), &Shield{outer: ctx, grace: grace}
-	s.above = s.region.enter(&site)
-	s.region.signal.Init(context.Background())
-	s.region.keptUnder = &s.above
-	s.announce(site)
-	if site.Cancelled() {
-		s.startClock()
-	} else if ctx.Done() != nil {
-		s.stopWatch = context.AfterFunc(ctx, s.startClock)
+// Shield is safepoint.Shield. Every clean-up runs under one too.
+func Shield(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	// The first layer remembers the signal above, by which a Keep can tell whether to go further.
+	site := Locate(ctx)
+	shield := Locate(site.layer()).layer()
+	signal, cancel := context.WithCancelCause(context.Background())
+	shield.signal = signal
+	if seen := site.frame.Heir().Observation(); seen != nil && site.Hooks() != nil { // an Undo may outlast its task
+		seen.Shields.Add(1)
+		context.AfterFunc(signal, func() { seen.Shields.Add(-1) })
 	}
-	return s
-}
 
-// Context returns the context behind the shield.
-func (s *Shield) Context() context.Context { return s.region.Context() }
-
-func (s *Shield) startClock() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.outer == nil {
-		return
+	runOut := func() { cancel(Because(graceError{grace, cancelerr.Err(ctx)})) }
+	if grace <= 0 && site.Cancelled() {
+		runOut()
 	}
-	why := Because(graceError{s.grace, cancelerr.Err(s.outer)})
-	if s.grace <= 0 {
-		s.region.Cancel(why)
-		return
+	stop := context.AfterFunc(ctx, func() {
+		timer := time.NewTimer(grace)
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+			runOut()
+		case <-signal.Done():
+		}
+	})
+	return shield, func() {
+		stop()
+		cancel(nil)
 	}
-	s.clock = time.AfterFunc(s.grace, func() { s.region.Cancel(why) })
-}
-
-// Lower cancels the shield.
-func (s *Shield) Lower() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.stopWatch != nil {
-		s.stopWatch()
-	}
-	if s.clock != nil {
-		s.clock.Stop()
-	}
-	s.outer, s.stopWatch, s.clock = nil, nil, nil
-	s.region.Cancel(lazyctx.Canceled)
-	s.region.Close()
 }
 
 type graceError struct {
@@ -78,5 +48,6 @@ type graceError struct {
 func (e graceError) Error() string {
 	return fmt.Sprintf("%v of grace ran out after: %s", e.grace, errtree.Text(e.after))
 }
+
 func (e graceError) Is(target error) bool { return target == context.DeadlineExceeded }
 func (e graceError) Unwrap() error        { return e.after }

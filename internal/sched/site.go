@@ -1,93 +1,65 @@
 package sched
 
 import (
+	"cmp"
 	"context"
+	"time"
 
+	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/lazyctx"
+	"github.com/cotask/cotask/internal/sealed"
+	"github.com/cotask/cotask/internal/spans"
 )
 
-// A Site is where a wait happens: a context, and what was found in it.
+// A Site is where a wait happens: a context, and the goroutine that is about to wait under it.
+// The await transform returns one. It is valid only on that goroutine.
 type Site struct {
-	// At four words it stays in registers.
-	ctx   context.Context
-	frame *Frame // nil outside a task
-	env   *view  // the nearest; nil if there is none
+	ctx       context.Context
+	frame     *Frame // the nearest in ctx, or nil
+	goroutine *goroutine
 }
 
-// siteKey finds the nearest *Frame or *view.
-type siteKey struct{}
+// Locate returns the site of the calling goroutine under ctx, without passing a safe point.
+func Locate(ctx context.Context) Site { return Site{ctx, frameOf(ctx), current()} }
 
-// Locate returns the site of ctx, without passing a safe point.
-func Locate(ctx context.Context) Site {
-	if s, ok := OfBody(ctx); ok {
-		return s
-	}
-	return search(ctx)
-}
+// SiteOf returns the site in a promise.Awaiting.
+func SiteOf[A sealed.Holder[Site]](at A) Site { return sealed.Read(at) }
 
-// OfBody is Locate for the very context that a body was given. It is small enough to be inlined.
-func OfBody(ctx context.Context) (_ Site, ok bool) {
-	f, ok := ctx.(*Frame)
-	if !ok {
-		return Site{}, false
-	}
-	return Site{ctx, f, f.env()}, true
-}
-
-// Bare returns the context above the tasks at a site from OfBody, or nil if cotask has added
-// more than tasks to it.
-func (s Site) Bare() context.Context {
-	if s.env == nil {
-		return s.frame.base
-	}
-	return nil
-}
-
-func search(ctx context.Context) Site {
-	if ctx == nil {
-		panic("cotask: nil context")
-	}
-	switch nearest := ctx.Value(siteKey{}).(type) {
-	case *Frame:
-		return Site{ctx, nearest, nearest.env()}
-	case *view:
-		return Site{ctx, nearest.frame, nearest}
-	}
-	return Site{ctx: ctx}
-}
-
-// Context returns the context to wait under.
+// Context returns the context that cancels the wait.
 func (s Site) Context() context.Context { return s.ctx }
 
-// Under returns s with ctx, which was derived from its own.
-func (s Site) Under(ctx context.Context) Site { return Site{ctx, s.frame, s.env} }
+// Executor returns the current executor: where new tasks start, and where the wait resumes.
+func (s Site) Executor() executor.Executor { return s.goroutine.executor() }
 
-// Frame returns the innermost frame, or nil outside a task.
-func (s Site) Frame() *Frame { return s.frame }
+// Frame returns the innermost task or item, or nil if there is none.
+func (s Site) Frame() *Frame { return s.frame.nearest(ItemRole) }
 
-// Region returns the innermost region, or nil.
-func (s Site) Region() *Region {
-	if s.env == nil {
-		return nil
+// Task returns the innermost task, or nil if there is none.
+func (s Site) Task() *Frame { return s.frame.Task() }
+
+// Region returns the innermost task, item or region, or nil if there is none.
+func (s Site) Region() *Frame { return s.frame.nearest(regionRole) }
+
+// SharedWork returns the run of shared work that the wait is part of, or nil.
+func (s Site) SharedWork() SharedWork { return cmp.Or(s.goroutine.shared, s.env().shared) }
+
+func (s Site) env() *env {
+	if s.frame == nil {
+		return emptyEnv
 	}
-	return s.env.region
+	return s.frame.env
 }
 
-// Cancelled reports whether the context at s is. It asks the context that was passed, and
-// not a task found further up: the caller may have added a deadline, or taken one away.
+// Cancelled reports whether the context is. It asks the context that was passed, and not a frame
+// further up, since the caller may have added a deadline or taken one away.
 func (s Site) Cancelled() bool {
-	signal := signalOf(s.ctx)
-	if own, ok := signal.(*lazyctx.Context); ok {
-		return own.Err() != nil
+	if merged := s.env().merged; merged != nil {
+		merged.Poll()
 	}
-	if r := s.Region(); r != nil {
-		_ = r.signal.Err() // polls, so that a cancellation from above is through to signal
-	}
-	return signal.Err() != nil
+	return s.ctx.Err() != nil
 }
 
-// Err returns cancel.Err of the context at s.
+// Err returns cancel.Err of the context.
 func (s Site) Err() error {
 	if !s.Cancelled() {
 		return nil
@@ -95,17 +67,64 @@ func (s Site) Err() error {
 	return cancelerr.Err(s.ctx)
 }
 
-// base returns the base of a frame under s. If any view is in force at s, that is a view,
-// so that a frame finds it with no search.
-func (s *Site) base() context.Context {
-	switch ctx := s.ctx.(type) {
-	case *Frame:
-		return ctx.base
-	case *view:
-		return ctx
+// SafePoint returns the error with which a wait at s must fail before it begins, or nil.
+// It panics if the goroutine's executor has.
+func (s Site) SafePoint() error {
+	if refusal := s.goroutine.takeRefusal(); refusal != nil {
+		panic(refusal)
 	}
-	if s.env == nil {
-		return s.ctx
+	if s.Cancelled() {
+		return cancelerr.Err(s.ctx)
 	}
-	return new(view).mirror(s)
+	return nil
+}
+
+// Hooks returns the hooks in force, or nil.
+func (s Site) Hooks() Hooks { return s.env().hooks }
+
+// Tracer returns the tracer for the tasks that begin at s, or nil.
+func (s Site) Tracer() *spans.Tracer {
+	if e := s.env(); e.setsTracer {
+		return e.tracer
+	}
+	return spans.Global()
+}
+
+// Scheduled reports whether a test scheduler is in charge.
+func (s Site) Scheduled() bool { return s.Hooks() != nil && s.Hooks().Schedules() }
+
+// gate returns the gate for code that is about to run concurrently. starting is the task that
+// the code will begin, or nil.
+func (s Site) gate(op string, starting *Unstarted) Gate {
+	if !s.Scheduled() {
+		return nil
+	}
+	return s.Hooks().Schedule(s.ctx, op, starting)
+}
+
+// Callback returns fn for use by a timer or a cancellation. Under a test scheduler, it then waits
+// until the scheduler lets it run.
+func (s Site) Callback(fn func()) func() {
+	gate := s.gate(opCallback, nil)
+	if gate == nil {
+		return fn
+	}
+	return func() { gate(); fn() }
+}
+
+// AfterFunc is context.AfterFunc with a Callback.
+func AfterFunc(ctx context.Context, fn func()) (stop func() bool) {
+	return context.AfterFunc(ctx, Locate(ctx).Callback(fn))
+}
+
+// Timer tells the test scheduler, if there is one, of a timer that has been set for d.
+// Call stopped once that timer no longer matters.
+func (s Site) Timer(d time.Duration) (stopped func()) {
+	if s.Scheduled() {
+		stopped = s.Hooks().Timer(s.ctx, d)
+	}
+	if stopped == nil {
+		return func() {}
+	}
+	return stopped
 }

@@ -2,69 +2,94 @@ package sched
 
 import (
 	"math/rand/v2"
-	"sync/atomic"
 
 	"github.com/cotask/cotask/internal/gls"
 )
 
-// A goroutine begins with a small stack, which the runtime copies to one of twice the size each
-// time it runs out. That is the largest cost of a short call to a client library. So a new
-// goroutine grows its stack once, while there is nothing to copy, to the size that its body has
-// been seen to need.
+// A goroutine begins with a small stack, and the runtime copies it to one of twice the size each
+// time it runs out. That copying is the largest cost of a short call to a client library. So a new
+// goroutine grows its stack once, while it is empty, to the size that its body has needed before.
 
 const (
-	// Narrow is the most goroutines that a group may have if they are to be grown. A wide one
-	// may be a million tasks that stay parked, and need the room only afterwards.
-	Narrow = 128
+	// maxGrown bounds the goroutines of one body that are alive with a stack that was grown early.
+	// The rest may be parked for a long time, and need the room only afterwards.
+	maxGrown = 512
 
-	// A stack that has been grown cannot show that it need not have been, so one in this many
-	// is left alone, and measured.
+	// One goroutine in this many stands for them all in that count, so that cores rarely write to it.
+	countEvery = 8
+
+	// A stack that was grown early cannot show that it need not have been. So one goroutine in
+	// this many is left alone, and measured when it ends.
 	measureEvery = 64
 )
 
-// stackSizes has the latest measurement for each body, by a hash of its code. A collision costs
-// only time. It is written when that changes, so cores do not fight over it.
-var stackSizes [512]atomic.Uint32
+// A stackNeed is what is known of one body.
+type stackNeed struct {
+	size  hiddenCounter // of the stack that was measured last
+	grown hiddenCounter
+}
 
-// A stackGauge is where a goroutine is to record the size of its stack, or nil.
-type stackGauge = *atomic.Uint32
+// stackNeeds is indexed by a hash of the body's code. A collision costs only time.
+var stackNeeds [512]stackNeed
 
-// readyStack is for a new goroutine that is about to run t.
-func readyStack(t Runnable) stackGauge {
-	if !gls.Fast {
-		return nil
+// planStack is for a new goroutine that is about to run the body at code. That goroutine must call
+// grow at once, while its stack has the fewest frames to copy, and use.end before it ends.
+func planStack(code uintptr) (grow func(touch bool), use stackUse) {
+	need, lot := &stackNeeds[uint64(code)*0x9E3779B97F4A7C15>>55], rand.Uint32()
+	size := need.size.load()
+	switch {
+	case size == 0 || lot%measureEvery == 0:
+		return func(bool) {}, stackUse{need, true}
+	case size <= gls.StackSize() || need.grown.load() >= maxGrown:
+		return func(bool) {}, use
+	case lot%countEvery == 1:
+		need.grown.add(countEvery)
+		use.need = need
 	}
-	gauge := &stackSizes[uint64(t.Code())*0x9E3779B97F4A7C15>>55]
-	switch size := uintptr(gauge.Load()); {
-	case size == 0 || rand.Uint32()%measureEvery == 0:
-		return gauge
-	case size <= gls.StackSize():
+	switch {
 	case size <= 4<<10:
-		growWith[[2 << 10]byte](false)
+		return growTo4k, use
 	case size <= 8<<10:
-		growWith[[5 << 10]byte](false)
-	default:
-		growWith[[12 << 10]byte](false)
+		return growTo8k, use
 	}
-	return nil
+	return growTo16k, use
 }
 
-// measureStack is for that goroutine, once t has ended.
-func measureStack(gauge stackGauge) {
-	if size := uint32(gls.StackSize()); gauge != nil && gauge.Load() != size { //nolint:gosec // a stack is at most 1 GB
-		gauge.Store(size)
+// A stackUse is what one goroutine has to tell its stackNeed when it ends.
+type stackUse struct {
+	need     *stackNeed // nil if there is nothing to tell
+	measures bool       // if not, the goroutine is one of those that are counted
+}
+
+func (u stackUse) end() {
+	switch {
+	case u.need == nil:
+	case !u.measures:
+		u.need.grown.add(-countEvery)
+	case u.need.size.load() != gls.StackSize():
+		u.need.size.add(gls.StackSize() - u.need.size.load()) // if two do this at once, the next puts it right
 	}
 }
 
-// growWith has a frame as large as Room. It is never told to touch that, which would take time.
-//
-//go:noinline
-func growWith[Room any](touch bool) {
+// Each of these has a large stack frame. None is ever told to touch it, which would take time.
+
+func growTo4k(touch bool) {
 	if touch {
-		var room Room
-		use(&room)
+		keepOnStack(make([]byte, 2<<10))
+	}
+}
+
+func growTo8k(touch bool) {
+	if touch {
+		keepOnStack(make([]byte, 5<<10))
+	}
+}
+
+func growTo16k(touch bool) {
+	if touch {
+		keepOnStack(make([]byte, 12<<10))
 	}
 }
 
 //go:noinline
-func use[T any](*T) {}
+func keepOnStack([]byte) {}

@@ -3,248 +3,172 @@ package sched
 import (
 	"context"
 	"fmt"
-
-	"go.opentelemetry.io/otel/trace"
+	"sync/atomic"
 
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/sealed"
 	"github.com/cotask/cotask/trycontainer"
 )
 
-// Runnable is what an owner needs of a task's promise of any type.
+// A Task is the part of a task's promise that does not depend on the type of its value.
 //
-// The owner claims it, and then calls Run or Skip. If the result is a success, it ends
-// with Deliver or Discard.
-type Runnable interface {
-	Core() *Task
+// Its owner claims it, and then has the promise run it. If the task succeeds, the owner ends with
+// Deliver or Discard.
+type Task struct {
+	Promise   Promise // nil in a Task that was not made by task.New
+	Name      string
+	Outermost Step     // the last modifier, or else the body
+	Outcome   Outcome  // others may read it once the frame has ended
+	Options   *Options // nil if none is set
 
-	// Run runs the body on this goroutine, settles the task, and resumes job unless that is
-	// nil. It does all that even if the body calls runtime.Goexit, and then does not return.
-	Run(s *Site, job *Job)
+	frame   atomic.Pointer[Frame] // nil until the task has an owner
+	fate    atomic.Uint32
+	Retries bool // it has a Retry
+	// Piecemeal is set for the tasks of a stream, which deliver values before they end. So their
+	// failure releases no Keep.
+	Piecemeal bool
+}
 
-	// Skip is Run for a task that will never begin.
-	Skip(s *Site, why error, job *Job)
+// TaskOf returns the Task in a *promise.TaskPromise.
+func TaskOf(promise sealed.Pointer[Task]) *Task { return sealed.Open(promise) }
 
-	// Attempt runs the body and its clean-ups, inside the modifiers.
-	Attempt(ctx context.Context) Outcome
-
-	// Drop is for a modifier. It discards the value of an attempt that succeeded, and returns why
-	// with whatever that adds.
+// A Promise is a promise.TaskPromise of any type.
+type Promise interface {
+	// Run runs the task on this goroutine, unless it has been withdrawn. Then it gives the task its
+	// result, and resumes parent unless that is nil. It does all that even if the body calls
+	// runtime.Goexit.
+	Run(at Site, parent Parent)
+	// Drop is for modifiers. It discards the value of an attempt that has succeeded, and
+	// returns why, joined with any failure in doing so.
 	Drop(ctx context.Context, why Outcome) Outcome
 
-	Outcome() Outcome
-
-	// Deliver says that the value has reached somebody, and reports whether it had not
-	// been discarded first.
+	// Deliver says that the value has reached somebody. It reports false if the value had been
+	// discarded first.
 	Deliver() bool
-
-	// Discard gives a value that has not been delivered to the OnDiscard and Undo
-	// functions, and returns how they ended. It may be repeated.
+	// Discard gives a value that has not been delivered to the OnDiscard and Undo functions, and
+	// returns how they ended. It may be repeated.
 	Discard() Outcome
-
 	// Discardable reports whether Discard would have anything to call.
 	Discardable() bool
 
-	// Code returns the address of the body's code, until the task is settled.
+	// Code returns the address of the user's function, until the task has ended.
 	Code() uintptr
 }
 
-// Typed is Runnable with what does depend on the result's type.
+// Typed is a Promise with the methods that depend on the type of its value.
 type Typed[T any] interface {
-	Runnable
-
-	// Ended returns how the settled task ended, whether or not its value was discarded.
-	Ended() trycontainer.Try[T]
-
-	// These three are for a task that has no owner yet. SetCode names the user's function,
-	// for a task whose body is the library's own.
+	Promise
 	Finally(func(trycontainer.Try[T]))
 	OnDiscard(func(T))
-	SetCode(uintptr)
-
-	// These two are for a modifier. Fork returns a new task that runs inner, and so can go on
-	// after this one has ended.
+	// SetValue is for a modifier that replaces the value.
 	SetValue(T)
-	Fork(inner Inner) Typed[T]
+	// Ended returns the result of a task that has ended, even if its value was discarded.
+	Ended() trycontainer.Try[T]
+	// Fork returns a new task with the same body and OnDiscard functions.
+	Fork() *Task
 }
 
-// A Task is the part of a task's promise that does not depend on the result's type.
-type Task struct {
-	frame     link[Frame] // nil until it has an owner
-	name      string
-	modifiers *Modifier // the outermost
+// A Parent is told when a task that has a goroutine of its own has ended.
+type Parent interface{ Resume() }
+
+// Options are the settings that few tasks have. They do not change once the task has begun.
+type Options struct {
+	Span    SpanOptions
+	Code    uintptr           // stands for the body's, if the body is cotask's own wrapper
+	Home    executor.Executor // where the body runs, if the task is bound
+	IsHedge bool              // see Observation
+	// OnRead is set for a task that has a Future. Anybody who reads its value has taken
+	// delivery of it, and the first of them calls OnRead.
+	OnRead func()
+
+	id atomic.Uint64 // see Task.Holder
 }
 
-// SetName names a new task.
-func (t *Task) SetName(name string) { t.name = name }
+var noOptions = new(Options)
 
-// Name returns the task's name.
-func (t *Task) Name() string { return t.name }
+// NeedOptions returns the options of t, for the caller to change.
+func (t *Task) NeedOptions() *Options {
+	if t.Options == nil {
+		t.Options = new(Options)
+	}
+	return t.Options
+}
 
-// Frame returns the task's frame, or nil if it has no owner.
-func (t *Task) Frame() *Frame { return t.frame.load() }
+// Home returns the executor that the body of t runs on, if t is started on e.
+func (t *Task) Home(e executor.Executor) executor.Executor {
+	if t.Options != nil && t.Options.Home != nil {
+		return t.Options.Home
+	}
+	return e
+}
 
-// Claim makes the caller the task's one owner, with a new frame, and panics in the name of
-// call if it has one already.
+// Frame returns the context of the task, or nil if the task has no owner.
+func (t *Task) Frame() *Frame { return t.frame.Load() }
+
+// MustBeMade panics, with a message that names call, if t is nil or zero.
+func (t *Task) MustBeMade(call string) {
+	if t == nil {
+		panic("task: " + call + " of a nil task")
+	}
+	if t.Promise == nil {
+		panic("task: " + call + " of a Task not made by New")
+	}
+}
+
+// Claim makes the caller the one owner of t, with the new frame f. If t has an owner already, it
+// panics with a message that names call.
 func (t *Task) Claim(call string, f *Frame) {
-	f.name = t.name
-	if !t.frame.claim(f) {
-		t.panicOwned(call)
+	t.MustBeMade(call)
+	f.name = t.Name
+	if !t.frame.CompareAndSwap(nil, f) {
+		panic(fmt.Sprintf("task: %s of task %q, which already has an owner", call, t.Name))
 	}
 }
 
-// ClaimOwn is Claim for a task that the caller has made, and shown to nobody.
-func (t *Task) ClaimOwn(f *Frame) {
-	f.name = t.name
-	t.frame.init(f)
-}
-
-func (t *Task) panicOwned(call string) {
-	panic(fmt.Sprintf("task: %s of task %q, which already has an owner", call, t.name))
-}
-
-// A Wrapper runs in place of what it wraps, and runs that as it sees fit.
-type Wrapper interface {
-	Run(ctx context.Context, inner Inner) Outcome
-}
-
-// A Modifier is a Wrapper's place in a task. Embed it, so that the two are one allocation.
-type Modifier struct {
-	wrapper Wrapper
-	inner   *Modifier
-}
-
-// Wrap puts w around all that t runs so far, using m.
-func (t *Task) Wrap(m *Modifier, w Wrapper) {
-	m.wrapper, m.inner = w, t.modifiers
-	t.modifiers = m
-}
-
-// Modified reports whether t has a modifier to run.
-func (t *Task) Modified() bool { return t.modifiers != nil }
-
-// DropModifiers lets go of them, once t has ended.
-func (t *Task) DropModifiers() { t.modifiers = nil }
-
-// Whole returns all that r, whose core is t, runs.
-func (t *Task) Whole(r Runnable) Inner { return Inner{r, t.modifiers} }
-
-// An Inner is what a Wrapper wraps: the earlier modifiers, the body and its clean-ups.
-type Inner struct {
-	Task      Runnable
-	modifiers *Modifier
-}
-
-// Run makes one attempt. A panic in the body or a clean-up is in the outcome;
-// runtime.Goexit passes through.
-func (in Inner) Run(ctx context.Context) Outcome {
-	if m := in.modifiers; m != nil {
-		return m.wrapper.Run(ctx, Inner{in.Task, m.inner})
-	}
-	return in.Task.Attempt(ctx)
-}
-
-// Wrappers yields those inside, outermost first.
-func (in Inner) Wrappers(yield func(Wrapper) bool) {
-	for m := in.modifiers; m != nil && yield(m.wrapper); {
-		m = m.inner
+// Withdraw has Run skip the body, for the reason why. It does nothing if why is nil.
+func (t *Task) Withdraw(why error) {
+	if why != nil {
+		t.Outcome = withdrawnBy(why)
 	}
 }
 
-// MoveTo makes in the modifiers of another task.
-func (in Inner) MoveTo(t *Task) { t.modifiers = in.modifiers }
-
-// A binding is the modifier On. Under another modifier it is a hop. The outermost is the
-// owner's to act on instead, so that a task which is queued needs no goroutine.
-type binding struct {
-	Modifier
-	executor executor.Executor
+// Skip gives its result to a task that will never begin.
+func (t *Task) Skip(ctx context.Context, why error) {
+	t.Withdraw(why)
+	t.Promise.Run(Locate(ctx), nil)
 }
 
-// Bind makes e the executor of all that t runs so far.
-func (t *Task) Bind(e executor.Executor) {
-	b := &binding{executor: e}
-	t.Wrap(&b.Modifier, b)
+// End publishes the outcome of t.
+func (t *Task) End() {
+	t.Outermost = nil
+	t.Frame().End(nil)
 }
 
-func (b *binding) Run(ctx context.Context, inner Inner) (o Outcome) {
-	site, f := Locate(ctx), inner.Task.Core().Frame()
-	returned := false
-	defer func() {
-		if !returned && o.Err() == nil { // the way back is refused
-			f.state.Or(stranded)
-		}
-	}()
-	err := site.Hop(b.executor, f, func() { o = inner.Run(ctx) })
-	returned = true
-	if err != nil {
-		f.state.Or(withdrawn)
-		return Failed(NotStarted(err))
-	}
-	return o
+// A Step is a modifier, or the body of a task with its clean-ups.
+type Step interface {
+	// Attempt makes one attempt. A panic in the body or in a clean-up is in the outcome, and
+	// runtime.Goexit passes through.
+	Attempt(ctx context.Context, t *Task) Outcome
 }
 
-// Binding returns the executor that t's owner must start it on, or nil.
-func (t *Task) Binding() executor.Executor {
-	if t.modifiers != nil {
-		if b, ok := t.modifiers.wrapper.(*binding); ok {
-			return b.executor
-		}
+// A Modifier is embedded in each Step that runs in place of another, and runs that as it sees fit.
+type Modifier struct{ Inner Step }
+
+func (m *Modifier) modifier() *Modifier { return m }
+
+// Wrap puts m around all that t runs so far.
+func (t *Task) Wrap(m interface {
+	Step
+	modifier() *Modifier
+},
+) {
+	m.modifier().Inner, t.Outermost = t.Outermost, m
+}
+
+// InnerOf returns what step wraps, or nil if step is the body.
+func InnerOf(step Step) Step {
+	if m, ok := step.(interface{ modifier() *Modifier }); ok {
+		return m.modifier().Inner
 	}
 	return nil
-}
-
-// TakeBinding is Binding for the owner that is going to act on it.
-func (t *Task) TakeBinding() executor.Executor {
-	e := t.Binding()
-	if e != nil {
-		t.modifiers = t.modifiers.inner
-	}
-	return e
-}
-
-// Home returns the executor that t's body will run on, if it is started on e.
-func (t *Task) Home(e executor.Executor) executor.Executor {
-	for m := t.modifiers; m != nil; m = m.inner {
-		if b, ok := m.wrapper.(*binding); ok {
-			e = b.executor
-		}
-	}
-	return e
-}
-
-// SpanOptions say how a task's span begins.
-type SpanOptions struct {
-	NewTrace bool
-	Kind     trace.SpanKind
-}
-
-// A spanMark holds them. The span begins outside all modifiers, so the mark is the innermost,
-// where it cannot come between a binding and the owner.
-type spanMark struct {
-	Modifier
-	SpanOptions
-}
-
-func (*spanMark) Run(ctx context.Context, inner Inner) Outcome { return inner.Run(ctx) }
-
-// MarkSpan returns t's options, for the caller to change.
-func (t *Task) MarkSpan() *SpanOptions {
-	last := &t.modifiers
-	for ; *last != nil; last = &(*last).inner {
-		if mark, ok := (*last).wrapper.(*spanMark); ok {
-			return &mark.SpanOptions
-		}
-	}
-	mark := new(spanMark)
-	mark.wrapper, *last = mark, &mark.Modifier
-	return &mark.SpanOptions
-}
-
-func (t *Task) spanOptions() SpanOptions {
-	for m := t.modifiers; m != nil; m = m.inner {
-		if mark, ok := m.wrapper.(*spanMark); ok {
-			return mark.SpanOptions
-		}
-	}
-	return SpanOptions{}
 }

@@ -1,77 +1,80 @@
 package sched
 
 import (
+	"context"
 	"sync"
+	"time"
 
 	"github.com/cotask/cotask/internal/list"
 )
 
-// A WaitList is the waiters for one thing, oldest first. Each carries a T, to or from
-// whoever wakes it. A mutex of the caller's guards it. The zero value is empty.
+// A WaitList is the goroutines that wait for one thing, oldest first. Each carries a T to or from
+// whoever wakes it. A mutex of the caller's guards the list. The zero value is empty.
 //
-// A waker does the waiter's work for it, such as taking a permit, and then wakes it.
-// So nobody can barge in between, and a wait that has been woken has succeeded.
-type WaitList[T any] struct{ entries list.List[Seat[T]] }
-
-// A Seat is a place on a WaitList.
-type Seat[T any] struct {
-	waiter  Waiter
-	node    list.Node[Seat[T]]
-	value   T
-	site    Site    // zero if the wait cannot be cancelled
-	idle    *Holder // see Wait.Idle
-	dropped bool    // by Front, and it has yet to notice
+// A waker does the waiter's work for it, such as taking a permit, and then wakes it. So nobody can
+// barge in between, and a wait has either succeeded or had no effect.
+type WaitList[T any] struct {
+	waiters  list.List[waiter[T]]
+	noBubble bool // it is known never to be used in a bubble
 }
 
-// A Wait describes one.
+// A Wait describes one call of WaitList.Wait.
 type Wait[T any] struct {
 	Site    Site
-	Op      Op
+	Op      string
 	Value   T
 	Blocker Blocker // may be nil
 
-	// Idle, unless it is nil, is the waiter's holder, of which the waker is a strand too. The waiter
-	// leaves it, and the waker enters it again, so that it never seems stalled in between.
-	Idle *Holder
-
-	// Seat, unless it is nil, saves making one. It can be used again once the wait is over.
-	Seat *Seat[T]
-
 	// Insist says that the wait goes on when the site is cancelled.
 	Insist bool
+	// Idle says that the wait is for other tasks. If the goroutine is part of a member under a
+	// limit, it does not count as working meanwhile, so that the member can lend its place.
+	Idle bool
 }
 
-// Mishaps says what to do if a wait goes wrong. Each may be nil. They are apart from Wait,
-// which is stored, so that closures stay on the stack.
-type Mishaps[T any] struct {
-	// Withdrawn is called, with the mutex held, when a cancelled waiter has left.
-	Withdrawn func()
+type waiter[T any] struct {
+	Wait[T]
+	node  list.Node[waiter[T]]
+	turn  *turn
+	woken chan struct{}
 
-	// Undo gives back what a waiter got that cannot go on, because its executor has panicked.
-	Undo func(T)
+	recycled bool // it belongs to no bubble
+	isReady  bool // ready has been called
+	served   bool // a waker has taken it off the list
 }
 
 // Len returns the number of waiters.
-func (l *WaitList[T]) Len() int { return l.entries.Len() }
+func (l *WaitList[T]) Len() int { return l.waiters.Len() }
 
-// Front returns the value of the oldest waiter, which may be changed before WakeFront,
-// or nil if there is none. It first drops those that are cancelled and have yet to notice.
+// Contexts returns the context of each waiter.
+func (l *WaitList[T]) Contexts() (all []context.Context) {
+	for w := range l.waiters.All {
+		all = append(all, w.Site.ctx)
+	}
+	return all
+}
+
+// Front returns the value of the oldest waiter, which the caller may change before WakeFront, or
+// nil if there is none. It first drops the waiters that are cancelled and have yet to notice.
 func (l *WaitList[T]) Front() *T {
-	for e := l.entries.Front(); e != nil; e = l.entries.Front() {
-		if e.site.ctx == nil || !e.site.Cancelled() {
-			return &e.value
+	for w := l.waiters.Front(); w != nil; w = l.waiters.Front() {
+		if w.Insist || !w.Site.Cancelled() {
+			return &w.Value
 		}
-		l.entries.Pop().dropped = true
+		l.waiters.Pop()
 	}
 	return nil
 }
 
 // WakeFront wakes the waiter that Front has found.
-func (l *WaitList[T]) WakeFront() { l.entries.Pop().wake() }
+func (l *WaitList[T]) WakeFront() { l.serveFront() <- struct{}{} }
 
-func (e *Seat[T]) wake() {
-	e.idle.Enter()
-	e.waiter.Wake()
+// serveFront returns the channel on which the waiter has to be woken.
+func (l *WaitList[T]) serveFront() chan<- struct{} {
+	w := l.waiters.Pop()
+	w.served = true
+	w.ready()
+	return w.woken
 }
 
 // WakeOne wakes the oldest waiter that is not cancelled, and reports whether there was one.
@@ -83,129 +86,117 @@ func (l *WaitList[T]) WakeOne() bool {
 	return found
 }
 
-// WakeAll wakes every waiter that is not cancelled, and returns how many.
-func (l *WaitList[T]) WakeAll() (woken int) {
-	for l.WakeOne() {
-		woken++
-	}
-	return woken
-}
-
-// WakeIf wakes the waiters whose values are chosen.
-func (l *WaitList[T]) WakeIf(chosen func(T) bool) {
-	for range l.Len() {
-		if e := l.entries.Pop(); chosen(e.value) {
-			e.wake()
-		} else {
-			l.entries.Push(&e.node, e)
-		}
+// WakeAll wakes every waiter that is not cancelled.
+func (l *WaitList[T]) WakeAll() {
+	for l.Front() != nil {
+		l.WakeFront()
 	}
 }
 
-// QueueAll is Waiter.Queue for every waiter. WakeAll must follow it.
-func (l *WaitList[T]) QueueAll() {
-	for e := range l.entries.All {
-		e.waiter.Queue()
+// UnlockAndWakeAll is WakeAll for a long list, whose waiters are going to want mu again. It returns
+// how many it has woken.
+func (l *WaitList[T]) UnlockAndWakeAll(mu *sync.Mutex) (woken int) {
+	served := make([]chan<- struct{}, 0, l.Len())
+	for l.Front() != nil {
+		served = append(served, l.serveFront())
 	}
-}
-
-// Wait joins the list, unlocks mu and parks. It returns the value as the waker left it,
-// with mu unlocked. If the site is cancelled before the waiter is woken, it returns that.
-func (l *WaitList[T]) Wait(mu *sync.Mutex, w Wait[T]) (T, error) {
-	return l.WaitWith(mu, w, Mishaps[T]{})
-}
-
-// WaitWith is Wait for a caller that has something to put right.
-func (l *WaitList[T]) WaitWith(mu *sync.Mutex, w Wait[T], on Mishaps[T]) (_ T, err error) {
-	e := w.Seat
-	if e == nil {
-		e = new(Seat[T])
-	} else {
-		e.waiter.state.Store(awake)
-	}
-	e.value, e.site, e.idle, e.dropped = w.Value, Site{}, w.Idle, false
-	var abort func() bool
-	withdrawn, returned := false, false
-	if !w.Insist {
-		e.site = w.Site
-		abort = func() bool {
-			mu.Lock()
-			defer mu.Unlock()
-			if withdrawn = l.entries.Remove(&e.node) || e.dropped; !withdrawn {
-				return false
-			}
-			w.Idle.Enter()
-			if on.Withdrawn != nil {
-				on.Withdrawn()
-			}
-			return true
-		}
-	}
-	l.entries.Push(&e.node, e)
-	w.Idle.Leave()
 	mu.Unlock()
-	defer func() {
-		if !returned && !withdrawn && on.Undo != nil {
-			on.Undo(e.value)
+	for _, waiter := range served {
+		waiter <- struct{}{}
+	}
+	return len(served)
+}
+
+// readyAll is the first half of WakeAll, which must follow. A task that is ending calls it before
+// it gives up its own turn and place, so that its waiters are next in line for those.
+func (l *WaitList[T]) readyAll() {
+	for w := range l.waiters.All {
+		w.ready()
+	}
+}
+
+// ready asks for the waiter's place and turn. The waker does that, and not the goroutine that
+// wakes, so that tasks are queued in the order in which they were woken.
+func (w *waiter[T]) ready() {
+	if w.isReady {
+		return
+	}
+	w.isReady = true
+	if w.Idle {
+		w.Site.goroutine.addWorking(1)
+	}
+	if w.turn != nil {
+		w.turn.request(w.Site.Cancelled())
+	}
+}
+
+// Wait joins the list, unlocks mu and parks. It returns the value as the waker left it, with mu
+// unlocked. If the site is cancelled before the waiter is woken, it returns the cancellation.
+func (l *WaitList[T]) Wait(mu *sync.Mutex, wait Wait[T]) (T, error) {
+	return l.WaitOr(mu, wait, func() {})
+}
+
+// WaitOr is Wait, and calls withdrawn, with mu held, if a cancelled waiter leaves the list.
+func (l *WaitList[T]) WaitOr(mu *sync.Mutex, wait Wait[T], withdrawn func()) (_ T, err error) {
+	site, w := wait.Site, l.newWaiter()
+	w.Wait, w.turn = wait, site.goroutine.turn
+	l.waiters.Push(&w.node, w)
+	if wait.Idle {
+		site.goroutine.addWorking(-1)
+	}
+	mu.Unlock()
+
+	parked := site.Park(wait.Op, wait.Blocker)
+	var done <-chan struct{}
+	if !wait.Insist {
+		done = site.ctx.Done()
+	}
+	select {
+	case <-w.woken:
+		parked.gate.Pass()
+	case <-done:
+		parked.gate.Pass()
+		mu.Lock()
+		if w.served {
+			<-w.woken
+		} else {
+			l.waiters.Remove(&w.node)
+			w.ready()
+			withdrawn()
+			err = site.Err()
 		}
-	}()
-	err = e.waiter.Wait(w.Site, w.Op, w.Blocker, abort)
-	w.Idle.AwaitPlaces(w.Site)
-	returned = true
-	value := e.value
-	e.value = *new(T)
+		mu.Unlock()
+	}
+	parked.resume()
+	if wait.Idle {
+		site.goroutine.awaitPlaces(site.ctx)
+	}
+	value := w.Value
+	if w.recycled {
+		*w = waiter[T]{woken: w.woken, recycled: true}
+		spareWaiters.Put(w)
+	}
 	return value, err
 }
 
-// An Event happens once, and any number may wait for it. The zero value has not happened.
-type Event struct {
-	mu      sync.Mutex
-	set     bool
-	waiters WaitList[struct{}]
-	done    chan struct{}
-}
+// spareWaiters has waiters of any type. One of the wrong type is simply dropped.
+var spareWaiters sync.Pool
 
-// Set records the event, and queues the waiters on their executors. Wake must follow it.
-func (e *Event) Set() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.set {
-		return
-	}
-	e.set = true
-	if e.done != nil {
-		close(e.done)
-	}
-	e.waiters.QueueAll()
-}
-
-// Wake wakes the waiters.
-func (e *Event) Wake() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.waiters.WakeAll()
-}
-
-// Wait parks until the event, or returns the cancellation of the site.
-func (e *Event) Wait(w Wait[struct{}]) error {
-	e.mu.Lock()
-	if e.set {
-		e.mu.Unlock()
-		return nil
-	}
-	_, err := e.waiters.Wait(&e.mu, w)
-	return err
-}
-
-// Done returns a channel that is closed at the event.
-func (e *Event) Done() <-chan struct{} {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.done == nil {
-		e.done = make(chan struct{})
-		if e.set {
-			close(e.done)
+func (l *WaitList[T]) newWaiter() *waiter[T] {
+	// A list serves one bubble at a time, so a waiter that is on it saves reading the clock.
+	front := l.waiters.Front()
+	recycles := l.noBubble || front != nil && front.recycled || !inBubble()
+	if recycles {
+		if w, ok := spareWaiters.Get().(*waiter[T]); ok {
+			return w
 		}
 	}
-	return e.done
+	return &waiter[T]{woken: make(chan struct{}, 1), recycled: recycles}
+}
+
+// inBubble reports whether the caller is in a testing/synctest bubble. A channel or a goroutine must
+// not cross the edge of one, so nothing is recycled there. A bubble's clock has no monotonic reading.
+func inBubble() bool {
+	now := time.Now()
+	return now == now.Round(0)
 }

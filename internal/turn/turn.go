@@ -1,12 +1,11 @@
 // Package turn is the state of one task's requests to run on an executor.
-// An executor.Turn is a State with all but Grant hidden.
+// An executor.Turn holds a State, and shows only Grant.
 package turn
 
 import (
 	"context"
 	"sync/atomic"
 
-	"github.com/cotask/cotask/internal/lazyctx"
 	"github.com/cotask/cotask/internal/list"
 )
 
@@ -15,7 +14,7 @@ type State struct {
 	state    atomic.Uint32
 	urgent   atomic.Bool   // the task is cancelled, and goes to the front
 	start    func()        // read by the Grant that leaves state unstarted
-	answered *lazyctx.Bell // rung by whoever leaves state blocked
+	answered chan struct{} // whoever ends the state blocked sends on it
 
 	// Set by Queue.Add and not beforehand, so that a policy can wrap a Queue.
 	keeper atomic.Pointer[Keeper]
@@ -28,6 +27,7 @@ const (
 	queued           // its goroutine has yet to block
 	blocked
 	granted   // and stays so after the turn has ended
+	refused   // the executor has panicked
 	withdrawn // for good, since a policy may still hold it
 )
 
@@ -56,9 +56,8 @@ func (t *State) Keep(k *Keeper) bool {
 // Grant is executor.Turn.Grant.
 func (t *State) Grant() bool { return t.answer(granted) }
 
-// Refuse withdraws the request, whatever stage it is at, unless it has been granted.
-// A Wait for it ends.
-func (t *State) Refuse() bool { return t.answer(withdrawn) }
+// Refuse answers the request without a turn, unless it has been answered already.
+func (t *State) Refuse() { t.answer(refused) }
 
 func (t *State) answer(with uint32) bool {
 	for {
@@ -70,9 +69,9 @@ func (t *State) answer(with uint32) bool {
 			continue
 		}
 		if state == blocked {
-			t.answered.Ring()
+			t.answered <- struct{}{}
 		}
-		if state == unstarted && with == granted {
+		if state == unstarted {
 			start := t.start
 			t.start = nil
 			go start()
@@ -81,7 +80,7 @@ func (t *State) answer(with uint32) bool {
 	}
 }
 
-// AskToStart makes a first request, on whose grant run is called on a new goroutine.
+// AskToStart makes a first request. Once that is answered, run is called on a new goroutine.
 func (t *State) AskToStart(run func()) {
 	t.start = run
 	t.state.Store(unstarted)
@@ -97,6 +96,9 @@ func (t *State) Ask(urgent bool) {
 
 // Granted reports whether the latest request has been granted.
 func (t *State) Granted() bool { return t.state.Load() == granted }
+
+// Refused reports whether the latest request has been refused.
+func (t *State) Refused() bool { return t.state.Load() == refused }
 
 // Urgent reports whether the request should go ahead of the others.
 func (t *State) Urgent() bool { return t.urgent.Load() }
@@ -130,20 +132,21 @@ func (t *State) Wait(ctx context.Context, mayWithdraw bool, woke func()) {
 		return
 	}
 	if t.answered == nil {
-		t.answered = new(lazyctx.Bell)
-		t.answered.Init()
+		t.answered = make(chan struct{}, 1)
 	}
 	if !t.state.CompareAndSwap(queued, blocked) {
 		return
 	}
 	defer woke()
-	if t.answered.WaitUnless(ctx) {
+	select {
+	case <-t.answered:
 		return
+	case <-ctx.Done():
 	}
 	woke()
 	if mayWithdraw && t.withdrawFrom(blocked) {
 		return
 	}
 	t.Expedite()
-	t.answered.Wait()
+	<-t.answered
 }

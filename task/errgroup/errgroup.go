@@ -14,11 +14,12 @@
 package errgroup
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 
+	"github.com/cotask/cotask/internal/ambient"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
@@ -32,21 +33,19 @@ const (
 // A Group runs functions on goroutines of their own, and waits for them. The zero value has no
 // limit, and cancels nothing.
 type Group struct {
-	// These are zero unless it is from WithContext.
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	site   sched.Site
+	// These are nil unless the Group is from WithContext.
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	adopted context.Context // ctx, under the task that made the Group
 
-	seat atomic.Pointer[sched.Seat[struct{}]] // left by the last Go that waited, for the next
-
-	mu      sync.Mutex
-	err     error
-	running int
-	limited bool
-	limit   int
-	placed  int                      // of those running, the ones that began under the limit
-	queued  sched.WaitList[struct{}] // in Go
-	waiters sched.WaitList[struct{}] // in Wait
+	// The race detector reports two functions only if nothing orders one before the other. The lock of
+	// a sched.Group would order each function that has returned before every later one, and so hide
+	// races that are reported with x/sync. A WaitGroup orders them only before Wait. A limit does
+	// order them, here as in x/sync.
+	running  sync.WaitGroup
+	limit    *sched.Limit // nil if there is none
+	firstErr sync.Once
+	err      error
 }
 
 // WithContext returns a Group, and a context that is cancelled when one of its functions first
@@ -54,7 +53,7 @@ type Group struct {
 func WithContext(ctx context.Context) (*Group, context.Context) {
 	g := new(Group)
 	g.ctx, g.cancel = context.WithCancelCause(ctx)
-	g.site = sched.CurrentAmbient().Adopt(g.ctx)
+	g.adopted = ambient.Current().Adopt(g.ctx)
 	return g, g.ctx
 }
 
@@ -63,13 +62,9 @@ func WithContext(ctx context.Context) (*Group, context.Context) {
 // The first error that a function returns cancels the context, and is the result of Wait.
 // A panic ends the process.
 func (g *Group) Go(f func() error) {
-	m := g.newMember(f)
-	pass(g.waitSite(), opGo)
-	g.mu.Lock()
-	if g.admit(m) {
-		g.mu.Unlock()
-	} else {
-		g.awaitPlace(m)
+	m, at := g.newMember(f), g.enter(opGo)
+	if m.limit != nil {
+		_ = m.limit.Await(sched.Wait[int]{Site: at, Op: string(opGo), Value: 1, Insist: true})
 	}
 	m.start()
 }
@@ -77,10 +72,8 @@ func (g *Group) Go(f func() error) {
 // TryGo is Go if the group is below its limit. It reports whether it was.
 func (g *Group) TryGo(f func() error) bool {
 	m := g.newMember(f)
-	pass(g.waitSite(), opGo)
-	g.mu.Lock()
-	admitted := g.admit(m)
-	g.mu.Unlock()
+	g.enter(opGo)
+	admitted := m.limit == nil || m.limit.TryTake()
 	if admitted {
 		m.start()
 	}
@@ -90,95 +83,48 @@ func (g *Group) TryGo(f func() error) bool {
 // Wait returns once every function has, with the first error as it was returned. It may be
 // called from any goroutine, and again.
 func (g *Group) Wait() error {
-	site := g.waitSite()
-	pass(site, opWait)
-	g.mu.Lock()
-	if g.running > 0 {
-		_, _ = g.waiters.Wait(&g.mu, sched.Wait[struct{}]{Site: site, Op: opWait, Insist: true})
-		g.mu.Lock()
-	}
-	err := g.err
-	g.mu.Unlock()
+	parked := g.enter(opWait).Park(string(opWait), nil)
+	g.running.Wait()
+	parked.Unpark()
 	if g.cancel != nil {
-		g.cancel(err)
+		g.cancel(g.err)
 	}
-	return err
+	return g.err
 }
 
 // SetLimit lets at most n functions run at once: any number if n is negative, and none if it is
 // zero. It must not be called while any is running.
 func (g *Group) SetLimit(n int) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if n >= 0 && g.limited && g.placed > 0 {
-		panic(fmt.Errorf("errgroup: modify limit while %d goroutines in the group are still active", g.placed))
+	if n < 0 {
+		g.limit = nil
+		return
 	}
-	g.limited, g.limit = n >= 0, n
+	if g.limit != nil {
+		if active := g.limit.Stats().Running; active > 0 {
+			panic(fmt.Errorf("errgroup: modify limit while %d goroutines in the group are still active", active))
+		}
+	}
+	g.limit = new(sched.Limit)
+	g.limit.Bound(n)
 }
 
-// admit counts m in, if there is room. g.mu is held.
-func (g *Group) admit(m *member) bool {
-	if g.limited && g.placed >= g.limit {
-		return false
-	}
-	m.placed = g.limited
-	if m.placed {
-		g.placed++
-	}
-	g.running++
-	m.Few = g.running <= sched.Narrow
-	return true
-}
-
-// awaitPlace unlocks g.mu, and waits until leave hands over a place.
-func (g *Group) awaitPlace(m *member) {
-	m.placed, m.Few = true, g.running <= sched.Narrow
-	seat := g.seat.Swap(nil)
-	if seat == nil {
-		seat = new(sched.Seat[struct{}])
-	}
-	_, _ = g.queued.WaitWith(&g.mu, sched.Wait[struct{}]{Site: g.waitSite(), Op: opGo, Seat: seat, Insist: true},
-		sched.Mishaps[struct{}]{Undo: func(struct{}) { g.leave(m, nil) }})
-	g.seat.Store(seat)
-}
-
-// leave counts m out, or hands its place to the oldest call of Go.
-func (g *Group) leave(m *member, err error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if err != nil && g.err == nil {
+// fail records the error of a function.
+func (g *Group) fail(err error) {
+	g.firstErr.Do(func() {
 		g.err = err
 		if g.cancel != nil {
 			g.cancel(err)
 		}
-	}
-	if m.placed && g.queued.WakeOne() {
-		return
-	}
-	if m.placed {
-		g.placed--
-	}
-	g.running--
-	if g.running == 0 {
-		g.seat.Store(nil) // the group may be used again in another synctest bubble
-		g.waiters.WakeAll()
-	}
+	})
 }
 
-// waitSite returns where the calling goroutine is, as far as that is known.
-func (g *Group) waitSite() sched.Site {
-	if a := sched.CurrentAmbient(); a != nil {
-		return sched.Locate(a.Task)
+// enter passes the await transform, so that a test can switch or cancel there, and returns where
+// the calling goroutine is as far as that is known. The call goes on even if it is cancelled.
+func (g *Group) enter(op promise.Op) sched.Site {
+	ctx := cmp.Or(g.adopted, context.Background())
+	if task := ambient.Current(); task != nil {
+		ctx = task.Context
 	}
-	if g.ctx == nil {
-		return nowhere
-	}
-	return g.site
-}
-
-// pass lets the hooks see a call, so that a test can switch or cancel there.
-func pass(site sched.Site, op promise.Op) {
-	if site.Observers() != nil {
-		_, _ = promise.AwaitTransform(site.Context(), op)
-	}
+	at, _ := promise.AwaitTransform(ctx, op)
+	return sched.SiteOf(at)
 }

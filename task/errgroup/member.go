@@ -4,56 +4,62 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"reflect"
 	"runtime"
 	"sync"
 
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/ambient"
+	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
-// A member is one function with its task, in one allocation, and its own sched.Owner.
+// A member is one function with its task, in one allocation. It is its own sched.Owner.
 type member struct {
-	sched.Job
+	job     sched.Job
 	frame   sched.Frame
 	promise promise.TaskPromise[struct{}]
+	options sched.Options
+
 	group   *Group
-	placed  bool           // it counts towards the limit
-	ambient *sched.Ambient // nil unless it is observed
+	f       func() error
+	limit   *sched.Limit  // the group's, when the function was added
+	ambient *ambient.Task // nil unless hooks or a tracer watch it
 }
 
 // newMember must be called by Go or TryGo, whose caller it is named after.
 func (g *Group) newMember(f func() error) *member {
-	m, captured := &member{group: g}, g.ctx
-	m.Site = &g.site
+	m := &member{group: g, f: f, limit: g.limit}
+	ctx, captured := g.adopted, g.ctx
 	if g.ctx == nil {
-		m.Site, captured = g.zeroSite()
+		ctx, captured = g.zeroContext()
 	}
 	name := "errgroup" // finding the caller takes longer than all the rest
-	if m.Site.Observed() {
+	if at := sched.Locate(ctx); at.Hooks() != nil || at.Tracer() != nil {
 		var pc [1]uintptr
 		runtime.Callers(3, pc[:])
-		name, m.ambient = nameAt(pc[0]), &sched.Ambient{Task: &m.frame, Owner: m, Captured: captured}
+		name, m.ambient = nameAt(pc[0]), &ambient.Task{Context: &m.frame, Owner: m, Captured: captured}
 	}
-	m.promise.InitPlain(name, f)
-	m.Task, m.Owner, m.frame.Kind = m.promise.Runnable(), m, sched.Fatal
-	m.InheritsLabels = true
-	m.Task.Core().ClaimOwn(&m.frame)
+	m.promise.InitVoid(name, m.call)
+	t := sched.TaskOf(&m.promise)
+	t.Options, m.options.Code = &m.options, reflect.ValueOf(f).Pointer()
+	t.Claim("errgroup.Go", &m.frame)
+	m.job.Task, m.job.Context, m.job.Owner, m.job.KeepsLabels = t, ctx, m, true
 	return m
 }
 
-var nowhere = sched.Locate(context.Background())
-
-// zeroSite returns where a zero Group's function begins, and the context that it may have captured.
-func (g *Group) zeroSite() (*sched.Site, context.Context) {
-	a := sched.CurrentAmbient()
-	if a == nil {
-		return &nowhere, nil
+// zeroContext returns the context that a zero Group's function begins under, and the one that it
+// may have captured.
+func (g *Group) zeroContext() (ctx, captured context.Context) {
+	task := ambient.Current()
+	if task == nil {
+		return context.Background(), nil
 	}
-	if sibling, ok := a.Owner.(*member); ok && sibling.group == g {
-		return sibling.Site, a.Captured
+	if sibling, ok := task.Owner.(*member); ok && sibling.group == g {
+		return sibling.job.Context, task.Captured
 	}
-	return new(a.Adopt(context.Background())), a.Captured
+	return task.Adopt(context.Background()), task.Captured
 }
 
 // names has an entry for each call of Go in the program that has been observed.
@@ -69,26 +75,29 @@ func nameAt(pc uintptr) string {
 }
 
 func (m *member) start() {
-	m.Prepare(executor.Default(), false)
-	m.Start()
+	m.group.running.Add(1)
+	m.job.Start(executor.Default(), nil)
 }
 
-// Arrived implements sched.Host.
-func (m *member) Arrived() {
+func (m *member) call(context.Context) error {
 	if m.ambient != nil {
 		m.ambient.Enter()
+		defer m.ambient.Leave()
 	}
+	return m.f()
 }
 
 // Settled implements sched.Owner. The span has ended by now, so the cancellation that an error
 // causes cannot make that error look like an echo.
-func (m *member) Settled(*sched.Job) {
-	if m.ambient != nil {
-		m.ambient.Leave()
+func (m *member) Settled(job *sched.Job) {
+	switch o := job.Task.Outcome; {
+	case o.Panicked():
+		report.Crash(o.Err())
+	case o.Err() != nil && !o.Unwound(): // runtime.Goexit is no error here
+		m.group.fail(o.Err())
 	}
-	if o := m.Task.Outcome(); o.Unwound() { // a Goexit, which is no error here
-		m.group.leave(m, nil)
-	} else {
-		m.group.leave(m, o.Err())
+	if m.limit != nil {
+		m.limit.Take(-1)
 	}
+	m.group.running.Done()
 }

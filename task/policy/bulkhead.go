@@ -49,16 +49,14 @@ func (b *bulkhead) guard(ctx context.Context, call func(context.Context) error) 
 	if err := b.enter(ctx); err != nil {
 		return err
 	}
-	frame := sched.Locate(ctx).Frame()
-	mark := frame.KeepMark()
+	p := &keptPlace{bulkhead: b, frame: sched.Locate(ctx).Enclose()}
 	defer func() {
-		if frame.KeepMark() == mark {
-			b.vacate()
-		} else {
-			frame.AfterKeeps(mark, b.kept.add(frame))
+		if p.frame.IsKept() {
+			b.kept.add(p)
 		}
+		p.frame.End(p)
 	}()
-	return call(ctx)
+	return call(p.frame)
 }
 
 // enter takes a place, and waits for one if the backlog has room.

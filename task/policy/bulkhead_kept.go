@@ -26,15 +26,34 @@ type keptPlaces struct {
 	delay    time.Duration // of nextLook
 }
 
-type keptPlace struct{ frame *sched.Frame }
+// A keptPlace is the place of one call. It is vacated when the frame around the call has ended, and
+// is no longer kept.
+type keptPlace struct {
+	bulkhead *bulkhead
+	frame    *sched.Frame
+	listed   bool // it has been added to keptPlaces
+}
+
+// Returned implements sched.Canceller.
+func (p *keptPlace) Returned() {
+	if !p.listed {
+		p.bulkhead.vacate()
+		return
+	}
+	k := &p.bulkhead.kept
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.remove(p)
+	k.lookAfter(firstLook)
+}
 
 // A group or a stream gets a value some time after its call has returned, and the bulkhead is not told.
 // So keptPlaces looks again and again, each time after twice as long.
 const firstLook, lastLook = time.Millisecond, 24 * time.Hour
 
-// add records the place of a call in frame, and returns the function that vacates it.
-func (k *keptPlaces) add(frame *sched.Frame) (release func()) {
-	p := &keptPlace{frame}
+// add records a place whose call has returned, and is kept.
+func (k *keptPlaces) add(p *keptPlace) {
+	p.listed = true
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.places == nil {
@@ -42,12 +61,6 @@ func (k *keptPlaces) add(frame *sched.Frame) (release func()) {
 	}
 	k.places[p] = struct{}{}
 	k.lookAfter(firstLook)
-	return func() {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		k.remove(p)
-		k.lookAfter(firstLook)
-	}
 }
 
 // remove vacates p, unless that has been done. k.mu is held.

@@ -33,7 +33,8 @@ func wasRefused(err error) bool {
 	isOther := func(err error) bool {
 		return !errtree.Is(err, task.ErrRefused) && !errtree.Is(err, ErrBudgetSpent) && !cancelerr.IsBare(err)
 	}
-	return errtree.Is(err, task.ErrRefused) && !slices.ContainsFunc(errlist.Head(err), isOther)
+	isRefusal := func(err error) bool { return errtree.Is(err, task.ErrRefused) }
+	return slices.ContainsFunc(errlist.Head(err), isRefusal) && !slices.ContainsFunc(errlist.Head(err), isOther)
 }
 
 // wasWithdrawn reports whether the task in ctx was still queued for an executor. ErrNotStarted

@@ -2,12 +2,12 @@ package stream
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/promise"
 )
 
 // Batch returns the values of in, in slices. A slice is yielded when it has size values,
@@ -21,12 +21,12 @@ func Batch[T any](size int, maxWait time.Duration, in *Stream[T]) *Stream[[]T] {
 		panic(fmt.Sprintf("stream: Batch with size %d and maxWait %v", size, maxWait))
 	}
 	return reading("Batch", in, buffered("stream.Batch", 1, func(t *team, out *buffer[[]T]) error {
-		b := &batcher[T]{size: size, maxWait: maxWait, out: out, site: t.Inner}
+		b := &batcher[T]{size: size, maxWait: maxWait, out: out, ctx: t.Context()}
 		defer b.flush(anyBatch)
 		return in.drive(t.Context(), feeding(out.sink, func(it item[T]) error {
 			b.add(it)
 			defer b.startClock() // not before, or a slow loop would get batches of one
-			return out.awaitRoom(t.Context(), nil)
+			return out.awaitRoom(t.Context())
 		}))
 	}))
 }
@@ -35,13 +35,13 @@ type batcher[T any] struct {
 	size    int
 	maxWait time.Duration
 	out     *buffer[[]T]
-	site    sched.Site
+	ctx     context.Context
 
 	mu      sync.Mutex
 	values  []T
 	parts   parts
-	owedTo  *sched.Site // see item
-	flushed int         // so that a timer which fires late leaves the next batch alone
+	owedTo  *loop // see item
+	flushed int   // so that a timer which fires late leaves the next batch alone
 	timer   *time.Timer
 }
 
@@ -61,8 +61,8 @@ func (b *batcher[T]) startClock() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.values) == 1 && b.maxWait > 0 {
-		batch, gate := b.flushed, b.site.Gate(promise.OpCallback, nil)
-		b.timer = time.AfterFunc(b.maxWait, func() { gate.Pass(); b.flush(batch) })
+		batch := b.flushed
+		b.timer = time.AfterFunc(b.maxWait, sched.Locate(b.ctx).Callback(func() { b.flush(batch) }))
 	}
 }
 

@@ -25,7 +25,6 @@ type buffer[T any] struct {
 	finished  bool
 	consumer  sched.WaitList[struct{}]
 	producers sched.WaitList[struct{}]
-	seats     []*sched.Seat[struct{}] // spare ones, for either list
 }
 
 type slot[T any] struct {
@@ -44,7 +43,7 @@ func buffered[T any](name string, window int, produce func(*team, *buffer[T]) er
 	return &Stream[T]{name: name, buffered: true, flow: func(t *team, out sink[T]) error {
 		b := newBuffer(out, window)
 		t.cleanUps = append(t.cleanUps, b.discardAll)
-		t.spawn(name, 0, func(ctx context.Context) error {
+		t.spawn(name, sched.TaskRole, func(ctx context.Context) error {
 			return lead(ctx, func(t *team) error {
 				if !t.guard(func() error { return produce(t, b) }) {
 					t.Cancel(stageEnded)
@@ -84,18 +83,14 @@ func (b *buffer[T]) push(it item[T]) bool {
 // awaitRoom waits until the window has room, or b is finished. Producers call it before they make
 // an item, so none is left holding one.
 //
-// All that wait are let go together, to make one item each, so none can starve another. A stage
-// with one producer can pass ready, which has to return true as well.
-func (b *buffer[T]) awaitRoom(ctx context.Context, ready func() bool) error {
+// All that wait are let go together, to make one item each, so none can starve another.
+func (b *buffer[T]) awaitRoom(ctx context.Context) error {
 	site, leave, err := enter(ctx, OpOffer)
 	defer leave()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for err == nil && !b.finished && (b.pending >= b.window || ready != nil && !ready()) {
+	if err == nil && !b.finished && b.pending >= b.window {
 		err = b.await(&b.producers, site, OpOffer)
-		if ready == nil {
-			break
-		}
 	}
 	return err
 }
@@ -105,33 +100,18 @@ func (b *buffer[T]) awaitRoom(ctx context.Context, ready func() bool) error {
 func enter(ctx context.Context, op promise.Op) (_ sched.Site, leave func(), _ error) {
 	at, err := promise.AwaitTransform(ctx, op)
 	if err != nil || at.Context() == ctx {
-		return at.Site, func() {}, err
+		return sched.SiteOf(at), func() {}, err
 	}
 	either, release := cancel.Merge(at.Context(), cancel.FromContext(ctx))
-	return at.Under(either), release, cancel.Err(either)
+	return sched.Locate(either), release, cancel.Err(either)
 }
 
-// await parks on one of b's lists. b.mu is held, except meanwhile.
+// await parks on one of b's lists. b.mu is held, except meanwhile. The wait is for another goroutine of
+// the same stream. If the stream is part of a scope's member, that must still be able to lend its place.
 func (b *buffer[T]) await(list *sched.WaitList[struct{}], site sched.Site, op promise.Op) error {
-	w := sched.Wait[struct{}]{Site: site, Op: op}
-	if n := len(b.seats); n > 0 {
-		w.Seat, b.seats = b.seats[n-1], b.seats[:n-1]
-	} else {
-		w.Seat = new(sched.Seat[struct{}])
-	}
-	defer func() {
-		b.mu.Lock()
-		b.seats = append(b.seats, w.Seat)
-	}()
-	_, err := awaitStage(list, &b.mu, w, nil)
+	defer b.mu.Lock()
+	_, err := list.Wait(&b.mu, sched.Wait[struct{}]{Site: site, Op: string(op), Idle: true})
 	return err
-}
-
-// awaitStage is WaitList.Wait for a wait on another goroutine of the same stream. If the stream
-// is part of a scope's member, such a wait must not keep that from lending its place.
-func awaitStage[T any](list *sched.WaitList[T], mu *sync.Mutex, w sched.Wait[T], undo func(T)) (T, error) {
-	w.Idle = sched.Strand()
-	return list.WaitWith(mu, w, sched.Mishaps[T]{Undo: undo})
 }
 
 // drain sends on the items, until there are no more or it comes to the slot of a call that failed.
@@ -200,7 +180,7 @@ func (b *buffer[T]) discardAll(t *team) {
 func (b *buffer[T]) pass(ctx context.Context) func(item[T]) error {
 	return func(it item[T]) error {
 		b.push(it)
-		return b.awaitRoom(ctx, nil)
+		return b.awaitRoom(ctx)
 	}
 }
 

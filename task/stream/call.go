@@ -3,6 +3,7 @@ package stream
 import (
 	"context"
 	"math"
+	"reflect"
 
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/sched"
@@ -20,10 +21,10 @@ type call struct {
 	number int
 }
 
-func (c *call) taken() { c.frame.SetBuffered(false) }
+func (c *call) taken() { c.frame.HoldBack(nil) }
 
 func (c *call) delivered() {
-	c.frame.TakeUndos()
+	c.frame.DropUndos()
 	c.region.Close()
 }
 
@@ -72,20 +73,21 @@ func (cs *calls) cancelAfter(number int) {
 	}
 }
 
-// A caller calls a user's function again and again, each time as an anonymous task, which
+// A caller calls a user's function again and again, each time as an item, which
 // gives the call clean-ups of its own.
 type caller[A, B any] struct {
 	name    string
 	body    func(context.Context) error
 	promise promise.TaskPromise[struct{}]
-	site    sched.Site
+	options sched.Options
 	arg     A
 	result  B
 	made    bool // the function has returned result with a nil error
 }
 
-func newCaller[A, B any](fn func(context.Context, A) (B, error)) *caller[A, B] {
-	c := new(caller[A, B])
+func newCaller[A, B any](name string, fn func(context.Context, A) (B, error)) *caller[A, B] {
+	c := &caller[A, B]{name: name}
+	c.options.Code = reflect.ValueOf(fn).Pointer()
 	c.body = func(ctx context.Context) (err error) {
 		arg := c.arg
 		c.arg = *new(A)
@@ -96,18 +98,15 @@ func newCaller[A, B any](fn func(context.Context, A) (B, error)) *caller[A, B] {
 	return c
 }
 
-// call returns how the call in the new frame has ended. After a Goexit, outcome does.
-func (c *caller[A, B]) call(site sched.Site, frame *sched.Frame, arg A) sched.Outcome {
-	c.promise, c.arg, c.made, frame.Kind = promise.TaskPromise[struct{}]{}, arg, false, sched.Anonymous
+// prepare returns the task for the next call, which has the new frame as its context.
+func (c *caller[A, B]) prepare(frame *sched.Frame, arg A) *sched.Task {
+	c.promise, c.arg, c.made, frame.Role = promise.TaskPromise[struct{}]{}, arg, false, sched.ItemRole
 	c.promise.InitVoid(c.name, c.body)
-	t := c.promise.Runnable()
-	t.Core().ClaimOwn(frame)
-	c.site = site
-	t.Run(&c.site, nil)
-	return t.Outcome()
+	t := sched.TaskOf(&c.promise)
+	t.Options = &c.options
+	t.Claim(c.name, frame)
+	return t
 }
-
-func (c *caller[A, B]) outcome() sched.Outcome { return c.promise.Runnable().Outcome() }
 
 // take returns the result, and lets go of it.
 func (c *caller[A, B]) take() (result B) {

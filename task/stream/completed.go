@@ -42,8 +42,8 @@ func completing[T, V any](form string, tasks []*task.Task[T], accept func(trycon
 				running := watchCalls(ctx, t, out)
 				for e := entries.Pop(); e != nil; e = entries.Pop() {
 					e.start(t, out.owner, &out.mu, running, func() bool {
-						value, ok := accept(e.task.Ended())
-						return ok && !cancel.Is(e.call.region.Context(), e.task.Outcome().Err()) && out.push(out.newItem(value, e))
+						value, ok := accept(e.task.Promise.(sched.Typed[T]).Ended())
+						return ok && !cancel.Is(e.call.region.Context(), e.task.Outcome.Err()) && out.push(out.newItem(value, e))
 					})
 				}
 				return nil
@@ -56,7 +56,7 @@ func completing[T, V any](form string, tasks []*task.Task[T], accept func(trycon
 
 // An entry is one task of Completed, and the origin of its result.
 type entry[T any] struct {
-	task sched.Typed[T]
+	task *sched.Task
 	call *call // the task's context points into this, so it must not hold the task and its result
 	node list.Node[entry[T]]
 }
@@ -72,8 +72,8 @@ func claimAll[T any](form string, tasks []*task.Task[T]) *list.List[entry[T]] {
 		if t == nil {
 			panic("stream: " + form + " of a nil task")
 		}
-		e := &entry[T]{task: t.Promise().Engine(), call: new(call)}
-		e.task.Core().Claim("stream."+form, &e.call.frame)
+		e := &entry[T]{task: sched.TaskOf(t.Promise()), call: new(call)}
+		e.task.Claim("stream."+form, &e.call.frame)
 		entries.Push(&e.node, e)
 	}
 	return entries
@@ -82,28 +82,28 @@ func claimAll[T any](form string, tasks []*task.Task[T]) *list.List[entry[T]] {
 var errNeverRun = errors.New("its stream has ended without running it")
 
 func skipAll[T any](t *team, entries *list.List[entry[T]]) {
-	why := cmp.Or(t.Outer.Err(), errNeverRun)
+	why := cmp.Or(cancel.Err(t.Outer), errNeverRun)
 	always.Each(entries.Len(), func(int) {
 		e := entries.Pop()
-		e.task.Skip(&t.Outer, why, nil)
-		if e.task.Outcome().Unwound() { // in Finally
-			t.record(&t.Outer, e.task.Outcome())
+		e.task.Skip(t.Outer, why)
+		if e.task.Outcome.Unwound() { // in Finally
+			t.record(t.Outer, e.task.Outcome)
 		}
 	})
 }
 
 // start runs the task, and then calls offer. If that refuses the result, the others are
 // cancelled. mu guards running.
-func (e *entry[T]) start(t *team, owner *sched.Site, mu *sync.Mutex, running *calls, offer func() bool) {
-	e.call.region.OpenApart(&t.Outer, owner)
+func (e *entry[T]) start(t *team, owner *loop, mu *sync.Mutex, running *calls, offer func() bool) {
+	e.call.region.OpenApart(sched.Locate(t.Outer), &owner.Frame)
 	mu.Lock()
 	running.begin(e.call)
 	mu.Unlock()
-	t.start(e.task, new(e.call.region.Site()), false, func(sched.Outcome) {
+	t.start(e.call.region.Context(), e.task, false, func(sched.Outcome) {
 		mu.Lock()
 		running.end(e.call)
 		mu.Unlock()
-		e.call.frame.SetBuffered(true)
+		e.call.frame.HoldBack(&owner.Frame)
 		if offer() {
 			return
 		}
@@ -117,15 +117,15 @@ func (e *entry[T]) start(t *team, owner *sched.Site, mu *sync.Mutex, running *ca
 func (e *entry[T]) taken() { e.call.taken() }
 
 func (e *entry[T]) delivered() {
-	e.task.Deliver()
+	e.task.Promise.Deliver()
 	e.call.region.Close()
 }
 
 func (e *entry[T]) discard(t *team) {
 	defer e.call.region.Close()
-	if name, o := e.call.frame.Name(), e.task.Outcome(); o.Err() == nil {
-		t.undone(name, e.task.Discard())
+	if name, o := e.call.frame.Name(), e.task.Outcome; o.Err() == nil {
+		t.undone(name, e.task.Promise.Discard())
 	} else if !t.filters {
-		t.Failures().Record(name, 0, o, t.Outer.Context(), e.call.region.Context())
+		t.Failures().Record(name, 0, o, t.Outer, e.call.region.Context())
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 
+	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
 )
@@ -26,7 +27,7 @@ func (s *Stream[T]) All(ctx context.Context) iter.Seq2[T, error] {
 		})
 		if !left && err != nil {
 			yield(*new(T), err)
-		} else if err := sched.Real(sched.Failed(err), ctx).Err(); err != nil {
+		} else if err := sched.WithoutEchoes(sched.Returned(err), ctx).Err(); err != nil {
 			reportAfterLoop(ctx, s.name, err)
 		}
 	}
@@ -34,27 +35,34 @@ func (s *Stream[T]) All(ctx context.Context) iter.Seq2[T, error] {
 
 var loopLeft = sched.Because(errors.New("the loop over the stream has been left"))
 
+// A loop is the context of whoever consumes a stream. What is derived from it survives the stopping
+// of a stage.
+type loop struct {
+	sched.Region
+	given context.Context // the one that the consumer has passed
+}
+
 // consume makes the caller the owner of s, and calls run with the team of the last stage.
-func (s *Stream[T]) consume(ctx context.Context, call string, run func(*team) error) error {
-	site, owner := sched.Locate(ctx), new(sched.Region)
+func (s *Stream[T]) consume(ctx context.Context, call string, run func(*team, *loop) error) error {
+	site, owner := sched.Locate(ctx), &loop{given: ctx}
 	claim(call, s)
-	owner.Open(&site)
+	owner.Open(site)
 	defer owner.Close()
-	err := lead(owner.Context(), run, func(t *team) { s.abandon(t, sink[T]{owner: &t.Outer}) })
-	return cmp.Or(err, cancelerr.Ended(ctx)) // a function may have seen ctx end before owner has
+	err := lead(owner.Context(), func(t *team) error { return run(t, owner) }, func(t *team) { s.abandon(t, sink[T]{owner: owner}) })
+	return cmp.Or(cancelerr.Explain(ctx, err), cancelerr.Ended(ctx)) // a function may have seen ctx end before owner has
 }
 
 // deliver gives values to each until that returns false.
 func (s *Stream[T]) deliver(ctx context.Context, call string, each func(*team, item[T]) bool) error {
-	return s.consume(ctx, call, func(t *team) error {
-		return s.drive(t.Context(), sink[T]{owner: &t.Outer, send: func(it item[T]) error {
+	return s.consume(ctx, call, func(t *team, owner *loop) error {
+		return s.drive(t.Context(), sink[T]{owner: owner, send: func(it item[T]) error {
 			defer it.delivered()
 			if each(t, it) {
 				return nil
 			}
 			it.unfinished(t)
 			t.Cancel(loopLeft)
-			return t.Inner.Err()
+			return cancel.Err(t.Context())
 		}})
 	})
 }
@@ -66,15 +74,14 @@ func ForEach[T any](ctx context.Context, in *Stream[T], fn func(context.Context,
 	if fn == nil {
 		panic("stream: ForEach with a nil function")
 	}
-	var frames sched.Slab
+	caller := newCaller("", func(ctx context.Context, value T) (struct{}, error) { return struct{}{}, fn(ctx, value) })
 	site := sched.Locate(ctx)
-	caller, calls := newCaller(func(ctx context.Context, value T) (struct{}, error) { return struct{}{}, fn(ctx, value) }), 0
 	return in.deliver(ctx, "ForEach", func(t *team, it item[T]) bool {
 		it.taken()
-		calls++
-		frame := frames.Next(calls)
-		defer frame.TakeUndos()
-		return t.record(&caller.site, caller.call(site, frame, it.value))
+		call := caller.prepare(new(sched.Frame), it.value)
+		defer call.Frame().DropUndos()
+		call.Promise.Run(site, nil)
+		return t.record(ctx, call.Outcome)
 	})
 }
 

@@ -34,5 +34,5 @@ import "github.com/cotask/cotask/promise"
 const (
 	OpNext  promise.Op = "next"  // a loop, for the next value
 	OpOffer promise.Op = "offer" // a producer, for room
-	OpIdle  promise.Op = "idle"  // a worker of Map, for a value
+	OpIdle  promise.Op = "idle"  // a Map or a FlatMap, for one of its calls to end
 )

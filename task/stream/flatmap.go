@@ -20,16 +20,15 @@ func FlatMap[A, B any](name string, limit int, in *Stream[A], fn func(context.Co
 	limit = checkStage("FlatMap", name, limit, fn == nil)
 	return reading("FlatMap", in, buffered(name, 1, func(t *team, out *buffer[B]) error {
 		f := &flattener[A, B]{team: t, out: out, fn: fn}
+		t.Bound(limit)
 		return in.drive(t.Context(), feeding(out.sink, func(it item[A]) error {
 			f.begin(it)
 			site, leave, err := enter(t.Context(), OpOffer)
 			defer leave()
-			out.mu.Lock()
-			defer out.mu.Unlock()
-			for f.running++; f.running >= limit && err == nil; {
-				err = out.await(&f.reader, site, OpOffer)
+			if err != nil {
+				return err
 			}
-			return err
+			return t.awaitPlace(site)
 		}))
 	}))
 }
@@ -38,18 +37,14 @@ type flattener[A, B any] struct {
 	team *team
 	out  *buffer[B]
 	fn   func(context.Context, A) (*Stream[B], error)
-
-	// Guarded by out.mu.
-	running int
-	reader  sched.WaitList[struct{}]
 }
 
 // begin starts the call for one value, on a goroutine of its own.
 func (f *flattener[A, B]) begin(in item[A]) {
 	t, region := f.team, new(sched.Region)
-	region.Open(&t.Inner)
+	region.Open(sched.Locate(t.Context()))
 	began, passed := false, false
-	t.spawnAt(new(region.Site()), t.Outer.Frame().Name(), sched.Anonymous, func(ctx context.Context) error {
+	t.spawnUnder(region.Context(), t.stage(), sched.ItemRole, func(ctx context.Context) error {
 		began = true
 		in.taken()
 		inner, err := f.fn(ctx, in.value)
@@ -66,13 +61,12 @@ func (f *flattener[A, B]) begin(in item[A]) {
 		out.until = nil
 		return inner.drive(ctx, out)
 	}, func(succeeded bool) {
-		defer f.end()
 		if !succeeded {
 			in.unfinished(t)
 			t.Cancel(stageEnded)
 		}
 		if !succeeded && !passed {
-			region.Release()
+			region.ReleaseKeeps(0)
 		}
 		region.Close()
 		if began {
@@ -81,11 +75,4 @@ func (f *flattener[A, B]) begin(in item[A]) {
 			in.discard(t)
 		}
 	})
-}
-
-func (f *flattener[A, B]) end() {
-	f.out.mu.Lock()
-	defer f.out.mu.Unlock()
-	f.running--
-	f.reader.WakeOne()
 }

@@ -33,7 +33,7 @@ func Generate[T any](name string, body func(ctx context.Context, yield func(T) e
 	return buffered(name, 0, func(t *team, out *buffer[T]) error {
 		return out.untilStopped(t.Context(), func(ctx context.Context) error {
 			site, g := sched.Locate(ctx), &generator{users: 1}
-			g.region.OpenApart(&site, out.owner)
+			g.region.OpenApart(site, &out.owner.Frame)
 			defer g.leave(0)
 			defer g.returned()
 			defer sched.AfterFunc(ctx, g.stop)()
@@ -41,9 +41,9 @@ func Generate[T any](name string, body func(ctx context.Context, yield func(T) e
 				if it := out.newItem(value, g.beginYield(site.Frame())); !out.push(it) {
 					panic(fmt.Sprintf("stream: yield after the body of Generate for %q has returned", name))
 				}
-				return g.endYield(ctx, out.awaitRoom(ctx, nil))
+				return g.endYield(ctx, out.awaitRoom(ctx))
 			})
-			if failure := sched.Real(sched.Failed(err), ctx, g.region.Context()).Err(); failure != nil {
+			if failure := sched.WithoutEchoes(sched.Returned(err), ctx, g.region.Context()).Err(); failure != nil {
 				return failure
 			}
 			return site.Err()
@@ -63,13 +63,13 @@ type generator struct {
 	over     bool        // the body has returned
 	patience *time.Timer // for a body that has only been told
 	latest   *yielded    // shared by the values since the last Keep
-	claimed  int         // the Keeps up to this mark may belong to a value that was delivered
+	claimed  int64       // the Keeps up to this mark may belong to a value that was delivered
 }
 
 // A yielded is the origin of a value. The Keeps up to mark were made before it, and so may be its.
 type yielded struct {
 	generator *generator
-	mark      int
+	mark      int64
 	undos     *sched.Frame // nil if it has none
 }
 
@@ -85,7 +85,7 @@ func (y *yielded) discard(t *team) {
 }
 
 func (g *generator) beginYield(body *sched.Frame) *yielded {
-	mark := g.region.KeepMark()
+	mark := sched.KeepMark()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.users, g.yielding = g.users+1, g.yielding+1
@@ -119,7 +119,7 @@ func (g *generator) endYield(ctx context.Context, err error) error {
 // leaves that to the release of the last.
 func (g *generator) stop() {
 	g.mu.Lock()
-	spared := (g.yielding > 0 || g.told || g.over) && g.region.KeepMark() > 0
+	spared := (g.yielding > 0 || g.told || g.over) && g.region.IsKept()
 	if spared && g.patience == nil && !g.over {
 		g.patience = time.AfterFunc(time.Second, func() { g.region.Cancel(stageEnded) })
 	}
@@ -141,13 +141,13 @@ func (g *generator) returned() {
 }
 
 // leave counts a user out. The last releases the Keeps that no delivered value can have.
-func (g *generator) leave(claim int) {
+func (g *generator) leave(claim int64) {
 	g.mu.Lock()
 	g.users, g.claimed = g.users-1, max(g.claimed, claim)
 	last, claimed := g.users == 0, g.claimed
 	g.mu.Unlock()
 	if last {
-		g.region.ReleaseSince(claimed)
+		g.region.ReleaseKeeps(claimed)
 		g.region.Close()
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/sched"
 )
 
 // An item is a value with all that has to happen when its fate is known. Whoever has one
@@ -15,8 +14,8 @@ type item[T any] struct {
 	origin    origin // may be nil
 
 	// owedTo is set if Until has promised to deliver this value, or one that it was made from. It is
-	// the site of the loop that should get the value. If that loop is cancelled, the value is lost.
-	owedTo *sched.Site
+	// the loop that should get the value. If that loop is cancelled, the value is lost.
+	owedTo *loop
 }
 
 // An origin is what made a value, and has the value's context, Undos and Keeps.
@@ -35,8 +34,8 @@ func (out *sink[T]) newItem(value T, from origin) item[T] {
 	return item[T]{value, out.onDiscard, from, out.owedTo()}
 }
 
-// owedTo returns the site of the loop if this stage is under an Until, and otherwise nil.
-func (out *sink[T]) owedTo() *sched.Site {
+// owedTo returns the loop if this stage is under an Until, and otherwise nil.
+func (out *sink[T]) owedTo() *loop {
 	if len(out.until) == 0 {
 		return nil
 	}
@@ -44,7 +43,7 @@ func (out *sink[T]) owedTo() *sched.Site {
 }
 
 // madeFrom passes Until's promise on from an input to the item that was made from it.
-func (it item[T]) madeFrom(inputOwedTo *sched.Site) item[T] {
+func (it item[T]) madeFrom(inputOwedTo *loop) item[T] {
 	it.owedTo = cmp.Or(inputOwedTo, it.owedTo)
 	return it
 }

@@ -3,7 +3,9 @@ package stream
 import (
 	"context"
 	"fmt"
+	"reflect"
 
+	"github.com/cotask/cotask/internal/fifo"
 	"github.com/cotask/cotask/internal/sched"
 )
 
@@ -33,12 +35,15 @@ func MapUnordered[A, B any](name string, limit int, in *Stream[A], fn func(conte
 func mapping[A, B any](call, name string, limit int, in *Stream[A], fn func(context.Context, A) (B, error), ordered bool) *Stream[B] {
 	limit = checkStage(call, name, limit, fn == nil)
 	return reading(call, in, buffered(name, limit, func(t *team, out *buffer[B]) error {
-		m := &mapper[A, B]{team: t, out: out, fn: fn, limit: limit, ordered: ordered, calls: watchCalls(t.Outer.Context(), t, out)}
-		defer m.dismiss()
-		hasPlace := func() bool { return m.inFlight < limit }
+		m := &mapper[A, B]{team: t, out: out, fn: fn, ordered: ordered, calls: watchCalls(t.Outer, t, out)}
+		t.Bound(limit)
+		m.runners.Start(&t.Group, sched.Locate(t.Context()), sched.Plan{Work: m, Code: reflect.ValueOf(fn).Pointer(), Limit: limit})
 		return in.drive(t.Context(), feeding(out.sink, func(it item[A]) error {
-			m.begin(it)
-			return out.awaitRoom(t.Context(), hasPlace)
+			m.add(it)
+			if err := out.awaitRoom(t.Context()); err != nil {
+				return err
+			}
+			return t.awaitPlace(sched.Locate(t.Context()))
 		}))
 	}))
 }
@@ -54,136 +59,91 @@ func checkStage(call, name string, limit int, fnIsNil bool) int {
 	return plus(limit, 0)
 }
 
-// A mapper hands each value to a worker that is idle, or else to a new one.
+// A mapper is the sched.Work of a Map: one call for each value that has been read.
 type mapper[A, B any] struct {
 	team    *team
+	runners sched.Runners
 	out     *buffer[B]
 	fn      func(context.Context, A) (B, error)
-	limit   int
 	ordered bool
 
 	// Guarded by out.mu.
-	calls     *calls
-	read      int
-	inFlight  int
-	idle      sched.WaitList[errand[A]]
-	dismissed bool // there will be no more values
+	calls   *calls
+	read    int
+	waiting fifo.Queue[errand[A]] // for a runner to take them
 }
 
-// An errand is a worker's next call, or the zero value for none.
+// An errand is a call with its argument.
 type errand[A any] struct {
 	call *call
 	in   item[A]
 }
 
-// maxIdle keeps a burst from leaving its goroutines behind for as long as the stream lasts.
-const maxIdle = 256
-
-func (m *mapper[A, B]) begin(in item[A]) {
-	e := errand[A]{&call{number: m.read}, in}
-	e.call.region.OpenApart(&m.team.Outer, m.out.owner)
-	stopped := m.team.Outer.Cancelled()
+func (m *mapper[A, B]) add(in item[A]) {
+	e, stage := errand[A]{&call{number: m.read}, in}, sched.Locate(m.team.Outer)
+	e.call.region.OpenApart(stage, &m.out.owner.Frame)
+	stopped := stage.Cancelled()
 
 	m.out.mu.Lock()
 	if m.ordered {
 		m.out.claim()
 	}
-	m.read, m.inFlight, m.out.pending = m.read+1, m.inFlight+1, m.out.pending+1
+	m.read++
+	m.out.pending++
 	m.calls.begin(e.call)
 	if stopped {
 		m.calls.cancelAfter(-1)
 	}
-	idle := m.idle.Front()
-	if idle != nil {
-		*idle = e
-		m.idle.WakeFront()
-	}
+	m.waiting.Push(e)
 	m.out.mu.Unlock()
-	if idle == nil {
-		m.hire(e)
-	}
+	m.runners.Add()
 }
 
-func (m *mapper[A, B]) dismiss() {
-	m.out.mu.Lock()
-	defer m.out.mu.Unlock()
-	m.dismissed = true
-	m.idle.WakeAll()
-}
-
-// hire starts a worker, which makes calls until there are no more.
-func (m *mapper[A, B]) hire(first errand[A]) {
-	w := &worker[A, B]{mapper: m, caller: newCaller(m.fn), errand: first}
-	w.caller.name = m.team.Outer.Frame().Name()
-	m.team.spawn(w.caller.name, sched.Anonymous, w.work, w.settled)
+// Worker implements sched.Work.
+func (m *mapper[A, B]) Worker() sched.Worker {
+	return &worker[A, B]{mapper: m, caller: newCaller(m.team.stage(), m.fn)}
 }
 
 type worker[A, B any] struct {
 	*mapper[A, B]
 	caller *caller[A, B]
-	errand errand[A] // until it has been handed in
-	seat   sched.Seat[errand[A]]
+	errand errand[A]
 }
 
-func (w *worker[A, B]) work(ctx context.Context) error {
-	idle := sched.Wait[errand[A]]{Site: sched.Locate(ctx), Op: OpIdle, Seat: &w.seat, Insist: true}
-	for w.errand.call != nil {
-		w.errand.in.taken()
-		w.caller.call(w.errand.call.region.Site(), &w.errand.call.frame, w.errand.in.value)
-		w.handIn()
-		if w.dismissed || w.idle.Len() >= maxIdle {
-			w.out.mu.Unlock()
-			break
-		}
-		w.errand, _ = awaitStage(&w.idle, &w.out.mu, idle, func(e errand[A]) { w.errand = e })
-	}
-	return nil
+func (w *worker[A, B]) Begin(int) sched.Assignment {
+	w.out.mu.Lock()
+	w.errand = w.waiting.Pop()
+	w.out.mu.Unlock()
+	call, in := w.errand.call, w.errand.in
+	in.taken()
+	return sched.Assignment{Task: w.caller.prepare(&call.frame, in.value), Context: call.region.Context(), Insist: true}
 }
 
-// settled is for a worker that Goexit, or an executor's panic, may have cut short.
-func (w *worker[A, B]) settled(succeeded bool) {
-	if !succeeded {
-		defer w.team.Cancel(stageEnded)
-	}
-	if w.errand.call != nil {
-		w.handIn()
-		w.out.mu.Unlock()
-	}
-}
-
-// handIn ends the errand. It returns with out.mu held, so that the worker is idle before
-// the next value can come.
-func (w *worker[A, B]) handIn() {
+func (w *worker[A, B]) End(_ int, t *sched.Task) {
 	e, result := w.errand, w.caller.take()
 	w.errand = errand[A]{}
-	if !e.call.frame.Settled() || w.caller.outcome().Err() != nil {
-		w.fail(e, result)
-		w.out.mu.Lock()
+	if t.Outcome.Err() != nil {
+		w.fail(e, result, t.Outcome)
 		return
 	}
 	e.in.delivered()
-	e.call.frame.SetBuffered(true)
+	e.call.frame.HoldBack(&w.out.owner.Frame)
+
 	w.out.mu.Lock()
+	defer w.out.mu.Unlock()
 	number := e.call.number
 	if !w.ordered {
 		number = w.out.claim()
 	}
 	w.calls.end(e.call)
 	w.out.fill(number, w.out.newItem(result, e.call).madeFrom(e.in.owedTo))
-	w.inFlight--
-	if w.out.pending < w.out.window {
-		w.out.producers.WakeOne()
-	}
 }
 
 // fail stops the input, and the calls whose results cannot be delivered now.
-func (w *worker[A, B]) fail(e errand[A], result B) {
+func (w *worker[A, B]) fail(e errand[A], result B, o sched.Outcome) {
 	defer e.call.region.Close()
-	called := e.call.frame.Settled()
-	if called {
-		// Leave out the team's context: it is cancelled to stop the input, while this call goes on.
-		w.team.Failures().Record(w.caller.name, e.call.number+1, w.caller.outcome(), w.team.Outer.Context(), e.call.region.Context())
-	}
+	// Leave out the team's context: it is cancelled to stop the input, while this call goes on.
+	w.team.Failures().Record(w.caller.name, e.call.number+1, o, w.team.Outer, e.call.region.Context())
 	last := -1
 	if w.ordered {
 		last = e.call.number
@@ -194,7 +154,7 @@ func (w *worker[A, B]) fail(e errand[A], result B) {
 	w.out.mu.Unlock()
 	w.team.Cancel(stageEnded)
 
-	if !called || !e.call.frame.Began() {
+	if !e.call.frame.Began() {
 		e.in.discard(w.team)
 		return
 	}

@@ -13,7 +13,7 @@ func Merge[T any](streams ...*Stream[T]) *Stream[T] {
 	streams = slices.Clone(streams)
 	return passing("Merge", streams, buffered("stream.Merge", max(len(streams), 1), func(t *team, out *buffer[T]) error {
 		for _, in := range streams {
-			t.spawn("stream.Merge", sched.Anonymous, func(ctx context.Context) error {
+			t.spawn("stream.Merge", sched.ItemRole, func(ctx context.Context) error {
 				return in.drive(ctx, out.through(out.pass(ctx)))
 			}, func(succeeded bool) {
 				if !succeeded {

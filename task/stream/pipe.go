@@ -19,7 +19,9 @@ import (
 //
 // It only tells that something else has happened. So it is an echo under a context that has
 // ended, and a group that has another failure leaves it out.
-var ErrClosed = cancelerr.AsConsequence(errors.New("stream: pipe is closed"))
+var ErrClosed = errClosed
+
+var errClosed = cancelerr.AsConsequence(errors.New("stream: pipe is closed"))
 
 // A Writer is the end of a Pipe that values go into. It is safe for concurrent use.
 type Writer[T any] struct {
@@ -85,7 +87,7 @@ func (w *Writer[T]) flow(t *team, out sink[T]) (err error) {
 func (w *Writer[T]) drop(t *team, out sink[T]) {
 	w.unwatch()
 	w.empty(t, out.onDiscard)
-	if w.expiring.TryLock() || w.expiring.Lock(context.WithoutCancel(t.Outer.Context())) == nil {
+	if w.expiring.TryLock() || w.expiring.Lock(context.WithoutCancel(t.Outer)) == nil {
 		w.expiring.Unlock()
 	}
 	// Until promises to deliver what was sent, and the pipe's own context can break that promise too.
@@ -117,7 +119,7 @@ func (w *Writer[T]) empty(t *team, onDiscard []func(T)) {
 			w.emptied.Store(true)
 			item[T]{value: value, onDiscard: onDiscard}.discard(t)
 		} else if !w.told.Swap(true) && w.isNews(end.err) {
-			t.record(&t.Outer, sched.Failed(end.err))
+			t.record(t.Outer, sched.Returned(end.err))
 		}
 		return err == nil
 	})

@@ -91,11 +91,11 @@ func (out *sink[T]) untilStopped(ctx context.Context, read func(context.Context)
 	if len(out.until) == 0 {
 		return read(ctx)
 	}
-	site, r := sched.Locate(ctx), new(sched.Region)
-	r.Open(&site, out.until...)
+	r := new(sched.Region)
+	r.OpenMerged(sched.Locate(ctx), out.until...)
 	defer r.Close()
 	if r.Cancelled() {
 		return nil
 	}
-	return sched.Real(sched.Failed(read(r.Context())), r.Context()).Err()
+	return sched.WithoutEchoes(sched.Returned(read(r.Context())), r.Context()).Err()
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/lazyctx"
 	"github.com/cotask/cotask/internal/sched"
 )
 
@@ -49,7 +48,7 @@ type sink[T any] struct {
 	onDiscard []func(T)
 	readAhead int
 	until     []context.Context // end the sources
-	owner     *sched.Site       // where the loop runs; a context derived from it survives the stopping of a stage
+	owner     *loop
 }
 
 // feeding returns the sink for an input of the stage whose own is out.
@@ -95,7 +94,7 @@ func plus(a, b int) int {
 // while it holds values, or a function or a loop is cut short on one, it fails with [ErrUndelivered].
 // What Filter, Take and Zip discard by their own rules is no failure.
 func (s *Stream[T]) Until(token cancel.Token) *Stream[T] {
-	return s.modify("Until", func() { s.until = append(s.until, lazyctx.Token(token).Context()) })
+	return s.modify("Until", func() { s.until = append(s.until, token.Context()) })
 }
 
 // Take ends the stream after n values, or never for task.NoLimit. What is still at work
@@ -117,7 +116,7 @@ func (s *Stream[T]) Take(n int) *Stream[T] {
 				if left == 0 {
 					t.Cancel(taken)
 				}
-				return t.Inner.Err()
+				return cancel.Err(t.Context())
 			}
 			return whole(t, out)
 		}

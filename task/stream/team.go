@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/cancelerr"
@@ -28,9 +29,9 @@ var stageEnded = sched.Because(errors.New("another part of the stream has failed
 //
 // A panic in body passes through, since that may be a loop's, and the failures are then logged.
 func lead(ctx context.Context, body func(*team) error, cleanUp ...func(*team)) error {
-	t := &team{on: sched.CurrentExecutor(), cleanUps: cleanUp}
-	t.Open(sched.Locate(ctx), false)
-	t.Hold()
+	at := sched.Locate(ctx)
+	t := &team{on: at.Executor(), cleanUps: cleanUp}
+	t.Open(at, sched.ScopeRole)
 	returned := false
 	defer func() {
 		if !returned {
@@ -39,7 +40,7 @@ func lead(ctx context.Context, body func(*team) error, cleanUp ...func(*team)) e
 	}()
 	t.run(body)
 	returned = true
-	if t.Flawless() {
+	if !t.Failed() {
 		return cancelerr.Ended(ctx) // by the clock, as is the dropping of echoes
 	}
 	_, err := t.Failure().Raise()
@@ -52,40 +53,46 @@ func (t *team) run(body func(*team) error) {
 		defer t.Close()
 		defer func() {
 			always.Each(len(t.cleanUps), func(i int) { t.cleanUps[i](t) })
-			t.cleanUps = nil // a context that was kept points into t
 		}()
 		if !succeeded {
 			t.Cancel(stageEnded)
 		}
-		t.Unhold()
-		t.Join(t.Outer, promise.OpJoin)
+		t.Join(sched.Locate(t.Outer), string(promise.OpJoin))
 	}()
 	if !t.Cancelled() {
-		succeeded = t.record(&t.Inner, sched.Failed(body(t)))
+		succeeded = t.record(t.Context(), sched.Returned(body(t)))
 	}
 }
 
-// record keeps what is real of the outcome of something that ran at site, and reports
+// record keeps what is real of the outcome of something that ran under ctx, and reports
 // whether that was a success.
-func (t *team) record(site *sched.Site, o sched.Outcome) bool {
+func (t *team) record(ctx context.Context, o sched.Outcome) bool {
 	if o.Err() != nil {
-		t.Record("", 0, o, site)
+		t.Record(ctx, "", 0, o)
 	}
 	return o.Err() == nil
 }
 
 // stopIfFailed is for a stage that has discarded a value, which may have gone wrong.
 func (t *team) stopIfFailed() error {
-	if !t.Flawless() {
+	if t.Failed() {
 		t.Cancel(stageEnded)
 	}
-	return t.Inner.Err()
+	return cancel.Err(t.Context())
 }
 
 // guard calls fn, and makes a panic in it one of t's failures.
 func (t *team) guard(fn func() error) (succeeded bool) {
-	return t.record(&t.Inner, trycontainer.Catch(func() (struct{}, error) { return struct{}{}, fn() }))
+	return t.record(t.Context(), trycontainer.Catch(func() (struct{}, error) { return struct{}{}, fn() }))
 }
+
+// awaitPlace waits until t's limit lets one more call begin.
+func (t *team) awaitPlace(site sched.Site) error {
+	return t.Await(sched.Wait[int]{Site: site, Op: string(OpIdle), Idle: true})
+}
+
+// stage returns the name of the task that t belongs to.
+func (t *team) stage() string { return sched.Locate(t.Outer).Frame().Name() }
 
 // A job is a goroutine of a team.
 type job struct {
@@ -93,28 +100,28 @@ type job struct {
 	settled func(sched.Outcome)
 }
 
-func (j *job) Settled(*sched.Job) { j.settled(j.Task.Outcome()) }
+func (j *job) Settled(*sched.Job) { j.settled(j.Task.Outcome) }
 
 // start runs a task that has been claimed. Unless it insists, it is withdrawn if it is
 // cancelled while it is queued.
-func (t *team) start(task sched.Runnable, site *sched.Site, insist bool, settled func(sched.Outcome)) {
-	t.Add()
-	j := &job{Job: sched.Job{Task: task, Site: site, Group: &t.Group, Insist: insist}, settled: settled}
+func (t *team) start(ctx context.Context, task *sched.Task, insist bool, settled func(sched.Outcome)) {
+	j := &job{Job: sched.Job{Task: task, Context: ctx, Insist: insist}, settled: settled}
 	j.Owner = j
-	j.Prepare(t.on, false)
-	j.Start()
+	t.Go(&j.Job, t.on)
 }
 
 // spawn is start for a task of the stream's own. Unlike another task's, its failure does not
 // release the Keeps made in it, since some may belong to values that have been delivered.
-func (t *team) spawn(name string, kind sched.Kind, body func(context.Context) error, settled func(succeeded bool)) {
-	t.spawnAt(&t.Inner, name, kind, body, settled)
+func (t *team) spawn(name string, role sched.Role, body func(context.Context) error, settled func(succeeded bool)) {
+	t.spawnUnder(t.Context(), name, role, body, settled)
 }
 
-// spawnAt is spawn at a site inside t.
-func (t *team) spawnAt(site *sched.Site, name string, kind sched.Kind, body func(context.Context) error, settled func(succeeded bool)) {
+// spawnUnder is spawn under a context inside t.
+func (t *team) spawnUnder(ctx context.Context, name string, role sched.Role, body func(context.Context) error, settled func(succeeded bool)) {
 	p := new(promise.TaskPromise[struct{}])
 	p.InitVoid(name, body)
-	p.Runnable().Core().ClaimOwn(&sched.Frame{Kind: kind | sched.Piecemeal})
-	t.start(p.Runnable(), site, true, func(o sched.Outcome) { settled(t.record(&t.Inner, o)) })
+	task := sched.TaskOf(p)
+	task.Piecemeal = true
+	task.Claim(name, &sched.Frame{Role: role})
+	t.start(ctx, task, true, func(o sched.Outcome) { settled(t.record(t.Context(), o)) })
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/sched"
 )
 
 // Tee runs in, and calls each of the sinks concurrently with a stream of all its values.
@@ -23,7 +24,7 @@ func Tee[T any](ctx context.Context, lag int, in *Stream[T], sinks ...func(conte
 	if slices.ContainsFunc(sinks, func(fn func(context.Context, *Stream[T]) error) bool { return fn == nil }) {
 		panic("stream: Tee with a nil sink")
 	}
-	return in.consume(ctx, "Tee", func(t *team) error {
+	return in.consume(ctx, "Tee", func(t *team, owner *loop) error {
 		e := &tee[T]{lag: plus(lag, 0), err: errSourceUnwound}
 		e.reading.Store(int64(len(sinks)))
 		defer e.finish()
@@ -35,7 +36,7 @@ func Tee[T any](ctx context.Context, lag int, in *Stream[T], sinks ...func(conte
 				if len(sinks) == 0 {
 					return nil
 				}
-				return in.drive(source.Context(), sink[T]{owner: &t.Outer, send: func(it item[T]) error { return e.send(source, it) }})
+				return in.drive(source.Context(), sink[T]{owner: owner, send: func(it item[T]) error { return e.send(source, it) }})
 			})
 			return e.err
 		})
@@ -76,7 +77,7 @@ func (e *tee[T]) branch(t, source *team, fn func(context.Context, *Stream[T]) er
 		}
 		b.discardAll(t)
 	}
-	t.spawn("stream.Tee", 0, func(ctx context.Context) error { return fn(ctx, values) }, func(succeeded bool) {
+	t.spawn("stream.Tee", sched.TaskRole, func(ctx context.Context) error { return fn(ctx, values) }, func(succeeded bool) {
 		if !succeeded && !told.Load() {
 			t.Cancel(stageEnded)
 		}
@@ -96,7 +97,7 @@ func (e *tee[T]) send(t *team, it item[T]) error {
 		}
 	}
 	for _, b := range e.branches {
-		if err := b.awaitRoom(t.Context(), nil); err != nil {
+		if err := b.awaitRoom(t.Context()); err != nil {
 			return err
 		}
 	}

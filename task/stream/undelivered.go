@@ -24,9 +24,9 @@ func (it item[T]) unfinished(t *team) {
 
 // isCancelled reports whether the context that a loop was given has ended. It does not ask the
 // stream's own contexts, since the loop's body can see a cancellation a moment before they do.
-func isCancelled(loop *sched.Site) bool { return cancelerr.HasEnded(loop.Region().Above()) }
+func isCancelled(l *loop) bool { return cancelerr.HasEnded(l.given) }
 
-func (t *team) failUndelivered() { t.Failures().Add(t.Outer.Context(), sched.Failed(ErrUndelivered)) }
+func (t *team) failUndelivered() { t.Failures().Add(t.Outer, sched.Returned(ErrUndelivered)) }
 
 // reportAfterLoop deals with the failure of a stream whose loop, which ran under ctx, has been left.
 //
@@ -35,7 +35,7 @@ func (t *team) failUndelivered() { t.Failures().Add(t.Outer.Context(), sched.Fai
 func reportAfterLoop(ctx context.Context, name string, err error) {
 	site := sched.Locate(ctx)
 	frame, modifier := site.Frame(), site.Region() // the region is that of a Timeout or a CancelOn, if the task has one
-	isCancelledTask := frame != nil && cancelerr.HasEnded(frame) || modifier != nil && cancelerr.HasEnded(modifier.Context())
+	isCancelledTask := frame != nil && cancelerr.HasEnded(frame) || modifier != nil && cancelerr.HasEnded(modifier)
 	if isCancelledTask && errtree.Is(err, ErrUndelivered) && sched.Defer(ctx, 0, func(context.Context) error { return err }, false) {
 		return
 	}

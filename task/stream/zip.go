@@ -48,12 +48,12 @@ func (h *half[T]) discard(t *team) {
 }
 
 func readHalf[T, A, B any](t *team, z *zipper[A, B], in *Stream[T], h *half[T]) {
-	t.spawn("stream.Zip", sched.Anonymous, func(ctx context.Context) error {
+	t.spawn("stream.Zip", sched.ItemRole, func(ctx context.Context) error {
 		return in.drive(ctx, feeding(z.out.sink, func(it item[T]) error {
 			if err := z.pair(ctx, func() { h.slot = slot[T]{it, true} }); err != nil {
 				return err
 			}
-			return z.out.awaitRoom(ctx, nil)
+			return z.out.awaitRoom(ctx)
 		}))
 	}, func(bool) { t.Cancel(stageEnded) })
 }

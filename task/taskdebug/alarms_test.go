@@ -146,7 +146,6 @@ func TestACycleIsFoundHoweverTheLockWasTaken(t *testing.T) {
 			watch(t, func(t *testing.T, r *rig) {
 				var a, b tasksync.Mutex
 				s := task.NewScope(tracing.WithProvider(r.ctx, sdktrace.NewTracerProvider()), func(string, error) {})
-				r.scope.Go("join", s.Wait)
 				transfer := func(first, second *tasksync.Mutex) *task.Task[struct{}] {
 					return task.NewVoid("transfer", func(ctx context.Context) error {
 						require.True(t, take(ctx, first))
@@ -155,6 +154,7 @@ func TestACycleIsFoundHoweverTheLockWasTaken(t *testing.T) {
 					})
 				}
 				s.Go("both", func(ctx context.Context) error { return task.Join(ctx, transfer(&a, &b), transfer(&b, &a)) })
+				r.scope.Go("join", s.Wait)
 				f := only(t, r.after(time.Second), taskdebug.Cycle)
 				assert.Contains(t, lineAt(t, f.At), "second.Lock(ctx)")
 				assert.Len(t, f.TraceID, 32)

@@ -18,22 +18,37 @@ func (in *inquiry) awaited(task *Task) []*Task {
 	case in.byID[in.seen[task.ID].above] != nil:
 		// The owner of a combinator runs one of its tasks, and then waits for the others.
 		above := in.seen[task.ID].above
-		return append(in.among(task, sched.Locate(in.seen[above].ctx).Frame().JoinedBy(task.ID), above), in.byID[above])
+		return append(in.among(task, combinatorOf(sched.Locate(in.seen[above].ctx).Task(), task.ID), above), in.byID[above])
 	case in.byID[task.WaitsFor] != nil:
 		return []*Task{in.byID[task.WaitsFor]}
 	case task.Op == promise.OpJoin || task.Op == promise.OpRace || task.Op == promise.OpScope:
 		// Its other children, as in a scope around this wait, do not hold it up.
 		members, _ := in.seen[task.ID].blocker.(*sched.Members)
-		return in.among(task, members, 0)
+		return in.among(task, (*sched.Frame)(members), 0)
 	}
 	return nil
 }
 
-// among returns those of a task's children that are members, but for one.
-func (in *inquiry) among(task *Task, members *sched.Members, except uint64) []*Task {
+// among returns those of a task's children that are in the group, but for one. group may be nil.
+func (in *inquiry) among(task *Task, group *sched.Frame, except uint64) []*Task {
 	return slices.DeleteFunc(slices.Clone(in.children[task.ID]), func(child *Task) bool {
-		return child.ID == except || !members.Has(in.seen[child.ID].ctx)
+		return child.ID == except || group == nil || sched.Locate(in.seen[child.ID].ctx).Group() != group
 	})
+}
+
+// combinatorOf returns the group of the combinator that runs the task f, if the task with that ID
+// has called it. Otherwise it returns nil.
+func combinatorOf(f *sched.Frame, owner uint64) *sched.Frame {
+	if group := f.Group(); group != nil && group.Role != sched.ScopeRole && group.Task().Holder() == owner {
+		return group
+	}
+	return nil
+}
+
+// isRacing reports whether f is a task of Race, Any, Quorum or Hedge.
+func isRacing(f *sched.Frame) bool {
+	group := f.Group()
+	return group != nil && (group.Role == sched.RaceRole || group.Role == sched.HedgeRole)
 }
 
 // cycles finds rings of tasks that each wait for the next. A snapshot is not atomic, so
@@ -85,13 +100,13 @@ func (in *inquiry) mayBreakSoon(ring []*Task) bool {
 	}
 	for task := range stuck {
 		frame, owner := in.seen[task.ID].frame, in.byID[task.ParentID]
-		if age >= soon || frame == nil || !frame.Is(sched.Racing) {
+		if age >= soon || frame == nil || !isRacing(frame) {
 			continue
 		}
-		if owner == nil || frame.Is(sched.Hedging) { // there may be rivals that are not to be seen
+		if owner == nil || frame.Group().Role == sched.HedgeRole { // there may be rivals that are not to be seen
 			return true
 		}
-		if slices.ContainsFunc(in.among(owner, frame.JoinedBy(owner.ID), 0), func(rival *Task) bool { return !stuck[rival] }) {
+		if slices.ContainsFunc(in.among(owner, combinatorOf(frame, owner.ID), 0), func(rival *Task) bool { return !stuck[rival] }) {
 			return true
 		}
 	}

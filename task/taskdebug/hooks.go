@@ -9,6 +9,7 @@ import (
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/outcome"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/watched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -32,7 +33,7 @@ func (m *Monitor) queued(ctx context.Context, t promise.Info) {
 // skipped adds a task to its request if it had been queued. One that was never needed, as a hedge
 // may not be, would only be clutter.
 func (m *Monitor) skipped(ctx context.Context, t promise.Info, err error) {
-	queued, q := m.dequeue(t.ID), m.requestOf(sched.Locate(ctx).Frame().Task())
+	queued, q := m.dequeue(t.ID), m.requestOf(sched.Locate(ctx).Task())
 	if queued == nil || q == nil || q.begun.Add(1) > mostTasks {
 		return
 	}
@@ -80,7 +81,7 @@ func (m *Monitor) push(ctx context.Context, t promise.Info, isBranch bool) {
 	if isBranch {
 		r.id, r.parent = max(rand.Uint64(), 1), t.ID
 	}
-	r.frame, r.isBranch, r.born, r.began = sched.Locate(ctx).Frame().Task(), isBranch, now, now
+	r.frame, r.isBranch, r.born, r.began = sched.Locate(ctx).Task(), isBranch, now, now
 	if r == &s.first || t.Executor != executor.Default() || sched.CurrentExecutor() != executor.Default() {
 		if waited := m.dequeue(r.id); waited != nil {
 			r.born = waited.born
@@ -116,10 +117,10 @@ func (r *record) hops() bool {
 
 func (m *Monitor) register(ctx context.Context, s *strand) {
 	m.mine.Set(s)
-	s.watched = sched.WatchedGoroutines.Get()
+	s.watched = watched.Goroutines.Get()
 	if s.watched == nil {
 		s.watched, s.own.Slot = &s.own, int(s.first.id%slots)
-		sched.WatchedGoroutines.Set(s.watched)
+		watched.Goroutines.Set(s.watched)
 		relabel(ctx)
 	}
 	s.slot = s.watched.Slot
@@ -154,7 +155,7 @@ func (m *Monitor) finished(ctx context.Context, _ promise.Info, err error) {
 		return
 	}
 	if s.watched == &s.own {
-		sched.WatchedGoroutines.Clear()
+		watched.Goroutines.Clear()
 		relabel(ctx)
 	}
 	m.mine.Clear()
@@ -186,7 +187,7 @@ func (m *Monitor) change(a activity) {
 }
 
 func (m *Monitor) retried(ctx context.Context, t promise.Info, _ int, err error) {
-	if q := m.requestOf(sched.Locate(ctx).Frame().Task()); q != nil {
+	if q := m.requestOf(sched.Locate(ctx).Task()); q != nil {
 		q.retried(t.ID, m.now(), err)
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/list"
-	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/watched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -22,12 +22,12 @@ type keep struct {
 	body  uintptr
 	trace trace.TraceID
 	site  callsite.Site
-	use   *sched.Use // nil unless it is a response body's
+	use   *watched.Use // nil unless it is a response body's
 	since time.Duration
 }
 
 func (m *Monitor) kept(ctx context.Context, t promise.Info) (released func()) {
-	k := &keep{task: t.Name, id: t.ID, body: t.Body, trace: trace.SpanContextFromContext(ctx).TraceID(), site: callsite.Here(), use: sched.UseIn(ctx)}
+	k := &keep{task: t.Name, id: t.ID, body: t.Body, trace: trace.SpanContextFromContext(ctx).TraceID(), site: callsite.Here(), use: watched.UseIn(ctx)}
 	sh := m.shard(t.ID)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()

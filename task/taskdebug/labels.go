@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/cotask/cotask/internal/gls"
-	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/watched"
 )
 
 const nameLabel = "task"
@@ -51,17 +51,17 @@ func popName(ctx context.Context) {
 
 // relabel gives the goroutine the labels of ctx, with its task's name and its slot if it has those.
 func relabel(ctx context.Context) {
-	names, watched := named.Get(), sched.WatchedGoroutines.Get()
+	names, goroutine := named.Get(), watched.Goroutines.Get()
 	if names != nil {
 		ctx = pprof.WithLabels(ctx, pprof.Labels(nameLabel, (*names)[len(*names)-1]))
 	}
-	if watched != nil {
+	if goroutine != nil {
 		bare := true
 		pprof.ForLabels(ctx, func(string, string) bool { bare = false; return false })
 		if bare {
-			ctx = slotContexts()[watched.Slot]
+			ctx = slotContexts()[goroutine.Slot]
 		} else {
-			ctx = pprof.WithLabels(ctx, pprof.Labels(slotLabel, strconv.Itoa(watched.Slot)))
+			ctx = pprof.WithLabels(ctx, pprof.Labels(slotLabel, strconv.Itoa(goroutine.Slot)))
 		}
 	}
 	pprof.SetGoroutineLabels(ctx)

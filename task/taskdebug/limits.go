@@ -2,6 +2,7 @@ package taskdebug
 
 import (
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/cotask/cotask/internal/sched"
@@ -19,32 +20,26 @@ type standstill struct {
 // hold the places.
 func (in *inquiry) stalledLimits() []Finding {
 	limit := in.monitor.limits.Stalled
-	placeOf := func(task *Task) sched.Place {
-		if task == nil {
-			return nil
-		}
-		return sched.Locate(in.seen[task.ID].ctx).Place()
-	}
-	scopes := map[sched.Limit]*standstill{}
+	scopes := map[sync.Locker]*standstill{}
 	for i := range in.tasks {
 		task := &in.tasks[i]
 		if task.State != Queued || in.seen[task.ID].frame != nil {
 			continue
 		}
-		if p := placeOf(task); p != nil && p != placeOf(in.byID[task.ParentID]) && p.Standing() == sched.InQueue {
-			if scopes[p.Limit()] == nil {
-				scopes[p.Limit()] = &standstill{oldest: task}
+		if scope, isQueued, _ := in.standing(task); isQueued {
+			if scopes[scope] == nil {
+				scopes[scope] = &standstill{oldest: task}
 			}
-			scopes[p.Limit()].queued++
+			scopes[scope].queued++
 		}
 	}
 	for i := 0; i < len(in.tasks) && len(scopes) > 0; i++ {
-		task := &in.tasks[i]
-		if p := placeOf(task); p != nil && p != placeOf(in.byID[task.ParentID]) && scopes[p.Limit()] != nil && p.Standing() == sched.InPlace {
-			scopes[p.Limit()].holders++
-			in.inspect(scopes[p.Limit()], task, limit)
+		if scope, _, hasPlace := in.standing(&in.tasks[i]); hasPlace && scopes[scope] != nil {
+			scopes[scope].holders++
+			in.inspect(scopes[scope], &in.tasks[i], limit)
 		}
 	}
+
 	var all tally[*standstill]
 	for _, s := range scopes {
 		if !s.moving && s.culprit != nil && s.oldest.InState >= limit {
@@ -56,6 +51,15 @@ func (in *inquiry) stalledLimits() []Finding {
 			"task %s has been %s for %s in a place under a Limit, all %d of whose holders are parked; %d members are queued, %s for %s",
 			s.culprit.title(), s.culprit.doing(), brief(s.culprit.InState), s.holders, s.queued, s.oldest.title(), brief(s.oldest.InState)))
 	})
+}
+
+// standing is sched.PlaceInfo.Standing for a task, which may be no member of a scope with a limit.
+func (in *inquiry) standing(task *Task) (scope sync.Locker, isQueued, hasPlace bool) {
+	place := sched.Locate(in.seen[task.ID].ctx).Place()
+	if parent := in.byID[task.ParentID]; place == nil || parent != nil && place == sched.Locate(in.seen[parent.ID].ctx).Place() {
+		return nil, false, false
+	}
+	return place.Standing()
 }
 
 // inspect looks at a holder and all below it.

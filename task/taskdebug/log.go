@@ -30,7 +30,7 @@ func (h logHandler) Handle(ctx context.Context, r slog.Record) error {
 	if ctx == nil {
 		return h.Handler.Handle(ctx, r)
 	}
-	t := sched.Locate(ctx).Frame().Task()
+	t := sched.Locate(ctx).Task()
 	if t == nil {
 		return h.Handler.Handle(ctx, r)
 	}

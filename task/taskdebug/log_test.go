@@ -58,3 +58,25 @@ func TestLogHandlerCanWrapTheBuiltInOneAsTheDefault(t *testing.T) {
 	slog.InfoContext(taskContext(t), "from slog")
 	assert.Regexp(t, `^log_test.go:\d+: INFO from log k=v\nlog_test.go:\d+: INFO from slog k=v task.name=load task.id=\d+\n$`, out.String())
 }
+
+func TestAWrappedBuiltInHandlerPrintsWhatItWouldHave(t *testing.T) {
+	defer log.SetFlags(log.Flags())
+	defer log.SetOutput(log.Writer())
+	var out bytes.Buffer
+	log.SetOutput(&out)
+	log.SetFlags(0)
+	for _, builtIn := range []*slog.Logger{
+		slog.Default(), slog.With("k", `a "b" c=d`), slog.With("k", 1).WithGroup("g").With("j", 2).WithGroup("h"), slog.Default().WithGroup(`a "b"`),
+	} {
+		printed := func(l *slog.Logger) string {
+			out.Reset()
+			l.With("more", true).WithGroup("last").Warn("two words", "n", 1, slog.Group("in", "s", "x y"))
+			l.Info("")
+			return out.String()
+		}
+		out.Reset()
+		wrapped := slog.New(taskdebug.LogHandler(builtIn.Handler()))
+		assert.Empty(t, out.String())
+		assert.Equal(t, printed(builtIn), printed(wrapped))
+	}
+}

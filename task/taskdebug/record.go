@@ -8,6 +8,7 @@ import (
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/watched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -18,9 +19,9 @@ type strand struct {
 	slot  int // its goroutine's pprof label
 
 	// Only the strand's goroutine knows of these.
-	spare   *record        // a cleared one
-	watched *sched.Watched // is own, unless another Monitor got to the goroutine first
-	own     sched.Watched
+	spare   *record            // a cleared one
+	watched *watched.Goroutine // is own, unless another Monitor got to the goroutine first
+	own     watched.Goroutine
 
 	mu        sync.Mutex // guards the rest, and the records
 	top       *record

@@ -99,7 +99,8 @@ type ending struct {
 	at         time.Duration
 	kind       outcome.Kind
 	err, cause error
-	frameKind  sched.Kind
+
+	isRacing, isHedge bool
 }
 
 type retries struct {
@@ -113,13 +114,13 @@ var endings = sync.Pool{New: func() any { return new([]ending) }}
 func (m *Monitor) join(r *record) {
 	seen := r.frame.Observation()
 	if !seen.IsEntry {
-		r.request = m.requestOf(r.frame.Parent().Task())
+		r.request = m.requestOf(r.frame.Parent())
 	}
 	if q := r.request; q == nil || q.over.Load() || r.began-q.born > longestRoot {
 		r.request, r.isRoot = &request{monitor: m, born: r.born}, true
 	}
 	r.fits = r.request.begun.Add(1) <= mostTasks
-	seen.Tag(r.request)
+	seen.Tags = append(seen.Tags, r.request)
 }
 
 func (m *Monitor) requestOf(f *sched.Frame) *request {
@@ -155,7 +156,7 @@ func describe(err error) string { return clip(errlist.Brief(err)) }
 
 // conclude counts a task that has ended, and adds it to its request.
 func (m *Monitor) conclude(ctx context.Context, r *record, err error, now time.Duration) {
-	e := ending{course: r.course, at: now, kind: outcome.Of(ctx, sched.OwnContext(r.frame), err), err: err, frameKind: r.frame.Kind}
+	e := ending{course: r.course, at: now, kind: outcome.Of(ctx, sched.OwnContext(r.frame), err), err: err, isRacing: isRacing(r.frame), isHedge: r.frame.Observation().IsHedge}
 	if err != nil && cancel.Is(ctx, err) {
 		e.cause = cancel.Err(ctx)
 	}
@@ -249,7 +250,7 @@ func arrange(root ending, below []ending, retried map[uint64]*retries) (tasks []
 
 func (e *ending) task(origin time.Duration, depth int) EndedTask {
 	t := EndedTask{
-		ID: e.id, Depth: depth, Name: clip(e.name), Defined: definition(e.body), Hedge: e.frameKind&sched.Hedged != 0,
+		ID: e.id, Depth: depth, Name: clip(e.name), Defined: definition(e.body), Hedge: e.isHedge,
 		Start: e.born - origin, Duration: e.at - e.born, TimeRunning: e.running, TimeQueued: e.queued, Phases: e.phases(origin, e.at),
 		Attempts: 1, Outcome: string(e.kind),
 	}
@@ -267,7 +268,7 @@ func (e *ending) task(origin time.Duration, depth int) EndedTask {
 func (e *ending) lostTo(siblings []*ending) (winner string) {
 	var at time.Duration
 	for _, s := range siblings {
-		if e.frameKind&s.frameKind&sched.Racing != 0 && s.kind == outcome.OK && max(at, e.born) <= s.at && s.at <= e.at {
+		if e.isRacing && s.isRacing && s.kind == outcome.OK && max(at, e.born) <= s.at && s.at <= e.at {
 			winner, at = clip(s.name), s.at
 		}
 	}

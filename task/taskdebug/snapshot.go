@@ -14,6 +14,7 @@ import (
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/outcome"
 	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -174,7 +175,7 @@ func (o *observed) task(defined string) Task {
 	}
 	t.Deadline, _ = ctx.Deadline()
 	if err := cancel.Err(ctx); err != nil {
-		t.Cause, t.CleaningUp = report.Quote(err), o.frame.Shielded()
+		t.Cause, t.CleaningUp = report.Quote(err), isShielded(o.frame)
 	}
 	t.TraceID = traceOf(ctx)
 	return t
@@ -215,4 +216,9 @@ func executors(seen []*observed) []Executor {
 	}
 	slices.SortFunc(all, func(a, b Executor) int { return strings.Compare(a.Name, b.Name) })
 	return all
+}
+
+// isShielded reports whether a task has a clean-up or a shield that is within its grace. f may be nil.
+func isShielded(f *sched.Frame) bool {
+	return f.Observation() != nil && f.Observation().Shields.Load() > 0
 }

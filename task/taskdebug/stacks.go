@@ -22,7 +22,7 @@ var (
 	frameOfEntry = regexp.MustCompile(`(?m)^#\t0x\w+\t+(\S+)\+0x\w+\t+(.*):(\d+)$`)
 
 	// A goroutine that a task has started inherits its label, and has none of these.
-	runsATask = regexp.MustCompile(`/cotask/(promise\.\(\*engine|internal/sched\.\(\*(Job|Group)\)\.run)`)
+	runsATask = regexp.MustCompile(`/cotask/(promise\.\(\*running|internal/sched\.\(\*(Job|Runners)\)\.run)`)
 )
 
 // A profile has the entries of a goroutine profile, by slot. Unlike runtime.Stack, taking one lets the program run on.

@@ -62,7 +62,10 @@ func (c *cancellation) stop() {
 // bodyContext returns the context with the task's own Timeout or CancelOn in it.
 func (r *record) bodyContext() context.Context {
 	if frame := sched.Locate(r.ctx).Frame(); !r.isBranch && frame.Holder() == r.id {
-		return frame.BodyContext()
+		if attempt := frame.Observation().Attempt.Load(); attempt != nil {
+			return *attempt
+		}
+		return frame
 	}
 	return r.ctx
 }

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/watched"
 )
 
 // ErrBodyConsumed matches the error of a request that would be sent a second time,
@@ -57,12 +57,12 @@ type keptBody struct {
 	ctx     context.Context
 	body    io.ReadCloser
 	release func()
-	use     *sched.Use
+	use     *watched.Use
 }
 
 func keepUntilClosed(ctx context.Context, resp *http.Response) io.ReadCloser {
 	kept := &keptBody{ctx: ctx, body: resp.Body}
-	kept.use, kept.release = sched.KeepInUse(ctx)
+	kept.use, kept.release = watched.KeepInUse(ctx)
 	// A RoundTripper may hand a connection over after another status too, as for a CONNECT.
 	if _, writable := resp.Body.(io.Writer); writable || resp.StatusCode == http.StatusSwitchingProtocols {
 		return upgrade(kept)

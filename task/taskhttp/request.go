@@ -58,7 +58,7 @@ func newTask(call, name string, client *http.Client, req *http.Request, check fu
 	})
 	var caller [1]uintptr
 	runtime.Callers(3, caller[:])
-	t.Promise().Engine().SetCode(caller[0] - 1) // inside the call, and not after it
+	sched.TaskOf(t.Promise()).NeedOptions().Code = caller[0] - 1 // inside the call, and not after it
 	if s.body != nil {
 		t.Finally(func(trycontainer.Try[*http.Response]) { s.body.leave() })
 	}
@@ -153,7 +153,7 @@ func (s *sender) withOwnValues(ctx context.Context) context.Context {
 	if own == context.Background() {
 		return ctx
 	}
-	merged := sched.WithValuesOf(ctx, own)
+	merged := sched.Locate(ctx).WithValues(&overlay{ctx, own})
 	if !sched.Locate(ctx).Span().Exists() {
 		return merged
 	}

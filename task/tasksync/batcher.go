@@ -33,17 +33,17 @@ type batchNumber uint64
 
 // A batch is the keys for one run.
 type batch[K comparable, V any] struct {
-	run     *run[batchNumber, map[K]V]
-	keys    []K       // in order of arrival; until it is sealed, some may be unwanted or repeated
-	wanted  map[K]int // by how many callers
-	timer   *time.Timer
-	pending sched.Pending
-	sealed  Event
+	run          *run[batchNumber, map[K]V]
+	keys         []K       // in order of arrival; until it is sealed, some may be unwanted or repeated
+	wanted       map[K]int // by how many callers
+	timer        *time.Timer
+	timerStopped func() // tells a test scheduler
+	sealed       Event
 }
 
 func (b *batch[K, V]) stopTimer() {
 	b.timer.Stop()
-	b.pending.Stop()
+	b.timerStopped()
 }
 
 // NewBatcher returns a Batcher that calls fetch once size different keys are wanted, or delay
@@ -79,19 +79,19 @@ func (b *Batcher[K, V]) Get(ctx context.Context, key K) (v V, err error) {
 		return v, missing(key)
 	}
 	b.flight.mu.Lock()
-	batch, w, err := b.join(at.Site, key)
+	batch, w, err := b.join(sched.SiteOf(at), key)
 	if err != nil {
 		b.flight.mu.Unlock()
 		return v, err
 	}
 	r := batch.run
-	err = r.await(at.Site, OpBatch, w, func() { b.left(ctx, batch, key) })
+	err = r.await(sched.SiteOf(at), OpBatch, w, func() { b.left(ctx, batch, key) })
 	r.link(ctx)
 	if err != nil {
 		return v, err
 	}
-	r.Task.Deliver()
-	values, err := r.promise.Engine().Ended().Raise()
+	r.Task.Promise.Deliver()
+	values, err := r.typed().Ended().Raise()
 	if err != nil {
 		return v, err
 	}
@@ -108,7 +108,7 @@ func missing[K comparable](key K) error { return fmt.Errorf("%w %q", ErrMissing,
 func (b *Batcher[K, V]) join(site sched.Site, key K) (joined *batch[K, V], w *wait, err error) {
 	if joined = b.open; joined == nil || joined.run.shared.over.Load() { // its executor may have refused it
 		joined, w = b.start(site)
-	} else if w, err = joined.run.shared.awaitedBy(site.Holder()); err != nil {
+	} else if w, err = joined.run.shared.awaitedBy(runAt(site)); err != nil {
 		return nil, nil, err
 	}
 	before := len(joined.wanted)
@@ -128,22 +128,20 @@ func (b *Batcher[K, V]) start(site sched.Site) (*batch[K, V], *wait) {
 	b.open = opened
 	b.made++
 	var w *wait
-	opened.run, w = b.flight.start(site, site.Holder(), b.name, b.made, 0, func(ctx context.Context) (map[K]V, error) {
+	opened.run, w = b.flight.start(site, b.name, b.made, 0, func(ctx context.Context) (map[K]V, error) {
 		if err := opened.sealed.Wait(ctx); err != nil {
 			return nil, err
 		}
 		return b.fetch(ctx, opened.keys)
 	})
-	gate := site.Gate(promise.OpCallback, nil)
-	opened.pending = site.Pending(b.delay)
-	opened.timer = time.AfterFunc(b.delay, func() {
-		gate.Pass()
+	opened.timerStopped = site.Timer(b.delay)
+	opened.timer = time.AfterFunc(b.delay, site.Callback(func() {
 		b.flight.mu.Lock()
 		defer b.flight.mu.Unlock()
 		if b.open == opened {
 			b.seal(opened)
 		}
-	})
+	}))
 	return opened, w
 }
 

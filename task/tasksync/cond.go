@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/watched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -35,8 +36,8 @@ func (c *Cond) Wait(ctx context.Context) error {
 	}
 	c.mu.Lock() // before L is free, so that no Signal can fall in between
 	c.L.Unlock()
-	defer c.relock(at.Site)
-	_, err = c.waiters.WaitWith(&c.mu, sched.Wait[struct{}]{Site: at.Site, Op: OpCond}, sched.Mishaps[struct{}]{Undo: func(struct{}) { c.Signal() }})
+	defer c.relock(sched.SiteOf(at))
+	_, err = c.waiters.Wait(&c.mu, sched.Wait[struct{}]{Site: sched.SiteOf(at), Op: string(OpCond)})
 	return err
 }
 
@@ -44,9 +45,9 @@ func (c *Cond) Wait(ctx context.Context) error {
 func (c *Cond) relock(site sched.Site) {
 	p := &c.L.permits
 	if !p.tryAcquire(1, 1) {
-		_ = p.wait(sched.Wait[uint64]{Site: site, Op: OpLock, Value: 1, Insist: true}, 1)
+		_ = p.wait(sched.Wait[uint64]{Site: site, Op: string(OpLock), Value: 1, Insist: true}, 1)
 	}
-	p.holder.Store(site.WatchedTask())
+	p.holder.Store(watched.TaskAt(site))
 }
 
 // Signal wakes the oldest waiter, if there is one.

@@ -51,24 +51,23 @@ func (f *Flight[K, V]) Do(ctx context.Context, name string, key K, fn func(conte
 	if err != nil {
 		return v, err
 	}
-	waiter := at.Holder()
-	r, w, err := f.join(at.Site, waiter, name, key, fn)
+	r, w, err := f.join(sched.SiteOf(at), name, key, fn)
 	if err != nil {
 		return v, err
 	}
 	if r == nil {
 		return *f.kept.Load(), nil
 	}
-	err = r.await(at.Site, OpFlight, w, func() { r.left(ctx) })
+	err = r.await(sched.SiteOf(at), OpFlight, w, func() { r.left(ctx) })
 	r.link(ctx)
 	if err != nil {
 		return v, err
 	}
-	if f.kept != nil && r.Task.Outcome().Err() == nil {
+	if f.kept != nil && r.Task.Outcome.Err() == nil {
 		return *f.kept.Load(), nil // an earlier run may have got there first
 	}
-	r.Task.Deliver()
-	return r.promise.Engine().Ended().Raise()
+	r.Task.Promise.Deliver()
+	return r.typed().Ended().Raise()
 }
 
 // Forget makes the next Do for key start a new run, as after a change that the one in
@@ -79,9 +78,9 @@ func (f *Flight[K, V]) Forget(key K) {
 	delete(f.runs, key)
 }
 
-// join returns the run for key with f.mu locked, and the wait of the caller's holder for it.
+// join returns the run for key with f.mu locked, and the caller's wait for it if the caller is a run too.
 // It returns no run with an error, or if a Lazy has its value.
-func (f *Flight[K, V]) join(site sched.Site, waiter *sched.Holder, name string, key K, fn func(context.Context) (V, error)) (joined *run[K, V], _ *wait, _ error) {
+func (f *Flight[K, V]) join(site sched.Site, name string, key K, fn func(context.Context) (V, error)) (joined *run[K, V], _ *wait, _ error) {
 	f.mu.Lock()
 	defer func() {
 		if joined == nil { // or key cannot be hashed
@@ -92,12 +91,13 @@ func (f *Flight[K, V]) join(site sched.Site, waiter *sched.Holder, name string, 
 		return nil, nil, nil
 	}
 	var patience time.Duration
+	waiter := runAt(site)
 	switch r := f.runs[key]; {
 	case r == nil:
-	case r.isStaleFor(deadlineOf(site.Context(), runOf(waiter))):
+	case r.isStaleFor(deadlineOf(site.Context(), waiter)):
 		patience = 2 * r.patience // so that in the end a run has callers for as long as it needs
-	case r.isDueAProbe(runOf(waiter) != nil):
-		probe, w := f.start(site, waiter, name, key, 0, fn)
+	case r.isDueAProbe(waiter != nil):
+		probe, w := f.start(site, name, key, 0, fn)
 		probe.probed, r.nextProbe, f.runs[key] = r, time.Now().Add(probeInterval), r // newcomers still join r
 		return probe, w, nil
 	default:
@@ -107,15 +107,15 @@ func (f *Flight[K, V]) join(site sched.Site, waiter *sched.Holder, name string, 
 		}
 		return r, w, nil
 	}
-	r, w := f.start(site, waiter, name, key, patience, fn)
+	r, w := f.start(site, name, key, patience, fn)
 	return r, w, nil
 }
 
-// start begins a run for key, which waiter is going to wait for. Newcomers will join it until the
+// start begins a run for key, which the caller at site is going to wait for. Newcomers will join it until the
 // caller's deadline, or for patience if that is longer. f.mu is held.
-func (f *Flight[K, V]) start(site sched.Site, waiter *sched.Holder, name string, key K, patience time.Duration, fn func(context.Context) (V, error)) (*run[K, V], *wait) {
-	r := f.newRun(site, name, key, fn)
-	if deadline := deadlineOf(site.Context(), runOf(waiter)); !deadline.IsZero() {
+func (f *Flight[K, V]) start(site sched.Site, name string, key K, patience time.Duration, fn func(context.Context) (V, error)) (*run[K, V], *wait) {
+	r, waiter := f.newRun(site, name, key, fn), runAt(site)
+	if deadline := deadlineOf(site.Context(), waiter); !deadline.IsZero() {
 		now := time.Now()
 		r.patience = max(deadline.Sub(now), patience)
 		r.shared.deadline = now.Add(r.patience)
@@ -124,7 +124,7 @@ func (f *Flight[K, V]) start(site sched.Site, waiter *sched.Holder, name string,
 		}
 	}
 	w, _ := r.shared.awaitedBy(waiter) // before it starts, and so closes no cycle
-	r.Start()
+	r.Start(site.Executor(), &r.shared.node)
 	if f.runs == nil {
 		f.runs = make(map[K]*run[K, V])
 	}

@@ -1,6 +1,7 @@
 package tasksync
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -20,47 +21,43 @@ var ErrCycle = errors.New("tasksync: shared work waits for itself")
 type node struct {
 	vertex   dag.Vertex[fmt.Stringer] // its value describes the run
 	deadline time.Time                // after which a Flight's newcomers start afresh; zero if none
-	holder   sched.Holder
 	over     atomic.Bool
+	callers  atomic.Pointer[func() []context.Context] // nil once the run is over, since it leads to the result
 }
 
-// runOf returns the run that h, which may be nil, is part of, or nil.
-func runOf(h *sched.Holder) *node {
-	if h == nil {
-		return nil
+// Callers implements sched.SharedWork.
+func (n *node) Callers() []context.Context {
+	if callers := n.callers.Load(); callers != nil {
+		return (*callers)()
 	}
-	n, _ := h.Run.(*node)
+	return nil
+}
+
+// runAt returns the run that a wait at site is part of, or nil.
+func runAt(site sched.Site) *node {
+	n, _ := site.SharedWork().(*node)
 	return n
 }
 
-// A wait is that of a scope's member, or of a run, for a run.
-type wait struct {
-	edge     dag.Edge[fmt.Stringer] // unused unless it is a run that waits
-	holder   *sched.Holder
-	follower sched.Follower
-}
+// A wait is that of one run for another.
+type wait struct{ edge dag.Edge[fmt.Stringer] }
 
-// awaitedBy begins a wait by h, unless that is nil or the wait would close a cycle.
-func (n *node) awaitedBy(h *sched.Holder) (*wait, error) {
-	if h == nil {
+// awaitedBy begins a wait by the run waiter, unless that is nil or the wait would close a cycle.
+func (n *node) awaitedBy(waiter *node) (*wait, error) {
+	if waiter == nil {
 		return nil, nil
 	}
-	w := &wait{holder: h}
-	if waiter := runOf(h); waiter != nil {
-		if cycle := w.edge.Add(&waiter.vertex, &n.vertex); cycle != nil {
-			return nil, cycleError(cycle)
-		}
+	w := new(wait)
+	if cycle := w.edge.Add(&waiter.vertex, &n.vertex); cycle != nil {
+		return nil, cycleError(cycle)
 	}
-	h.Follow(&w.follower, &n.holder)
 	return w, nil
 }
 
 // end does nothing if w is nil.
-func (w *wait) end(site sched.Site) {
+func (w *wait) end() {
 	if w != nil {
-		w.follower.End() // first, or the run that was awaited could follow this one meanwhile
 		w.edge.Remove()
-		w.holder.AwaitPlaces(site)
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/lazyctx"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
@@ -29,7 +28,6 @@ type run[K comparable, V any] struct {
 	patience  time.Duration // how long after its start newcomers join it, if it has a deadline
 	nextProbe time.Time     // zero unless it has replaced a stale run; see isDueAProbe
 	probed    *run[K, V]    // the run beside which it was started, if it is a probe
-	woken     int           // by the result
 	abandoned bool          // it is a Memo's, and has been cancelled
 }
 
@@ -37,7 +35,6 @@ type run[K comparable, V any] struct {
 type shared[K comparable] struct {
 	node
 	region  sched.Region
-	site    sched.Site
 	key     K
 	keyless *string // the name of a Lazy's or a Batcher's, whose key says nothing; else nil
 }
@@ -51,30 +48,36 @@ func (s *shared[K]) String() string {
 
 func (f *Flight[K, V]) newRun(from sched.Site, name string, key K, fn func(context.Context) (V, error)) *run[K, V] {
 	s := &shared[K]{key: key}
-	_, isBatch := any(key).(batchNumber)
-	s.vertex.Value, s.holder.Run = s, &s.node
-	if f.kept != nil || isBatch {
+	s.vertex.Value = s
+	if _, isBatch := any(key).(batchNumber); isBatch || f.kept != nil {
 		s.keyless = new(name)
 	}
-	s.region.OpenDetached(&from, &s.holder, false)
-	s.site = s.region.Site()
+	s.region.OpenShared(from, &s.node)
 
-	r := &run[K, V]{flight: f, shared: s}
-	r.promise.Init(name, r.noteSpan(fn))
-	if f.OnDiscard != nil {
-		r.promise.Engine().OnDiscard(f.OnDiscard)
+	r, starter := &run[K, V]{flight: f, shared: s}, from.Context()
+	s.callers.Store(new(func() []context.Context {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		return append(r.callers.Contexts(), starter)
+	}))
+	if from.Tracer() != nil {
+		fn = r.noteSpan(fn)
 	}
-	r.Task, r.Site, r.Owner = r.promise.Runnable(), &s.site, r
-	r.Task.Core().ClaimOwn(new(sched.Frame))
-	r.Hold(&s.holder, nil)
-	r.Prepare(sched.CurrentExecutor(), false)
+	r.promise.Init(name, fn)
+	r.Task, r.Context, r.Owner = sched.TaskOf(&r.promise), s.region.Context(), r
+	if from.Hooks() != nil {
+		r.Task.NeedOptions() // so that the task can say who holds up its callers
+	}
+	if f.OnDiscard != nil {
+		r.typed().OnDiscard(f.OnDiscard)
+	}
+	r.Task.Claim("Flight.Do", new(sched.Frame))
 	return r
 }
 
+func (r *run[K, V]) typed() sched.Typed[V] { return r.Task.Promise.(sched.Typed[V]) }
+
 func (r *run[K, V]) noteSpan(fn func(context.Context) (V, error)) func(context.Context) (V, error) {
-	if r.shared.site.Tracer() == nil {
-		return fn
-	}
 	return func(ctx context.Context) (V, error) {
 		r.span.Store(new(trace.SpanContextFromContext(ctx)))
 		return fn(ctx)
@@ -114,8 +117,8 @@ func (r *run[K, V]) link(ctx context.Context) {
 
 var (
 	errAllLeft   = errors.New("every caller of the shared work has left")
-	allLeft      = lazyctx.Because(errAllLeft)
-	lastTimedOut = lazyctx.Because(fmt.Errorf("%w: %w", errAllLeft, cancelerr.ErrCallerTimedOut))
+	allLeft      = cancelerr.Cause(errAllLeft)
+	lastTimedOut = cancelerr.Cause(fmt.Errorf("%w: %w", errAllLeft, cancelerr.ErrCallerTimedOut))
 )
 
 // cancel is for a run whose last caller, who has ctx, has left. The cause says whether that caller
@@ -128,19 +131,11 @@ func (r *run[K, V]) cancel(ctx context.Context) {
 	}
 }
 
-// await unlocks flight.mu, and waits for the result and for the places that w has lent.
-// If the caller is cancelled first it calls left, under flight.mu.
-func (r *run[K, V]) await(site sched.Site, op promise.Op, w *wait, left func()) (err error) {
-	woken, ended := false, false
-	defer func() {
-		if woken && !ended { // an executor has panicked
-			r.missed(struct{}{})
-		}
-	}()
-	defer func() { w.end(site); ended = true }()
-	_, err = r.callers.WaitWith(&r.flight.mu, sched.Wait[struct{}]{Site: site, Op: op, Blocker: r.Frame()},
-		sched.Mishaps[struct{}]{Withdrawn: left, Undo: r.missed})
-	woken = err == nil
+// await unlocks flight.mu, waits for the result, and then ends w. If the caller is cancelled first
+// it calls left, under flight.mu.
+func (r *run[K, V]) await(site sched.Site, op promise.Op, w *wait, left func()) error {
+	defer w.end()
+	_, err := r.callers.WaitOr(&r.flight.mu, sched.Wait[struct{}]{Site: site, Op: string(op), Blocker: r.Task, Idle: true}, left)
 	return err
 }
 
@@ -162,43 +157,28 @@ func (r *run[K, V]) unlist() {
 // Settled gives the result to the callers, or disposes of it if none is left.
 func (r *run[K, V]) Settled(*sched.Job) {
 	f := r.flight
-	v, err := r.promise.Engine().Ended().Get()
-	r.shared.holder.Leave()
+	v, err := r.typed().Ended().Get()
+	r.shared.callers.Store(nil)
 
 	f.mu.Lock()
 	r.unlist()
 	r.shared.over.Store(true)
 	kept := f.kept != nil && err == nil && f.kept.CompareAndSwap(nil, new(v))
 	if f.outcomes != nil && (err == nil || !r.abandoned) {
-		kept = remember(f.outcomes, r.shared.key, r.promise.Engine().Ended())
+		kept = remember(f.outcomes, r.shared.key, r.typed().Ended())
 	}
-	r.woken = r.callers.WakeAll()
-	if r.probed != nil && r.woken > 0 { // the backend answers in time again
+	if r.probed != nil && r.callers.Front() != nil { // the backend answers in time again
 		r.probed.unlist()
 	}
-	delivered := r.woken > 0 || r.abandoned // its last caller stays for the result
-	f.mu.Unlock()
+	awaited := r.abandoned // its last caller stays for the result
+	delivered := r.callers.UnlockAndWakeAll(&f.mu) > 0 || awaited
 
 	if f.kept != nil && err == nil {
 		delivered = kept
 	}
 	if kept && err == nil {
-		r.Task.Deliver()
+		r.Task.Promise.Deliver()
 	} else if !delivered {
-		sched.Dispose(r.Context(), r.Task, false)
-	}
-}
-
-// missed is for a caller that the result has woken, and whose executor keeps it from returning.
-func (r *run[K, V]) missed(struct{}) {
-	f := r.flight
-	f.mu.Lock()
-	r.woken--
-	last := r.woken == 0
-	f.mu.Unlock()
-
-	kept := (f.kept != nil || f.outcomes != nil) && r.Task.Outcome().Err() == nil // or Settled has discarded it
-	if last && !kept {
-		sched.Dispose(r.Context(), r.Task, false)
+		r.Task.Dispose(r.Context, false)
 	}
 }

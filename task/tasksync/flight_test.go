@@ -272,31 +272,18 @@ func TestARunHasItsStartersValuesAndExecutorButNoDeadline(t *testing.T) {
 	})
 }
 
-func TestAResultThatAnExecutorKeepsFromEveryCallerIsNotLost(t *testing.T) {
+func TestACallerWhoseExecutorPanicsStillGetsTheResult(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-		logs, discarded := testkit.Logs(t), []int(nil)
-		discard := func(v int) { discarded = append(discarded, v) }
-		f, lazy := tasksync.Flight[int, int]{OnDiscard: discard}, tasksync.Lazy[int]{OnDiscard: discard}
-		slow := func(v int, err error) work {
-			return func(context.Context) (int, error) { time.Sleep(time.Second); return v, err }
-		}
-		stranded := func(call work) {
-			e := new(testkit.Brittle)
-			time.AfterFunc(time.Millisecond, e.Break)
-			assert.Equal(t, "broken", testkit.PanicValue(task.New("caller", call).On(e).AwaitTry(ctx)))
-		}
-
-		stranded(func(ctx context.Context) (int, error) { return f.Do(ctx, "alone", 0, slow(1, nil)) })
-		stranded(func(ctx context.Context) (int, error) { return f.Do(ctx, "failing", 0, slow(0, errBoom)) })
-		stranded(func(ctx context.Context) (int, error) { return lazy.Get(ctx, "kept", slow(2, nil)) })
-		go f.Do(ctx, "shared", 0, slow(3, nil)) //nolint:errcheck // it only has to be there
-		synctest.Wait()
-		stranded(func(ctx context.Context) (int, error) { return f.Do(ctx, "shared", 0, slow(4, nil)) })
-
-		synctest.Wait()
-		assert.Equal(t, []int{1}, discarded)
-		assert.Len(t, logs.Entries(), 1)
-		assert.Contains(t, logs.String(), "boom")
+		testkit.Logs(t)
+		var f tasksync.Flight[int, int]
+		e, got := new(testkit.Brittle), 0
+		time.AfterFunc(time.Millisecond, e.Break)
+		caller := task.NewVoid("caller", func(ctx context.Context) (err error) {
+			got, err = f.Do(ctx, "load", 0, func(context.Context) (int, error) { time.Sleep(time.Second); return 7, nil })
+			return err
+		}).On(e).AwaitTry(ctx)
+		assert.Equal(t, "broken", testkit.PanicValue(caller))
+		assert.Equal(t, 7, got)
 	})
 }
 

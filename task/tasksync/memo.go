@@ -59,7 +59,7 @@ func (m *Memo[K, V]) share(ctx context.Context, name string, key K, fn func(cont
 	if err != nil {
 		return failed(err)
 	}
-	r, w, err := m.join(at.Site, name, key, fn)
+	r, w, err := m.join(sched.SiteOf(at), name, key, fn)
 	if err != nil {
 		return failed(err)
 	}
@@ -67,10 +67,10 @@ func (m *Memo[K, V]) share(ctx context.Context, name string, key K, fn func(cont
 		return trycontainer.Try[V]{}, false
 	}
 	cancelledByOthers, last := r.abandoned, false
-	defer w.end(at.Site) // the last caller goes on waiting after await
-	err = r.await(at.Site, OpFlight, nil, func() { last = r.abandon(ctx) })
+	defer w.end() // the last caller goes on waiting after await
+	err = r.await(sched.SiteOf(at), OpFlight, nil, func() { last = r.abandon(ctx) })
 	if last {
-		r.awaitEnd(at.Site)
+		r.awaitEnd(sched.SiteOf(at))
 	}
 	r.link(ctx)
 	switch {
@@ -79,9 +79,9 @@ func (m *Memo[K, V]) share(ctx context.Context, name string, key K, fn func(cont
 	case cancelledByOthers:
 		return trycontainer.Try[V]{}, false
 	}
-	r.Task.Deliver()
-	outcome := r.promise.Engine().Ended()
-	if last && cancel.Is(r.Context(), outcome.Err()) {
+	r.Task.Promise.Deliver()
+	outcome := r.typed().Ended()
+	if last && cancel.Is(r.Context, outcome.Err()) {
 		return failed(err)
 	}
 	return outcome, true
@@ -89,7 +89,7 @@ func (m *Memo[K, V]) share(ctx context.Context, name string, key K, fn func(cont
 
 // join returns the run for key with flight.mu locked, or no run if the outcome is known.
 func (m *Memo[K, V]) join(site sched.Site, name string, key K, fn func(context.Context) (V, error)) (joined *run[K, V], w *wait, err error) {
-	f, waiter := &m.flight, site.Holder()
+	f, waiter := &m.flight, runAt(site)
 	f.mu.Lock()
 	defer func() {
 		if joined == nil {
@@ -104,7 +104,7 @@ func (m *Memo[K, V]) join(site sched.Site, name string, key K, fn func(context.C
 	}
 	r := f.runs[key]
 	if r == nil {
-		r, w = f.start(site, waiter, name, key, 0, fn)
+		r, w = f.start(site, name, key, 0, fn)
 	} else if w, err = r.shared.awaitedBy(waiter); err != nil {
 		return nil, nil, err
 	}
@@ -129,5 +129,5 @@ func (r *run[K, V]) awaitEnd(site sched.Site) {
 		r.flight.mu.Unlock()
 		return
 	}
-	_, _ = r.callers.Wait(&r.flight.mu, sched.Wait[struct{}]{Site: site, Op: OpFlight, Blocker: r.Frame(), Insist: true})
+	_, _ = r.callers.Wait(&r.flight.mu, sched.Wait[struct{}]{Site: site, Op: string(OpFlight), Blocker: r.Task, Insist: true, Idle: true})
 }

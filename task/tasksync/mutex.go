@@ -3,7 +3,7 @@ package tasksync
 import (
 	"context"
 
-	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/watched"
 )
 
 // A Mutex is a fair lock that may be held across waits. It is not re-entrant, and any
@@ -70,7 +70,7 @@ func (p *permits) lock(ctx context.Context, size uint64) error {
 
 func (p *permits) tryLock(size uint64) bool {
 	locked := p.tryAcquire(size, size)
-	if holder := sched.RunningTask(); locked && holder != nil {
+	if holder := watched.RunningTask(); locked && holder != nil {
 		p.holder.Store(holder)
 	}
 	return locked

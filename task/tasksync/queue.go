@@ -63,7 +63,7 @@ func (q *Queue[T]) Put(ctx context.Context, item T) error {
 		q.mu.Unlock()
 		return err
 	}
-	h, err := q.putters.Wait(&q.mu, sched.Wait[handover[T]]{Site: at.Site, Op: OpPut, Value: handover[T]{item: item}})
+	h, err := q.putters.Wait(&q.mu, sched.Wait[handover[T]]{Site: sched.SiteOf(at), Op: string(OpPut), Value: handover[T]{item: item}})
 	return cmp.Or(err, h.err)
 }
 
@@ -100,19 +100,10 @@ func (q *Queue[T]) Get(ctx context.Context) (item T, err error) {
 	h, ok := q.get()
 	if ok {
 		q.mu.Unlock()
-	} else if h, err = q.getters.WaitWith(&q.mu, sched.Wait[handover[T]]{Site: at.Site, Op: OpGet}, sched.Mishaps[handover[T]]{Undo: q.putBack}); err != nil {
+	} else if h, err = q.getters.Wait(&q.mu, sched.Wait[handover[T]]{Site: sched.SiteOf(at), Op: string(OpGet)}); err != nil {
 		return item, err
 	}
 	return h.item, h.err
-}
-
-// putBack returns an item to the front, even if that overfills the queue.
-func (q *Queue[T]) putBack(h handover[T]) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if h.err == nil && !q.handToGetter(h.item) {
-		q.items.PushFront(h.item)
-	}
 }
 
 // handToGetter reports whether a Get was waiting for item.
@@ -138,7 +129,7 @@ func (q *Queue[T]) TryGet() (T, error) {
 
 // get returns false if it would have to wait.
 func (q *Queue[T]) get() (h handover[T], ok bool) {
-	if waiting := q.putters.Front(); waiting != nil && q.items.Len() <= q.capacity {
+	if waiting := q.putters.Front(); waiting != nil {
 		q.items.Push(waiting.item)
 		q.putters.WakeFront()
 	}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/watched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -92,9 +93,9 @@ func (p *permits) tryAcquire(n, size uint64) bool {
 func (p *permits) acquire(ctx context.Context, op promise.Op, n, size uint64) (*sched.Frame, error) {
 	at, err := promise.AwaitTransform(ctx, op)
 	if err == nil && !p.tryAcquire(n, size) {
-		err = p.wait(sched.Wait[uint64]{Site: at.Site, Op: op, Value: n}, size)
+		err = p.wait(sched.Wait[uint64]{Site: sched.SiteOf(at), Op: string(op), Value: n}, size)
 	}
-	return at.WatchedTask(), err
+	return watched.TaskAt(sched.SiteOf(at)), err
 }
 
 func (p *permits) wait(w sched.Wait[uint64], size uint64) error {
@@ -109,11 +110,7 @@ func (p *permits) wait(w sched.Wait[uint64], size uint64) error {
 		}
 	}
 	w.Blocker = p
-	on := sched.Mishaps[uint64]{Withdrawn: func() { p.grant(size) }} // it may have been holding up those behind it
-	if !w.Insist {                                                   // else the caller is going to release it anyway
-		on.Undo = func(n uint64) { p.release(n, size, size) }
-	}
-	_, err := p.waiters.WaitWith(&p.mu, w, on)
+	_, err := p.waiters.WaitOr(&p.mu, w, func() { p.grant(size) }) // a waiter that leaves may have been holding up others
 	return err
 }
 

@@ -193,19 +193,20 @@ func TestMisusePanicsNameTheCallAndChangeNothing(t *testing.T) {
 	assert.ErrorIs(t, s.Acquire(t.Context(), 3), tasksync.ErrTooMany)
 }
 
-func TestAWaitThatAnExecutorUnwindsGivesBackWhatItGot(t *testing.T) {
+// The task has what it waited for, and so can release it.
+func TestAWaitSucceedsEvenIfTheExecutorPanicsAsItEnds(t *testing.T) {
+	testkit.Logs(t)
 	for name, setUp := range everyWait() {
-		if name == "Queue.Put" { // its item was accepted
+		if name == "Lazy.Get" { // its run is on the same executor, and panics first
 			continue
 		}
 		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-			b := setUp()
-			e := new(testkit.Brittle)
+			b, e, waited := setUp(), new(testkit.Brittle), errBoom
 			time.AfterFunc(time.Second, func() { e.Break(); b.unblock() })
-			waiter := task.NewVoid("waiter", b.wait).On(e).AwaitTry(ctx)
+			waiter := task.NewVoid("waiter", func(ctx context.Context) error { waited = b.wait(ctx); return nil }).On(e).AwaitTry(ctx)
 			synctest.Wait()
 			assert.Equal(t, "broken", testkit.PanicValue(waiter), name)
-			assert.True(t, b.intact(), name)
+			assert.NoError(t, waited, name)
 		})
 	}
 }

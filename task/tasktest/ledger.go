@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cotask/cotask/internal/ambient"
 	"github.com/cotask/cotask/internal/bubble"
 	"github.com/cotask/cotask/internal/callsite"
-	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -38,20 +38,16 @@ func (s *scheduler) finished(_ context.Context, t promise.Info, _ error) {
 }
 
 // enter is for a goroutine that begins a task, or part of one. It lets a zero errgroup.Group there find the
-// hooks, which are in ctx, unless the task is a function of a group, which has seen to that.
+// hooks, which are in ctx.
 func (s *scheduler) enter(ctx context.Context) *bubble.Goroutine {
 	g := s.self()
 	g.Enter()
-	if a := sched.CurrentAmbient(); a == nil || a.Owner == s || sched.Locate(a.Task).Frame() != sched.Locate(ctx).Frame() {
-		(&sched.Ambient{Task: ctx, Owner: s}).Enter()
-	}
+	(&ambient.Task{Context: ctx}).Enter()
 	return g
 }
 
 func (s *scheduler) leave() {
-	if a := sched.CurrentAmbient(); a.Owner == s {
-		a.Leave()
-	}
+	ambient.Current().Leave()
 	s.self().Leave()
 }
 

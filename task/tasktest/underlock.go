@@ -19,7 +19,7 @@ const (
 	unlocked // it runs a task's body
 )
 
-var lockingCallers = []string{"/internal/sched.(*turnOn).", "/internal/lazyctx.", "/promise.hookList.Queue", "log.(*Logger).", "log/slog.", "context."}
+var lockingCallers = []string{"/internal/sched.(*turn).", "/internal/sched.(*Limit).", "/internal/merge.", "/promise.hookList.Queue", "log.(*Logger).", "log/slog.", "context."}
 
 // mustGoOn reports whether th has stopped in instrumented code under such a lock.
 func (s *scheduler) mustGoOn(th *thread) bool {
@@ -58,7 +58,7 @@ func kindAt(pc uintptr) frameKind {
 	frame, _ := runtime.CallersFrames([]uintptr{pc}).Next()
 	name := strings.TrimPrefix(frame.Function, "github.com/cotask/cotask")
 	switch {
-	case strings.HasPrefix(name, "/promise.(*engine["):
+	case strings.HasPrefix(name, "/promise.(*running["):
 		return unlocked
 	case slices.ContainsFunc(lockingCallers, func(caller string) bool { return strings.HasPrefix(name, caller) }):
 		return locked

@@ -14,9 +14,9 @@ func WithProvider(ctx context.Context, tp trace.TracerProvider) context.Context 
 	if tp == nil {
 		panic("tracing: WithProvider with a nil provider")
 	}
-	return sched.WithTracer(ctx, spans.NewTracer(tp))
+	return sched.Locate(ctx).WithTracer(spans.NewTracer(tp))
 }
 
 // Disable returns a context whose tasks have no spans. Spans that their bodies
 // start are still children of the span in ctx.
-func Disable(ctx context.Context) context.Context { return sched.WithTracer(ctx, nil) }
+func Disable(ctx context.Context) context.Context { return sched.Locate(ctx).WithTracer(nil) }

@@ -1,0 +1,128 @@
+package sched
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/gls"
+)
+
+const (
+	maxDepth = 100_000
+	// maxStack leaves room below the runtime's own limit, which ends the process.
+	maxStack = 240 << 20
+)
+
+// Begin links the frame of t under s. It reports false if t has been withdrawn, or is too deep to run.
+func (t *Task) Begin(s Site) bool {
+	f := t.Frame()
+	f.link(s.ctx, s.frame)
+	f.inRetry = f.inRetry || t.Retries
+	if t.Options != nil || s.goroutine.turn != nil || f.env.executor != nil { // else all are on the default one
+		f.runOn(t.Home(s.Executor()))
+	}
+	if f.IsTask() {
+		f.depth++
+	}
+	if f.depth > maxDepth {
+		f.dropEndedAncestors()
+	}
+	f.withdrawn = t.Outcome != Outcome{}
+	if !f.withdrawn && (f.depth > maxDepth || gls.StackUsed() >= maxStack) {
+		t.Withdraw(ErrTooDeep)
+		f.withdrawn = true
+	}
+	return !f.withdrawn
+}
+
+func (f *Frame) runOn(home executor.Executor) {
+	if !SameExecutor(home, f.Executor()) {
+		f.changeEnv(func(e *env) { e.executor = home })
+	}
+}
+
+// dropEndedAncestors counts the depth of f again, without the tasks that have ended. A job that starts
+// its successor with a go statement has any number of those. If hardly any are running, f is moved
+// above the ended ones, so that they can be collected.
+func (f *Frame) dropEndedAncestors() {
+	const few = 100
+	outer := f.outer
+	f.depth = 1
+	for above := f.Parent(); above != nil; above = above.Parent() {
+		if above.Ended() {
+			outer = above.outer
+		} else {
+			f.depth++
+		}
+	}
+	if f.depth <= few {
+		f.outer = outer
+	}
+}
+
+// Observe gives a task that has begun at s an Observation and a span, if anybody is watching.
+// Otherwise it returns nil.
+func (t *Task) Observe(s Site) *Observation {
+	tracer := s.Tracer()
+	if tracer == nil && s.Hooks() == nil || !t.Frame().IsTask() {
+		return nil
+	}
+	options := cmp.Or(t.Options, noOptions)
+	seen := t.Frame().observe(s, t.Promise.Code(), tracer, options.Span)
+	seen.IsHedge = options.IsHedge
+	if t.Options != nil {
+		t.Options.id.Store(seen.ID)
+	}
+	return seen
+}
+
+// BeginAttempt is called before each call of the body, which gets ctx.
+func (t *Task) BeginAttempt(ctx context.Context) {
+	t.SetFate(Undecided)
+	if seen := t.Frame().Observation(); seen != nil && len(seen.Started) > 0 { // only hooks ask for it
+		seen.Attempt.Store(new(ctx))
+	}
+}
+
+// EndAttempt takes the outcome of the attempt out of t, since a modifier may replace it. A panic stays,
+// in case runtime.Goexit is passing the modifiers by.
+func (t *Task) EndAttempt() Outcome {
+	if seen := t.Frame().Observation(); seen != nil && len(seen.Started) > 0 {
+		seen.Attempt.Store(nil)
+	}
+	outcome := t.Outcome
+	if !outcome.Unwound() {
+		t.Outcome = Outcome{}
+	}
+	return outcome
+}
+
+// Holder implements Blocker, for a task that has Options. It returns the task's ID once the task is
+// observed and has begun, and otherwise zero.
+func (t *Task) Holder() uint64 { return cmp.Or(t.Options, noOptions).id.Load() }
+
+// Describe returns what hooks are told of t before it starts on e. It returns nil for an item.
+func (t *Task) Describe(e executor.Executor) *Unstarted {
+	if !t.Frame().IsTask() {
+		return nil
+	}
+	return &Unstarted{ID: t.Frame().ID(), Name: t.Name, Executor: t.Home(e), Body: t.Promise.Code()}
+}
+
+// gate returns the gate for t, which is about to begin under ctx.
+func (t *Task) gate(ctx context.Context, op string) Gate {
+	if hooks := frameOf(ctx).hooks(); hooks == nil || !hooks.Schedules() {
+		return nil
+	}
+	site := Locate(ctx)
+	return site.gate(op, t.Describe(site.Executor()))
+}
+
+// branch calls the Branch hooks if t is an item. The caller must call ended, unless that is nil.
+func (t *Task) branch(s Site) (ended func()) {
+	if s.Hooks() == nil || t.Frame().IsTask() {
+		return nil
+	}
+	return s.Hooks().Branch(s.ctx, t.Home(s.Executor()))
+}

@@ -1,0 +1,71 @@
+package sched
+
+import "context"
+
+// A member may have many goroutines, by way of combinators and inner scopes. Its Place
+// counts those that are working, and lists the waits for other members of the same scope. The
+// member lends its place while there are only such waits, and no work.
+
+// addWorking implements member.
+func (p *Place) addWorking(n int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	before := p.working
+	p.working += n
+	if before > 0 && p.working > 0 {
+		return
+	}
+	p.ready.Store(false)
+	p.limit.change(func() {
+		p.count(-1)
+		p.atWork = p.working > 0
+		p.count(1)
+		switch {
+		case p.state == lent && p.atWork && p.exempt:
+			p.become(held)
+		case p.state == lent && p.atWork:
+			p.become(regaining)
+		case p.state != gone && !p.atWork && p.waits.Len() > 0:
+			p.become(lent)
+		}
+	})
+}
+
+// awaitPlaces implements member. It waits for p, and then for the places of the members that p's
+// scope is inside. Each is then ready, which it stays until its last goroutine stops working.
+func (p *Place) awaitPlaces(ctx context.Context) {
+	if p.ready.Load() {
+		return
+	}
+	l := p.limit
+	l.mu.Lock()
+	for insist := false; p.state <= regaining; insist = true {
+		if insist && p.state == regaining {
+			p.become(cancelled)
+			l.admit()
+			continue
+		}
+		_, _ = p.waiters.Wait(&l.mu, Wait[struct{}]{Site: Locate(ctx), Op: opPlace, Insist: insist})
+		l.mu.Lock()
+	}
+	outer := partOf{member: l.enclosing}
+	l.mu.Unlock()
+	outer.awaitPlaces(ctx)
+	p.ready.Store(true)
+}
+
+// makeExempt lets p go on at once, above the limit, now and until it ends. It is for a member that
+// somebody waits for who has no place to lend. The members that p waits for are in the same
+// position, since the place that p lends may be one that the limit does not have.
+func (p *Place) makeExempt() {
+	if p.exempt {
+		return
+	}
+	p.exempt = true
+	wasSubmitting := p.state == submitting
+	p.advance()
+	p.exempt = !wasSubmitting // Submit does not wait for the member to end
+	for w := range p.waits.All {
+		w.target.makeExempt()
+	}
+}

@@ -1,0 +1,283 @@
+package sched
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/list"
+)
+
+// A Limit bounds how many of a group's tasks are in flight. Each of those holds one place.
+type Limit struct {
+	mu      sync.Mutex // guards the Limit, its Places, and the Group around it
+	size    int        // math.MaxInt if there is no limit
+	taken   int
+	running int // the work that the group's owner has to wait for, whether or not it has a place
+
+	*lines // nil unless somebody may have to wait for a place
+}
+
+// lines are those who wait for a place. They are served in the order of their states.
+type lines struct {
+	byState [held]list.List[Place]
+	callers WaitList[int]   // of Await, with the number of places that each takes
+	backlog int             // how many submitted members may be queued
+	scope   context.Context // nil unless the tasks are members, which have Places
+	opener  SharedWork      // the shared work that has opened the scope, or nil
+
+	overdraft *Place // the cancelled lender that has gone on above the limit, or nil
+
+	// The members that are at work count as one goroutine of the member that their scope is in.
+	active    int
+	counted   bool
+	enclosing member // nil if there is no such member
+}
+
+// A Place is the standing of one member under a Limit. The Limit's mutex guards it.
+type Place struct {
+	limit   *Limit
+	job     *Job // nil once the member has begun or been withdrawn
+	state   placeState
+	node    list.Node[Place]   // in the line for its state
+	waiters WaitList[struct{}] // the goroutines that wait for the state to change
+	unwatch func() bool        // nil unless a cancellation would withdraw the member
+
+	submitter context.Context // the caller of Submit, until the member is accepted
+	isInsider bool            // that caller may submit to a scope that is closing
+	exempt    bool            // it does not wait for a place: see Place.makeExempt
+
+	atWork bool                  // some goroutine of the member is working
+	waits  list.List[memberWait] // its goroutines' waits for other members under the same limit
+	ready  atomic.Bool           // see Place.awaitPlaces
+
+	mu      sync.Mutex // guards working; it is taken before the Limit's mutex
+	working int
+}
+
+type placeState uint8
+
+const (
+	cancelled  placeState = iota // regaining, after a wait that was cancelled
+	regaining                    // it has lent its place, and is ready to go on
+	queued                       // it has been accepted, and has yet to begin
+	submitting                   // Submit is waiting for room
+	held
+	lent
+	gone // it has ended, or has been refused; also the state of a Place that is new
+)
+
+// A memberWait is one goroutine's wait for a member.
+type memberWait struct {
+	node   list.Node[memberWait]
+	target *Place
+}
+
+// Bound sets the size of a Limit that is not in use yet, and lets callers wait for it.
+func (l *Limit) Bound(size int) { l.size, l.lines = size, new(lines) }
+
+// SetLimit changes the size of l. It interrupts nobody.
+func (l *Limit) SetLimit(size int) { l.change(func() { l.size = size }) }
+
+// Await waits until l has a free place, and then takes wait.Value places. That is zero for the one
+// goroutine that adds work to a group, since the work takes the place.
+func (l *Limit) Await(wait Wait[int]) error {
+	l.mu.Lock()
+	if l.hasFree() {
+		l.taken += wait.Value
+		l.mu.Unlock()
+		return nil
+	}
+	_, err := l.callers.Wait(&l.mu, wait)
+	return err
+}
+
+// TryTake takes a place if one is free, and reports whether it did.
+func (l *Limit) TryTake() (took bool) {
+	l.change(func() {
+		if took = l.hasFree(); took {
+			l.taken++
+		}
+	})
+	return took
+}
+
+// Take takes n places whether or not they are free, or gives them back if n is negative.
+func (l *Limit) Take(n int) { l.change(func() { l.taken += n }) }
+
+// Stats returns how many places are in use, and how many members are queued for one.
+func (l *Limit) Stats() executor.Stats {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	stats := executor.Stats{Running: l.taken}
+	if l.lines != nil {
+		stats.Queued = l.byState[queued].Len()
+	}
+	return stats
+}
+
+func (l *Limit) hasPlaces() bool { return l.lines != nil && l.scope != nil }
+
+func (l *Limit) hasFree() bool { return l.taken < l.size }
+
+// hasRoom reports whether a submitted member can be accepted now.
+func (l *Limit) hasRoom() bool {
+	return l.hasFree() || l.lines != nil && l.byState[queued].Len() < l.backlog
+}
+
+// change calls fn under the mutex, and then hands out whatever room there is.
+func (l *Limit) change(fn func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	fn()
+	l.admit()
+}
+
+func (l *Limit) admit() {
+	if l.lines == nil {
+		return
+	}
+	for l.admitOne() { //nolint:revive // the condition does the work
+	}
+	for places := l.callers.Front(); places != nil && l.hasFree(); places = l.callers.Front() {
+		l.taken += *places
+		l.callers.WakeFront()
+	}
+	l.countInOuter(l.active > 0)
+}
+
+func (l *Limit) countInOuter(atWork bool) {
+	switch {
+	case l.enclosing == nil || atWork == l.counted:
+	case atWork:
+		l.enclosing.addWorking(1)
+	default:
+		l.enclosing.addWorking(-1)
+	}
+	l.counted = atWork
+}
+
+func (l *Limit) admitOne() bool {
+	// A lender whose wait was cancelled may be about to cancel the very member that has its place.
+	// So such lenders share one more place, above the limit.
+	if p := l.byState[cancelled].Front(); p != nil && (l.taken <= l.size || l.overdraft == nil) {
+		p.advance()
+		l.overdraft = p
+		return true
+	}
+	next := cmp.Or(l.byState[regaining].Front(), l.byState[queued].Front())
+	if next == nil || !l.hasFree() {
+		next = l.byState[submitting].Front()
+		if next == nil || !l.hasRoom() {
+			return false
+		}
+	}
+	next.advance()
+	return true
+}
+
+// advance takes p out of the line that it is waiting in, whether or not there is room.
+func (p *Place) advance() {
+	switch p.state {
+	case submitting:
+		if !p.withdraw() {
+			p.submitter = nil
+			p.limit.running++
+			p.seat()
+		}
+	case queued:
+		if !p.withdraw() {
+			p.begin()
+		}
+	case regaining, cancelled:
+		p.become(held)
+	default:
+	}
+}
+
+// seat begins a member that has been accepted, or queues it.
+func (p *Place) seat() {
+	if p.exempt || p.limit.hasFree() {
+		p.begin()
+	} else {
+		p.queueAs(queued)
+	}
+}
+
+func (p *Place) queueAs(state placeState) {
+	p.become(state)
+	if p.unwatch == nil && !p.job.Insist {
+		p.unwatch = AfterFunc(p.job.Context, func() { p.limit.change(func() { p.withdraw() }) })
+	}
+}
+
+func (p *Place) begin() {
+	job := p.job
+	p.become(held)
+	job.launch()
+}
+
+// withdraw takes a member that has yet to begin out of its line, if it has been cancelled.
+// It reports whether it did.
+func (p *Place) withdraw() bool {
+	job := p.job
+	if job == nil || job.Insist {
+		return false
+	}
+	// The member's own context hears of the scope's cancellation a moment later.
+	why := cmp.Or(cancelerr.Err(job.Context), cancelerr.Err(p.limit.scope))
+	if p.state == submitting && (why != nil || p.submitter.Err() != nil) {
+		p.become(gone)
+	} else if why != nil {
+		p.become(gone)
+		job.dismiss(why)
+		go job.run()
+	}
+	return p.state == gone
+}
+
+// become moves p to another state, and keeps the counts and the lines of its Limit in step.
+func (p *Place) become(state placeState) {
+	l := p.limit
+	p.count(-1)
+	if p.state < held {
+		l.byState[p.state].Remove(&p.node)
+	}
+	p.state = state
+	p.count(1)
+	if state < held {
+		l.byState[state].Push(&p.node, p)
+	} else {
+		p.job = nil
+		if p.unwatch != nil {
+			p.unwatch()
+			p.unwatch = nil
+		}
+	}
+	if l.overdraft == p {
+		l.overdraft = nil
+	}
+	if state > regaining {
+		p.waiters.WakeAll()
+	}
+}
+
+func (p *Place) count(n int) {
+	if p.state != held {
+		return
+	}
+	p.limit.taken += n
+	if p.atWork {
+		p.limit.active += n
+	}
+}
+
+// Standing implements PlaceInfo.
+func (p *Place) Standing() (limit sync.Locker, isQueued, hasPlace bool) {
+	p.limit.mu.Lock()
+	defer p.limit.mu.Unlock()
+	return &p.limit.mu, p.state == queued, p.state == held
+}

@@ -1,0 +1,6 @@
+//go:build !race
+
+package sched
+
+func raceDisable() {}
+func raceEnable()  {}

@@ -1,0 +1,114 @@
+package sched
+
+import (
+	"context"
+	"math/rand/v2"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/cotask/cotask/internal/spans"
+)
+
+// observed is all that a task needs when it is watched, in one allocation.
+type observed struct {
+	Observation
+	env env
+
+	values     traced
+	firstStart [1]context.Context
+	firstTag   [1]any
+}
+
+// SpanOptions say how a task's span begins.
+type SpanOptions struct {
+	NewTrace bool
+	Kind     trace.SpanKind
+}
+
+// observe gives f, which has just been linked under s, an Observation. If tracer is not nil, it
+// starts a span too.
+func (f *Frame) observe(s Site, body uintptr, tracer *spans.Tracer, span SpanOptions) *Observation {
+	o := &observed{env: *f.env}
+	o.ID, o.Body, o.IsEntry = newID(), body, span.NewTrace || span.Kind == trace.SpanKindServer
+	o.Started, o.Tags = o.firstStart[:0], o.firstTag[:0]
+	if f.ownExtras() != nil { // the Queue hook may have been told an ID already
+		o.ID = f.ID()
+	}
+	if tracer != nil {
+		var handedOff context.Context
+		if above, ok := f.values.(*traced); ok {
+			handedOff = above.Context
+		}
+		o.values.untraced = s.untraced()
+		if span.NewTrace && !spans.IsNewTrace(handedOff) {
+			handedOff = spans.HandOff(o.values.untraced, s.ctx, true)
+		}
+		o.values.Context, o.Span = tracer.Start(s.ctx, handedOff, f.name, span.Kind, f.Executor())
+		f.values = &o.values
+	}
+	o.env.seen, o.env.seenIn = &o.Observation, &f.extrasRef
+	f.env = &o.env
+	return &o.Observation
+}
+
+// Observation returns nil unless f is a task that is observed and has begun. f may be nil.
+func (f *Frame) Observation() *Observation {
+	if f == nil {
+		return nil
+	}
+	if e := f.env; e != nil && e.seenIn == &f.extrasRef {
+		return e.seen
+	}
+	return nil
+}
+
+// ID returns the ID of the task f. A task that is not observed gets one when it is first asked.
+// It returns zero if f is nil.
+func (f *Frame) ID() uint64 {
+	if id := f.Holder(); id != 0 || f == nil {
+		return id
+	}
+	x := f.needExtras()
+	x.id.CompareAndSwap(0, newID())
+	return x.id.Load()
+}
+
+func newID() uint64 { return max(rand.Uint64(), 1) }
+
+// Holder returns the ID of f if that is observed and has begun, and
+// otherwise zero. f may be nil.
+func (f *Frame) Holder() uint64 {
+	if seen := f.Observation(); seen != nil {
+		return seen.ID
+	}
+	return 0
+}
+
+// Heir returns the nearest task at or above f that has not ended, or nil. f may be nil.
+func (f *Frame) Heir() *Frame {
+	for f = f.Task(); f != nil && f.Ended(); {
+		f = f.Parent()
+	}
+	return f
+}
+
+// Span returns the span of the innermost task, which may not exist.
+func (s Site) Span() spans.Span {
+	if seen := s.Task().Observation(); seen != nil {
+		return seen.Span
+	}
+	return spans.Span{}
+}
+
+// Group returns the innermost group that s is inside, or nil.
+func (s Site) Group() *Frame {
+	f := s.frame
+	for f != nil && !f.isGroup() {
+		f = f.outer
+	}
+	return f
+}
+
+// Place returns the place of the member that s is part of, if hooks watch it and its scope has a
+// limit. Otherwise it returns nil.
+func (s Site) Place() PlaceInfo { return s.env().place }

@@ -1,0 +1,34 @@
+// Package watched carries what packages tasksync and taskhttp tell package taskdebug, beyond what
+// hooks are told.
+package watched
+
+import (
+	"github.com/cotask/cotask/internal/gls"
+	"github.com/cotask/cotask/internal/sched"
+)
+
+// A Goroutine is what the debug page knows of one that runs a watched task. Only that goroutine
+// touches it.
+type Goroutine struct {
+	Task *sched.Frame // the innermost that runs there
+	Slot int          // for its pprof label
+}
+
+// Goroutines has an entry for each goroutine that runs a watched task.
+var Goroutines gls.Table[Goroutine]
+
+// RunningTask returns the task on this goroutine if that is watched, or else nil.
+func RunningTask() *sched.Frame {
+	if g := Goroutines.Get(); g != nil {
+		return g.Task
+	}
+	return nil
+}
+
+// TaskAt returns the innermost task at a site if hooks watch it, or else nil.
+func TaskAt(s sched.Site) *sched.Frame {
+	if s.Hooks() == nil {
+		return nil
+	}
+	return s.Task()
+}

@@ -1,0 +1,45 @@
+package task
+
+import (
+	"context"
+
+	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/sched"
+)
+
+// OrElse calls fn if the task, with the modifiers to its left, fails, and makes
+// what fn returns the result. A panic or a cancellation from outside passes it by.
+//
+// Unless fn passes the failure on, that is recorded as an event on the task's span, and is
+// counted by package taskmetrics.
+func (t *Task[T]) OrElse(fn func(error) (T, error)) *Task[T] {
+	t.modifiableWith("OrElse", fn == nil, "function").Wrap(&orElse[T]{fallback: fn})
+	return t
+}
+
+type orElse[T any] struct {
+	sched.Modifier
+	fallback func(error) (T, error)
+}
+
+func (m *orElse[T]) Attempt(ctx context.Context, t *sched.Task) sched.Outcome {
+	o := m.Inner.Attempt(ctx, t)
+	// A failure that Retry has joined to a cancellation holds an echo, and passes by too.
+	if !returnedError(o) || !errtree.Same(sched.WithoutEchoes(o, ctx).Err(), o.Err()) {
+		return o
+	}
+	failure := o.Err()
+	handling(ctx, failure, func() {
+		v, err := m.fallback(failure)
+		t.Promise.(sched.Typed[T]).SetValue(v)
+		o = sched.Returned(err)
+	})
+	if !errtree.Is(o.Err(), failure) {
+		site := sched.Locate(ctx)
+		site.Span().Fallback(failure)
+		if hooks := site.Hooks(); hooks != nil {
+			hooks.Fallback(ctx, failure)
+		}
+	}
+	return o
+}
