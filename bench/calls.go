@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -28,6 +29,25 @@ var backend = sync.OnceValue(func() chan<- chan<- struct{} {
 func parking(ctx context.Context, i int) (int, error) {
 	reply := make(chan struct{}, 1)
 	backend() <- reply
+	return awaitReply(ctx, i, reply)
+}
+
+// overlapping returns a parking for n calls, none of which is answered until all have asked.
+func overlapping(n int) job {
+	replies := make([]chan struct{}, n)
+	var asked atomic.Int64
+	return func(ctx context.Context, i int) (int, error) {
+		replies[i] = make(chan struct{}, 1)
+		if asked.Add(1) == int64(n) {
+			for _, reply := range replies {
+				backend() <- reply
+			}
+		}
+		return awaitReply(ctx, i, replies[i])
+	}
+}
+
+func awaitReply(ctx context.Context, i int, reply <-chan struct{}) (int, error) {
 	select {
 	case <-reply:
 		return i, nil
@@ -52,18 +72,23 @@ var encodedAnswer = []byte(`{"ID": 1, "Name": "ada", "Roles": ["reader", "writer
 
 // client is parking as a client library does it: under some layers of its own, with a context
 // that it derives, and with an answer to decode.
-func client(ctx context.Context, i int) (int, error) { return inLayers(ctx, i, *callDepth) }
+func client(ctx context.Context, i int) (int, error) { return inLayers(ctx, i, *callDepth, parking) }
+
+// asClient is client with another way to wait.
+func asClient(wait job) job {
+	return func(ctx context.Context, i int) (int, error) { return inLayers(ctx, i, *callDepth, wait) }
+}
 
 //go:noinline
-func inLayers(ctx context.Context, i, layers int) (int, error) {
+func inLayers(ctx context.Context, i, layers int, wait job) (int, error) {
 	if layers > 0 {
 		var locals [16]int
 		locals[layers%len(locals)] = i
-		return inLayers(ctx, locals[layers%len(locals)], layers-1)
+		return inLayers(ctx, locals[layers%len(locals)], layers-1, wait)
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	if _, err := parking(ctx, i); err != nil {
+	if _, err := wait(ctx, i); err != nil {
 		return 0, err
 	}
 	var a answer

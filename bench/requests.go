@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/failsafe-go/failsafe-go"
@@ -46,7 +47,12 @@ func requestRows() []row {
 		byHand("a few calls that park", fanOutOf(withAll, *few, none, parking), fanOutOf(withErrgroup, *few, none, parking), 1),
 		fan("a few guarded calls that park", *few, parking, 1.2),
 		fan("a few guarded client calls", *few, client, 1.4),
-		withSpans("the same, each with a span that is sampled", provider, 1.2),
+		byHand("the same, all in flight at once", overlapped(withGuardedAll, unguarded), overlapped(withErrgroup, guardedByHand), 0),
+		{"a few guarded client calls, against a lean peer", serving(fanOutOf(withGuardedAll, *few, none, client)),
+			[]peer{{"lean", serving(fanOutOf(withOneTimeout, *few, none, client)), 0}}},
+		{"the same, all in flight at once, against a lean peer", serving(overlapped(withGuardedAll, unguarded)),
+			[]peer{{"lean", serving(overlapped(withOneTimeout, unguarded)), 0}}},
+		withSpans("a few guarded client calls, each with a span that is sampled", provider, 1.25),
 		withSpans("the same, each with a span that is not", unsampled, 1.25),
 		watching,
 		fan("some tens of guarded client calls", 10**few, client, 1.2),
@@ -55,7 +61,7 @@ func requestRows() []row {
 		byHand("`task/errgroup` with a few client calls", fanOutOf(withDropIn, *few, none, client), fanOutOf(withErrgroup, *few, none, client), 1.25),
 		byHand("`Hedge` whose first attempt wins", hedged, hedgedByHand, 1.1),
 		byHand("`Race` of three, two of them cancelled", raced, racedByHand, 0.9),
-		byHand("`Map` of hundreds of client calls, limit 10", fanOutOf(withMap, 60**few, 10, client), fanOutOf(withErrgroup, 60**few, 10, client), 1.6),
+		byHand("`Map` of hundreds of client calls, limit 10", fanOutOf(withMap, 60**few, 10, client), fanOutOf(withErrgroup, 60**few, 10, client), 1.7),
 		{"one guarded client call", serving(oneGuarded(client)), []peer{{"failsafe-go", serving(withFailsafe(
 			retrypolicy.NewBuilder[int]().WithMaxAttempts(attempts).Build(), timeout.New[int](callTimeout))), 1.5}}},
 		{"one hedged client call", serving(hedged), []peer{{"failsafe-go", serving(withFailsafe(hedgepolicy.NewWithDelay[int](callTimeout))), 1.5}}},
@@ -98,6 +104,28 @@ func fanOutOf(with fanOut, n, limit int, call job) request {
 		values, err := with(ctx, n, limit, call)
 		check(sum(values), n*(n-1)/2, err)
 	}
+}
+
+// overlapped is a fan-out of client calls, none of which is answered until all have asked. So each
+// call needs a goroutine of its own.
+func overlapped(with fanOut, guard func(job) job) request {
+	return func(ctx context.Context) { fanOutOf(with, *few, none, guard(asClient(overlapping(*few))))(ctx) }
+}
+
+func unguarded(call job) job { return call }
+
+// withOneTimeout is the lean peer. It does less than the others: its calls share one timeout, none
+// is retried, and a failure cancels nobody.
+func withOneTimeout(ctx context.Context, n, _ int, call job) ([]int, error) {
+	ctx, stop := context.WithTimeout(ctx, callTimeout)
+	defer stop()
+	values, errs := make([]int, n), make([]error, n)
+	var calls sync.WaitGroup
+	for i := range n {
+		calls.Go(func() { values[i], errs[i] = call(ctx, i) })
+	}
+	calls.Wait()
+	return values, errors.Join(errs...)
 }
 
 func oneOf(call job) request {

@@ -36,7 +36,7 @@ func protectedRow() row {
 	}
 	theirs := withFailsafe(retrypolicy.NewBuilder[int]().WithMaxAttempts(attempts).Build(), ratelimiter.NewBursty[int](perSecond, time.Second),
 		circuitbreaker.NewWithDefaults[int](), timeout.New[int](callTimeout))
-	return row{"a client call with retry, timeout, breaker and rate limit", serving(ours), []peer{{"failsafe-go", serving(theirs), 1.5}}}
+	return row{"a client call with retry, timeout, breaker and rate limit", serving(ours), []peer{{"failsafe-go", serving(theirs), 1.1}}}
 }
 
 const batchDelay = time.Millisecond
@@ -71,7 +71,7 @@ func batchRow(size int) row {
 	return row{fmt.Sprintf("a batch of %d look-ups", size), lookingUp(func() job { return tasksync.NewBatcher("fetch", size, batchDelay, fetch).Get }), []peer{
 		{"dataloadgen", lookingUp(func() job {
 			return dataloadgen.NewMappedLoader(fetch, dataloadgen.WithBatchCapacity(size), dataloadgen.WithWait(batchDelay), dataloadgen.WithoutCache()).Load
-		}), 1},
+		}), 0.6},
 		{"graph-gophers/dataloader", lookingUp(func() job { return newDataloader(size, fetch) }), 1},
 	}}
 }

@@ -14,7 +14,7 @@ import (
 func streamRows() []row {
 	var rows []row
 	for _, limit := range []int{4, 16, 256} {
-		rows = append(rows, mappingRow("a client call", limit, client, 1.3))
+		rows = append(rows, mappingRow("a client call", limit, client, 0.8))
 	}
 	return append(rows,
 		mappingRow("computes for 15 µs", 8, computing(0), 0.95),

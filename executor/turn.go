@@ -10,7 +10,7 @@ type Turn struct{ request }
 
 type request = sealed.Box[turn.State]
 
-func (t *Turn) state() *turn.State { return sealed.Open(t) }
+func (t *Turn) state() *turn.State { return sealed.Content(&t.request) }
 
 // Grant lets the task run, and never blocks or calls back into the executor.
 // It returns false if the request was withdrawn; no Done follows then.

@@ -140,7 +140,8 @@ func (l *Limit) admit() {
 	if l.lines == nil {
 		return
 	}
-	for l.admitOne() { //nolint:revive // the condition does the work
+	for admitted := true; admitted; {
+		admitted = l.admitOne()
 	}
 	for places := l.callers.Front(); places != nil && l.hasFree(); places = l.callers.Front() {
 		l.taken += *places

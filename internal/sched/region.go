@@ -95,6 +95,7 @@ func (r *Region) Cancelled() bool { return r.Err() != nil }
 // Close cancels r now or, if it is kept, once it no longer is.
 func (r *Region) Close() { r.End(r) }
 
+// Returned implements Canceller.
 func (r *Region) Returned() {
 	if r.cancel != nil {
 		r.cancel(errReturned)

@@ -153,7 +153,7 @@ func (r *Runners) sendSpare() {
 	g := r.group
 	r.spares++
 	r.spare = spare{group: g, counted: g.partOf.member != nil, code: r.code, yields: r.spares%yieldEvery == 0}
-	if g.Frame.hooks() != nil {
+	if g.hooks() != nil {
 		r.spare.gate = Locate(g.Context()).gate(opSpare, nil)
 	}
 	g.partOf.addWorking(1)

@@ -51,6 +51,7 @@ func (t *Timeout) Fired() cancelerr.TaskTimeout {
 // Close is Region.Close.
 func (t *Timeout) Close() { t.frame.End(t) }
 
+// Returned implements Canceller.
 func (t *Timeout) Returned() {
 	if t.timer.Err() == nil {
 		t.returned.Store(true)

@@ -198,5 +198,5 @@ func (l *WaitList[T]) newWaiter() *waiter[T] {
 // not cross the edge of one, so nothing is recycled there. A bubble's clock has no monotonic reading.
 func inBubble() bool {
 	now := time.Now()
-	return now == now.Round(0)
+	return now == now.Round(0) //nolint:staticcheck // Equal would ignore that reading
 }
