@@ -165,7 +165,7 @@ func TestOnceCancelHasReturnedASafePointFailsUnderAnyStackOfContexts(t *testing.
 		contexts := make(chan context.Context)
 		member := task.NewVoid("member", func(ctx context.Context) error { contexts <- ctx; <-ctx.Done(); return ctx.Err() }).Start(s)
 		token := <-contexts
-		if i%3 == 0 { // a token that has a token of its own
+		for range i % 5 { // a token that has a token of its own
 			token, _ = cancel.Merge(context.Background(), cancel.FromContext(token))
 		}
 		merged, release := cancel.Merge(context.Background(), cancel.FromContext(token))
@@ -179,4 +179,33 @@ func TestOnceCancelHasReturnedASafePointFailsUnderAnyStackOfContexts(t *testing.
 		release()
 		require.NoError(t, s.Wait(t.Context()))
 	}
+}
+
+func TestASafePointSeesATokensDeadlineAsSoonAsTheTokenDoes(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		for range 300 {
+			token, stop := context.WithTimeoutCause(ctx, time.Second, errCause)
+			merged, release := cancel.Merge(ctx, cancel.FromContext(token))
+			below := stack(merged, t, "s")
+			<-token.Done()
+			require.ErrorIs(t, safepoint.Check(below), errCause)
+			require.Equal(t, context.DeadlineExceeded, below.Err())
+			release()
+			stop()
+		}
+	})
+}
+
+// A context of a fake clock has a deadline that the real clock knows nothing of.
+func TestATokenCountsWhenItFiresWhateverItsDeadlineSays(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		for _, offset := range []time.Duration{-time.Hour, time.Hour} {
+			token, fire := context.WithCancelCause(ctx)
+			merged, release := cancel.Merge(ctx, cancel.FromContext(budget{token, time.Now().Add(offset)}))
+			require.NoError(t, merged.Err())
+			fire(errCause)
+			assert.ErrorIs(t, cancel.Err(merged), errCause)
+			release()
+		}
+	})
 }

@@ -17,6 +17,8 @@ import (
 //     goroutine simply returns. A task that has its own goroutine tells its owner, passes on its
 //     turn and wakes those who wait for it, and then the goroutine stops.
 //
+// Step 1 is also taken after each attempt, inside the modifiers, and most clean-ups run there.
+//
 // It is low-level, and has no exported methods, since a TaskPromise runs it.
 type FinalAwaiter[T any] struct {
 	promise  *running[T]
@@ -24,8 +26,8 @@ type FinalAwaiter[T any] struct {
 	hasValue bool // the body has succeeded, and its value has not been discarded
 }
 
-// begin readies fa for the outcome that the task r has so far, which came from ctx.
-func (fa *FinalAwaiter[T]) begin(ctx context.Context, r *running[T]) {
+// init readies fa for the outcome that the task r has so far, which came from ctx.
+func (fa *FinalAwaiter[T]) init(ctx context.Context, r *running[T]) {
 	t := r.task()
 	fa.promise, fa.hasValue = r, t.Outcome.Err() == nil
 	fa.exit.Frame, fa.exit.Context, fa.exit.Outcome = t.Frame(), ctx, &t.Outcome
@@ -79,7 +81,7 @@ func (fa *FinalAwaiter[T]) releaseIfFailed() {
 		fa.hasValue = false
 		r.task().SetFate(sched.Spoiled)
 		r.discard(&fa.exit, r.takeValue())
-	case fa.exit.Context != fa.exit.Frame || !fa.exit.Frame.IsPlain():
+	case fa.exit.Context != fa.exit.Frame || !fa.exit.Frame.IsPlain(): // else no frame of the task can have a Keep or an Undo
 		r.task().LetGo(&fa.exit)
 	}
 }

@@ -24,14 +24,14 @@ func (r *running[T]) Run(at sched.Site, parent sched.Parent) {
 	t, returned := r.task(), false
 	defer func() {
 		var final FinalAwaiter[T]
-		final.begin(r.task().Frame(), r)
+		final.init(r.task().Frame(), r)
 		if !returned {
 			final.unwind(recover())
 		}
 		final.end(parent)
 	}()
 	if ctx := begin(t, at); ctx != nil {
-		t.Outcome = t.Outermost.Attempt(ctx, t)
+		t.Outcome = t.Outermost.Attempt(ctx, t) // with no modifiers, this is the method below
 	}
 	returned = true
 }
@@ -57,7 +57,7 @@ func (*running[T]) Attempt(ctx context.Context, t *sched.Task) (outcome sched.Ou
 	returned := false
 	defer func() {
 		var final FinalAwaiter[T]
-		final.begin(ctx, r)
+		final.init(ctx, r)
 		if !returned {
 			final.unwind(recover())
 		}

@@ -62,15 +62,17 @@ func (p *TaskPromise[T]) Await(ctx context.Context) trycontainer.Try[T] {
 	}()
 	at, err := AwaitTransform(ctx, OpAwait)
 	site := sched.SiteOf(at)
-	t.Withdraw(err)
-	if err == nil && t.IsBound() {
+	switch {
+	case err != nil:
+		t.Skip(at.Context(), err)
+	case t.IsBound():
 		t.Hop(site)
-	} else {
-		(*running[T])(p).Run(site, nil)
+	default:
+		(*running[T])(p).Run(site, nil) // which ends in the FinalAwaiter
 	}
 	returned = true
 	if t.Outcome.Unwound() {
-		site.RegainTurn()
+		site.RegainTurn() // in case the panic is that of the executor which the two tasks share
 	}
 	return p.Take()
 }

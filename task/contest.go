@@ -22,7 +22,7 @@ type contest struct {
 	verdict  error // why the rest must stop; once it is set, winners does not change
 
 	hedge        *time.Timer // starts one more task
-	hedged       bool        // hedge has fired, and its callback may come late, so the party cannot be recycled
+	hedgeFired   bool        // the callback of hedge may come late, so the party cannot be recycled
 	hedgeStopped func()      // tells a test scheduler
 }
 
@@ -65,7 +65,7 @@ func (p *party) startHedge(at sched.Site) {
 }
 
 func (p *party) stopHedge() {
-	p.hedged = !p.hedge.Stop() || p.hedged
+	p.hedgeFired = !p.hedge.Stop() || p.hedgeFired
 	p.hedgeStopped()
 }
 
@@ -113,8 +113,8 @@ func (r *racers) End(i int, t *sched.Task) {
 	case o.Err() == nil, !o.Unwound() && (p.verdict == errLost || e.region == nil && p.verdict != nil):
 		// It comes too late to matter, or the verdict has withdrawn it.
 	case p.Record(t.Frame(), t.Name, 0, o).Err() != nil && p.verdict == nil:
-		p.spare--
-		if p.spare < 0 || o.Unwound() {
+		p.mayFail--
+		if p.mayFail < 0 || o.Unwound() {
 			p.decide(sched.SiblingFailed(t.Name, o))
 		}
 	}
@@ -130,8 +130,8 @@ func (p *party) decide(why error) {
 	}
 }
 
-// isWon reports whether the race has been won, and has then discarded the losers' values.
-func (p *party) isWon() bool {
+// concludeRace reports whether the race has been won. If so, it discards the values of the losers.
+func (p *party) concludeRace() bool {
 	if p.verdict != errLost {
 		return false
 	}

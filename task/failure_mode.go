@@ -19,7 +19,7 @@ const (
 // ownerRuns reports whether the owner's goroutine may run the tasks, and so be ended by their Goexit.
 func (m failureMode) ownerRuns() bool { return m != keepGoing }
 
-// failed is for a task, or its item counted from 1, that has not succeeded.
+// failed records the failure of a task or of its item, counted from 1, and cancels the rest if m says so.
 func (m failureMode) failed(g *sched.Group, task string, item int, o sched.Outcome) {
 	switch {
 	case m == failFast && g.Record(g.Context(), task, item, o).Err() != nil:
@@ -29,8 +29,9 @@ func (m failureMode) failed(g *sched.Group, task string, item int, o sched.Outco
 	}
 }
 
-// excuses reports whether g, whose tasks have ended, has succeeded.
-func (m failureMode) excuses(g *sched.Group) bool {
+// conclude reports whether g, whose tasks have ended, has succeeded. Under keepGoing it always has, and
+// conclude drops its failures, since the caller gets them in the results.
+func (m failureMode) conclude(g *sched.Group) bool {
 	if m == keepGoing && g.Failed() {
 		g.Failures().Forget()
 	}

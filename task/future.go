@@ -6,6 +6,7 @@ import (
 
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/merge"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
@@ -119,6 +120,7 @@ func (f *Future[T]) Cancel(cause error) {
 	f.mustBeMade("Cancel")
 	f.stopped.Store(true)
 	f.region.Cancel(cancelerr.Cause(cause))
+	merge.NoteCancel()
 }
 
 func (f *Future[T]) mustBeMade(call string) {

@@ -29,7 +29,9 @@ func (g *guard) Attempt(ctx context.Context, t *sched.Task) sched.Outcome {
 		if !returnedError(o) || g.policy.MaxAttempts == 0 || t.Fate() == sched.Spoiled {
 			return o
 		}
-		if final := g.backOff(ctx, t.Name, attempt, previous, o.Err()); final != nil {
+		var final error
+		handling(ctx, o.Err(), func() { final = g.backOff(ctx, t.Name, attempt, previous, o.Err()) })
+		if final != nil {
 			return sched.Returned(final)
 		}
 		if previous == nil || !refused.Holds(o.Err()) {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
+	"net/http"
 	"runtime"
 	"sync"
 	"testing"
@@ -241,4 +243,57 @@ func TestAFailedAttemptReleasesItsKeepsWhateverModifiersLieBetween(t *testing.T)
 			})).Retry(task.RetryPolicy{MaxAttempts: 2}).Await(ctx)))
 		})
 	}
+}
+
+func TestAKeepReachesTheFramesAroundANewScopeThatIsStillOpen(t *testing.T) {
+	for _, failure := range []error{nil, errBoom} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			var k keeper
+			var s *task.Scope
+			_, err := task.NewVoid("outer", func(ctx context.Context) error {
+				s = task.NewScope(ctx, nil)
+				return cmp.Or(errOf(task.NewVoid("member", k.body).Start(s).Await(ctx)), task.Sleep(ctx, 1), failure)
+			}).Timeout(time.Hour).Await(ctx)
+			assert.Equal(t, failure, err)
+			assert.Equal(t, failure == nil, k.ctx.Err() == nil)
+			k.release()
+			assert.Error(t, k.ctx.Err())
+			assert.NoError(t, s.Wait(ctx))
+		})
+	}
+}
+
+func TestAValueThatAPolicyDropsInATaskOfItsOwnIsReleased(t *testing.T) {
+	var keepers []*keeper
+	twice := func(ctx context.Context, call func(context.Context) error) error {
+		return cmp.Or(errOf(task.NewVoid("first", call).Await(ctx)), errOf(task.NewVoid("second", call).Await(ctx)))
+	}
+	require.NoError(t, errOf(task.NewVoid("t", func(ctx context.Context) error {
+		keepers = append(keepers, new(keeper))
+		return keepers[len(keepers)-1].body(ctx)
+	}).Through(twice).Timeout(time.Hour).Await(t.Context())))
+	require.NoError(t, keepers[1].ctx.Err())
+	keepers[1].release()
+	assert.Error(t, keepers[1].ctx.Err(), "the first Keep is still held")
+}
+
+func TestTheRequestOfAResponseThatIsNotKeptIsToldWhy(t *testing.T) {
+	var request context.Context
+	require.NoError(t, errOf(task.New("get", func(ctx context.Context) (io.ReadCloser, error) {
+		var stop context.CancelFunc
+		request, stop = context.WithCancel(ctx) // as net/http does
+		t.Cleanup(stop)
+		return http.NoBody, nil
+	}).Timeout(time.Hour).Await(t.Context())))
+	assert.ErrorContains(t, context.Cause(request), "task.Keep")
+}
+
+func TestATimeoutsErrorHoldsNoContext(t *testing.T) {
+	value := new([1 << 10]byte)
+	reference := weak.Make(value)
+	_, err := task.NewVoid("t", context.Cause).Timeout(0).Await(context.WithValue(t.Context(), t, value))
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	runtime.GC()
+	assert.Nil(t, reference.Value())
+	runtime.KeepAlive(err)
 }

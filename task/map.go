@@ -111,7 +111,8 @@ func (m *mapping[A, B]) body(ctx context.Context) error {
 	succeeded := false
 	defer func() { m.close(at, succeeded) }()
 	m.runners.Run(&m.Group, at, string(promise.OpJoin), sched.Plan{Work: m, Code: m.options.Code, Tasks: len(m.in), Limit: m.window, OwnerRuns: m.mode.ownerRuns()})
-	if succeeded = m.mode.excuses(&m.Group); succeeded {
+	succeeded = m.mode.conclude(&m.Group)
+	if succeeded {
 		return nil
 	}
 	_, err := m.Failure().Raise()

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -32,7 +34,14 @@ func (t *Task[T]) On(e executor.Executor) *Task[T] {
 //
 // So On(e).Timeout(d) counts the time spent queued, and Timeout(d).On(e) does not.
 func (t *Task[T]) Timeout(d time.Duration) *Task[T] {
-	t.modifiable("Timeout").Wrap(&guard{timeout: cmp.Or(d, alreadyOver)})
+	core := t.modifiable("Timeout")
+	switch any(t).(type) {
+	case *Task[*http.Response], *Task[io.ReadCloser]:
+		// If the body forgets Keep, reading the response fails with the cause of the request's context.
+		// Only a region that has no timer can pass on the cause which says so.
+		core.Wrap(new(cancelOn))
+	}
+	core.Wrap(&guard{timeout: cmp.Or(d, alreadyOver)})
 	return t
 }
 

@@ -27,9 +27,9 @@ type rule struct {
 	mode failureMode
 
 	// These are for the racing forms.
-	need  int           // how many values win
-	spare int           // how many more tasks may fail before the race is lost
-	delay time.Duration // between starts; the tasks all start at once unless it is positive
+	need    int           // how many values win
+	mayFail int           // how many more tasks may fail before the race is lost
+	delay   time.Duration // between starts; the tasks all start at once unless it is positive
 }
 
 var parties = sync.Pool{New: func() any { return new(party) }}
@@ -76,7 +76,7 @@ func await[J Joinable](ctx context.Context, call string, tasks []J, r rule, won 
 			won(i)
 		}
 	}
-	if recycles && !p.hedged {
+	if recycles && !p.hedgeFired {
 		p.recycle()
 	}
 	_, err := ended.Raise()
@@ -116,7 +116,7 @@ func (p *party) run(ctx context.Context) sched.Outcome {
 	default:
 		p.runners.Run(&p.Group, site, string(op), plan)
 	}
-	if p.mode == racing && p.isWon() || p.mode != racing && p.mode.excuses(&p.Group) {
+	if p.mode == racing && p.concludeRace() || p.mode != racing && p.mode.conclude(&p.Group) {
 		return sched.Returned(nil)
 	}
 	p.discardAll()

@@ -21,7 +21,7 @@ func Race[T any](ctx context.Context, tasks ...*Task[T]) (T, error) {
 // Any is Race, but goes on after a failure: it returns the first value, or every
 // failure. It goes on after a Permanent error too, which is about one call alone.
 func Any[T any](ctx context.Context, tasks ...*Task[T]) (T, error) {
-	return first(ctx, "Any", rule{mode: racing, need: 1, spare: len(tasks) - 1}, tasks)
+	return first(ctx, "Any", rule{mode: racing, need: 1, mayFail: len(tasks) - 1}, tasks)
 }
 
 // Quorum is Any for n values, which it returns in finishing order. It fails, and
@@ -31,7 +31,7 @@ func Quorum[T any](ctx context.Context, n int, tasks ...*Task[T]) ([]T, error) {
 		panic(fmt.Sprintf("task: Quorum of %d", n))
 	}
 	values := make([]T, 0, min(n, len(tasks)))
-	err := await(ctx, "Quorum", tasks, rule{mode: racing, need: n, spare: len(tasks) - n}, func(i int) {
+	err := await(ctx, "Quorum", tasks, rule{mode: racing, need: n, mayFail: len(tasks) - n}, func(i int) {
 		v, _ := tasks[i].promise.Take().Get()
 		values = append(values, v)
 	})
@@ -44,7 +44,7 @@ func Quorum[T any](ctx context.Context, n int, tasks ...*Task[T]) ([]T, error) {
 // Hedge is Any with the tasks started one at a time: the next begins when one
 // fails, or delay after the last began. None begins after a win. With no delay it is Any.
 func Hedge[T any](ctx context.Context, delay time.Duration, tasks ...*Task[T]) (T, error) {
-	return first(ctx, "Hedge", rule{mode: racing, need: 1, spare: len(tasks) - 1, delay: delay}, tasks)
+	return first(ctx, "Hedge", rule{mode: racing, need: 1, mayFail: len(tasks) - 1, delay: delay}, tasks)
 }
 
 // first returns the value of the one task that wins c.

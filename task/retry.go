@@ -89,7 +89,7 @@ func earn(ctx context.Context, budget RetryBudget, t *sched.Task) {
 }
 
 // backOff waits until it is time for another attempt, or returns the task's error.
-// The tokens inside would cancel that attempt, so they end the wait as ctx does.
+// The token of a CancelOn to the left would cancel that attempt, so it ends the wait as ctx does.
 func (g *guard) backOff(ctx context.Context, name string, attempt int, previous, err error) error {
 	for inner := g.Inner; inner != nil; inner = sched.InnerOf(inner) {
 		if inner, ok := inner.(*cancelOn); ok {
@@ -103,13 +103,13 @@ func (g *guard) backOff(ctx context.Context, name string, attempt int, previous,
 		return errlist.Of(errlist.Member{Err: failure, Task: name}, errlist.Member{Err: stopped, Task: name})
 	}
 	latest := err
-	if refused.Holds(err) && !refused.Holds(previous) { // which must not hide the failure
+	if refused.Holds(err) && !refused.Holds(previous) { // a refusal must not hide the failure before it
 		latest = both(previous, err)
 	}
 	if cancel.Is(ctx, err) {
 		return both(previous, cancel.Echo(ctx, err))
 	}
-	if attempt == p.MaxAttempts || IsPermanent(err) || !p.allows(ctx, err) {
+	if attempt == p.MaxAttempts || IsPermanent(err) || p.RetryIf != nil && !p.RetryIf(err) {
 		return latest
 	}
 	if stopped := cancelerr.Ended(ctx); stopped != nil {
@@ -137,27 +137,17 @@ func (g *guard) backOff(ctx context.Context, name string, attempt int, previous,
 }
 
 // prepare pays for another attempt and calls OnRetry. Either may refuse.
-func (p RetryPolicy) prepare(ctx context.Context, attempt int, err error) (refusal error) {
-	handling(ctx, err, func() {
-		if p.Budget != nil {
-			refusal = p.Budget.Spend()
-		}
-		if refusal == nil && p.OnRetry != nil {
-			refusal = cancelerr.Explain(ctx, p.OnRetry(ctx, attempt, err))
-		}
-	})
+func (p *RetryPolicy) prepare(ctx context.Context, attempt int, err error) (refusal error) {
+	if p.Budget != nil {
+		refusal = p.Budget.Spend()
+	}
+	if refusal == nil && p.OnRetry != nil {
+		refusal = cancelerr.Explain(ctx, p.OnRetry(ctx, attempt, err))
+	}
 	return refusal
 }
 
-func (p RetryPolicy) allows(ctx context.Context, err error) (allowed bool) {
-	if p.RetryIf == nil {
-		return true
-	}
-	handling(ctx, err, func() { allowed = p.RetryIf(err) })
-	return allowed
-}
-
-// handling calls a function of the user's that is given err, and logs err if that panics.
+// handling calls fn, which gives err to the user's code, and logs err if that panics.
 func handling(ctx context.Context, err error, fn func()) {
 	returned := false
 	defer func() {
@@ -169,7 +159,7 @@ func handling(ctx context.Context, err error, fn func()) {
 	returned = true
 }
 
-func (p RetryPolicy) maxDelay() time.Duration { return cmp.Or(p.MaxDelay, defaultMaxDelay) }
+func (p *RetryPolicy) maxDelay() time.Duration { return cmp.Or(p.MaxDelay, defaultMaxDelay) }
 
 // retryAfter finds the longest wait that any part of an error asks for.
 var retryAfter = &errtree.Query{Score: func(err error) int64 {
@@ -182,7 +172,7 @@ var retryAfter = &errtree.Query{Score: func(err error) int64 {
 var refused = errtree.NewTest(func(err error) bool { return errtree.Matches(err, ErrRefused) })
 
 // delay returns how long to wait after the given attempt.
-func (p RetryPolicy) delay(attempt int, hint time.Duration, jitter bool) time.Duration {
+func (p *RetryPolicy) delay(attempt int, hint time.Duration, jitter bool) time.Duration {
 	initial, backoff := cmp.Or(p.InitialDelay, defaultInitialDelay), p.maxDelay()
 	if doublings := attempt - 1; initial <= backoff>>doublings { // cannot overflow, as initial<<doublings could
 		backoff = initial << doublings

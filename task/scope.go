@@ -12,6 +12,7 @@ import (
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/merge"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
@@ -55,8 +56,11 @@ type ScopeOption func(*Scope)
 //
 // While all of a member is waiting for others, in Submit or in Await on a Future, it lends
 // its place, so members that wait for each other do not hang. It should hold no lock meanwhile
-// that the borrower may want. A member that shared work waits for, or a goroutine that another
-// member has started with go, runs at once, above the limit.
+// that the borrower may want.
+//
+// The run of a Flight, the scope's onError, and a goroutine that a member has started with go have no place
+// to lend. The member that one of those waits for starts at once, above the limit. Lenders whose waits
+// are cancelled share one more place.
 func Limit(n int) ScopeOption { return func(s *Scope) { s.limit = n } }
 
 // KeepGoing makes an error in a Scoped, of a member or the body, cancel nobody, as in
@@ -215,6 +219,7 @@ func (s *Scope) Cancel(cause error) {
 	defer s.mu.Unlock()
 	s.orderly = s.orderly || cause == nil && !s.group.Cancelled()
 	s.group.Cancel(cancelerr.Cause(cause))
+	merge.NoteCancel()
 }
 
 // Wait closes the scope to submissions from outside, and waits for the members,

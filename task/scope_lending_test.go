@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
@@ -481,5 +482,55 @@ func TestARunMaySubmitForAsLongAsOneOfItsCallersMay(t *testing.T) {
 		require.NoError(t, s.Wait(outside))
 		assert.NoError(t, cmp.Or(own.Result().Err(), second.Result().Err(), joined.Result().Err()))
 		assert.ErrorIs(t, refused.Result().Err(), task.ErrScopeClosed)
+	})
+}
+
+func TestOnErrorIsExemptOnlyFromTheLimitOfItsOwnScope(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var w workshop
+		deadLetters := task.NewScope(ctx, nil, task.Limit(1))
+		supervisor := task.NewScope(ctx, func(string, error) {
+			var pool *task.Scope
+			pool = task.NewScope(ctx, func(string, error) {
+				time.Sleep(time.Second) // by now the next failure holds the place
+				assert.NoError(t, pool.Submit(ctx, "retry", nothing))
+				for range 5 {
+					assert.NoError(t, deadLetters.Submit(ctx, "letter", w.work))
+				}
+			}, task.Limit(1))
+			pool.Go("a", returning(errBoom))
+			pool.Go("b", returning(errBoom))
+			assert.NoError(t, cmp.Or(task.Sleep(ctx, time.Hour), pool.Wait(ctx)))
+		})
+		supervisor.Go("pool", returning(errBoom))
+		require.NoError(t, cmp.Or(supervisor.Wait(ctx), deadLetters.Wait(ctx)))
+		assert.Equal(t, 1, w.Peak())
+	})
+}
+
+func TestAMemberThatFailsIsNeverCountedTwice(t *testing.T) {
+	var s *task.Scope
+	s = task.NewScope(t.Context(), func(string, error) { assert.LessOrEqual(t, s.Stats().Running, 1) }, task.Limit(1))
+	for range 2000 {
+		require.NoError(t, s.Submit(t.Context(), "t", returning(errBoom)))
+		require.LessOrEqual(t, s.Stats().Running, 1)
+	}
+	require.NoError(t, s.Wait(t.Context()))
+	assert.Zero(t, s.Stats())
+}
+
+func TestASubmitWhoseTokenHasFiredGetsNoPlace(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		for range 100 {
+			token, fire := context.WithCancel(ctx)
+			merged, release := cancel.Merge(ctx, cancel.FromContext(token))
+			below, stop := context.WithCancel(merged)
+			s := task.NewScope(ctx, nil, task.Limit(1))
+			s.Go("holder", func(context.Context) error { time.Sleep(time.Second); fire(); return nil })
+			assert.Error(t, s.Submit(below, "late", nothing))
+			require.NoError(t, s.Wait(ctx))
+			stop()
+			release()
+		}
 	})
 }

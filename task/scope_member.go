@@ -56,7 +56,7 @@ type voidOwner Scope
 
 func (o *voidOwner) Settled(job *sched.Job) {
 	if t := job.Task; t.Outcome.Err() != nil {
-		(*Scope)(o).failed(job.Context, t.Frame(), t.Outcome)
+		(*Scope)(o).memberFailed(job)
 	} else {
 		t.Promise.Deliver() // there is no value to read, so its Undos are dropped
 	}
@@ -77,7 +77,7 @@ func (o *futureOwner) Settled(job *sched.Job) {
 		t.Frame().HoldBack(&s.group.Frame)
 		f.holdUnread()
 	case !f.stopped.Load() || s.withoutEchoes(job.Context, t.Outcome).Err() != nil:
-		s.failed(job.Context, t.Frame(), t.Outcome)
+		s.memberFailed(job)
 	}
 }
 
@@ -125,12 +125,19 @@ func (s *Scope) withoutEchoes(ctx context.Context, o sched.Outcome) sched.Outcom
 	return sched.WithoutEchoes(o, s.group.Outer, s.group.Context(), ctx)
 }
 
-// failed deals with a member, or the body, that ran under ctx and has not succeeded.
-func (s *Scope) failed(ctx context.Context, f *sched.Frame, o sched.Outcome) {
+func (s *Scope) memberFailed(job *sched.Job) {
+	f := job.Task.Frame()
+	job.LeavesPlace = s.failed(job.Context, f, job.Task.Outcome) && f.Began()
+}
+
+// failed deals with a member, or the body, that ran under ctx and has not succeeded. It reports
+// whether onError is going to hear of that.
+func (s *Scope) failed(ctx context.Context, f *sched.Frame, o sched.Outcome) (reported bool) {
 	failure := s.withoutEchoes(ctx, o)
 	isEcho := failure.Err() == nil
 	switch {
 	case isEcho && !s.countCutOff() && f.Began(): // it has stopped in an orderly way
+		return false
 	case isEcho && s.reporter != nil:
 		s.reporter.add(f, sched.Returned(cancelerr.Explain(ctx, o.Err())))
 	case isEcho:
@@ -143,6 +150,7 @@ func (s *Scope) failed(ctx context.Context, f *sched.Frame, o sched.Outcome) {
 			s.group.Cancel(sched.SiblingFailed(f.Name(), failure))
 		}
 	}
+	return s.reporter != nil
 }
 
 // countCutOff counts a member that a cancellation has stopped. It reports false, and does not

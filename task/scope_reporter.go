@@ -30,12 +30,11 @@ type failure struct {
 	overdue report.Overdue
 }
 
-// add is for a member that has failed, and has yet to give up its place.
+// add queues the failure of a member for onError. The member must leave its place taken, if it has begun.
 func (r *reporter) add(member *sched.Frame, o sched.Outcome) {
 	s, f := r.scope, &failure{name: member.Name(), err: o.Err()}
 	if member.Began() {
 		f.places = 1
-		s.group.Take(1)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

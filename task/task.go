@@ -59,6 +59,8 @@ func NewVoid(name string, body func(context.Context) error) *Task[struct{}] {
 	return t
 }
 
+func panicNilTask(call string) { (*sched.Task)(nil).MustBeMade(call) }
+
 func panicNil(call, name, what string) {
 	panic(fmt.Sprintf("task: %s for %q with a nil %s", call, name, what))
 }
@@ -70,14 +72,18 @@ func panicNil(call, name, what string) {
 // Cancellation: if ctx is cancelled already, the body does not begin. Later, it
 // is up to the body to notice, and Await still waits for it.
 func (t *Task[T]) Await(ctx context.Context) (T, error) {
-	t.core().MustBeMade("Await")
+	if t == nil {
+		panicNilTask("Await")
+	}
 	return t.promise.Await(ctx).Raise()
 }
 
 // AwaitTry is Await, but returns a panic in the Try. It cannot stop
 // runtime.Goexit, since the body runs on this goroutine.
 func (t *Task[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
-	t.core().MustBeMade("Await")
+	if t == nil {
+		panicNilTask("Await")
+	}
 	return t.promise.Await(ctx)
 }
 
@@ -85,7 +91,7 @@ func (t *Task[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
 // Its owner settles it before returning, even if the body never began.
 func (t *Task[T]) Result() trycontainer.Try[T] {
 	if t == nil {
-		t.core().MustBeMade("Result")
+		panicNilTask("Result")
 	}
 	return t.promise.Result()
 }

@@ -313,3 +313,8 @@ func TestAPolicyThatPanicsBeforeItsCallLogsNothing(t *testing.T) {
 	assert.Equal(t, "boom", testkit.PanicValue(result))
 	assert.Empty(t, logs.Entries())
 }
+
+func TestAPolicyThatNeverCallsAndReturnsNilSaysOnlyThat(t *testing.T) {
+	_, err := value(1).Through(func(context.Context, func(context.Context) error) error { return nil }).Await(t.Context())
+	assert.EqualError(t, err, `task not started: task "value" has no value: its policy returned nil, though no call had succeeded`)
+}

@@ -48,7 +48,7 @@ type passage[T any] struct {
 	state     atomic.Uint32
 	callEnded atomic.Pointer[sched.Event] // set if the policy has returned during a call
 
-	// These belong to whoever has taken the state from idle.
+	// Only the call that is under way touches these, or the modifier once the policy has returned.
 	last     sched.Outcome // of the latest call
 	called   bool
 	hasValue bool
@@ -64,14 +64,12 @@ const (
 var errNoValue = errors.New("its policy returned nil, though no call had succeeded")
 
 func (m *through[T]) Attempt(ctx context.Context, t *sched.Task) sched.Outcome {
-	p, returned := &passage[T]{modifier: m, task: t}, false
+	p, returned := &passage[T]{modifier: m, task: t, last: sched.Returned(nil)}, false
 	defer func() {
 		if !returned { // a panic in the policy, or a Goexit
 			p.close(ctx)
 			p.drop(ctx, sched.Returned(nil))
-			if p.called {
-				sched.LogDisplaced(ctx, p.last)
-			}
+			sched.LogDisplaced(ctx, p.last)
 		}
 	}()
 	err := m.policy(ctx, p.call)

@@ -1,9 +1,12 @@
-// Package cancelerr has the errors that tell of a cancellation, and tells them from failures.
+// Package cancelerr has the errors that report a cancellation, and the test that separates them from failures.
 package cancelerr
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"sync"
+	"time"
 
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/report"
@@ -21,10 +24,10 @@ func Err(ctx context.Context) error {
 // A reason is a cancellation with its cause. It matches both, because net/http
 // returns the cause over HTTP/1 and ctx.Err() over HTTP/2.
 type reason struct {
-	kind  error // context.Canceled or context.DeadlineExceeded
-	cause error // nil if a merged token fired; see why
-	token func() error
-	whole bool // the cause is the library's own text, and is not cut
+	kind  error        // context.Canceled or context.DeadlineExceeded
+	cause error        // nil if token is set
+	token func() error // returns the error of the merged token that has fired; nil for any other cause
+	whole bool         // the cause is the library's own text, and is not cut
 }
 
 // why returns the cause, which for a merged token is the error of that token.
@@ -51,26 +54,47 @@ func Cause(cause error) error {
 // an error of that kind.
 //
 // For a deadline the cause is made ahead of time. The merged context has a timer of its own, which
-// may fire just before the token's, so the first reader of the cause waits for the token.
+// may fire just before the token's, so the first reader of the cause waits a moment for the token.
 func FromToken(token context.Context, kind error) error {
 	return &reason{kind: kind, token: sync.OnceValue(func() error {
-		<-token.Done()
-		return Err(token)
+		patience := time.NewTimer(100 * time.Millisecond)
+		defer patience.Stop()
+		select {
+		case <-token.Done():
+		case <-patience.C:
+		}
+		return cmp.Or(Err(token), kind)
 	})}
 }
 
-// A TaskTimeout is the cause with which a task's own Timeout cancels it.
-type TaskTimeout interface {
-	error
-	netError
-	CancellingTask() string
+// A TaskTimeout is the cause with which a task's own Timeout cancels it. It is a net.Error.
+type TaskTimeout struct {
+	Task  string
+	After time.Duration
 }
+
+func (t *TaskTimeout) Error() string { return context.DeadlineExceeded.Error() + ": " + t.brief() }
+func (t *TaskTimeout) brief() string {
+	return fmt.Sprintf("task %q timed out after %v", t.Task, t.After)
+}
+
+// Is makes t match context.DeadlineExceeded.
+func (*TaskTimeout) Is(target error) bool { return target == context.DeadlineExceeded }
+
+// Timeout implements net.Error.
+func (*TaskTimeout) Timeout() bool { return true }
+
+// Temporary implements net.Error.
+func (*TaskTimeout) Temporary() bool { return true }
+
+// CancellingTask is for package taskdebug.
+func (t *TaskTimeout) CancellingTask() string { return t.Task }
 
 func explain(kind, cause error) error {
 	if r, ok := cause.(*reason); cause == kind || ok && r.kind == kind {
 		return cause
 	}
-	if _, ok := cause.(TaskTimeout); ok && kind == context.DeadlineExceeded {
+	if _, ok := cause.(*TaskTimeout); ok && kind == context.DeadlineExceeded {
 		return cause
 	}
 	return &reason{kind: kind, cause: cause}
@@ -107,7 +131,7 @@ func rootCause(err error) error {
 // IsBare reports whether err says no more than Err would.
 func IsBare(err error) bool {
 	switch err.(type) {
-	case *reason, TaskTimeout:
+	case *reason, *TaskTimeout:
 		return true
 	}
 	return err == context.Canceled || err == context.DeadlineExceeded

@@ -102,7 +102,7 @@ func (e *ending) echoedBy(err error) bool {
 			return e.echoedBy(err.why)
 		case *Consequence:
 			return true
-		case *timedOut, TaskTimeout:
+		case *timedOut, *TaskTimeout:
 			return false
 		}
 		if errlist.IsList(err) {
@@ -130,7 +130,7 @@ func (e *ending) echoedByAll(errs []error) bool {
 	return len(errs) > 0
 }
 
-// isSaidBy reports whether err itself, and not what it wraps, is a client's way to say e.
+// isSaidBy reports whether err itself, and not what it wraps, is how a client library reports the ending e.
 func (e *ending) isSaidBy(err error) bool {
 	return errtree.Matches(err, e.kind) ||
 		e.kind == context.DeadlineExceeded && err == os.ErrDeadlineExceeded ||

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/errtree"
@@ -39,7 +38,7 @@ type timedOut struct{ explained }
 
 // TimedOut returns the error of a task that returned err after its own timeout, which is
 // cause, had fired.
-func TimedOut(cause TaskTimeout, err error) error {
+func TimedOut(cause *TaskTimeout, err error) error {
 	named := slices.ContainsFunc(errlist.Head(err), func(err error) bool { return errtree.Is(err, cause) })
 	switch netErr, ok := err.(netError); {
 	case err == context.DeadlineExceeded:
@@ -64,7 +63,7 @@ func (e *timedOut) Error() string {
 	if errtree.Is(e.Err, e.why) {
 		return errtree.Text(e.Err)
 	}
-	return strings.TrimPrefix(e.why.Error(), context.DeadlineExceeded.Error()+": ") + ": " + errtree.Text(e.Err)
+	return e.why.(*TaskTimeout).brief() + ": " + errtree.Text(e.Err)
 }
 
 func (*timedOut) Timeout() bool   { return true }

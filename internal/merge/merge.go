@@ -2,13 +2,14 @@
 //
 // A merged context is an ordinary child of its first parent. Its other parents are called tokens.
 // context.AfterFunc cancels it when a token fires, but does so on a new goroutine, a moment
-// later. So every safe point calls Poll first, and never misses a token that has fired.
+// later. So every safe point calls Poll first, which looks at the tokens itself.
 package merge
 
 import (
 	"context"
-	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/cotask/cotask/internal/cancelerr"
 )
@@ -19,8 +20,11 @@ type Context struct {
 	cancel context.CancelCauseFunc
 	stops  []func() bool // these end the watch on each token
 
-	polled []polledToken // the tokens that are not a Source
-	above  *Context      // the next one for Poll to look at; may be nil
+	timer time.Time // when the timer that it has for a token's deadline fires; zero if it has none
+
+	polled  []polledToken // the tokens that are not a Source
+	above   *Context      // the nearest merged context above that has any of those; may be nil
+	checked atomic.Uint64 // the value of cancels when all that c depends on was last polled
 }
 
 // A Token is a context that can cancel a merged one.
@@ -41,63 +45,78 @@ type polledToken struct {
 func New(parent context.Context, above *Context, tokens []Token) *Context {
 	c := &Context{above: above}
 	c.Context, c.cancel = context.WithCancelCause(parent)
+	if above != nil && above.polled == nil {
+		c.above = above.above
+	}
+	for _, token := range tokens {
+		c.adoptDeadline(token)
+	}
 	for _, token := range tokens {
 		c.watch(token)
 	}
 	c.pollOwn()
-	for _, token := range tokens {
-		c.adoptDeadline(token)
-	}
-	// A recursion often merges the same token at every level. Polling it once is enough.
-	sameToken := func(a, b polledToken) bool { return a.done == b.done }
-	if above != nil && (above.polled == nil || slices.EqualFunc(c.polled, above.polled, sameToken)) {
-		c.above = above.above
-	}
 	return c
+}
+
+// adoptDeadline gives c a timer for the deadline of token, unless an earlier deadline is in force.
+// c.cancel can only say Canceled, and the children of c have to hear DeadlineExceeded.
+func (c *Context) adoptDeadline(token Token) {
+	deadline, ok := token.Deadline()
+	if current, has := c.Deadline(); !ok || token.Done() == nil || has && current.Before(deadline) {
+		return
+	}
+	if err := token.Err(); err == context.DeadlineExceeded || err == nil && time.Until(deadline) > 0 {
+		timed, stop := context.WithDeadlineCause(c.Context, deadline, cancelerr.FromToken(token, context.DeadlineExceeded))
+		c.Context, c.timer, c.stops = timed, deadline, append(c.stops, func() bool { stop(); return true })
+	}
 }
 
 func (c *Context) watch(token Token) {
 	cause := sync.OnceValue(func() error { return cancelerr.FromToken(token, token.Err()) })
 	fire := func() {
-		// A deadline is left to the timer of adoptDeadline, since c.cancel can only say Canceled.
-		_, hasDeadline := token.Deadline()
-		if !hasDeadline || token.Err() != context.DeadlineExceeded {
-			c.cancel(cause())
+		if !c.timer.IsZero() && time.Until(c.timer) <= 0 {
+			<-c.Done() // the timer is about to cancel c
 		}
+		c.cancel(cause())
 	}
 	if source, ok := token.Context.(*Source); ok {
 		c.stops = append(c.stops, source.onCancel(fire))
 	} else if token.Done() != nil {
-		if token.Merged == c.above {
-			token.Merged = nil // Poll gets there anyway
-		}
 		c.polled = append(c.polled, polledToken{token.Done(), token.Merged, fire})
 		c.stops = append(c.stops, context.AfterFunc(token, fire))
 	}
 }
 
-// adoptDeadline gives c the deadline of token, if that is the earliest so far.
-func (c *Context) adoptDeadline(token Token) {
-	deadline, ok := token.Deadline()
-	if !ok || token.Done() == nil {
-		return
-	}
-	if current, has := c.Deadline(); !has || deadline.Before(current) {
-		timed, stop := context.WithDeadlineCause(c.Context, deadline, cancelerr.FromToken(token, context.DeadlineExceeded))
-		c.Context, c.stops = timed, append(c.stops, func() bool { stop(); return true })
+// cancels counts the calls of cotask's Cancel methods. Those promise that every safe point below
+// them fails from then on, however many merged contexts lie between.
+var cancels atomic.Uint64
+
+// NoteCancel is for a Cancel method, which calls it after it has cancelled its context.
+func NoteCancel() { cancels.Add(1) }
+
+// pollDepth bounds the cost of a safe point in a deep recursion that merges at every level.
+const pollDepth = 16
+
+// Poll cancels c, or a merged context above it, if one of its tokens has fired. It looks at the
+// nearest few only, unless a Cancel method has been called since it last looked at them all.
+func (c *Context) Poll() {
+	c.pollAll(cancels.Load())
+	for depth := 0; c != nil && depth < pollDepth; depth++ {
+		c.pollOwn()
+		c = c.above
 	}
 }
 
-// Poll cancels c, and the merged contexts that it depends on, if their tokens have fired.
-func (c *Context) Poll() {
-	for ; c != nil; c = c.above {
-		for _, token := range c.polled {
-			for m := token.merged; m != nil; m = m.above {
-				m.pollOwn()
-			}
-		}
-		c.pollOwn()
+func (c *Context) pollAll(cancelsSoFar uint64) {
+	if c == nil || c.checked.Load() >= cancelsSoFar {
+		return
 	}
+	c.above.pollAll(cancelsSoFar)
+	for _, token := range c.polled {
+		token.merged.pollAll(cancelsSoFar)
+	}
+	c.pollOwn()
+	c.checked.Store(cancelsSoFar)
 }
 
 func (c *Context) pollOwn() {

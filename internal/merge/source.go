@@ -39,6 +39,7 @@ func (s *Source) Cancel(cause error) (first bool) {
 	for l := s.listeners.Pop(); l != nil; l = s.listeners.Pop() {
 		l.fire()
 	}
+	NoteCancel()
 	return first
 }
 

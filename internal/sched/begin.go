@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/gls"
 )
 
@@ -28,7 +29,7 @@ func (t *Task) Begin(s Site) bool {
 	if f.depth > maxDepth {
 		f.dropEndedAncestors()
 	}
-	f.withdrawn = t.Outcome != Outcome{}
+	f.withdrawn = t.isWithdrawn()
 	if !f.withdrawn && (f.depth > maxDepth || gls.StackUsed() >= maxStack) {
 		t.Withdraw(ErrTooDeep)
 		f.withdrawn = true
@@ -37,7 +38,7 @@ func (t *Task) Begin(s Site) bool {
 }
 
 func (f *Frame) runOn(home executor.Executor) {
-	if !SameExecutor(home, f.Executor()) {
+	if !errtree.SameValue(home, f.Executor()) {
 		f.changeEnv(func(e *env) { e.executor = home })
 	}
 }
@@ -85,8 +86,8 @@ func (t *Task) BeginAttempt(ctx context.Context) {
 	}
 }
 
-// EndAttempt takes the outcome of the attempt out of t, since a modifier may replace it. A panic stays,
-// in case runtime.Goexit is passing the modifiers by.
+// EndAttempt takes the outcome of the attempt out of t, since a modifier may replace it. A panic also
+// stays in t. If the goroutine is exiting, the modifiers never get the outcome, and Run finds it there.
 func (t *Task) EndAttempt() Outcome {
 	if seen := t.Frame().Observation(); seen != nil && len(seen.Started) > 0 {
 		seen.Attempt.Store(nil)

@@ -19,6 +19,16 @@
 //	place    Leave for one task of a group to be in flight, under the group's limit.
 //	gate     Where a test scheduler holds up a goroutine. There is none in production.
 //
+// # One await
+//
+//	task.Task.Await
+//	  promise.TaskPromise.Await     claims the task, with a new frame
+//	    promise.AwaitTransform      finds the executor, calls the hooks, checks the safe point
+//	    Promise.Run                 links the frame, starts the span
+//	      Step.Attempt              each modifier, from the last to the first
+//	        Step.Attempt            the innermost calls the body, and then its clean-ups
+//	      promise.FinalAwaiter.end  Finally, the hooks and the span; publishes the result
+//
 // # Three objects, and how long they live
 //
 // A [Task] is part of a promise, and lives as long as the user's task.Task does. It has the result.
@@ -63,6 +73,6 @@
 //  2. that of a Place and then of its Limit, which is also the Group's, from an inner scope outwards;
 //  3. those of package context, of a frame's extras, and of an executor.
 //
-// No body or callback of a user's runs under one. An executor's methods do, and so may the Queue
-// and Schedule hooks.
+// No body or clean-up runs under one. An executor's methods do, and so may the Queue and Schedule
+// hooks, the methods of an error or a context, and a log handler.
 package sched

@@ -15,7 +15,7 @@ type Event struct {
 	done    chan struct{}
 }
 
-// Happened reports whether Set has been called.
+// Happened reports whether Set or Announce has been called.
 func (e *Event) Happened() bool { return e.happened.Load() }
 
 // Set records the event, and wakes the waiters. Repeats are ignored.

@@ -22,13 +22,13 @@ type Exit struct {
 	overdue *report.Overdue // nil until the outcome is a panic
 }
 
-// NeedsExit reports whether an attempt of f that has succeeded has anything to see to as it ends.
+// NeedsExit reports whether CleanUp may have work to do after an attempt of f has succeeded.
 func (f *Frame) NeedsExit() bool { return !f.IsPlain() || executorHasPanicked.Load() }
 
 // CleanUp runs the clean-ups, last first. With last set, the frame then takes no more.
 func (e *Exit) CleanUp(last bool) {
 	if executorHasPanicked.Load() {
-		e.Guard(func() error { return Locate(context.Background()).SafePoint() })
+		e.Guard(func() error { current().raiseRefusal(); return nil })
 	}
 	if last && e.Frame.extras.CompareAndSwap(nil, bare[closing]) {
 		return

@@ -25,19 +25,20 @@ type extras struct {
 	id          atomic.Uint64                   // see Frame.ID
 	cancelledOn atomic.Pointer[context.Context] // see OwnContext
 
-	mu       sync.Mutex // guards the rest, and changes of stage
+	mu       sync.Mutex // guards the rest, and is held while stage advances
 	cleanups []cleanup  // oldest first
 	undos    []cleanup  // of a body that has succeeded, newest first
 	undone   bool       // one of those has run
 
 	holds  list.List[hold] // what keeps the frame's context alive
-	own    hold            // the frame's hold on the one around it, once it has ended and is kept
-	cancel Canceller       // what to call when the last of holds has gone; may be nil
+	own    *hold           // the frame's hold on the one around it, or nil
+	early  bool            // it takes that hold as soon as it is kept, and not only when it ends
+	closer Closer          // to tell when the frame has ended and the last of holds has gone; may be nil
 	heldBy *extrasRef      // see Frame.HoldBack
 }
 
-// bare has the extras of the frames that have no need of their own, one for each stage.
-// They are shared, so they never change.
+// bare has the extras of the frames that have no need of their own, by stage. That of an open
+// frame is nil. They are shared, so they never change.
 var bare = func() (all [ended + 1]*extras) {
 	for _, s := range []stage{closing, ended} {
 		all[s] = new(extras)
@@ -93,7 +94,7 @@ type cleanup struct {
 }
 
 // A hold keeps a frame from being cancelled when it ends. It stands either for one call of
-// task.Keep, or for a frame inside that has ended and has holds of its own.
+// task.Keep, or for a frame inside that has holds of its own.
 type hold struct {
 	node  list.Node[hold]
 	on    *extras // nil if there is no frame to hold
@@ -103,5 +104,6 @@ type hold struct {
 	released func() // tells the hooks; on.mu guards it
 }
 
-// A Canceller is told when a frame has ended and is no longer kept. It must not block.
-type Canceller interface{ Returned() }
+// A Closer has something left to do once a frame has ended and is no longer kept, such as
+// cancelling its context. FinishClosing must not block.
+type Closer interface{ FinishClosing() }

@@ -39,15 +39,20 @@ func (t *Task) LetGo(exit *Exit) {
 	exit.undo()
 }
 
-// releaseKeeps releases those of t, and those that still hold the regions of its modifiers, up from ctx.
+// releaseKeeps releases the Keeps made in t. Some may still be on the regions of t's modifiers, which
+// lie between ctx and the frame of t.
 func (t *Task) releaseKeeps(ctx context.Context) {
-	for f := frameOf(ctx); f != nil && f.Role > proxyRole; f = f.outer {
-		f.ReleaseKeeps(0)
+	innermost, own := frameOf(ctx), t.Frame()
+	if own.contains(innermost) {
+		for f := innermost; f != own; f = f.outer {
+			f.ReleaseKeeps(0)
+		}
 	}
-	t.Frame().ReleaseKeeps(0)
+	own.ReleaseKeeps(0)
 }
 
-// Adopt takes over what became of the body of t, which ran as the task fork.
+// Adopt is for Abandon, which runs the body of t as another task, fork. It copies what has become
+// of the fork's value to t, and moves the fork's Undos to t.
 func (t *Task) Adopt(fork *Task) {
 	t.SetFate(fork.Fate())
 	t.Frame().withdrawn = fork.Frame().withdrawn

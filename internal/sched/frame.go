@@ -12,7 +12,7 @@ import (
 
 // A Frame is a context that cotask has made: for a task's body, for a group, or for a modifier.
 // Users may keep one for ever, so it is never reused and points to no result. Apart from its
-// extras, it does not change once others can see it.
+// extras and the field withdrawn, it does not change once others can see it.
 type Frame struct {
 	// A frame copies these two from the frame above it, and does not wrap that. So Err, Done and
 	// Value cost the same at any depth, and a job that reschedules itself leaves no chain behind.
@@ -120,6 +120,14 @@ func (f *Frame) Group() *Frame {
 	return nil
 }
 
+// contains reports whether inner, which may be nil, is f or is below it.
+func (f *Frame) contains(inner *Frame) bool {
+	for inner != nil && inner != f {
+		inner = inner.outer
+	}
+	return inner != nil
+}
+
 // Name returns the name of the task or item. f may be nil.
 func (f *Frame) Name() string {
 	if f == nil {
@@ -174,11 +182,10 @@ func (f *Frame) Value(key any) any {
 	case frameKey{}:
 		return f
 	case cancelKey:
-		// Package context ignores the answer true. See descends for who needs it.
 		if answer := f.signal.Value(key); answer != nil {
 			return answer
 		}
-		return true
+		return true // a marker for descends; package context ignores what is not one of its own types
 	}
 	return f.values.Value(key)
 }

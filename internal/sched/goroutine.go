@@ -7,7 +7,8 @@ import (
 	"github.com/cotask/cotask/internal/gls"
 )
 
-// A goroutine is what the engine knows of one. Only that goroutine touches it.
+// A goroutine is what the engine knows of one. Once that goroutine has started, only it changes
+// the fields. Others may read partOf.
 //
 // Keeping these fields in the context would be simpler, and wrong. A body that waits with a
 // captured outer context would give up another task's turn, and a goroutine that the body starts
@@ -93,4 +94,11 @@ func (g *goroutine) takeRefusal() (refusal error) {
 		refusal, g.refusal = g.refusal, nil
 	}
 	return refusal
+}
+
+// raiseRefusal panics if g's executor has, and no safe point has raised that yet.
+func (g *goroutine) raiseRefusal() {
+	if g.refusal != nil {
+		panic(g.takeRefusal())
+	}
 }

@@ -20,7 +20,7 @@ type Group struct {
 	partOf   partOf
 	failures atomic.Pointer[Failures] // nil while nothing has failed
 
-	// The Limit's mutex guards these.
+	// The Limit's mutex guards these, once work has been added.
 	sealed  bool
 	jobs    list.List[Job] // those that Go and Submit have added
 	joiners WaitList[struct{}]
@@ -51,10 +51,11 @@ func (g *Group) Reset() {
 	}
 }
 
-// Outlive says that the work in g may outlive the call that opened it, and so is not part of
-// whatever that call is part of. Call it straight after Open.
+// Outlive says that the work in g may outlive the call that opened it, and so does not count
+// as work of the member or the shared work which that call is in. Call it straight after Open.
 func (g *Group) Outlive() {
 	g.partOf = partOf{}
+	g.needExtras().early = true // the frames around g may end before g does
 	g.changeEnv(func(e *env) { e.shared = nil })
 }
 
@@ -116,6 +117,9 @@ func (g *Group) leave(j *Job) {
 			g.taken--
 		}
 		j.state.addWorking(-1)
+	}
+	if j.LeavesPlace {
+		g.taken++
 	}
 	g.admit()
 	j.state.turn.end()

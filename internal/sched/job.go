@@ -25,6 +25,8 @@ type Job struct {
 	// KeepsLabels says that the goroutine has the pprof labels of the one that starts it, and not
 	// those of the context.
 	KeepsLabels bool
+	// LeavesPlace may be set by Settled. The place of the job then stays taken until Limit.Take gives it back.
+	LeavesPlace bool
 	tookPlace   bool // it holds a place in its group, and has no Place to record that
 
 	state     *goroutine // ordinary, unless there is something to record
@@ -35,7 +37,7 @@ type Job struct {
 	// These belong to the job's group.
 	group       interface{ leave(*Job) }
 	node        list.Node[Job]
-	goroutineID atomic.Uintptr // zero until the job has begun
+	goroutineID atomic.Uintptr // zero until the job has begun, and also if finding it out would be slow
 }
 
 // An Owner is whoever has started a job.
@@ -111,7 +113,7 @@ func (j *Job) arrive() Site {
 	if !j.KeepsLabels {
 		pprof.SetGoroutineLabels(j.Context)
 	}
-	if t.Outcome != (Outcome{}) { // it has been dismissed
+	if t.isWithdrawn() {
 		return site
 	}
 	if gls.Fast || j.state != ordinary {

@@ -10,6 +10,9 @@ import (
 // A Keep begins as a hold on the innermost frame. A frame that ends with holds on it is not
 // cancelled, and puts a hold of its own on the frame around it. So a Keep moves outwards one
 // step at a time, and requests share no lock unless they share a task.
+//
+// A frame that may outlast the one around it does not wait until it ends. It takes its hold early,
+// as soon as it has one of its own.
 
 // keepsMade numbers the Keeps of the process.
 var keepsMade hiddenCounter
@@ -25,7 +28,7 @@ func Keep(ctx context.Context) (release func()) {
 	}
 	h.attach(ctx, f, ctx != context.Context(f))
 	if h.on == nil {
-		new(extras).add(h) // there is nothing to keep, but the hooks want to hear of the release
+		(&Frame{env: emptyEnv}).add(h) // there is nothing to keep, but the hooks want to hear of the release
 	}
 	return h.release
 }
@@ -34,14 +37,15 @@ func Keep(ctx context.Context) (release func()) {
 // the context which h stands for, ctx, was derived from f by other means than cotask's.
 func (h *hold) attach(ctx context.Context, f *Frame, wrapped bool) {
 	for ; f != nil; ctx, wrapped, f = f.signal, f.wrapped, f.outer {
-		if wrapped && !descends(ctx, f) || f.canBeKept() && f.needExtras().add(h) {
+		if wrapped && !descends(ctx, f) || f.canBeKept() && f.add(h) {
 			return
 		}
 	}
 }
 
-// add reports false if it is too late to keep the frame.
-func (x *extras) add(h *hold) bool {
+// add puts h on f. It reports false if it is too late to keep f.
+func (f *Frame) add(h *hold) bool {
+	x := f.needExtras()
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.stage.Load() == ended && x.holds.Len() == 0 {
@@ -49,14 +53,26 @@ func (x *extras) add(h *hold) bool {
 	}
 	h.on = x
 	x.holds.Push(&h.node, h)
+	if x.early || f.env.earlyHolds {
+		f.holdOuter(x)
+	}
 	return true
+}
+
+// holdOuter gives f, whose extras x are locked, its hold on the frame around it.
+func (f *Frame) holdOuter(x *extras) {
+	if x.own == nil {
+		x.own = &hold{inner: x}
+		x.own.attach(f.signal, f.outer, f.wrapped)
+	}
 }
 
 // descends reports whether ctx, which was derived from f, has no context.WithoutCancel in between.
 //
 // WithoutCancel passes on every look-up except that of cancelKey, so that is the key to ask for.
 // A WithTimeout on top would answer first, and package context has no way to ask for a parent.
-// But its types embed their parent as an exported field.
+// But its types embed their parent, as an exported field that reflection can read. A context
+// whose parent cannot be found in that way counts as descending.
 func descends(ctx context.Context, f *Frame) bool {
 	target, canEnd := f.Value(cancelKey), f.Done() != nil
 	for ctx != nil {
@@ -72,31 +88,36 @@ func descends(ctx context.Context, f *Frame) bool {
 	return true
 }
 
-// End marks f as ended, and calls cancel now or, if f is kept, once it no longer is.
-// cancel may be nil. Repeats do no harm.
-func (f *Frame) End(cancel Canceller) {
+// End marks f as ended, and tells closer now or, if f is kept, once it no longer is. closer may
+// be nil. Repeats do no harm.
+func (f *Frame) End(closer Closer) {
 	if x := f.advance(ended); x != nil {
-		isKept, isFirst := x.holds.Len() > 0, x.stage.Swap(ended) != ended
-		if isKept && isFirst {
-			x.cancel, x.own.inner = cancel, x
-			x.own.attach(f.signal, f.outer, f.wrapped)
+		x.stage.Store(ended)
+		isKept := x.holds.Len() > 0
+		if isKept {
+			x.closer = closer
+			f.holdOuter(x)
 		}
 		x.mu.Unlock()
 		if isKept {
 			return
 		}
 	}
-	if cancel != nil {
-		cancel.Returned()
+	if closer != nil {
+		closer.FinishClosing()
 	}
 }
 
-// release removes h, and cancels each frame that has ended and was kept by nothing else.
+// release removes h. If it was the last on its frame, that frame's own hold goes too, and so on outwards.
 func (h *hold) release() {
-	for h.on != nil {
+	for h != nil && h.on != nil {
+		var next *hold
+		var closer Closer
 		x := h.on
 		x.mu.Lock()
-		wasLast := x.holds.Remove(&h.node) && x.holds.Len() == 0 && x.stage.Load() == ended
+		if x.holds.Remove(&h.node) && x.holds.Len() == 0 {
+			next, closer, x.own = x.own, x.closer, nil
+		}
 		released := h.released
 		h.released = nil
 		x.mu.Unlock()
@@ -104,13 +125,10 @@ func (h *hold) release() {
 		if released != nil {
 			released()
 		}
-		if !wasLast {
-			return
+		if closer != nil {
+			closer.FinishClosing()
 		}
-		if x.cancel != nil {
-			x.cancel.Returned()
-		}
-		h = &x.own
+		h = next
 	}
 }
 
@@ -131,8 +149,8 @@ func (x *extras) keepsSince(mark int64, keeps []*hold) []*hold {
 	return keeps
 }
 
-// IsKept reports whether a Keep holds f. One that was made in a task below f counts once that
-// task has ended.
+// IsKept reports whether a Keep holds f. One that was made further down counts once the frames in
+// between have ended, or have taken their holds early.
 func (f *Frame) IsKept() bool {
 	x := f.ownExtras()
 	if x == nil {

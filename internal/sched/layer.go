@@ -44,7 +44,7 @@ func (s Site) WithValues(values context.Context) context.Context {
 	return f
 }
 
-// maxAdoptedDepth is so far below the limit on depth that Under makes no task fail.
+// Under ignores a parent that is deeper than maxAdoptedDepth, so that it never causes ErrTooDeep.
 const maxAdoptedDepth = 10_000
 
 // Under returns the context at s as if it had been derived inside the task at parent. It keeps its

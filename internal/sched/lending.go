@@ -40,7 +40,7 @@ func (p *Place) awaitPlaces(ctx context.Context) {
 	l := p.limit
 	l.mu.Lock()
 	for insist := false; p.state <= regaining; insist = true {
-		if insist && p.state == regaining {
+		if insist && p.state == regaining { // the first wait was cancelled, so p moves to the line that is served first
 			p.become(cancelled)
 			l.admit()
 			continue
@@ -55,8 +55,8 @@ func (p *Place) awaitPlaces(ctx context.Context) {
 }
 
 // makeExempt lets p go on at once, above the limit, now and until it ends. It is for a member that
-// somebody waits for who has no place to lend. The members that p waits for are in the same
-// position, since the place that p lends may be one that the limit does not have.
+// somebody waits for who has no place to lend. The members that p waits for become exempt too.
+// Since p may be running above the limit, lending its place may free none for them.
 func (p *Place) makeExempt() {
 	if p.exempt {
 		return

@@ -13,15 +13,15 @@ import (
 
 // A Limit bounds how many of a group's tasks are in flight. Each of those holds one place.
 type Limit struct {
-	mu      sync.Mutex // guards the Limit, its Places, and the Group around it
+	mu      sync.Mutex // guards the Limit, its Places and the Group around it, once they are in use
 	size    int        // math.MaxInt if there is no limit
 	taken   int
 	running int // the work that the group's owner has to wait for, whether or not it has a place
 
-	*lines // nil unless somebody may have to wait for a place
+	*lines // nil until Bound is called
 }
 
-// lines are those who wait for a place. They are served in the order of their states.
+// lines are those who wait for a place. Members are served in the order of their states.
 type lines struct {
 	byState [held]list.List[Place]
 	callers WaitList[int]   // of Await, with the number of places that each takes
@@ -32,8 +32,8 @@ type lines struct {
 	overdraft *Place // the cancelled lender that has gone on above the limit, or nil
 
 	// The members that are at work count as one goroutine of the member that their scope is in.
-	active    int
-	counted   bool
+	active    int    // how many members hold a place and are at work
+	counted   bool   // enclosing has been told that active is above zero
 	enclosing member // nil if there is no such member
 }
 
@@ -52,7 +52,7 @@ type Place struct {
 
 	atWork bool                  // some goroutine of the member is working
 	waits  list.List[memberWait] // its goroutines' waits for other members under the same limit
-	ready  atomic.Bool           // see Place.awaitPlaces
+	ready  atomic.Bool           // it is at work, and it and the members around it have their places
 
 	mu      sync.Mutex // guards working; it is taken before the Limit's mutex
 	working int
@@ -60,6 +60,7 @@ type Place struct {
 
 type placeState uint8
 
+// The order of the states matters. Those before held wait in a line, and the first two have lent their place.
 const (
 	cancelled  placeState = iota // regaining, after a wait that was cancelled
 	regaining                    // it has lent its place, and is ready to go on
@@ -82,8 +83,8 @@ func (l *Limit) Bound(size int) { l.size, l.lines = size, new(lines) }
 // SetLimit changes the size of l. It interrupts nobody.
 func (l *Limit) SetLimit(size int) { l.change(func() { l.size = size }) }
 
-// Await waits until l has a free place, and then takes wait.Value places. That is zero for the one
-// goroutine that adds work to a group, since the work takes the place.
+// Await waits until l has a free place, and then takes wait.Value places. A stream passes 0,
+// since the call that it adds next takes the place. Package errgroup passes 1.
 func (l *Limit) Await(wait Wait[int]) error {
 	l.mu.Lock()
 	if l.hasFree() {
@@ -98,7 +99,8 @@ func (l *Limit) Await(wait Wait[int]) error {
 // TryTake takes a place if one is free, and reports whether it did.
 func (l *Limit) TryTake() (took bool) {
 	l.change(func() {
-		if took = l.hasFree(); took {
+		took = l.hasFree()
+		if took {
 			l.taken++
 		}
 	})
@@ -230,7 +232,7 @@ func (p *Place) withdraw() bool {
 	}
 	// The member's own context hears of the scope's cancellation a moment later.
 	why := cmp.Or(cancelerr.Err(job.Context), cancelerr.Err(p.limit.scope))
-	if p.state == submitting && (why != nil || p.submitter.Err() != nil) {
+	if p.state == submitting && (why != nil || Locate(p.submitter).Cancelled()) {
 		p.become(gone)
 	} else if why != nil {
 		p.become(gone)

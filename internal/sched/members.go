@@ -20,13 +20,15 @@ func (g *Group) BoundMembers(s Site, limit, backlog int) {
 }
 
 // StartAside starts a job that the goroutine at s is going to wait for, but may leave behind. Until
-// disown is called, the job is part of whatever that goroutine is part of.
+// disown is called, the job counts as work of the same member or shared work as that goroutine.
 func (j *Job) StartAside(s Site) (disown func()) {
 	if s.goroutine.member == nil {
 		j.Start(s.Executor(), s.goroutine.shared)
 		return func() {}
 	}
-	g := new(Group) // through which the job's goroutines count as one, and can be taken out as one
+	// The job becomes the only member of an inner scope, so that disown can take all its goroutines
+	// out of the count at once.
+	g := new(Group)
 	g.Open(s, RaceRole)
 	g.BoundMembers(s, math.MaxInt, 0)
 	g.Go(j, s.Executor())
@@ -102,9 +104,7 @@ func (g *Group) AwaitMember(s Site, j *Job, op string) error {
 func (g *Group) beginWait(s Site, target *Place) (end func()) {
 	lender := g.lenderAt(s)
 	if lender == nil {
-		// Shared work, and a goroutine that a member has started with go, may be holding up members
-		// that cotask knows nothing of. Exceeding the limit is better than a hang.
-		if shared := s.SharedWork(); shared != nil && shared != g.opener || g.MemberAt(s) != nil {
+		if g.mayHoldUpMembers(s) {
 			g.change(target.makeExempt)
 		}
 		return func() {}
@@ -120,6 +120,16 @@ func (g *Group) beginWait(s Site, target *Place) (end func()) {
 		}
 	})
 	return func() { g.change(func() { lender.waits.Remove(&w.node) }) }
+}
+
+// mayHoldUpMembers reports whether members of g may be waiting for the goroutine at s, which is in no
+// member's count. cotask cannot tell whether they are, and exceeding the limit is better than a hang.
+func (g *Group) mayHoldUpMembers(s Site) bool {
+	shared := s.SharedWork()
+	if onError, ok := shared.(reporting); ok {
+		return onError.of == g || g.MemberAt(s) != nil
+	}
+	return shared != nil && shared != g.opener || g.MemberAt(s) != nil
 }
 
 // lenderAt returns the Place of the member of g that the goroutine at s works for, or nil.
@@ -147,13 +157,7 @@ func (g *Group) MemberAt(s Site) *Frame {
 }
 
 // Contains reports whether the context at s is inside g.
-func (g *Group) Contains(s Site) bool {
-	f := s.frame
-	for f != nil && f != &g.Frame {
-		f = f.outer
-	}
-	return f != nil
-}
+func (g *Group) Contains(s Site) bool { return g.contains(s.frame) }
 
 // isCalledFrom reports whether s is inside g, or is part of shared work that has a caller there.
 func (g *Group) isCalledFrom(s Site, seen map[SharedWork]bool) bool {
@@ -188,16 +192,16 @@ func (g *Group) Finished() bool {
 }
 
 // GoReport starts the job that calls onError, which takes no place. g must not have finished.
-// The job has no place to lend either, so it counts as shared work, and what it waits for starts at once.
 func (g *Group) GoReport(j *Job) {
 	j.group = g
 	g.change(func() {
 		g.running++
 		g.jobs.Push(&j.node, j)
 	})
-	j.Start(executor.Default(), reporting{})
+	j.Start(executor.Default(), reporting{g})
 }
 
-type reporting struct{}
+// reporting is the SharedWork of the onError of a scope, which the members that have failed wait for.
+type reporting struct{ of *Group }
 
 func (reporting) Callers() []context.Context { return nil }

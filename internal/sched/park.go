@@ -5,6 +5,7 @@ import (
 	"runtime"
 
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/errtree"
 )
 
 // Parked is a goroutine that has given up its turn in order to block.
@@ -90,7 +91,7 @@ func (s Site) RegainTurn() {
 // In each direction it asks for the next turn before it ends the last. So when a step of a Manual
 // executor ends, the task is already queued where it is going.
 func (s Site) hop(e executor.Executor, fn func(there Site, withdrawn error)) {
-	if SameExecutor(e, s.Executor()) {
+	if errtree.SameValue(e, s.Executor()) {
 		fn(s, nil)
 		return
 	}

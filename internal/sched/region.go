@@ -28,14 +28,15 @@ func (r *Region) Open(s Site) {
 func (f *Frame) linkRegion(s Site) {
 	f.link(s.ctx, s.frame)
 	f.Role = regionRole
-	if f.depth > maxUncachedDepth {
+	if f.depth > maxUncachedDepth || s.frame != nil && s.frame.Role == ItemRole {
 		deadline, ok := f.signal.Deadline()
 		f.signal = &knownDeadline{f.signal, deadline, ok}
 	}
 }
 
 // Package context finds a deadline by asking each parent in turn, which would make a deep tree of
-// tasks take quadratic time. So beyond this depth a region remembers the answer.
+// tasks take quadratic time. So beyond this depth a region remembers the answer. So does one
+// inside an item, since items can nest without adding to the depth.
 const maxUncachedDepth = 32
 
 type knownDeadline struct {
@@ -55,6 +56,10 @@ func (r *Region) OpenApart(s Site, above *Frame) {
 	}
 	r.signal, r.cancel = context.WithCancelCause(above.signal)
 }
+
+// ShowKeeps has IsKept and ReleaseKeeps see a Keep anywhere inside r, even in a task that is still
+// running. Call it straight after r is opened.
+func (r *Region) ShowKeeps() { r.changeEnv(func(e *env) { e.earlyHolds = true }) }
 
 // OpenShared opens a region for a run of shared work, which nothing above it can cancel.
 // It has the values and the span of s.
@@ -95,8 +100,8 @@ func (r *Region) Cancelled() bool { return r.Err() != nil }
 // Close cancels r now or, if it is kept, once it no longer is.
 func (r *Region) Close() { r.End(r) }
 
-// Returned implements Canceller.
-func (r *Region) Returned() {
+// FinishClosing implements Closer.
+func (r *Region) FinishClosing() {
 	if r.cancel != nil {
 		r.cancel(errReturned)
 	}

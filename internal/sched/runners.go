@@ -102,8 +102,8 @@ func (r *Runners) Run(g *Group, s Site, op string, plan Plan) {
 // MayRecycle reports whether the calling goroutine may use a Group and its Runners again once it
 // has closed the group, or use those that another has left.
 //
-// A spare may still be on its way then. That is harmless, since it takes the mutex and does only
-// what is needed at that moment. It even saves the next owner from sending for one.
+// A spare may still be on its way then. That is harmless, since it takes the mutex and looks
+// only at the Runners unless there is a task to take. It even saves the next owner from sending for one.
 func MayRecycle() bool { return current() == ordinary && !inBubble() }
 
 // Add adds one more task.
@@ -124,8 +124,10 @@ func (r *Runners) Widen() {
 // admit gives the free places to the tasks that are next. The mutex is held.
 func (r *Runners) admit() {
 	g := r.group
-	n := max(min(r.total-r.admitted, g.size-g.taken), 0)
-	r.admitted, g.taken = r.admitted+n, g.taken+n
+	if r.admitted < r.total { // else g may be being opened for its next use
+		n := max(min(r.total-r.admitted, g.size-g.taken), 0)
+		r.admitted, g.taken = r.admitted+n, g.taken+n
+	}
 }
 
 // dispatch finds goroutines for the tasks that have a place. It unlocks the mutex.
@@ -185,7 +187,7 @@ type runner struct {
 	isSpare, hasPlace, registered, counted bool
 }
 
-// arrive is for a spare. It locks the mutex.
+// arrive locks the mutex for a spare, and lets the next spare be sent for.
 func (me *runner) arrive() {
 	s := me.spare
 	s.gate.Pass()
@@ -196,8 +198,8 @@ func (me *runner) arrive() {
 	me.spare, me.counted = spare{}, s.counted
 }
 
-// run makes the calling goroutine a runner, until no task is left to take. Unless that is the spare,
-// it holds the mutex, which run unlocks.
+// run makes the calling goroutine a runner, until no task is left to take. The owner calls it
+// with the mutex held, and a spare without. It returns without the mutex.
 //
 // This frame stays on the stack of every task that is parked, so all the rest is in methods of runner.
 func (r *Runners) run(isSpare bool) {
@@ -269,7 +271,7 @@ func (me *runner) tellWorker() {
 	}
 }
 
-// countOut is for a task that has ended. It locks the mutex.
+// countOut frees the place of the task that has ended, and counts it out. It locks the mutex.
 func (me *runner) countOut() {
 	me.vacate()
 	me.group.finishOne()

@@ -11,7 +11,8 @@ import (
 
 // Shield is safepoint.Shield. Every clean-up runs under one too.
 func Shield(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	// The first layer remembers the signal above, by which a Keep can tell whether to go further.
+	// A shield is two layers. The upper one still has the cancellation of ctx, which a Keep looks at in
+	// order to find a context.WithoutCancel above the shield.
 	site := Locate(ctx)
 	shield := Locate(site.layer()).layer()
 	signal, cancel := context.WithCancelCause(context.Background())

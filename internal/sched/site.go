@@ -70,9 +70,7 @@ func (s Site) Err() error {
 // SafePoint returns the error with which a wait at s must fail before it begins, or nil.
 // It panics if the goroutine's executor has.
 func (s Site) SafePoint() error {
-	if refusal := s.goroutine.takeRefusal(); refusal != nil {
-		panic(refusal)
-	}
+	s.goroutine.raiseRefusal()
 	if s.Cancelled() {
 		return cancelerr.Err(s.ctx)
 	}

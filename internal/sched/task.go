@@ -17,9 +17,11 @@ import (
 type Task struct {
 	Promise   Promise // nil in a Task that was not made by task.New
 	Name      string
-	Outermost Step     // the last modifier, or else the body
-	Outcome   Outcome  // others may read it once the frame has ended
-	Options   *Options // nil if none is set
+	Outermost Step // the last modifier, or else the body
+	// Outcome is final once the frame has ended, and others may then read it. Until then it is that of
+	// the attempt which is ending, or why the task has been withdrawn, or else empty.
+	Outcome Outcome
+	Options *Options // nil if none is set
 
 	frame   atomic.Pointer[Frame] // nil until the task has an owner
 	fate    atomic.Uint32
@@ -131,6 +133,9 @@ func (t *Task) Withdraw(why error) {
 		t.Outcome = withdrawnBy(why)
 	}
 }
+
+// isWithdrawn is for a task that has yet to begin, and so has an outcome for no other reason.
+func (t *Task) isWithdrawn() bool { return t.Outcome != Outcome{} }
 
 // Skip gives its result to a task that will never begin.
 func (t *Task) Skip(ctx context.Context, why error) {

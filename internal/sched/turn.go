@@ -2,7 +2,6 @@ package sched
 
 import (
 	"context"
-	"reflect"
 	"sync/atomic"
 
 	"github.com/cotask/cotask/executor"
@@ -66,11 +65,3 @@ func (t *turn) call(method func(executor.Executor, *executor.Turn)) {
 
 // executorHasPanicked saves every task of a healthy process from looking for a refusal as it ends.
 var executorHasPanicked atomic.Bool
-
-// SameExecutor is a == b, without the panic if their type is not comparable.
-func SameExecutor(a, b executor.Executor) bool {
-	if _, ours := a.(*executor.Queue); ours || a == executor.Default() {
-		return a == b
-	}
-	return reflect.ValueOf(a).Comparable() && a == b
-}

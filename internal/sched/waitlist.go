@@ -29,6 +29,7 @@ type Wait[T any] struct {
 	Insist bool
 	// Idle says that the wait is for other tasks. If the goroutine is part of a member under a
 	// limit, it does not count as working meanwhile, so that the member can lend its place.
+	// The wait then ends only once the member has its place back, even after a cancellation.
 	Idle bool
 }
 
@@ -183,7 +184,7 @@ func (l *WaitList[T]) WaitOr(mu *sync.Mutex, wait Wait[T], withdrawn func()) (_ 
 var spareWaiters sync.Pool
 
 func (l *WaitList[T]) newWaiter() *waiter[T] {
-	// A list serves one bubble at a time, so a waiter that is on it saves reading the clock.
+	// inBubble has to read the clock. A list serves one bubble at a time, so an earlier waiter may know the answer.
 	front := l.waiters.Front()
 	recycles := l.noBubble || front != nil && front.recycled || !inBubble()
 	if recycles {

@@ -34,8 +34,8 @@ type keptPlace struct {
 	listed   bool // it has been added to keptPlaces
 }
 
-// Returned implements sched.Canceller.
-func (p *keptPlace) Returned() {
+// FinishClosing implements sched.Closer.
+func (p *keptPlace) FinishClosing() {
 	if !p.listed {
 		p.bulkhead.vacate()
 		return

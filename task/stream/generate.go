@@ -34,6 +34,7 @@ func Generate[T any](name string, body func(ctx context.Context, yield func(T) e
 		return out.untilStopped(t.Context(), func(ctx context.Context) error {
 			site, g := sched.Locate(ctx), &generator{users: 1}
 			g.region.OpenApart(site, &out.owner.Frame)
+			g.region.ShowKeeps() // the body may yield from inside a task of its own
 			defer g.leave(0)
 			defer g.returned()
 			defer sched.AfterFunc(ctx, g.stop)()
@@ -56,17 +57,17 @@ type generator struct {
 	region sched.Region
 
 	mu       sync.Mutex
-	users    int         // the body, and the values whose fate is open
+	users    int         // the body, and the values that are neither delivered nor discarded yet
 	yielding int         // calls of yield in progress
 	searched int         // of the clean-ups of the body, for Undos
 	told     bool        // yield has returned that the stream is stopped
 	over     bool        // the body has returned
-	patience *time.Timer // for a body that has only been told
+	patience *time.Timer // cancels a body that does not return after yield has told it to
 	latest   *yielded    // shared by the values since the last Keep
 	claimed  int64       // the Keeps up to this mark may belong to a value that was delivered
 }
 
-// A yielded is the origin of a value. The Keeps up to mark were made before it, and so may be its.
+// A yielded is the origin of a value. The Keeps up to mark were made before it, and so may belong to it.
 type yielded struct {
 	generator *generator
 	mark      int64
@@ -140,7 +141,7 @@ func (g *generator) returned() {
 	}
 }
 
-// leave counts a user out. The last releases the Keeps that no delivered value can have.
+// leave says that the body, or one of its values, has finished with the context. The last releases the Keeps that no delivered value can have.
 func (g *generator) leave(claim int64) {
 	g.mu.Lock()
 	g.users, g.claimed = g.users-1, max(g.claimed, claim)

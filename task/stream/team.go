@@ -64,8 +64,8 @@ func (t *team) run(body func(*team) error) {
 	}
 }
 
-// record keeps what is real of the outcome of something that ran under ctx, and reports
-// whether that was a success.
+// record adds the outcome of something that ran under ctx to the failures of t, unless it is a success
+// or an echo. It reports whether it was a success.
 func (t *team) record(ctx context.Context, o sched.Outcome) bool {
 	if o.Err() != nil {
 		t.Record(ctx, "", 0, o)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/outcome"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/internal/watched"
@@ -112,7 +113,7 @@ func (m *Monitor) push(ctx context.Context, t promise.Info, isBranch bool) {
 
 // hops reports whether r holds another turn than the task below it does.
 func (r *record) hops() bool {
-	return r.resume.state != Running || !sched.SameExecutor(r.executor, r.below.executor)
+	return r.resume.state != Running || !errtree.SameValue(r.executor, r.below.executor)
 }
 
 func (m *Monitor) register(ctx context.Context, s *strand) {

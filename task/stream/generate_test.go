@@ -1,0 +1,32 @@
+package stream_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/stream"
+)
+
+func TestAValueThatIsYieldedFromInsideATaskStaysKept(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var release func()
+		contexts := stream.Generate("g", func(ctx context.Context, yield func(context.Context) error) error {
+			return task.Join(ctx, task.NewVoid("inner", func(ctx context.Context) error {
+				release = task.Keep(ctx)
+				_ = yield(ctx)
+				return nil
+			}))
+		})
+		var kept context.Context
+		for kept = range contexts.All(ctx) {
+			break
+		}
+		assert.NoError(t, kept.Err())
+		release()
+		assert.Error(t, kept.Err())
+	})
+}
