@@ -65,7 +65,8 @@ func (fa *FinalAwaiter[T]) cleanUpAttempt() {
 func (fa *FinalAwaiter[T]) unwind(recovered any) {
 	fa.promise.takeValue() // it can only be that of an earlier attempt
 	fa.hasValue = false
-	if later := fa.exit.Frame.Recovered(recovered); *fa.exit.Outcome == (sched.Outcome{}) {
+	later := fa.exit.Frame.Recovered(recovered)
+	if *fa.exit.Outcome == (sched.Outcome{}) {
 		*fa.exit.Outcome = later
 	} else {
 		fa.exit.Fail(later)
@@ -75,7 +76,8 @@ func (fa *FinalAwaiter[T]) unwind(recovered any) {
 // releaseIfFailed lets go of what a task that has failed will not deliver: its Keeps, and any value
 // that the failure has displaced.
 func (fa *FinalAwaiter[T]) releaseIfFailed() {
-	switch r := fa.promise; {
+	r := fa.promise
+	switch {
 	case fa.exit.Outcome.Err() == nil:
 	case fa.hasValue:
 		fa.hasValue = false

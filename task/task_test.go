@@ -91,7 +91,9 @@ func TestAnAwaitAllocatesOnlyTheTaskAndItsContext(t *testing.T) {
 	measure(t.Context())
 	measure(tracing.Disable(t.Context()))
 	on(t.Context(), t, executor.Default(), measure)
-	on(t.Context(), t, executor.NewSerial("serial"), measure)
+	if gls.Fast { // else finding the goroutine's turn allocates
+		on(t.Context(), t, executor.NewSerial("serial"), measure)
+	}
 }
 
 func TestAPanicIsRaisedOnceWrappedWithItsStackAndTasks(t *testing.T) {

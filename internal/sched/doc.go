@@ -50,20 +50,22 @@
 //
 // # The files
 //
-// Each file uses only those on earlier lines.
+// Each file uses only those that are listed before it.
 //
-//	outcome, failures       errors, and how many of them become one
-//	turn, goroutine, stack  what belongs to a goroutine
-//	extras, env, frame      the context
-//	keep                    task.Keep
-//	site, layer, observe    what a wait finds in its context, and how that is changed
-//	region, timeout, shield contexts that can be cancelled
-//	park, waitlist, event   waiting
-//	task, cleanup, exit     a task, and the user's code that runs at its end
-//	fate, begin, binding    its value, its start, and its executor
-//	job                     a task on its own goroutine
-//	limit, lending          places
-//	group, members, runners many tasks
+//	outcome, failures         errors, and how many of them become one
+//	turn                      a request to an executor
+//	extras, env, frame        the context
+//	goroutine, stack          what belongs to a goroutine
+//	keep                      task.Keep
+//	site, layer               what a wait finds in its context, and how that is changed
+//	park, waitlist            waiting
+//	observe, cleanup          spans, hooks, and the user's code that runs at a task's end
+//	region, timeout, shield   contexts that can be cancelled
+//	event, task, exit         a task, and how it ends
+//	fate, begin, binding      its value, its start, and its executor
+//	job                       a task on its own goroutine
+//	limit, lending            places
+//	group, members, runners   many tasks
 //
 // # Locks
 //

@@ -48,7 +48,8 @@ func (e *Event) Wait(w Wait[struct{}]) error {
 		e.mu.Unlock()
 		return nil
 	}
-	if _, err := e.waiters.Wait(&e.mu, w); !e.Happened() {
+	_, err := e.waiters.Wait(&e.mu, w)
+	if !e.Happened() {
 		return err
 	}
 	return nil

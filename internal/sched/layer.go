@@ -52,7 +52,8 @@ const maxAdoptedDepth = 10_000
 func (s Site) Under(parent Site) context.Context {
 	f := s.layer()
 	f.changeEnv(func(e *env) {
-		if inherited := parent.env(); e.hooks == nil && !e.setsTracer {
+		if e.hooks == nil && !e.setsTracer {
+			inherited := parent.env()
 			e.hooks, e.tracer, e.setsTracer = inherited.hooks, inherited.tracer, inherited.setsTracer
 		}
 	})

@@ -114,7 +114,8 @@ func (g *Group) beginWait(s Site, target *Place) (end func()) {
 		lender.waits.Push(&w.node, w)
 		if lender.exempt {
 			target.makeExempt()
-		} else if line := &g.byState[queued]; target.state == queued {
+		} else if target.state == queued {
+			line := &g.byState[queued]
 			line.Remove(&target.node)
 			line.PushFront(&target.node, target) // so that it is the one to borrow the place
 		}
