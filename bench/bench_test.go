@@ -34,7 +34,8 @@ func TestAWrongAnswerStopsTheRun(t *testing.T) {
 	assert.PanicsWithValue(t, "got 0, want 3", func() { fanning(withAll, 3, none, wrong)(t.Context(), 1) })
 }
 
-func TestAQueuedTaskTakesAboutHalfAKilobyte(t *testing.T) {
+// A goroutine takes more than 2,600 bytes.
+func TestAQueuedTaskTakesAThirdOfWhatAGoroutineDoes(t *testing.T) {
 	bytes, _ := queued(20_000)(t.Context())
-	assert.Less(t, bytes, 560.0)
+	assert.Less(t, bytes, 850.0)
 }

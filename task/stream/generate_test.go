@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
@@ -22,7 +23,9 @@ func TestAValueThatIsYieldedFromInsideATaskStaysKept(t *testing.T) {
 			}))
 		})
 		var kept context.Context
-		for kept = range contexts.All(ctx) {
+		for first, err := range contexts.All(ctx) {
+			require.NoError(t, err)
+			kept = first
 			break
 		}
 		assert.NoError(t, kept.Err())
