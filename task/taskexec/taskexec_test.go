@@ -130,13 +130,13 @@ func TestTheDeadlineOfCommandContextIsInTheError(t *testing.T) {
 }
 
 func TestACommandsOwnCancelFunctionStopsIt(t *testing.T) {
-	const script = `trap 'echo hup; exit 1' HUP; trap 'echo term; exit 1' TERM; (echo ready; exec sleep 1000) & wait`
+	const script = `trap 'echo usr1; exit 1' USR1; trap 'echo term; exit 1' TERM; (echo ready; exec sleep 1000) & wait`
 	for name, c := range map[string]struct {
 		cancel func(*exec.Cmd) error
 		grace  time.Duration
 		said   string
 	}{
-		"works":       {func(cmd *exec.Cmd) error { return cmd.Process.Signal(syscall.SIGHUP) }, time.Hour, "hup\n"},
+		"works":       {func(cmd *exec.Cmd) error { return cmd.Process.Signal(syscall.SIGUSR1) }, time.Hour, "usr1\n"},
 		"does little": {func(*exec.Cmd) error { return nil }, time.Millisecond, ""},
 		"fails":       {func(*exec.Cmd) error { return io.ErrClosedPipe }, time.Hour, "term\n"},
 		"panics":      {func(*exec.Cmd) error { panic("bug") }, time.Hour, ""},
