@@ -209,3 +209,31 @@ func TestATokenCountsWhenItFiresWhateverItsDeadlineSays(t *testing.T) {
 		}
 	})
 }
+
+func TestATokenThatIsMergedJustAsItsDeadlinePassesGivesDeadlineExceeded(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		for range 300 {
+			token, stop := context.WithTimeout(ctx, time.Second)
+			time.Sleep(time.Second)
+			merged, release := cancel.Merge(ctx, cancel.FromContext(token))
+			<-merged.Done()
+			require.Equal(t, context.DeadlineExceeded, merged.Err())
+			release()
+			stop()
+		}
+	})
+}
+
+func TestATokenWhoseTimerOvertakesTheParentsGivesDeadlineExceeded(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		const late = time.Millisecond
+		parent, stopParent := context.WithTimeout(ctx, time.Second+late)
+		defer stopParent()
+		token, stopToken := context.WithTimeout(ctx, time.Second)
+		defer stopToken()
+		merged, release := cancel.Merge(budget{parent, time.Now().Add(time.Second - late)}, cancel.FromContext(token))
+		defer release()
+		<-merged.Done()
+		assert.Equal(t, context.DeadlineExceeded, merged.Err())
+	})
+}

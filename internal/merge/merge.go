@@ -7,6 +7,7 @@ package merge
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -45,18 +46,24 @@ type polledToken struct {
 func New(parent context.Context, above *Context, tokens []Token) *Context {
 	c := &Context{above: above}
 	c.Context, c.cancel = context.WithCancelCause(parent)
-	if above != nil && above.polled == nil {
-		c.above = above.above
-	}
 	for _, token := range tokens {
 		c.adoptDeadline(token)
 	}
 	for _, token := range tokens {
 		c.watch(token)
 	}
+	// A recursion often merges the same token at every level. Polling it once is enough.
+	sameToken := func(a, b polledToken) bool { return a.done == b.done && a.merged == b.merged }
+	if above != nil && (above.polled == nil || slices.EqualFunc(c.polled, above.polled, sameToken)) {
+		c.above = above.above
+	}
 	c.pollOwn()
 	return c
 }
+
+// timerLag is how late a timer may be. A context that outlives its deadline by more than this is
+// taken to be on a fake clock.
+const timerLag = 100 * time.Millisecond
 
 // adoptDeadline gives c a timer for the deadline of token, unless an earlier deadline is in force.
 // c.cancel can only say Canceled, and the children of c have to hear DeadlineExceeded.
@@ -65,7 +72,7 @@ func (c *Context) adoptDeadline(token Token) {
 	if current, has := c.Deadline(); !ok || token.Done() == nil || has && current.Before(deadline) {
 		return
 	}
-	if err := token.Err(); err == context.DeadlineExceeded || err == nil && time.Until(deadline) > 0 {
+	if err := token.Err(); err == context.DeadlineExceeded || err == nil && time.Since(deadline) < timerLag {
 		timed, stop := context.WithDeadlineCause(c.Context, deadline, cancelerr.FromToken(token, context.DeadlineExceeded))
 		c.Context, c.timer, c.stops = timed, deadline, append(c.stops, func() bool { stop(); return true })
 	}
@@ -74,9 +81,7 @@ func (c *Context) adoptDeadline(token Token) {
 func (c *Context) watch(token Token) {
 	cause := sync.OnceValue(func() error { return cancelerr.FromToken(token, token.Err()) })
 	fire := func() {
-		if !c.timer.IsZero() && time.Until(c.timer) <= 0 {
-			<-c.Done() // the timer is about to cancel c
-		}
+		c.awaitDueTimer(token)
 		c.cancel(cause())
 	}
 	if source, ok := token.Context.(*Source); ok {
@@ -84,6 +89,21 @@ func (c *Context) watch(token Token) {
 	} else if token.Done() != nil {
 		c.polled = append(c.polled, polledToken{token.Done(), token.Merged, fire})
 		c.stops = append(c.stops, context.AfterFunc(token, fire))
+	}
+}
+
+// awaitDueTimer lets a timer that is due cancel c before token does, so that c reports DeadlineExceeded.
+// The timer is either c's own, or that of a parent whose deadline was just before the token's.
+func (c *Context) awaitDueTimer(token Token) {
+	deadline, hasDeadline := c.Deadline()
+	switch {
+	case !c.timer.IsZero() && time.Until(c.timer) <= 0:
+		<-c.Done()
+	case hasDeadline && time.Until(deadline) <= 0 && token.Err() == context.DeadlineExceeded:
+		select {
+		case <-c.Done():
+		case <-time.After(timerLag):
+		}
 	}
 }
 
