@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/failsafe-go/failsafe-go"
@@ -119,13 +118,7 @@ func unguarded(call job) job { return call }
 func withOneTimeout(ctx context.Context, n, _ int, call job) ([]int, error) {
 	ctx, stop := context.WithTimeout(ctx, callTimeout)
 	defer stop()
-	values, errs := make([]int, n), make([]error, n)
-	var calls sync.WaitGroup
-	for i := range n {
-		calls.Go(func() { values[i], errs[i] = call(ctx, i) })
-	}
-	calls.Wait()
-	return values, errors.Join(errs...)
+	return withGoroutines(ctx, n, none, call)
 }
 
 func oneOf(call job) request {
