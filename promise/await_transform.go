@@ -30,7 +30,8 @@ func AwaitTransform(ctx context.Context, op Op) (_ Awaiting, err error) {
 		at, err = hooksAt(at).await(at, op)
 	}
 	if err == nil {
-		err = at.SafePoint()
+		at.RaiseRefusal()
+		err = at.Err()
 	}
 	return Awaiting{sealed.Of(at)}, err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/unwind"
 )
 
 // A hookList is the hooks of a context, oldest first. It never changes. It implements sched.Hooks.
@@ -57,7 +58,7 @@ func mustDerive(ctx context.Context, hook string) context.Context {
 func guard(ctx context.Context, call func()) {
 	defer func() {
 		if recovered := recover(); recovered != nil {
-			report.ObserverPanic(ctx, sched.Locate(ctx).Task().Recovered(recovered).Err())
+			report.ObserverPanic(ctx, sched.Locate(ctx).Task().Recovered(recovered))
 		}
 	}()
 	call()
@@ -72,9 +73,9 @@ func (hooks hookList) each(ctx context.Context, call func(*Hooks)) {
 // finishObserving calls the hooks of a task that is ending, newest first, and then ends its span.
 // A test's hook may call t.FailNow here, and the rest are still called.
 func finishObserving(t *sched.Task, seen *sched.Observation) {
-	f, err := t.Frame(), t.Outcome.Err()
+	f, err := t.Frame(), unwind.Unmark(t.Err)
 	if seen.Span.Exists() {
-		defer guard(f, func() { seen.Span.End(f, sched.OwnContext(f), t.Name, f.Depth(), t.Outcome) })
+		defer guard(f, func() { seen.Span.End(f, sched.OwnContext(f), t.Name, f.Depth(), t.Err) })
 	}
 	hooks := hooksAt(sched.Locate(f))
 	always.Each(len(hooks), func(step int) {
@@ -92,7 +93,7 @@ func finishObserving(t *sched.Task, seen *sched.Observation) {
 func (hooks hookList) skip(s sched.Site, t *sched.Task) {
 	hooks.each(s.Context(), func(h *Hooks) {
 		if h.Skip != nil && t.Frame().IsTask() {
-			h.Skip(s.Context(), preview(s.Context(), t.Describe(s.Executor())), t.Outcome.Err())
+			h.Skip(s.Context(), preview(s.Context(), t.Describe(s.Executor())), unwind.Unmark(t.Err))
 		}
 	})
 }

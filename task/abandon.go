@@ -22,18 +22,21 @@ func (t *Task[T]) Abandon() *Task[T] {
 
 type abandon[T any] struct{ sched.Modifier }
 
-func (m *abandon[T]) Attempt(ctx context.Context, t *sched.Task) sched.Outcome {
-	whole := t.Promise.(sched.Typed[T])
-	fork := whole.Fork()
-	fork.Outermost = m.Inner
-	if err := new(abandonable).await(sched.Locate(ctx), fork); err != nil {
-		whole.SetValue(*new(T))
-		return sched.Returned(err)
+func (m *abandon[T]) Attempt(ctx context.Context, t *sched.Task) error {
+	p := new(promise.TaskPromise[T])
+	p.Init(t.Name, nil)
+	fork := sched.TaskOf(p)
+	fork.Code, fork.Outermost = t.Code, m.Inner
+	if t.Options != nil {
+		fork.NeedOptions().OnDiscard = t.Options.OnDiscard
 	}
-	v, _ := fork.Promise.(sched.Typed[T]).Ended().Get()
-	whole.SetValue(v)
+	if err := new(abandonable).await(sched.Locate(ctx), fork); err != nil {
+		t.Promise.ClearValue()
+		return err
+	}
+	*sched.ValueOf[T](t) = *sched.ValueOf[T](fork)
 	t.Adopt(fork)
-	return fork.Outcome
+	return fork.Err
 }
 
 // An abandonable is the job of a body whose owner may not wait for it.

@@ -2,6 +2,7 @@ package task
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -50,14 +52,14 @@ func (p *party) race(at sched.Site, plan sched.Plan) {
 		plan.Limit = 1
 		defer p.stopHedge()
 	}
-	p.entrants, plan.Work = slices.Grow(p.entrants, n)[:n], (*racers)(p)
-	p.runners.Run(&p.Group, at, string(promise.OpRace), plan)
+	p.entrants = slices.Grow(p.entrants, n)[:n]
+	p.Run(at, string(promise.OpRace), plan)
 }
 
 // startHedge has one more task start after the delay. p.mu is held.
 func (p *party) startHedge(at sched.Site) {
 	if p.hedge == nil || at.Scheduled() {
-		p.hedge = time.AfterFunc(p.delay, at.Callback(p.runners.Widen))
+		p.hedge = time.AfterFunc(p.delay, at.Callback(p.Widen))
 	} else {
 		p.hedge.Reset(p.delay)
 	}
@@ -69,22 +71,17 @@ func (p *party) stopHedge() {
 	p.hedgeStopped()
 }
 
-// racers is a party as the sched.Work of a race.
-type racers party
-
-func (r *racers) Worker() sched.Worker { return r }
-
-func (r *racers) Begin(i int) sched.Assignment {
-	p := (*party)(r)
-	a, at := sched.Assignment{Task: p.tasks[i], Context: p.Context()}, sched.Locate(p.Context())
+// enter returns the context for task i of a race. It withdraws a hedge that is no longer of use.
+func (p *party) enter(i int) context.Context {
+	t, at := p.tasks[i], sched.Locate(p.Context())
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.delay > 0 && i > 0 {
-		a.Withdrawn = cmp.Or(p.verdict, at.Err())
-		if a.Withdrawn != nil {
-			return a
+		t.Withdraw(cmp.Or(p.verdict, at.Err()))
+		if t.Err != nil {
+			return p.Context()
 		}
-		a.Task.NeedOptions().IsHedge = true
+		t.NeedOptions().IsHedge = true
 		p.stopHedge()
 	}
 	if p.delay > 0 && len(p.tasks) > 1 {
@@ -95,27 +92,27 @@ func (r *racers) Begin(i int) sched.Assignment {
 	if p.verdict != nil {
 		region.Cancel(p.verdict)
 	}
-	p.entrants[i].region, a.Context = region, region.Context()
-	return a
+	p.entrants[i].region = region
+	return region.Context()
 }
 
-func (r *racers) End(i int, t *sched.Task) {
-	p := (*party)(r)
+// judge decides what the end of task i means for the race.
+func (p *party) judge(i int, t *sched.Task) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	e, o := &p.entrants[i], t.Outcome
+	e := &p.entrants[i]
 	switch {
-	case o.Err() == nil && p.verdict == nil:
+	case t.Err == nil && p.verdict == nil:
 		e.won, p.winners = true, append(p.winners, i)
 		if len(p.winners) == p.need {
 			p.decide(errLost)
 		}
-	case o.Err() == nil, !o.Unwound() && (p.verdict == errLost || e.region == nil && p.verdict != nil):
+	case t.Err == nil, !unwind.Is(t.Err) && (p.verdict == errLost || e.region == nil && p.verdict != nil):
 		// It comes too late to matter, or the verdict has withdrawn it.
-	case p.Record(t.Frame(), t.Name, 0, o).Err() != nil && p.verdict == nil:
+	case p.Record(t.Frame(), t.Name, 0, t.Err) != nil && p.verdict == nil:
 		p.mayFail--
-		if p.mayFail < 0 || o.Unwound() {
-			p.decide(sched.SiblingFailed(t.Name, o))
+		if p.mayFail < 0 || unwind.Is(t.Err) {
+			p.decide(sched.SiblingFailed(t.Name, t.Err))
 		}
 	}
 }
@@ -130,19 +127,17 @@ func (p *party) decide(why error) {
 	}
 }
 
-// concludeRace reports whether the race has been won. If so, it discards the values of the losers.
-func (p *party) concludeRace() bool {
-	if p.verdict != errLost {
-		return false
-	}
+// discardLosers is for a race that has been won. It reports whether the win stands, which it does
+// unless some task has panicked or called runtime.Goexit.
+func (p *party) discardLosers() bool {
 	always.Each(len(p.entrants), func(i int) {
 		if p.entrants[i].won {
 			return
 		}
-		if o := p.tasks[i].Promise.Discard(); o.Unwound() {
-			p.Failures().Add(p.Outer, o)
-		} else if o.Err() != nil { // an Undo's, which must not cost the caller the winner's value
-			report.Failure(p.Outer, p.tasks[i].Name, o.Err())
+		if err := p.tasks[i].Discard(); unwind.Is(err) {
+			p.Failures().Add(p.Outer, err)
+		} else if err != nil { // an Undo's, which must not cost the caller the winner's value
+			report.Failure(p.Outer, p.tasks[i].Name, err)
 		}
 	})
 	return !p.Failed() || !p.Failures().Unwound()

@@ -14,7 +14,8 @@ import (
 // panic ends the process, as one under a go statement would.
 func (t *Task[T]) Detach(ctx context.Context) *Future[T] {
 	at, f := sched.Locate(ctx), t.newFuture("Detach", sched.TaskRole, nil)
-	f.region.Open(sched.Locate(at.HandOff(context.Background(), true)))
+	f.region.Open(sched.Locate(at.HandOff(context.Background())))
+	f.job.Task.Options.Span.NewTrace = true
 	f.job.Context, f.job.Owner = f.region.Context(), nobody{}
 	f.job.Start(at.Executor(), nil)
 	return f
@@ -24,6 +25,6 @@ func (t *Task[T]) Detach(ctx context.Context) *Future[T] {
 type nobody struct{}
 
 func (nobody) Settled(job *sched.Job) {
-	job.Task.Promise.Deliver() // a Future's value is not discarded for going unread
+	job.Task.Deliver() // a Future's value is not discarded for going unread
 	job.Task.Dispose(job.Context, true)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/unwind"
 )
 
 // A failureMode is what the failure of one task in a combinator means for the others.
@@ -16,16 +17,13 @@ const (
 	racing                       // a contest decides
 )
 
-// ownerRuns reports whether the owner's goroutine may run the tasks, and so be ended by their Goexit.
-func (m failureMode) ownerRuns() bool { return m != keepGoing }
-
 // failed records the failure of a task or of its item, counted from 1, and cancels the rest if m says so.
-func (m failureMode) failed(g *sched.Group, task string, item int, o sched.Outcome) {
+func (m failureMode) failed(g *sched.Group, task string, item int, err error) {
 	switch {
-	case m == failFast && g.Record(g.Context(), task, item, o).Err() != nil:
-		g.Cancel(sched.SiblingFailed(task, o))
-	case m == keepGoing && o.Unwound():
-		g.Record(g.Context(), task, item, o) // so that it is logged if a sibling never ends
+	case m == failFast && g.Record(g.Context(), task, item, err) != nil:
+		g.Cancel(sched.SiblingFailed(task, err))
+	case m == keepGoing && unwind.Is(err):
+		g.Record(g.Context(), task, item, err) // so that it is logged if a sibling never ends
 	}
 }
 
@@ -48,7 +46,6 @@ func discardOnFailure(ctx context.Context, n int, discard func(failures *sched.F
 		var failures sched.Failures
 		defer failures.Log(ctx) // any are left only after a Goexit
 		always.Each(n, func(i int) { discard(&failures, i) })
-		_, err := failures.Outcome(ctx).Raise()
-		return err
+		return failures.Take(ctx)
 	})
 }

@@ -82,8 +82,8 @@ func (f *Future[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
 			return trycontainer.Of(*new(T), err)
 		}
 	}
-	if t := f.job.Task; t.Outcome.Err() != nil || t.Promise.Deliver() {
-		return f.task.typed().Ended()
+	if t := f.job.Task; t.Err != nil || t.Deliver() {
+		return sched.ResultOf[T](t)
 	}
 	return f.Result() // the scope has discarded it
 }

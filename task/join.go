@@ -28,7 +28,7 @@ func Join(ctx context.Context, tasks ...Joinable) error {
 		return err
 	}
 	for _, t := range tasks {
-		t.core().Promise.Deliver()
+		t.core().Deliver()
 	}
 	return nil
 }

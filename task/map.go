@@ -61,15 +61,13 @@ func MapTry[A, B any](ctx context.Context, name string, limit int, in []A, fn fu
 
 // A mapping is a group whose tasks are the items: one call of fn for each element.
 type mapping[A, B any] struct {
-	sched.Group
-	runners sched.Runners
-	options sched.Options // of the Map's task, and of each item
-
+	sched.Runners
 	mode   failureMode
 	name   string
 	window int
 	in     []A
 	fn     func(context.Context, A) (B, error)
+	code   uintptr               // of fn
 	values []B                   // for Map
 	tries  []trycontainer.Try[B] // for MapTry
 
@@ -100,8 +98,8 @@ func newMapping[A, B any](call, name string, limit int, in []A, fn func(context.
 
 func (m *mapping[A, B]) newTask() *Task[struct{}] {
 	t := NewVoid(m.name, m.body)
-	m.options.Code = reflect.ValueOf(m.fn).Pointer()
-	t.core().Options = &m.options
+	m.code = reflect.ValueOf(m.fn).Pointer()
+	t.core().Code = m.code
 	return t
 }
 
@@ -110,13 +108,12 @@ func (m *mapping[A, B]) body(ctx context.Context) error {
 	m.Open(at, sched.JoinRole)
 	succeeded := false
 	defer func() { m.close(at, succeeded) }()
-	m.runners.Run(&m.Group, at, string(promise.OpJoin), sched.Plan{Work: m, Code: m.options.Code, Tasks: len(m.in), Limit: m.window, OwnerRuns: m.mode.ownerRuns()})
+	m.Run(at, string(promise.OpJoin), sched.Plan{Work: m, Tasks: len(m.in), Limit: m.window, OwnerRuns: m.mode != keepGoing})
 	succeeded = m.mode.conclude(&m.Group)
 	if succeeded {
 		return nil
 	}
-	_, err := m.Failure().Raise()
-	return err
+	return sched.Raise(m.Failure())
 }
 
 func (m *mapping[A, B]) close(at sched.Site, succeeded bool) {
@@ -155,20 +152,18 @@ type itemWorker[A, B any] struct {
 
 	i     int
 	value B
-	made  bool // fn has returned value with a nil error
 }
 
-func (w *itemWorker[A, B]) Begin(i int) sched.Assignment {
-	m := w.m
+func (w *itemWorker[A, B]) Begin(i int) (*sched.Task, context.Context) {
+	m, t := w.m, sched.TaskOf(&w.promise)
 	w.promise, w.i = promise.TaskPromise[struct{}]{}, i
 	w.promise.InitVoid(m.name, w.body)
-	a := sched.Assignment{Task: sched.TaskOf(&w.promise), Context: m.Context()}
-	a.Task.Options = &m.options
-	a.Task.Claim("Map", &sched.Frame{Role: sched.ItemRole})
+	t.Code = m.code
+	t.Claim("Map", &sched.Frame{Role: sched.ItemRole})
 	if i >= m.window {
-		a.Withdrawn = cancel.Err(m.Context())
+		t.Withdraw(cancel.Err(m.Context()))
 	}
-	return a
+	return t, m.Context()
 }
 
 func (w *itemWorker[A, B]) call(ctx context.Context) (err error) {
@@ -178,37 +173,35 @@ func (w *itemWorker[A, B]) call(ctx context.Context) (err error) {
 		}
 	}
 	w.value, err = w.m.fn(ctx, w.m.in[w.i])
-	w.made = err == nil
 	return err
 }
 
 func (w *itemWorker[A, B]) End(i int, t *sched.Task) {
-	m, frame, o := w.m, t.Frame(), t.Outcome
-	value, made := w.value, w.made
-	w.value, w.made = *new(B), false
-	hasUndos, isUndone := frame.HasUndos()
+	m, value := w.m, w.value
+	w.value = *new(B)
+	hasUndos, isUndone := t.Frame().HasUndos()
 	if isUndone {
 		value = w.value
 	}
 	if m.tries != nil {
-		m.tries[i] = trycontainer.WithValue(o, value)
-	} else if made {
+		m.tries[i] = trycontainer.Of(value, t.Err)
+	} else if t.Value != sched.NoValue {
 		m.values[i] = value
 	}
-	if o.Err() != nil {
-		m.fail(i, o)
+	if t.Err != nil {
+		m.fail(i, t.Err)
 	} else if hasUndos {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.undoable = append(m.undoable, endedItem{i, frame})
+		m.undoable = append(m.undoable, endedItem{i, t.Frame()})
 	}
 }
 
-func (m *mapping[A, B]) fail(i int, o sched.Outcome) {
-	if cancel.Is(m.Context(), o.Err()) {
+func (m *mapping[A, B]) fail(i int, err error) {
+	if cancel.Is(m.Context(), err) {
 		m.canceled.Add(1)
 	} else {
 		m.failed.Add(1)
 	}
-	m.mode.failed(&m.Group, m.name, i+1, o)
+	m.mode.failed(&m.Group, m.name, i+1, err)
 }

@@ -41,12 +41,9 @@ func (t *Task[T]) Timeout(d time.Duration) *Task[T] {
 		// Only a region that has no timer can pass on the cause which says so.
 		core.Wrap(new(cancelOn))
 	}
-	core.Wrap(&guard{timeout: cmp.Or(d, alreadyOver)})
+	core.Wrap(&guard{timeout: cmp.Or(d, -1)})
 	return t
 }
-
-// returnedError reports whether o is an error, and not a success, a panic or a Goexit.
-func returnedError(o sched.Outcome) bool { return o.Err() != nil && !o.Unwound() }
 
 // CancelOn cancels the task, with the modifiers to its left, when token fires as
 // well as when its owner's context does. A Retry to its right then gives up.
@@ -60,18 +57,15 @@ type cancelOn struct {
 	token cancel.Token
 }
 
-func (m *cancelOn) Attempt(ctx context.Context, t *sched.Task) sched.Outcome {
+func (m *cancelOn) Attempt(ctx context.Context, t *sched.Task) error {
 	r := new(sched.Region)
 	r.OpenMerged(sched.Locate(ctx), m.token.Context())
 	defer r.Close()
-	o := m.Inner.Attempt(r.Context(), t)
-	if !returnedError(o) {
-		return o
-	}
-	if m.token.Err() != nil {
+	err := m.Inner.Attempt(r.Context(), t)
+	if isReturned(err) && m.token.Err() != nil {
 		r.NoteCancelOn()
 	}
-	return sched.Returned(cancelerr.Explain(r.Context(), o.Err()))
+	return cancelerr.Explain(r.Context(), err)
 }
 
 // NewTrace makes the task's span the root of a new trace, with a link to its owner's span.
@@ -92,8 +86,8 @@ func (t *Task[T]) SpanKind(kind trace.SpanKind) *Task[T] {
 // that will not be delivered: a sibling failed, it lost a race, or a clean-up
 // failed. The call comes before the owner returns. Use it to close or roll back.
 func (t *Task[T]) OnDiscard(fn func(T)) *Task[T] {
-	t.modifiableWith("OnDiscard", fn == nil, "function")
-	t.typed().OnDiscard(fn)
+	o := t.modifiableWith("OnDiscard", fn == nil, "function").NeedOptions()
+	o.OnDiscard, o.HasOnDiscard = append(o.OnDiscard, func(t *sched.Task) { fn(*sched.ValueOf[T](t)) }), true
 	return t
 }
 
@@ -101,8 +95,8 @@ func (t *Task[T]) OnDiscard(fn func(T)) *Task[T] {
 // the owner goes on, even if the body never began. A value that it sees may yet
 // be discarded. Several are called in the order given.
 func (t *Task[T]) Finally(fn func(trycontainer.Try[T])) *Task[T] {
-	t.modifiableWith("Finally", fn == nil, "function")
-	t.typed().Finally(fn)
+	o := t.modifiableWith("Finally", fn == nil, "function").NeedOptions()
+	o.Finally = append(o.Finally, func(t *sched.Task) { fn(sched.ResultOf[T](t)) })
 	return t
 }
 

@@ -22,24 +22,25 @@ type orElse[T any] struct {
 	fallback func(error) (T, error)
 }
 
-func (m *orElse[T]) Attempt(ctx context.Context, t *sched.Task) sched.Outcome {
-	o := m.Inner.Attempt(ctx, t)
+func (m *orElse[T]) Attempt(ctx context.Context, t *sched.Task) error {
+	failure := m.Inner.Attempt(ctx, t)
 	// A failure that Retry has joined to a cancellation holds an echo, and passes by too.
-	if !returnedError(o) || !errtree.Same(sched.WithoutEchoes(o, ctx).Err(), o.Err()) {
-		return o
+	if !isReturned(failure) || !errtree.Same(sched.WithoutEchoes(failure, ctx), failure) {
+		return failure
 	}
-	failure := o.Err()
-	handling(ctx, failure, func() {
-		v, err := m.fallback(failure)
-		t.Promise.(sched.Typed[T]).SetValue(v)
-		o = sched.Returned(err)
+	err := handling(ctx, failure, func() (err error) {
+		*sched.ValueOf[T](t), err = m.fallback(failure)
+		return err
 	})
-	if !errtree.Is(o.Err(), failure) {
+	if err == nil {
+		t.Value = sched.Made
+	}
+	if !errtree.Is(err, failure) {
 		site := sched.Locate(ctx)
 		site.Span().Fallback(failure)
 		if hooks := site.Hooks(); hooks != nil {
 			hooks.Fallback(ctx, failure)
 		}
 	}
-	return o
+	return err
 }

@@ -9,14 +9,14 @@ import (
 
 	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
 )
 
 // A party is the group of a combinator that is given tasks. As their owner it gives every task a
 // result, and sees each value either delivered or discarded.
 type party struct {
-	sched.Group
-	runners sched.Runners
+	sched.Runners
 	rule
 	tasks []*sched.Task // those that it has claimed
 	contest
@@ -57,7 +57,7 @@ func await[J Joinable](ctx context.Context, call string, tasks []J, r rule, won 
 	concluded := false
 	defer func() {
 		if !concluded {
-			p.unwind(ctx)
+			p.giveUp(ctx)
 		}
 	}()
 	var frames []sched.Frame
@@ -67,11 +67,11 @@ func await[J Joinable](ctx context.Context, call string, tasks []J, r rule, won 
 		}
 		p.claim(call, t, &frames[i%framesAtOnce])
 	}
-	ended := p.run(ctx)
+	err := p.run(ctx)
 	concluded = true
 	p.close()
 
-	if ended.Err() == nil {
+	if err == nil {
 		for _, i := range p.winners {
 			won(i)
 		}
@@ -79,8 +79,7 @@ func await[J Joinable](ctx context.Context, call string, tasks []J, r rule, won 
 	if recycles && !p.hedgeFired {
 		p.recycle()
 	}
-	_, err := ended.Raise()
-	return err
+	return sched.Raise(err)
 }
 
 func (p *party) claim(call string, t Joinable, f *sched.Frame) {
@@ -93,7 +92,7 @@ func (p *party) claim(call string, t Joinable, f *sched.Frame) {
 }
 
 // run runs the tasks, and discards the values that are not going to be delivered.
-func (p *party) run(ctx context.Context) sched.Outcome {
+func (p *party) run(ctx context.Context) error {
 	op, role := promise.OpJoin, sched.JoinRole
 	if p.delay > 0 {
 		op, role = promise.OpRace, sched.HedgeRole
@@ -101,39 +100,40 @@ func (p *party) run(ctx context.Context) sched.Outcome {
 		op, role = promise.OpRace, sched.RaceRole
 	}
 	at, err := promise.AwaitTransform(ctx, op)
-	site := sched.SiteOf(at)
+	site, n := sched.SiteOf(at), len(p.tasks)
 	p.Open(site, role)
-	n := len(p.tasks)
-	plan := sched.Plan{Work: p, Tasks: n, Limit: n, Bound: slices.ContainsFunc(p.tasks, (*sched.Task).IsBound), OwnerRuns: p.mode.ownerRuns()}
-	if n > 0 {
-		plan.Code = p.tasks[n-1].Promise.Code()
-	}
+	plan := sched.Plan{Work: p, Tasks: n, Limit: n, Bound: slices.ContainsFunc(p.tasks, (*sched.Task).IsBound), OwnerRuns: p.mode != keepGoing}
 	switch {
 	case err != nil:
 		p.refuse(err)
 	case p.mode == racing:
 		p.race(site, plan)
 	default:
-		p.runners.Run(&p.Group, site, string(op), plan)
+		p.Run(site, string(op), plan)
 	}
-	if p.mode == racing && p.concludeRace() || p.mode != racing && p.mode.conclude(&p.Group) {
-		return sched.Returned(nil)
+	if p.verdict == errLost && p.discardLosers() || p.mode.conclude(&p.Group) {
+		return nil
 	}
 	p.discardAll()
 	return p.Failure()
 }
 
-// Worker, Begin and End make a party the sched.Work of Join, All and AllTry.
+// Worker, Begin and End make a party its own sched.Work.
 
 func (p *party) Worker() sched.Worker { return p }
 
-func (p *party) Begin(i int) sched.Assignment {
-	return sched.Assignment{Task: p.tasks[i], Context: p.Context()}
+func (p *party) Begin(i int) (*sched.Task, context.Context) {
+	if p.mode == racing {
+		return p.tasks[i], p.enter(i)
+	}
+	return p.tasks[i], p.Context()
 }
 
-func (p *party) End(_ int, t *sched.Task) {
-	if t.Outcome.Err() != nil {
-		p.mode.failed(&p.Group, t.Name, 0, t.Outcome)
+func (p *party) End(i int, t *sched.Task) {
+	if p.mode == racing {
+		p.judge(i, t)
+	} else if t.Err != nil {
+		p.mode.failed(&p.Group, t.Name, 0, t.Err)
 	}
 }
 
@@ -156,16 +156,16 @@ func (p *party) recycle() {
 
 // refuse ends the tasks without running them.
 func (p *party) refuse(why error) {
-	p.Failures().Add(p.Outer, sched.WithoutEchoes(sched.Returned(why), p.Outer))
+	p.Failures().Add(p.Outer, sched.WithoutEchoes(why, p.Outer))
 	p.skipRest(why)
 }
 
 func (p *party) skipRest(why error) {
 	always.Each(len(p.tasks), func(i int) {
-		if t := p.tasks[i]; !t.Frame().Ended() {
+		if t := p.tasks[i]; !t.Ended() {
 			defer func() {
-				if t.Outcome.Unwound() { // in a Finally function
-					p.Failures().Add(p.Outer, t.Outcome)
+				if unwind.Is(t.Err) { // in a Finally function
+					p.Failures().Add(p.Outer, t.Err)
 				}
 			}()
 			t.Skip(p.Outer, why)
@@ -173,8 +173,8 @@ func (p *party) skipRest(why error) {
 	})
 }
 
-// unwind tidies up for an owner that is panicking or exiting, and so can be told nothing.
-func (p *party) unwind(ctx context.Context) {
+// giveUp tidies up for an owner that is panicking or exiting, and so can be told nothing.
+func (p *party) giveUp(ctx context.Context) {
 	if p.Region == nil {
 		p.Open(sched.Locate(cmp.Or(ctx, context.Background())), sched.JoinRole) // a nil context may be what has panicked
 	}
@@ -186,8 +186,6 @@ func (p *party) unwind(ctx context.Context) {
 
 func (p *party) discardAll() {
 	always.Each(len(p.tasks), func(i int) {
-		if t := p.tasks[i]; t.Outcome.Err() == nil {
-			p.Failures().Record(t.Name, 0, t.Promise.Discard(), context.Background())
-		}
+		p.Failures().Record(p.tasks[i].Name, 0, p.tasks[i].Discard(), context.Background())
 	})
 }

@@ -76,18 +76,6 @@ func (t *Task[T]) Retry(p RetryPolicy) *Task[T] {
 	return t
 }
 
-// earn discards the value of t if the budget panics.
-func earn(ctx context.Context, budget RetryBudget, t *sched.Task) {
-	returned := false
-	defer func() {
-		if !returned {
-			sched.LogDisplaced(ctx, t.Promise.Drop(ctx, sched.Returned(nil)))
-		}
-	}()
-	budget.Earn()
-	returned = true
-}
-
 // backOff waits until it is time for another attempt, or returns the task's error.
 // The token of a CancelOn to the left would cancel that attempt, so it ends the wait as ctx does.
 func (g *guard) backOff(ctx context.Context, name string, attempt int, previous, err error) error {
@@ -148,15 +136,16 @@ func (p *RetryPolicy) prepare(ctx context.Context, attempt int, err error) (refu
 }
 
 // handling calls fn, which gives err to the user's code, and logs err if that panics.
-func handling(ctx context.Context, err error, fn func()) {
+func handling(ctx context.Context, err error, fn func() error) error {
 	returned := false
 	defer func() {
 		if !returned {
-			sched.LogDisplaced(ctx, sched.Returned(err))
+			sched.LogDisplaced(ctx, err)
 		}
 	}()
-	fn()
+	result := fn()
 	returned = true
+	return result
 }
 
 func (p *RetryPolicy) maxDelay() time.Duration { return cmp.Or(p.MaxDelay, defaultMaxDelay) }

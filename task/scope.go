@@ -120,8 +120,8 @@ func Scoped(ctx context.Context, body func(context.Context, *Scope) error, opts 
 	t := sched.TaskOf(&b.promise)
 	t.Claim("Scoped", &sched.Frame{Role: sched.ItemRole})
 	t.Promise.Run(sched.Locate(b.group.Context()), nil)
-	_, err = b.promise.Take().Raise()
-	return err
+	t.Deliver()
+	return sched.Raise(t.Err)
 }
 
 // A scopeBody runs the body of Scoped and the wait for the members as one item, so that the body's
@@ -142,8 +142,7 @@ func (b *scopeBody) run(ctx context.Context) error {
 	}()
 	b.callAndJoin(ctx)
 	returned = true
-	_, err := b.conclude().Raise()
-	return err
+	return sched.Raise(b.conclude())
 }
 
 func (b *scopeBody) callAndJoin(ctx context.Context) {
@@ -159,7 +158,7 @@ func (b *scopeBody) callAndJoin(ctx context.Context) {
 	err := b.body(ctx, b.Scope)
 	returned = true
 	if err != nil {
-		b.failed(ctx, at.Frame(), sched.Returned(err))
+		b.failed(ctx, at.Frame(), err)
 	}
 }
 
@@ -213,7 +212,7 @@ func (s *Scope) SetLimit(n int) {
 func (s *Scope) Cancel(cause error) {
 	s.mustBeMade("Cancel")
 	if cause != nil && (s.reporter == nil || !s.group.Finished()) {
-		s.group.Failures().Add(s.group.Context(), sched.WithoutEchoes(sched.Returned(cause), s.group.Context()))
+		s.group.Failures().Add(s.group.Context(), sched.WithoutEchoes(cause, s.group.Context()))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -250,8 +249,7 @@ func (s *Scope) Wait(ctx context.Context) error {
 		defer s.group.Close()
 	}
 	s.group.Join(at, string(promise.OpScope))
-	_, err := s.conclude().Raise()
-	return err
+	return sched.Raise(s.conclude())
 }
 
 // caller returns the member of s that a wait at a site would hold up, if there is one. It looks at
@@ -271,25 +269,25 @@ func (s *Scope) Stats() executor.Stats {
 }
 
 // conclude returns the result of a scope that has been joined.
-func (s *Scope) conclude() sched.Outcome {
+func (s *Scope) conclude() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	g := &s.group
 	if g.Failed() {
-		if o := g.Failures().Outcome(g.Context()); o.Err() != nil {
-			g.Failures().Add(context.Background(), o) // for the next Wait
-			return o
+		if err := g.Failures().Take(g.Context()); err != nil {
+			g.Failures().Add(context.Background(), err) // for the next Wait
+			return err
 		}
 	}
 	if s.cutOff == 0 {
-		return sched.Returned(nil)
+		return nil
 	}
 	// A member may have seen the parent's cancellation before the scope has.
 	why := cmp.Or(g.Failures().Cancellation(g.Context()), g.Failures().Cancellation(g.Outer))
 	if s.reporter != nil {
 		why = fmt.Errorf("%d of the scope's members were cut off: %w", s.cutOff, why)
 	}
-	return sched.Returned(why)
+	return why
 }
 
 func (s *Scope) mustBeMade(call string) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -55,10 +56,10 @@ func panicFinished(call string, t *sched.Task) {
 type voidOwner Scope
 
 func (o *voidOwner) Settled(job *sched.Job) {
-	if t := job.Task; t.Outcome.Err() != nil {
+	if t := job.Task; t.Err != nil {
 		(*Scope)(o).memberFailed(job)
 	} else {
-		t.Promise.Deliver() // there is no value to read, so its Undos are dropped
+		t.Deliver() // there is no value to read, so its Undos are dropped
 	}
 }
 
@@ -69,14 +70,14 @@ func (o *futureOwner) Settled(job *sched.Job) {
 	f := (*started)(o)
 	defer f.region.Close()
 	s, t := f.scope, job.Task
-	if t.Outcome.Err() != nil {
+	if t.Err != nil {
 		f.ended.Announce() // first, so that its waiters get its error, and not the cancellation that it causes
 	}
 	switch {
-	case t.Outcome.Err() == nil:
+	case t.Err == nil:
 		t.Frame().HoldBack(&s.group.Frame)
 		f.holdUnread()
-	case !f.stopped.Load() || s.withoutEchoes(job.Context, t.Outcome).Err() != nil:
+	case !f.stopped.Load() || s.withoutEchoes(job.Context, t.Err) != nil:
 		s.memberFailed(job)
 	}
 }
@@ -84,24 +85,21 @@ func (o *futureOwner) Settled(job *sched.Job) {
 // holdUnread lists a value that a failure of its Scoped would have to release. A NewScope never fails.
 func (f *started) holdUnread() {
 	s, t := f.scope, f.job.Task
-	if !t.Promise.Discardable() {
-		return
-	}
-	if s.reporter != nil {
-		t.Promise.Deliver()
-		return
-	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if t.Fate() == sched.Undecided {
+	isUnread := t.NeedsDiscard()
+	if isUnread && s.reporter == nil {
 		s.unread.Push(&f.unread, f)
+	}
+	s.mu.Unlock()
+	if isUnread && s.reporter != nil {
+		t.Deliver()
 	}
 }
 
 // read is called when somebody has taken delivery of the value.
 func (f *started) read() {
 	if s := f.scope; s != nil {
-		f.job.Task.Frame().HoldBack(nil)
+		f.job.Task.Frame().HandOver()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.unread.Remove(&f.unread)
@@ -117,36 +115,36 @@ func (s *Scope) discardUnreadOnFailure(ctx context.Context) {
 	}
 	s.mu.Unlock()
 	discardOnFailure(ctx, len(tasks), func(failures *sched.Failures, i int) {
-		failures.Record(tasks[i].Name, 0, tasks[i].Promise.Discard(), context.Background())
+		failures.Record(tasks[i].Name, 0, tasks[i].Discard(), context.Background())
 	})
 }
 
-func (s *Scope) withoutEchoes(ctx context.Context, o sched.Outcome) sched.Outcome {
-	return sched.WithoutEchoes(o, s.group.Outer, s.group.Context(), ctx)
+func (s *Scope) withoutEchoes(ctx context.Context, err error) error {
+	return sched.WithoutEchoes(err, s.group.Outer, s.group.Context(), ctx)
 }
 
 func (s *Scope) memberFailed(job *sched.Job) {
 	f := job.Task.Frame()
-	job.LeavesPlace = s.failed(job.Context, f, job.Task.Outcome) && f.Began()
+	job.LeavesPlace = s.failed(job.Context, f, job.Task.Err) && f.Began()
 }
 
 // failed deals with a member, or the body, that ran under ctx and has not succeeded. It reports
 // whether onError is going to hear of that.
-func (s *Scope) failed(ctx context.Context, f *sched.Frame, o sched.Outcome) (reported bool) {
-	failure := s.withoutEchoes(ctx, o)
-	isEcho := failure.Err() == nil
+func (s *Scope) failed(ctx context.Context, f *sched.Frame, err error) (reported bool) {
+	failure := s.withoutEchoes(ctx, err)
+	isEcho := failure == nil
 	switch {
 	case isEcho && !s.countCutOff() && f.Began(): // it has stopped in an orderly way
 		return false
 	case isEcho && s.reporter != nil:
-		s.reporter.add(f, sched.Returned(cancelerr.Explain(ctx, o.Err())))
+		s.reporter.add(f, cancelerr.Explain(ctx, err))
 	case isEcho:
-		s.group.Failures().NoteEcho(o.Err())
+		s.group.Failures().NoteEcho(err)
 	case s.reporter != nil:
 		s.reporter.add(f, failure)
 	default:
 		s.group.Failures().Record(f.Task().Name(), 0, failure, ctx)
-		if !s.keepGoing || failure.Unwound() {
+		if !s.keepGoing || unwind.Is(failure) {
 			s.group.Cancel(sched.SiblingFailed(f.Name(), failure))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/unwind"
 )
 
 // A reporter calls the onError of a NewScope, one failure at a time. It does so in a job of its
@@ -31,15 +32,15 @@ type failure struct {
 }
 
 // add queues the failure of a member for onError. The member must leave its place taken, if it has begun.
-func (r *reporter) add(member *sched.Frame, o sched.Outcome) {
-	s, f := r.scope, &failure{name: member.Name(), err: o.Err()}
+func (r *reporter) add(member *sched.Frame, err error) {
+	s, f := r.scope, &failure{name: member.Name(), err: unwind.Unmark(err)}
 	if member.Began() {
 		f.places = 1
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r.pending.Push(&f.node, f)
-	if o.Panicked() && r.panics < errlist.Shown { // an earlier call of onError may be stuck
+	if unwind.IsPanic(err) && r.panics < errlist.Shown { // an earlier call of onError may be stuck
 		r.panics++
 		f.overdue.Add(s.ctx, f.err)
 	}
@@ -47,7 +48,7 @@ func (r *reporter) add(member *sched.Frame, o sched.Outcome) {
 		r.draining = true
 		t := NewVoid("onError", r.drain).core()
 		t.Claim("onError", &sched.Frame{Role: sched.ItemRole})
-		ctx := sched.Locate(s.ctx).HandOff(s.ctx, false) // the task that made the scope may have ended
+		ctx := sched.Locate(s.ctx).HandOff(s.ctx) // the task that made the scope may have ended
 		s.group.GoReport(&sched.Job{Task: t, Context: ctx, Owner: r})
 	}
 }

@@ -61,12 +61,15 @@ func (t *Task[T]) submit(ctx context.Context, call string, s *Scope, mayWait boo
 func (s *Scope) submit(ctx, owner context.Context, job *sched.Job, mayWait bool) error {
 	from := sched.Locate(ctx)
 	inside := s.group.Contains(from)
-	job.Context = from.HandOff(owner, !inside)
+	job.Context = from.HandOff(owner)
+	if !inside && from.Tracer() != nil {
+		job.Task.NeedOptions().Span.NewTrace = true
+	}
 	refusal := sched.ErrInterrupted
 	defer func() {
 		if refusal != nil {
 			job.Task.Skip(job.Context, refusal)
-			_, _ = job.Task.Outcome.Raise() // in case a Finally function has panicked
+			_ = sched.Raise(job.Task.Err) // in case a Finally function has panicked
 		}
 	}()
 	if !mayWait {

@@ -117,5 +117,3 @@ func (t *Task[T]) core() *sched.Task {
 	}
 	return sched.TaskOf(&t.promise)
 }
-
-func (t *Task[T]) typed() sched.Typed[T] { return t.core().Promise.(sched.Typed[T]) }

@@ -9,6 +9,7 @@ import (
 	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -31,27 +32,28 @@ var ErrRefused = errors.New("refused by a policy")
 
 // Through runs the task, with the modifiers to its left, inside p. It adds no span.
 func (t *Task[T]) Through(p Policy) *Task[T] {
-	t.modifiableWith("Through", p == nil, "policy").Wrap(&through[T]{policy: p})
+	_, isVoid := any(t).(*Task[struct{}])
+	t.modifiableWith("Through", p == nil, "policy").Wrap(&through{policy: p, isVoid: isVoid})
 	return t
 }
 
-type through[T any] struct {
+type through struct {
 	sched.Modifier
 	policy Policy
+	isVoid bool        // the task has no value, so the policy may succeed without it
 	passed atomic.Bool // the policy has made a call, in this attempt or another
 }
 
 // A passage is one run of a policy. With Abandon to its right, several can overlap.
-type passage[T any] struct {
-	modifier  *through[T]
+type passage struct {
+	*through
 	task      *sched.Task
 	state     atomic.Uint32
 	callEnded atomic.Pointer[sched.Event] // set if the policy has returned during a call
 
 	// Only the call that is under way touches these, or the modifier once the policy has returned.
-	last     sched.Outcome // of the latest call
-	called   bool
-	hasValue bool
+	last   error // of the latest call
+	called bool
 }
 
 // The states of a passage.
@@ -63,12 +65,11 @@ const (
 
 var errNoValue = errors.New("its policy returned nil, though no call had succeeded")
 
-func (m *through[T]) Attempt(ctx context.Context, t *sched.Task) sched.Outcome {
-	p, returned := &passage[T]{modifier: m, task: t, last: sched.Returned(nil)}, false
+func (m *through) Attempt(ctx context.Context, t *sched.Task) error {
+	p, returned := &passage{through: m, task: t}, false
 	defer func() {
 		if !returned { // a panic in the policy, or a Goexit
 			p.close(ctx)
-			p.drop(ctx, sched.Returned(nil))
 			sched.LogDisplaced(ctx, p.last)
 		}
 	}()
@@ -78,7 +79,7 @@ func (m *through[T]) Attempt(ctx context.Context, t *sched.Task) sched.Outcome {
 	return p.conclude(ctx, err)
 }
 
-func (p *passage[T]) call(ctx context.Context) error {
+func (p *passage) call(ctx context.Context) error {
 	if !p.state.CompareAndSwap(idle, calling) {
 		if p.state.Load() == over { // from a goroutine that the policy has left behind, where a panic would be fatal
 			return fmt.Errorf("task: the policy of task %q called it after returning", p.task.Name)
@@ -87,24 +88,25 @@ func (p *passage[T]) call(ctx context.Context) error {
 	}
 	defer p.release()
 	ctx = p.task.Frame().TakeCleanups(ctx)
-	if p.drop(ctx, sched.Returned(nil)) || p.last.Unwound() {
-		return p.last.Err()
+	if !unwind.Is(p.last) {
+		p.last = p.task.Drop(ctx, nil) // the value of the last call
 	}
-	p.called, p.last = true, sched.Returned(nil)
-	p.modifier.passed.Store(true)
-	p.last = p.modifier.Inner.Attempt(ctx, p.task)
-	p.hasValue = p.last.Err() == nil
-	return p.last.Err()
+	if p.last == nil {
+		p.called = true
+		p.passed.Store(true)
+		p.last = p.Inner.Attempt(ctx, p.task)
+	}
+	return unwind.Unmark(p.last)
 }
 
-func (p *passage[T]) release() {
+func (p *passage) release() {
 	if !p.state.CompareAndSwap(calling, idle) {
 		p.callEnded.Load().Set()
 	}
 }
 
 // close refuses further calls, and waits for one that is under way on another goroutine.
-func (p *passage[T]) close(ctx context.Context) {
+func (p *passage) close(ctx context.Context) {
 	if p.state.CompareAndSwap(idle, over) {
 		return
 	}
@@ -114,43 +116,31 @@ func (p *passage[T]) close(ctx context.Context) {
 	}
 }
 
-// drop discards the value, if there is one, and makes why the outcome. It reports whether the
-// result is a failure.
-func (p *passage[T]) drop(ctx context.Context, why sched.Outcome) bool {
-	if !p.hasValue {
-		return false
-	}
-	p.hasValue = false
-	p.last = p.task.Promise.Drop(ctx, why)
-	return p.last.Err() != nil
-}
-
-// conclude returns the outcome of a policy that has returned err.
-func (p *passage[T]) conclude(ctx context.Context, err error) sched.Outcome {
-	switch {
-	case p.last.Unwound():
-		if err != nil && !errtree.Is(err, p.last.Err()) {
-			sched.LogDisplaced(ctx, sched.Returned(err))
+// conclude returns the error of an attempt whose policy has returned err.
+func (p *passage) conclude(ctx context.Context, err error) error {
+	switch t := p.task; {
+	case unwind.Is(p.last):
+		if !errtree.Is(err, unwind.Unmark(p.last)) {
+			sched.LogDisplaced(ctx, err)
 		}
 		return p.last
-	case p.hasValue && err != nil:
-		p.drop(ctx, sched.Returned(err))
-		return p.last
-	case p.hasValue:
-		return p.last
+	case t.Value == sched.Made && err != nil:
+		return t.Drop(ctx, err)
+	case err == nil && (p.isVoid || t.Value == sched.Made):
+		t.Value = sched.Made
+		return nil
+	case err == nil:
+		err = errlist.Combine(p.last, fmt.Errorf("task %q has no value: %w", t.Name, errNoValue))
 	}
-	if _, void := any((*T)(nil)).(*struct{}); err == nil && !void {
-		err = errlist.Combine(p.last.Err(), fmt.Errorf("task %q has no value: %w", p.task.Name, errNoValue))
+	if p.called {
+		return err
 	}
-	if err == nil || p.called {
-		return sched.Returned(err)
+	p.task.Promise.ClearValue() // an earlier attempt may have returned one with its error
+	err = refusal{errtree.Wrapper{Err: err}}
+	if !p.passed.Load() {
+		return sched.NotStarted(err)
 	}
-	p.task.Promise.(sched.Typed[T]).SetValue(*new(T)) // an earlier attempt may have returned one with its error
-	err = (refusal{errtree.Wrapper{Err: err}})
-	if !p.modifier.passed.Load() {
-		err = sched.NotStarted(err)
-	}
-	return sched.Returned(err)
+	return err
 }
 
 type refusal struct{ errtree.Wrapper }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/unwind"
 )
 
 // A PanicError is a panic that was caught.
@@ -43,7 +44,7 @@ func (e *PanicError) Error() string {
 // for [PanicError.Tasks].
 func Recovered[T any](recovered any, tasks func() []string) Try[T] {
 	if recovered == nil {
-		return Try[T]{state: &unwound{ErrGoexit}}
+		return Try[T]{state: unwind.Goexit}
 	}
 	caught, ok := recovered.(*PanicError)
 	if !ok || caught == nil {
@@ -52,5 +53,5 @@ func Recovered[T any](recovered any, tasks func() []string) Try[T] {
 			caught.Tasks = tasks()
 		}
 	}
-	return Try[T]{state: &unwound{caught}}
+	return Try[T]{state: unwind.Mark(caught)}
 }

@@ -7,6 +7,7 @@ import (
 	"runtime"
 
 	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/unwind"
 )
 
 var (
@@ -15,15 +16,17 @@ var (
 
 	// ErrGoexit is the error of a Try whose function called runtime.Goexit,
 	// as t.FailNow does.
-	ErrGoexit = errors.New("trycontainer: runtime.Goexit was called")
+	ErrGoexit = errGoexit
 )
+
+var errGoexit = unwind.Unmark(unwind.Goexit)
 
 // A Try is what a function returned, or how it failed to return.
 // The zero value is empty.
 type Try[T any] struct {
 	value T
 
-	// state is nil when empty, succeeded, an *unwound, or the returned error.
+	// state is nil when empty, succeeded, a panic or Goexit as package unwind marks them, or the returned error.
 	// A separate tag would add a word to every task.
 	state error
 }
@@ -31,9 +34,6 @@ type Try[T any] struct {
 type succeeded struct{}
 
 func (succeeded) Error() string { return "ok" }
-
-// unwound marks a *PanicError or ErrGoexit that was caught, not returned.
-type unwound struct{ error }
 
 // Of returns the Try of a function that returned v and err.
 func Of[T any](v T, err error) Try[T] {
@@ -60,15 +60,13 @@ func (t Try[T]) Get() (T, error) { return t.value, t.Err() }
 
 // Err returns the error that Get does.
 func (t Try[T]) Err() error {
-	switch state := t.state.(type) {
+	switch t.state.(type) {
 	case succeeded:
 		return nil
 	case nil:
 		return ErrEmpty
-	case *unwound:
-		return state.error
 	}
-	return t.state
+	return unwind.Unmark(t.state)
 }
 
 // String returns the value as fmt prints it, or else the error.
@@ -89,32 +87,29 @@ func (t Try[T]) ValueOr(fallback T) T {
 }
 
 // Unwound reports whether the function panicked or called runtime.Goexit.
-func (t Try[T]) Unwound() bool {
-	_, ok := t.state.(*unwound)
-	return ok
-}
+func (t Try[T]) Unwound() bool { return unwind.Is(t.state) }
 
 // Panicked reports whether the function panicked.
-func (t Try[T]) Panicked() bool { return t.Unwound() && t.Err() != ErrGoexit }
+func (t Try[T]) Panicked() bool { return unwind.IsPanic(t.state) }
 
 // Raise ends the way the function did: it returns the same results, panics
 // with the *PanicError, or calls runtime.Goexit. A panic with http.ErrAbortHandler is
 // raised as itself, since net/http compares it with ==.
 func (t Try[T]) Raise() (T, error) {
-	if state, ok := t.state.(*unwound); ok {
-		state.raise()
+	if t.Unwound() {
+		raise(t.Err())
 	}
 	return t.Get()
 }
 
-func (u *unwound) raise() {
-	if u.error == ErrGoexit {
+func raise(caught error) {
+	if caught == ErrGoexit {
 		runtime.Goexit()
 	}
-	if p, ok := u.error.(*PanicError); ok && p.Value == http.ErrAbortHandler {
+	if caught.(*PanicError).Value == http.ErrAbortHandler {
 		panic(http.ErrAbortHandler)
 	}
-	panic(u.error)
+	panic(caught)
 }
 
 // WithValue returns a Try that ended as t did, but holds v.

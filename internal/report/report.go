@@ -10,6 +10,7 @@ import (
 
 	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/unwind"
 )
 
 const (
@@ -35,20 +36,21 @@ func Failure(ctx context.Context, task string, err error) {
 // ObserverPanic logs the panic of a hook, a tracer or an executor, which no task can take
 // as its own.
 func ObserverPanic(ctx context.Context, panicked error) {
-	slog.ErrorContext(ctx, "cotask: a hook, tracer or executor panicked", "error", panicked)
+	slog.ErrorContext(ctx, "cotask: a hook, tracer or executor panicked", "error", printable(panicked))
 }
 
 // printable keeps an Error method that panics from a log handler, which may not recover.
 func printable(err error) error {
+	err = unwind.Unmark(err)
 	if errtree.Ask(func() bool { _ = err.Error(); return true }) {
 		return err
 	}
 	return errtree.Wrapper{Err: err}
 }
 
-// Displaced logs failures that give way to a panic or to runtime.Goexit.
+// Displaced logs failures that give way to a panic or to runtime.Goexit. A Goexit is not worth logging.
 func Displaced(ctx context.Context, errs ...error) {
-	if err := errlist.Combine(errs...); err != nil {
+	if err := errlist.Combine(errs...); err != nil && err != unwind.Goexit {
 		slog.ErrorContext(ctx, "cotask: failure displaced by a panic or Goexit", "error", printable(err))
 	}
 }
@@ -56,7 +58,7 @@ func Displaced(ctx context.Context, errs ...error) {
 // Crash ends the process with a panic that nothing can recover, and does not
 // return: whoever waits for the caller must not get to exit with status 0.
 func Crash(err error) {
-	go panic(err)
+	go panic(unwind.Unmark(err))
 	select {}
 }
 
@@ -77,7 +79,7 @@ func (o *Overdue) Add(ctx context.Context, panicked error) {
 	if o.stopped || o.added > errlist.Shown+1 {
 		return
 	}
-	log := func() { slog.ErrorContext(ctx, "cotask: panic not yet delivered", "error", panicked) }
+	log := func() { slog.ErrorContext(ctx, "cotask: panic not yet delivered", "error", printable(panicked)) }
 	if o.added > errlist.Shown {
 		log = func() {
 			o.mu.Lock()

@@ -1,12 +1,12 @@
 package sched
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/gls"
+	"github.com/cotask/cotask/internal/unwind"
 )
 
 const (
@@ -29,11 +29,10 @@ func (t *Task) Begin(s Site) bool {
 	if f.depth > maxDepth {
 		f.dropEndedAncestors()
 	}
-	f.withdrawn = t.isWithdrawn()
-	if !f.withdrawn && (f.depth > maxDepth || gls.StackUsed() >= maxStack) {
+	if t.Err == nil && (f.depth > maxDepth || gls.StackUsed() >= maxStack) {
 		t.Withdraw(ErrTooDeep)
-		f.withdrawn = true
 	}
+	f.withdrawn = t.Err != nil
 	return !f.withdrawn
 }
 
@@ -69,8 +68,8 @@ func (t *Task) Observe(s Site) *Observation {
 	if tracer == nil && s.Hooks() == nil || !t.Frame().IsTask() {
 		return nil
 	}
-	options := cmp.Or(t.Options, noOptions)
-	seen := t.Frame().observe(s, t.Promise.Code(), tracer, options.Span)
+	options := t.options()
+	seen := t.Frame().observe(s, t.Code, tracer, options.Span)
 	seen.IsHedge = options.IsHedge
 	if t.Options != nil {
 		t.Options.id.Store(seen.ID)
@@ -78,42 +77,50 @@ func (t *Task) Observe(s Site) *Observation {
 	return seen
 }
 
-// BeginAttempt is called before each call of the body, which gets ctx.
+// BeginAttempt is called before each call of the body, which gets ctx. The caller defers EndAttempt,
+// and puts the body's error in t.Err.
 func (t *Task) BeginAttempt(ctx context.Context) {
-	t.SetFate(Undecided)
+	t.Value, t.Err = NoValue, unwind.Goexit                                    // unless the body returns or panics
 	if seen := t.Frame().Observation(); seen != nil && len(seen.Started) > 0 { // only hooks ask for it
 		seen.Attempt.Store(new(ctx))
 	}
 }
 
-// EndAttempt takes the outcome of the attempt out of t, since a modifier may replace it. A panic also
-// stays in t. If the goroutine is exiting, the modifiers never get the outcome, and Run finds it there.
-func (t *Task) EndAttempt() Outcome {
+// EndAttempt catches a panic of the body, runs the clean-ups, and moves the attempt's error from t
+// to err, since a modifier may replace it. A panic also stays in t: if the goroutine is exiting, the
+// modifiers never get the error, and Run finds it there.
+func (t *Task) EndAttempt(ctx context.Context, err *error) {
+	if t.Err == unwind.Goexit {
+		t.Err = t.Frame().Recovered(recover())
+	}
+	if t.Err == nil {
+		t.Value = Made
+	}
+	t.CleanUp(ctx)
 	if seen := t.Frame().Observation(); seen != nil && len(seen.Started) > 0 {
 		seen.Attempt.Store(nil)
 	}
-	outcome := t.Outcome
-	if !outcome.Unwound() {
-		t.Outcome = Outcome{}
+	*err = t.Err
+	if !unwind.Is(t.Err) {
+		t.Err = nil
 	}
-	return outcome
 }
 
 // Holder implements Blocker, for a task that has Options. It returns the task's ID once the task is
 // observed and has begun, and otherwise zero.
-func (t *Task) Holder() uint64 { return cmp.Or(t.Options, noOptions).id.Load() }
+func (t *Task) Holder() uint64 { return t.options().id.Load() }
 
 // Describe returns what hooks are told of t before it starts on e. It returns nil for an item.
 func (t *Task) Describe(e executor.Executor) *Unstarted {
 	if !t.Frame().IsTask() {
 		return nil
 	}
-	return &Unstarted{ID: t.Frame().ID(), Name: t.Name, Executor: t.Home(e), Body: t.Promise.Code()}
+	return &Unstarted{ID: t.Frame().ID(), Name: t.Name, Executor: t.Home(e), Body: t.Code}
 }
 
 // gate returns the gate for t, which is about to begin under ctx.
 func (t *Task) gate(ctx context.Context, op string) Gate {
-	if hooks := frameOf(ctx).hooks(); hooks == nil || !hooks.Schedules() {
+	if hooks := frameOf(ctx).env.hooks; hooks == nil || !hooks.Schedules() {
 		return nil
 	}
 	site := Locate(ctx)

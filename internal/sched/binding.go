@@ -19,16 +19,20 @@ func (t *Task) Bind(e executor.Executor) {
 	t.Wrap(&binding{executor: e})
 }
 
-func (b *binding) Attempt(ctx context.Context, t *Task) (o Outcome) {
-	Locate(ctx).hop(b.executor, func(_ Site, withdrawn error) {
+func (b *binding) Attempt(ctx context.Context, t *Task) (err error) {
+	Locate(ctx).hop(b.executor, func(there Site, withdrawn error) {
 		t.Frame().withdrawn = withdrawn != nil
 		if withdrawn != nil {
-			o = withdrawnBy(withdrawn)
-		} else {
-			o = b.Inner.Attempt(ctx, t)
+			err = withdrawnBy(withdrawn)
+			return
+		}
+		err = b.Inner.Attempt(ctx, t)
+		if refusal := there.goroutine.takeRefusal(); refusal != nil { // the hop back would lose it
+			LogDisplaced(ctx, err)
+			err = refusal
 		}
 	})
-	return o
+	return err
 }
 
 // IsBound reports whether the owner has to start t on an executor of t's own.

@@ -20,11 +20,10 @@ func Defer(ctx context.Context, grace time.Duration, fn func(context.Context) er
 	x := f.needExtras()
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.stage.Load() != open {
-		return false
+	if !x.closed {
+		x.cleanups = append(x.cleanups, c)
 	}
-	x.cleanups = append(x.cleanups, c)
-	return true
+	return !x.closed
 }
 
 // TakeCleanups returns ctx, changed if need be so that the clean-ups which are added under it go
@@ -41,8 +40,8 @@ func (f *Frame) TakeCleanups(ctx context.Context) context.Context {
 }
 
 // nextCleanup removes the newest clean-up that has to run now. Unless the body has failed, it sets
-// aside the Undos on the way. If none is left and last is set, the frame takes no more.
-func (x *extras) nextCleanup(bodyFailed, last bool) (cleanup, bool) {
+// aside the Undos on the way. Once none is left, a frame that has ended takes no more.
+func (x *extras) nextCleanup(bodyFailed bool) (cleanup, bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for len(x.cleanups) > 0 {
@@ -54,59 +53,36 @@ func (x *extras) nextCleanup(bodyFailed, last bool) (cleanup, bool) {
 		}
 		x.undos = append(x.undos, c)
 	}
-	x.cleanups = nil
-	if last {
-		x.stage.Store(closing)
-	}
+	x.cleanups, x.closed = nil, x.ended.Load()
 	return cleanup{}, false
 }
 
 // HasUndos reports whether the body of f has succeeded and left an Undo, and whether such an Undo
 // has run since.
 func (f *Frame) HasUndos() (waiting, haveRun bool) {
-	x := f.ownExtras()
-	if x == nil {
-		return false, false
-	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	return len(x.undos) > 0, x.undone
+	f.withExtras(func(x *extras) { waiting, haveRun = len(x.undos) > 0, x.undone })
+	return waiting, haveRun
 }
 
 // DropUndos forgets the Undos of f, whose value has been delivered.
-func (f *Frame) DropUndos() { f.takeUndos(false) }
-
-func (f *Frame) takeUndos(toRun bool) (undos []cleanup) {
-	if x := f.ownExtras(); x != nil {
-		x.mu.Lock()
-		defer x.mu.Unlock()
-		undos, x.undos = x.undos, nil
-		x.undone = x.undone || toRun && undos != nil
-	}
-	return undos
-}
+func (f *Frame) DropUndos() { f.withExtras(func(x *extras) { x.undos = nil }) }
 
 // SplitUndos moves the Undos that the running task f has added since the last call to a new frame,
 // which is good only for Discard. It returns nil if there are none. searched is where the
 // last call stopped.
 func (f *Frame) SplitUndos(searched *int) *Frame {
-	x := f.ownExtras()
-	if x == nil {
-		return nil
-	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
 	var undos []cleanup
-	kept := x.cleanups[:min(*searched, len(x.cleanups))]
-	for _, c := range x.cleanups[len(kept):] {
-		if c.undo == nil {
-			kept = append(kept, c)
-		} else {
-			undos = append(undos, c)
-		}
-	}
-	clear(x.cleanups[len(kept):])
-	x.cleanups, *searched = kept, len(kept)
+	f.withExtras(func(x *extras) {
+		from := min(*searched, len(x.cleanups))
+		defers := slices.DeleteFunc(x.cleanups[from:], func(c cleanup) bool {
+			if c.undo != nil {
+				undos = append(undos, c)
+			}
+			return c.undo != nil
+		})
+		*searched = from + len(defers)
+		x.cleanups = x.cleanups[:*searched]
+	})
 	if undos == nil {
 		return nil
 	}

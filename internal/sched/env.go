@@ -27,8 +27,6 @@ type env struct {
 	place      PlaceInfo         // of the nearest member, and only under hooks
 }
 
-var emptyEnv = new(env)
-
 // Hooks is how the engine calls the promise.Hooks of a context. Its methods do not panic.
 type Hooks interface {
 	Suspend(ctx context.Context, op string, blocker Blocker)

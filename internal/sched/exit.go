@@ -9,38 +9,30 @@ import (
 	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/unwind"
 )
 
-// An Exit runs the user's code at the end of a task, and joins the failures of that code to the
-// task's outcome. It catches panics. runtime.Goexit cannot be stopped, so a caller that has more
+// An exit runs the user's code at the end of a task, and joins the failures of that code to the
+// task's error. It catches panics. runtime.Goexit cannot be stopped, so a caller that has more
 // to do afterwards must defer it.
-type Exit struct {
-	Frame   *Frame
-	Context context.Context // the one that the outcome came from
-	Outcome *Outcome
+type exit struct {
+	frame *Frame
+	ctx   context.Context // the one that the error came from
+	err   *error
 
-	overdue *report.Overdue // nil until the outcome is a panic
+	overdue *report.Overdue // nil until the error is a panic
 }
 
-// NeedsExit reports whether CleanUp may have work to do after an attempt of f has succeeded.
-func (f *Frame) NeedsExit() bool { return !f.IsPlain() || executorHasPanicked.Load() }
-
-// CleanUp runs the clean-ups, last first. With last set, the frame then takes no more.
-func (e *Exit) CleanUp(last bool) {
-	if executorHasPanicked.Load() {
-		e.Guard(func() error { current().raiseRefusal(); return nil })
-	}
-	if last && e.Frame.extras.CompareAndSwap(nil, bare[closing]) {
-		return
-	}
-	x, bodyFailed := e.Frame.ownExtras(), e.Outcome.Err() != nil
+// cleanUp runs the clean-ups, last first.
+func (e *exit) cleanUp() {
+	x, bodyFailed := e.frame.ownExtras(), *e.err != nil
 	if x == nil {
 		return
 	}
 	always.While(func() bool {
-		c, ok := x.nextCleanup(bodyFailed, last)
+		c, ok := x.nextCleanup(bodyFailed)
 		if ok {
-			e.Guard(c.run)
+			e.guard(c.run)
 		}
 		return ok
 	})
@@ -53,89 +45,89 @@ func (c cleanup) run() error {
 }
 
 // undo runs the Undos that were set aside when the body succeeded.
-func (e *Exit) undo() {
-	if undos := e.Frame.takeUndos(true); undos != nil {
-		always.Each(len(undos), func(i int) { e.Guard(undos[i].runLate) })
-	}
+func (e *exit) undo() {
+	var undos []cleanup
+	e.frame.withExtras(func(x *extras) { undos, x.undos, x.undone = x.undos, nil, x.undone || x.undos != nil })
+	always.Each(len(undos), func(i int) { e.guard(undos[i].runLate) })
 }
 
 // runLate runs an Undo whose task may have ended. The caller may be on another executor by now,
 // and the Undo needs a frame of its own in case it calls Defer.
-func (c cleanup) runLate() error {
-	f := &Frame{Role: ItemRole}
-	exit := Exit{Frame: f, Context: f, Outcome: new(Returned(nil))}
-	defer exit.Done()
+func (c cleanup) runLate() (err error) {
 	// The time in the executor's queue does not count against the grace.
-	Locate(context.WithoutCancel(c.ctx)).hop(c.undo, func(_ Site, withdrawn error) {
+	Locate(context.WithoutCancel(c.ctx)).hop(c.undo, func(there Site, withdrawn error) {
 		if withdrawn != nil {
-			*exit.Outcome = Returned(fmt.Errorf("an Undo could not run: %w", withdrawn))
+			err = fmt.Errorf("an Undo could not run: %w", unwind.Unmark(withdrawn))
 			return
 		}
 		ctx, lower := Shield(c.ctx, c.grace)
 		defer lower()
-		f.link(ctx, frameOf(ctx))
+		f := Locate(ctx).layer()
+		f.Role = ItemRole
+		e := exit{frame: f, ctx: f, err: &err}
+		defer e.done()
+		defer e.cleanUp()
 		defer f.End(nil)
-		defer exit.CleanUp(true)
-		exit.Guard(func() error { return cancelerr.Explain(f, c.fn(f)) })
+		e.guard(func() error {
+			defer there.RaiseRefusal()
+			return cancelerr.Explain(f, c.fn(f))
+		})
 	})
-	_, err := exit.Outcome.Raise()
 	return err
 }
 
-// Guard calls fn, and makes its error, panic or Goexit part of the outcome.
-func (e *Exit) Guard(fn func() error) {
-	if e.overdue == nil && e.Outcome.Panicked() {
+// guard calls fn, and joins its error, panic or Goexit to the task's error.
+func (e *exit) guard(fn func() error) {
+	if e.overdue == nil && unwind.IsPanic(*e.err) {
 		e.overdue = new(report.Overdue) // fn may never return
-		e.overdue.Add(e.Context, e.Outcome.Err())
+		e.overdue.Add(e.ctx, *e.err)
 	}
 	returned := false
 	defer func() {
 		if !returned {
-			e.Fail(e.Frame.Recovered(recover()))
+			e.fail(e.frame.Recovered(recover()))
 		}
 	}()
 	err := fn()
 	returned = true
 	if err != nil {
-		e.Fail(Returned(err))
+		e.fail(err)
 	}
 }
 
-// Done says that the outcome has been passed on.
-func (e *Exit) Done() {
+// done says that the error has been passed on.
+func (e *exit) done() {
 	if e.overdue != nil {
 		e.overdue.Stop()
 	}
 }
 
-// Fail joins a later failure to the outcome.
-func (e *Exit) Fail(later Outcome) {
-	err, outer := e.Outcome.Err(), e.Frame.outer
-	switch {
-	case err == nil && !later.Unwound() && !e.Frame.Ended() && outer != nil && outer.inRetry:
-		// Another attempt of the task further up would repeat a body that has succeeded.
-		*e.Outcome = Returned(errtree.Permanent(later.Err()))
-	case err == nil:
-		*e.Outcome = later
-	case !later.Unwound() && !e.Outcome.Unwound():
-		name := e.Frame.Task().Name()
-		*e.Outcome = Returned(errlist.Of(
-			errlist.Member{Err: cancelerr.Explain(e.Context, err), Task: name},
-			errlist.Member{Err: later.Err(), Task: name, Real: true}))
-	default:
+// fail joins a later failure to the task's error.
+func (e *exit) fail(later error) {
+	switch err := *e.err; {
+	case unwind.Is(err) || unwind.Is(later):
 		var failures Failures
-		failures.Add(e.Context, WithoutEchoes(*e.Outcome, e.Context))
-		failures.Add(e.Context, later)
-		*e.Outcome = failures.Outcome(e.Context)
+		failures.Add(e.ctx, WithoutEchoes(err, e.ctx))
+		failures.Add(e.ctx, later)
+		*e.err = failures.Take(e.ctx)
+	case err != nil:
+		name := e.frame.Task().Name()
+		*e.err = errlist.Of(
+			errlist.Member{Err: cancelerr.Explain(e.ctx, err), Task: name},
+			errlist.Member{Err: later, Task: name, Real: true})
+	case e.frame.outer.inRetry && !errtree.IsPermanent(later):
+		// Another attempt of the task further up would repeat a body that has succeeded.
+		*e.err = errtree.Permanent(later)
+	default:
+		*e.err = later
 	}
 }
 
-// Discard is Task.LetGo for an item that has ended, and whose task is gone. It returns how the
-// Undos ended.
-func (f *Frame) Discard() Outcome {
-	exit := Exit{Frame: f, Context: f, Outcome: new(Returned(nil))}
-	defer exit.Done()
+// Discard is Task.Discard for an item that has ended, and whose task is gone.
+func (f *Frame) Discard() (err error) {
+	e := exit{frame: f, ctx: f, err: &err}
+	defer e.done()
 	defer f.ReleaseKeeps(0)
-	exit.undo()
-	return *exit.Outcome
+	e.undo()
+	return err
 }

@@ -10,23 +10,16 @@ import (
 	"github.com/cotask/cotask/internal/list"
 )
 
-// A stage is how far a frame has come. It only ever advances.
-type stage = int32
-
-const (
-	open    stage = iota
-	closing       // its last clean-up has run, and it takes no more
-	ended         // its task has a result, or its owner has returned
-)
-
 // extras are the parts of a frame that most frames never need.
 type extras struct {
-	stage       atomic.Int32
+	ended       atomic.Bool                     // see Frame.Ended; it is set under mu
 	id          atomic.Uint64                   // see Frame.ID
 	cancelledOn atomic.Pointer[context.Context] // see OwnContext
+	heldBy      atomic.Pointer[extrasRef]       // see Frame.HoldBack
 
-	mu       sync.Mutex // guards the rest, and is held while stage advances
+	mu       sync.Mutex // guards the rest
 	cleanups []cleanup  // oldest first
+	closed   bool       // the frame has ended and its last clean-up has run, so it takes no more
 	undos    []cleanup  // of a body that has succeeded, newest first
 	undone   bool       // one of those has run
 
@@ -34,55 +27,48 @@ type extras struct {
 	own    *hold           // the frame's hold on the one around it, or nil
 	early  bool            // it takes that hold as soon as it is kept, and not only when it ends
 	closer Closer          // to tell when the frame has ended and the last of holds has gone; may be nil
-	heldBy *extrasRef      // see Frame.HoldBack
 }
 
-// bare has the extras of the frames that have no need of their own, by stage. That of an open
-// frame is nil. They are shared, so they never change.
-var bare = func() (all [ended + 1]*extras) {
-	for _, s := range []stage{closing, ended} {
-		all[s] = new(extras)
-		all[s].stage.Store(s)
-	}
-	return all
-}()
+// noExtras marks a frame that has ended without needing any. It is shared, so it never changes.
+var noExtras = newExtras(true)
+
+func newExtras(ended bool) *extras {
+	x := &extras{closed: ended}
+	x.ended.Store(ended)
+	return x
+}
 
 // An extrasRef points to a frame's extras, which it makes when they are first needed.
 type extrasRef struct{ extras atomic.Pointer[extras] }
 
-func (r *extrasRef) stage() stage {
-	if x := r.extras.Load(); x != nil {
-		return x.stage.Load()
-	}
-	return open
+// Ended reports whether the frame's task has run, or the owner of its region has returned.
+func (r *extrasRef) Ended() bool {
+	x := r.extras.Load()
+	return x != nil && x.ended.Load()
 }
 
 // ownExtras returns nil unless the frame has extras of its own.
 func (r *extrasRef) ownExtras() *extras {
-	if x := r.extras.Load(); x != bare[closing] && x != bare[ended] {
+	if x := r.extras.Load(); x != noExtras {
 		return x
 	}
 	return nil
 }
 
 func (r *extrasRef) needExtras() *extras {
-	for r.ownExtras() == nil {
-		fresh, at := new(extras), r.stage()
-		fresh.stage.Store(at)
-		r.extras.CompareAndSwap(bare[at], fresh)
+	for x := r.extras.Load(); x == nil || x == noExtras; x = r.extras.Load() {
+		r.extras.CompareAndSwap(x, newExtras(x == noExtras))
 	}
 	return r.extras.Load()
 }
 
-// advance moves a frame that has no extras of its own to a later stage, and returns nil.
-// Otherwise it returns the extras, locked, and the caller sets the stage.
-func (r *extrasRef) advance(to stage) *extras {
-	if r.extras.CompareAndSwap(bare[r.stage()], bare[to]) {
-		return nil
+// withExtras calls fn with the frame's extras locked, if the frame has any.
+func (r *extrasRef) withExtras(fn func(*extras)) {
+	if x := r.ownExtras(); x != nil {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		fn(x)
 	}
-	x := r.extras.Load()
-	x.mu.Lock()
-	return x
 }
 
 // A cleanup is one call of task.Defer or task.Undo.

@@ -8,46 +8,43 @@ import (
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/unwind"
 )
 
-// Failures reduces the outcomes of many tasks to the one that their owner reports.
+// Failures reduces the errors of many tasks to the one that their owner reports.
 // The zero value is ready, and is safe for concurrent use.
 type Failures struct {
 	mu          sync.Mutex
 	errs        []errlist.Member // earliest first
 	echo        error            // the first echo that says more than the cancellation does
 	consequence error            // the first error that is only a cancelerr.Consequence
-	worst       Outcome          // the first panic, or else a Goexit; empty if there is neither
+	worst       error            // the first panic, or else a Goexit; nil if there is neither
 	panics      []error          // the later panics
 	overdue     report.Overdue
 }
 
-// WithoutEchoes returns o without the errors that only repeat the cancellation of one of the
-// contexts. That may leave a success.
+// WithoutEchoes returns err without the errors that only repeat the cancellation of one of the
+// contexts. That may leave nil.
 //
 // A cancellation spreads from the top, and a body may be using a context from further up than
 // its own. So pass every context from the owner's down.
-func WithoutEchoes(o Outcome, contexts ...context.Context) Outcome {
-	err := o.Err()
-	if err == nil || o.Unwound() {
-		return o
-	}
+func WithoutEchoes(err error, contexts ...context.Context) error {
 	for _, ctx := range contexts {
 		if err != nil && cancelerr.HasEnded(ctx) {
 			err = errlist.Without(err, func(err error) bool { return cancelerr.Is(ctx, err) })
 		}
 	}
-	return Returned(err)
+	return err
 }
 
-// Record adds the outcome of a task, without its echoes, and returns what it has added. The task
+// Record adds the error of a task, without its echoes, and returns what it has added. The task
 // ran under the last of the contexts. item counts from 1, and is zero for a task that is no item.
-func (f *Failures) Record(task string, item int, o Outcome, contexts ...context.Context) Outcome {
-	failure := WithoutEchoes(o, contexts...)
-	if failure.Err() == nil {
-		f.NoteEcho(o.Err())
+func (f *Failures) Record(task string, item int, err error, contexts ...context.Context) error {
+	failure := WithoutEchoes(err, contexts...)
+	if failure == nil {
+		f.NoteEcho(err)
 	} else {
-		f.add(contexts[len(contexts)-1], failure, errlist.Member{Task: task, Item: item, Real: true})
+		f.add(contexts[len(contexts)-1], errlist.Member{Err: failure, Task: task, Item: item, Real: true})
 	}
 	return failure
 }
@@ -73,32 +70,29 @@ func (f *Failures) Cancellation(ctx context.Context) error {
 	return cancelerr.Echo(ctx, echo)
 }
 
-// Add records o, unless it is a success. A panic is logged under ctx, unless Outcome, Log or
-// Forget is called within a second.
-func (f *Failures) Add(ctx context.Context, o Outcome) {
-	if o.Err() != nil {
-		f.add(ctx, o, errlist.Member{})
+// Add records err, unless it is nil. A panic is logged under ctx, unless Take, Log or Forget is
+// called within a second.
+func (f *Failures) Add(ctx context.Context, err error) {
+	if err != nil {
+		f.add(ctx, errlist.Member{Err: err})
 	}
 }
 
-func (f *Failures) add(ctx context.Context, o Outcome, from errlist.Member) {
-	err := o.Err()
+func (f *Failures) add(ctx context.Context, failure errlist.Member) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	switch {
-	case !o.Unwound() && cancelerr.IsConsequence(err):
+	switch err := failure.Err; {
+	case cancelerr.IsConsequence(err):
 		f.consequence = cmp.Or(f.consequence, err)
-	case !o.Unwound():
-		from.Err = err
-		f.errs = append(f.errs, from)
-	case err == f.worst.Err(): // a task that awaited it has raised it again
-	case !f.worst.Panicked():
-		f.worst = o
-		if o.Panicked() {
-			f.overdue.Add(ctx, err)
-		}
-	case o.Panicked():
-		f.panics = append(f.panics, err)
+	case !unwind.Is(err):
+		f.errs = append(f.errs, failure)
+	case err == unwind.Goexit:
+		f.worst = cmp.Or(f.worst, err)
+	case !unwind.IsPanic(f.worst):
+		f.worst = err
+		f.overdue.Add(ctx, err)
+	case unwind.Unmark(err) != unwind.Unmark(f.worst): // else a task that awaited it has raised it again
+		f.panics = append(f.panics, unwind.Unmark(err))
 		f.overdue.Add(ctx, err)
 	}
 }
@@ -107,46 +101,30 @@ func (f *Failures) add(ctx context.Context, o Outcome, from errlist.Member) {
 func (f *Failures) Unwound() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.worst.Unwound()
+	return f.worst != nil
 }
 
-// Outcome removes the failures, and returns them as one. A panic or a Goexit comes before any
+// Take removes the failures, and returns them as one. A panic or a Goexit comes before any
 // error, and what it displaces is logged.
-func (f *Failures) Outcome(ctx context.Context) Outcome {
-	worst, panics, err := f.take()
-	if !worst.Unwound() {
-		return Returned(err)
-	}
-	report.Displaced(ctx, panics...)
-	report.Displaced(ctx, err)
-	return worst
-}
-
-// Log removes the failures and logs them. It is for an owner that is itself panicking or exiting.
-func (f *Failures) Log(ctx context.Context) {
-	if o := f.Outcome(ctx); o.Panicked() || !o.Unwound() {
-		report.Displaced(ctx, o.Err())
-	}
-}
-
-// Forget removes the failures, which have been delivered in some other way.
-func (f *Failures) Forget() { _, _, _ = f.take() }
-
-func (f *Failures) take() (worst Outcome, panics []error, err error) {
+func (f *Failures) Take(ctx context.Context) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.overdue.Stop()
-	worst, panics, err = f.worst, f.panics, errlist.Of(f.errs...)
-	if err == nil && !worst.Unwound() {
-		err = f.consequence
+	err := errlist.Of(f.errs...)
+	if f.worst != nil {
+		report.Displaced(ctx, f.panics...)
+		report.Displaced(ctx, err)
 	}
-	f.worst, f.panics, f.errs, f.consequence = Outcome{}, nil, nil, nil
-	return worst, panics, err
+	err = cmp.Or(f.worst, err, f.consequence)
+	f.worst, f.panics, f.errs, f.consequence = nil, nil, nil, nil
+	return err
 }
 
-// LogDisplaced logs an outcome that a panic or Goexit has overridden, unless it is an echo of ctx.
-func LogDisplaced(ctx context.Context, o Outcome) {
-	if o.Panicked() || !o.Unwound() {
-		report.Displaced(ctx, WithoutEchoes(o, ctx).Err())
-	}
-}
+// Log removes the failures and logs them. It is for an owner that is itself panicking or exiting.
+func (f *Failures) Log(ctx context.Context) { report.Displaced(ctx, f.Take(ctx)) }
+
+// Forget says that the failures have been delivered in some other way.
+func (f *Failures) Forget() { f.overdue.Stop() }
+
+// LogDisplaced logs an error that a panic or Goexit has overridden, unless it is an echo of ctx.
+func LogDisplaced(ctx context.Context, err error) { report.Displaced(ctx, WithoutEchoes(err, ctx)) }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -19,7 +20,7 @@ type Frame struct {
 	signal context.Context // answers Deadline, Done, Err and context.Cause
 	values context.Context // answers Value
 
-	outer *Frame // nil at a root
+	outer *Frame // nil in root
 	env   *env   // nil until the frame is linked
 	extrasRef
 
@@ -61,29 +62,18 @@ func (f *Frame) isGroup() bool { return f.Role >= ScopeRole && f.Role <= HedgeRo
 // canBeKept reports whether f is going to end. A Keep passes over the frames that never do.
 func (f *Frame) canBeKept() bool { return f.Role < layerRole && f.Role != proxyRole }
 
-// hooks returns those in force in f, or nil. f may be nil.
-func (f *Frame) hooks() Hooks {
-	if f == nil {
-		return nil
-	}
-	return f.env.hooks
-}
+// root stands for the frame above a context that has none, so that nobody has to test for nil.
+var root = &Frame{Role: handOffRole, env: new(env)}
 
-// link makes f behave as ctx does. outer is the nearest frame in ctx, or nil.
+// link makes f behave as ctx does. outer is the nearest frame in ctx.
 func (f *Frame) link(ctx context.Context, outer *Frame) {
-	f.signal, f.values = ctx, ctx
-	if outer == nil {
-		f.env = emptyEnv
-		return
-	}
 	_, isFrame := ctx.(*Frame)
-	f.wrapped = !isFrame
-	if !f.wrapped {
+	if isFrame {
 		f.signal, f.values = outer.signal, outer.values
+	} else {
+		f.signal, f.values, f.wrapped = ctx, ctx, true
 	}
-	f.depth, f.inRetry = outer.depth, outer.inRetry
-	f.outer = outer
-	f.env = outer.env
+	f.outer, f.env, f.depth, f.inRetry = outer, outer.env, outer.depth, outer.inRetry
 }
 
 // changeEnv gives f a changed copy of its env. Nobody may be using f yet.
@@ -142,24 +132,22 @@ func (f *Frame) Depth() int { return int(f.depth) }
 // Executor returns the executor that the body of f runs on.
 func (f *Frame) Executor() executor.Executor { return cmp.Or(f.env.executor, executor.Default()) }
 
-// Ended reports whether f's task has its result, or the owner of f's region has returned.
-func (f *Frame) Ended() bool { return f.stage() == ended }
-
-// IsPlain reports whether f has never had a clean-up or a Keep.
-func (f *Frame) IsPlain() bool { return f.ownExtras() == nil }
-
 // Began reports whether the latest attempt of f's task reached the body. Only the task's own
 // goroutine may ask before the task has ended.
 func (f *Frame) Began() bool { return !f.withdrawn }
 
-// Recovered is trycontainer.Recovered for a call that was made in f, which may be nil.
-func (f *Frame) Recovered(recovered any) Outcome {
-	return trycontainer.Recovered[struct{}](recovered, func() (names []string) {
+// Recovered returns the error that stands for a call in f that did not return, given the result of
+// recover. f may be nil.
+func (f *Frame) Recovered(recovered any) error {
+	if recovered == nil {
+		return unwind.Goexit
+	}
+	return unwind.Mark(trycontainer.Recovered[struct{}](recovered, func() (names []string) {
 		for f := f.Task(); f != nil; f = f.Parent() {
 			names = append(names, f.name)
 		}
 		return names
-	})
+	}).Err())
 }
 
 // Deadline implements context.Context.
@@ -195,7 +183,7 @@ func (f *Frame) String() string { return fmt.Sprintf("task(%q)", f.Task().Name()
 // frameKey finds the nearest frame.
 type frameKey struct{}
 
-// frameOf returns the nearest frame in ctx, or nil.
+// frameOf returns the nearest frame in ctx, or else root.
 func frameOf(ctx context.Context) *Frame {
 	if f, ok := ctx.(*Frame); ok {
 		return f
@@ -203,8 +191,10 @@ func frameOf(ctx context.Context) *Frame {
 	if ctx == nil {
 		panic("cotask: nil context")
 	}
-	f, _ := ctx.Value(frameKey{}).(*Frame)
-	return f
+	if f, ok := ctx.Value(frameKey{}).(*Frame); ok {
+		return f
+	}
+	return root
 }
 
 // cancelKey is the key with which package context asks a context for its cause, and for the

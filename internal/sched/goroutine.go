@@ -59,13 +59,25 @@ func current() *goroutine {
 	return ordinary
 }
 
-// newGoroutine returns the state for a goroutine that is about to start. Unless that is ordinary,
-// the goroutine must put it in the table, and take it out again before it ends.
+// newGoroutine returns the state for a goroutine that is about to start. That goroutine must call
+// register, and call unregister before it ends.
 func newGoroutine(t *turn, whole partOf) *goroutine {
 	if t == nil && whole == (partOf{}) {
 		return ordinary
 	}
 	return &goroutine{turn: t, partOf: whole}
+}
+
+func (g *goroutine) register() {
+	if g != ordinary {
+		goroutines.Set(g)
+	}
+}
+
+func (g *goroutine) unregister() {
+	if g != ordinary {
+		goroutines.Clear()
+	}
 }
 
 func (g *goroutine) executor() executor.Executor {
@@ -84,7 +96,7 @@ func CurrentExecutor() executor.Executor { return current().executor() }
 func (g *goroutine) accept(t *turn) {
 	g.turn, t.held = t, t.state().Granted()
 	if t.state().Refused() {
-		g.refusal = t.refusal.Load()
+		g.refusal = *t.refusal.Load()
 	}
 }
 
@@ -94,11 +106,4 @@ func (g *goroutine) takeRefusal() (refusal error) {
 		refusal, g.refusal = g.refusal, nil
 	}
 	return refusal
-}
-
-// raiseRefusal panics if g's executor has, and no safe point has raised that yet.
-func (g *goroutine) raiseRefusal() {
-	if g.refusal != nil {
-		panic(g.takeRefusal())
-	}
 }

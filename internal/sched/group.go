@@ -196,19 +196,19 @@ func (g *Group) Failures() *Failures {
 func (g *Group) Failed() bool { return g.failures.Load() != nil }
 
 // Record is Failures.Record for a task that ran in g, under ctx.
-func (g *Group) Record(ctx context.Context, task string, item int, o Outcome) Outcome {
+func (g *Group) Record(ctx context.Context, task string, item int, err error) error {
 	failures := g.Failures()
-	if err := o.Err(); err == context.Canceled && g.Err() == err { // by far the commonest echo
-		return Returned(nil)
+	if err == context.Canceled && g.Err() == err { // by far the commonest echo
+		return nil
 	}
-	return failures.Record(task, item, o, g.Outer, g.Context(), ctx)
+	return failures.Record(task, item, err, g.Outer, g.Context(), ctx)
 }
 
 // Failure returns how a group that has failed ends: with its real failures or, only if there are
 // none, with the cancellation.
-func (g *Group) Failure() Outcome {
-	if o := g.Failures().Outcome(g.Outer); o.Err() != nil {
-		return o
+func (g *Group) Failure() error {
+	if err := g.Failures().Take(g.Outer); err != nil {
+		return err
 	}
-	return Returned(g.Failures().Cancellation(g.Outer))
+	return g.Failures().Cancellation(g.Outer)
 }

@@ -56,9 +56,13 @@ func (j *Job) Start(inherited executor.Executor, shared SharedWork) {
 
 // prepare decides where j runs. Set mayQueue if j may have to wait even on the default executor.
 func (j *Job) prepare(inherited executor.Executor, whole partOf, mayQueue bool) {
+	if j.Task.Err != nil { // it has been withdrawn, and needs no turn
+		j.state = newGoroutine(nil, whole)
+		return
+	}
 	on := cmp.Or(j.Task.takeBinding(), inherited)
 	j.state = newGoroutine(newTurn(on), whole)
-	hooks := frameOf(j.Context).hooks()
+	hooks := frameOf(j.Context).env.hooks
 	if hooks != nil && (mayQueue || j.state.turn != nil) && j.Task.Frame().IsTask() {
 		j.Task.NeedOptions().Home = j.Task.Home(on) // for the Skip hook, which is called elsewhere
 		hooks.Queue(j.Context, j.Task.Describe(on), on)
@@ -97,13 +101,11 @@ func (j *Job) dismiss(why error) {
 
 // run is the job's goroutine. Its stack frame stays under a task that is parked, so the rest is in arrive.
 func (j *Job) run() {
-	grow, stack := planStack(j.Task.Promise.Code())
+	grow, stack := planStack(j.Task.Code)
 	grow(false)
 	defer stack.end()
-	if j.state != ordinary {
-		goroutines.Set(j.state)
-		defer goroutines.Clear()
-	}
+	j.state.register()
+	defer j.state.unregister()
 	j.Task.Promise.Run(j.arrive(), j)
 }
 
@@ -113,7 +115,7 @@ func (j *Job) arrive() Site {
 	if !j.KeepsLabels {
 		pprof.SetGoroutineLabels(j.Context)
 	}
-	if t.isWithdrawn() {
+	if t.Err != nil { // it has been withdrawn
 		return site
 	}
 	if gls.Fast || j.state != ordinary {

@@ -7,12 +7,13 @@ import (
 	"github.com/cotask/cotask/internal/embedded"
 )
 
-// A Keep begins as a hold on the innermost frame. A frame that ends with holds on it is not
-// cancelled, and puts a hold of its own on the frame around it. So a Keep moves outwards one
-// step at a time, and requests share no lock unless they share a task.
+// A frame counts what keeps it alive in a list of holds. A call of Keep puts one hold on the
+// innermost frame. A frame that ends with holds on it is not cancelled, and puts a hold of its own on
+// the frame around it. So a Keep moves outwards one step at a time, and requests share no lock unless
+// they share a task.
 //
-// A frame that may outlast the one around it does not wait until it ends. It takes its hold early,
-// as soon as it has one of its own.
+// A frame that may outlast the one around it does not wait until it ends. It holds that frame early,
+// as soon as it is held itself.
 
 // keepsMade numbers the Keeps of the process.
 var keepsMade hiddenCounter
@@ -23,12 +24,12 @@ func KeepMark() int64 { return keepsMade.load() }
 // Keep is task.Keep.
 func Keep(ctx context.Context) (release func()) {
 	f, h := frameOf(ctx), &hold{number: keepsMade.add(1)}
-	if hooks := f.hooks(); hooks != nil {
+	if hooks := f.env.hooks; hooks != nil {
 		h.released = hooks.Keep(ctx)
 	}
 	h.attach(ctx, f, ctx != context.Context(f))
 	if h.on == nil {
-		(&Frame{env: emptyEnv}).add(h) // there is nothing to keep, but the hooks want to hear of the release
+		(&Frame{env: root.env}).add(h) // there is nothing to keep, but the hooks want to hear of the release
 	}
 	return h.release
 }
@@ -36,7 +37,7 @@ func Keep(ctx context.Context) (release func()) {
 // attach puts h on f, or on the first frame above f that can still be kept. wrapped says that
 // the context which h stands for, ctx, was derived from f by other means than cotask's.
 func (h *hold) attach(ctx context.Context, f *Frame, wrapped bool) {
-	for ; f != nil; ctx, wrapped, f = f.signal, f.wrapped, f.outer {
+	for ; f != root; ctx, wrapped, f = f.signal, f.wrapped, f.outer {
 		if wrapped && !descends(ctx, f) || f.canBeKept() && f.add(h) {
 			return
 		}
@@ -48,7 +49,7 @@ func (f *Frame) add(h *hold) bool {
 	x := f.needExtras()
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.stage.Load() == ended && x.holds.Len() == 0 {
+	if x.ended.Load() && x.holds.Len() == 0 {
 		return false
 	}
 	h.on = x
@@ -91,19 +92,18 @@ func descends(ctx context.Context, f *Frame) bool {
 // End marks f as ended, and tells closer now or, if f is kept, once it no longer is. closer may
 // be nil. Repeats do no harm.
 func (f *Frame) End(closer Closer) {
-	if x := f.advance(ended); x != nil {
-		x.stage.Store(ended)
-		isKept := x.holds.Len() > 0
-		if isKept {
-			x.closer = closer
-			f.holdOuter(x)
-		}
-		x.mu.Unlock()
-		if isKept {
-			return
-		}
+	isKept := false
+	if !f.extras.CompareAndSwap(nil, noExtras) {
+		f.withExtras(func(x *extras) {
+			x.ended.Store(true)
+			isKept = x.holds.Len() > 0
+			if isKept {
+				x.closer = closer
+				f.holdOuter(x)
+			}
+		})
 	}
-	if closer != nil {
+	if closer != nil && !isKept {
 		closer.FinishClosing()
 	}
 }
@@ -132,65 +132,52 @@ func (h *hold) release() {
 	}
 }
 
-// keepsSince appends the Keeps that hold x, which may be nil, and were made after KeepMark returned mark.
-func (x *extras) keepsSince(mark int64, keeps []*hold) []*hold {
-	if x == nil {
-		return keeps
-	}
+// releaseSince releases the Keeps that hold x and were made after KeepMark returned mark.
+func (x *extras) releaseSince(mark int64) {
 	x.mu.Lock()
 	holds := slices.Collect(x.holds.All)
 	x.mu.Unlock()
 	for _, h := range holds {
-		keeps = h.inner.keepsSince(mark, keeps)
-		if h.number > mark {
-			keeps = append(keeps, h)
+		if h.inner != nil {
+			h.inner.releaseSince(mark)
+		} else if h.number > mark {
+			h.release()
 		}
 	}
-	return keeps
 }
 
 // IsKept reports whether a Keep holds f. One that was made further down counts once the frames in
 // between have ended, or have taken their holds early.
-func (f *Frame) IsKept() bool {
-	x := f.ownExtras()
-	if x == nil {
-		return false
-	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	return x.holds.Len() > 0
+func (f *Frame) IsKept() (isKept bool) {
+	f.withExtras(func(x *extras) { isKept = x.holds.Len() > 0 })
+	return isKept
 }
 
 // ReleaseKeeps releases the Keeps that hold f and were made after KeepMark returned mark.
 // A mark of zero stands for all of them.
 func (f *Frame) ReleaseKeeps(mark int64) {
-	for _, keep := range f.ownExtras().keepsSince(mark, nil) {
-		keep.release()
+	if x := f.ownExtras(); x != nil {
+		x.releaseSince(mark)
 	}
 }
 
-// HoldBack notes that the value of the task f cannot reach the user's code until the frame by has
-// ended, or until HoldBack is called again with nil. It matters only if f is kept.
+// HoldBack notes that a group has the value of the task f, and will not hand it to the user's code
+// before the frame by has ended. If the group does so sooner, it calls HandOver.
+// A bulkhead asks about this, since nobody can close a response that is held back.
 func (f *Frame) HoldBack(by *Frame) {
 	if x := f.ownExtras(); x != nil {
-		x.mu.Lock()
-		defer x.mu.Unlock()
-		x.heldBy = nil
-		if by != nil {
-			x.heldBy = &by.extrasRef
-		}
+		x.heldBy.Store(&by.extrasRef)
 	}
 }
+
+// HandOver says that the value of f is no longer held back.
+func (f *Frame) HandOver() { f.HoldBack(f) }
 
 // IsHeldBack reports whether a combinator, a scope or a stream has yet to deliver the value of f.
 // An ancestor that has ended may have returned that value as its own, so ancestors count too.
 func (f *Frame) IsHeldBack() bool {
 	for ; f != nil && f.Ended(); f = f.outer.nearest(ItemRole) {
-		x := f.needExtras()
-		x.mu.Lock()
-		by := x.heldBy
-		x.mu.Unlock()
-		if by != nil && by.stage() != ended {
+		if by := f.extras.Load().heldBy.Load(); by != nil && !by.Ended() {
 			return true
 		}
 	}

@@ -3,6 +3,8 @@ package sched
 import (
 	"context"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/cotask/cotask/internal/spans"
 )
 
@@ -53,33 +55,31 @@ func (s Site) Under(parent Site) context.Context {
 	f := s.layer()
 	f.changeEnv(func(e *env) {
 		if e.hooks == nil && !e.setsTracer {
-			inherited := parent.env()
+			inherited := parent.frame.env
 			e.hooks, e.tracer, e.setsTracer = inherited.hooks, inherited.tracer, inherited.setsTracer
 		}
 	})
-	f.depth, f.wrapped = 0, true
-	f.outer = nil
-	if above := parent.frame; above != nil && above.depth <= maxAdoptedDepth {
-		f.depth = above.depth
-		f.outer = above
+	f.outer, f.wrapped = parent.frame, true
+	if f.outer.depth > maxAdoptedDepth {
+		f.outer = root
 	}
+	f.depth = f.outer.depth
 	return f
 }
 
 // HandOff returns the context for work that may outlive the task at s. That has the values, hooks
-// and tracer of s, the cancellation of owner, and no ancestors. Its span is a child of the span
-// at s or, with newTrace, a root that links to it.
+// and tracer of s, the cancellation of owner, and no ancestors. Of the span at s it has only the IDs.
 //
 // It holds on to nothing that cotask has added to the context at s, so a job that reschedules
 // itself does not drag its past along.
-func (s Site) HandOff(owner context.Context, newTrace bool) context.Context {
+func (s Site) HandOff(owner context.Context) context.Context {
 	f := Locate(owner).with(func(e *env) {
-		from := s.env()
+		from := s.frame.env
 		e.hooks, e.tracer, e.setsTracer = from.hooks, from.tracer, from.setsTracer
 	})
 	f.Role, f.depth, f.values = handOffRole, 0, s.untraced()
 	if s.Tracer() != nil {
-		f.values = &traced{spans.HandOff(f.values, s.ctx, newTrace), f.values}
+		f.values = &traced{trace.ContextWithSpanContext(f.values, trace.SpanContextFromContext(s.ctx)), f.values}
 	}
 	return f
 }

@@ -19,15 +19,9 @@ type observed struct {
 	firstTag   [1]any
 }
 
-// SpanOptions say how a task's span begins.
-type SpanOptions struct {
-	NewTrace bool
-	Kind     trace.SpanKind
-}
-
 // observe gives f, which has just been linked under s, an Observation. If tracer is not nil, it
 // starts a span too.
-func (f *Frame) observe(s Site, body uintptr, tracer *spans.Tracer, span SpanOptions) *Observation {
+func (f *Frame) observe(s Site, body uintptr, tracer *spans.Tracer, span spans.Options) *Observation {
 	o := &observed{env: *f.env}
 	o.ID, o.Body, o.IsEntry = newID(), body, span.NewTrace || span.Kind == trace.SpanKindServer
 	o.Started, o.Tags = o.firstStart[:0], o.firstTag[:0]
@@ -35,15 +29,8 @@ func (f *Frame) observe(s Site, body uintptr, tracer *spans.Tracer, span SpanOpt
 		o.ID = f.ID()
 	}
 	if tracer != nil {
-		var handedOff context.Context
-		if above, ok := f.values.(*traced); ok {
-			handedOff = above.Context
-		}
 		o.values.untraced = s.untraced()
-		if span.NewTrace && !spans.IsNewTrace(handedOff) {
-			handedOff = spans.HandOff(o.values.untraced, s.ctx, true)
-		}
-		o.values.Context, o.Span = tracer.Start(s.ctx, handedOff, f.name, span.Kind, f.Executor())
+		o.values.Context, o.Span = tracer.Start(s.ctx, f.name, span, f.Executor())
 		f.values = &o.values
 	}
 	o.env.seen, o.env.seenIn = &o.Observation, &f.extrasRef
@@ -111,4 +98,4 @@ func (s Site) Group() *Frame {
 
 // Place returns the place of the member that s is part of, if hooks watch it and its scope has a
 // limit. Otherwise it returns nil.
-func (s Site) Place() PlaceInfo { return s.env().place }
+func (s Site) Place() PlaceInfo { return s.frame.env.place }

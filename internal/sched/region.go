@@ -28,7 +28,7 @@ func (r *Region) Open(s Site) {
 func (f *Frame) linkRegion(s Site) {
 	f.link(s.ctx, s.frame)
 	f.Role = regionRole
-	if f.depth > maxUncachedDepth || s.frame != nil && s.frame.Role == ItemRole {
+	if f.depth > maxUncachedDepth || s.frame.Role == ItemRole {
 		deadline, ok := f.signal.Deadline()
 		f.signal = &knownDeadline{f.signal, deadline, ok}
 	}
@@ -51,20 +51,20 @@ func (d *knownDeadline) Deadline() (time.Time, bool) { return d.at, d.isSet }
 func (r *Region) OpenApart(s Site, above *Frame) {
 	r.linkRegion(s)
 	r.wrapped = false
-	if merged := above.env.merged; merged != s.env().merged {
+	if merged := above.env.merged; merged != s.frame.env.merged {
 		r.changeEnv(func(e *env) { e.merged = merged })
 	}
 	r.signal, r.cancel = context.WithCancelCause(above.signal)
 }
 
-// ShowKeeps has IsKept and ReleaseKeeps see a Keep anywhere inside r, even in a task that is still
-// running. Call it straight after r is opened.
+// ShowKeeps makes every frame inside r take its hold early. IsKept and ReleaseKeeps then know of a
+// Keep anywhere inside r, even in a task that is still running. Call it straight after r is opened.
 func (r *Region) ShowKeeps() { r.changeEnv(func(e *env) { e.earlyHolds = true }) }
 
 // OpenShared opens a region for a run of shared work, which nothing above it can cancel.
 // It has the values and the span of s.
 func (r *Region) OpenShared(s Site, work SharedWork) {
-	r.Open(Locate(s.HandOff(context.Background(), false)))
+	r.Open(Locate(s.HandOff(context.Background())))
 	r.changeEnv(func(e *env) { e.shared = work })
 }
 
@@ -73,9 +73,9 @@ func (r *Region) OpenMerged(s Site, tokens ...context.Context) {
 	r.linkRegion(s)
 	inputs := make([]merge.Token, len(tokens))
 	for i, token := range tokens {
-		inputs[i] = merge.Token{Context: token, Merged: Locate(token).env().merged}
+		inputs[i] = merge.Token{Context: token, Merged: frameOf(token).env.merged}
 	}
-	merged := merge.New(r.signal, s.env().merged, inputs)
+	merged := merge.New(r.signal, s.frame.env.merged, inputs)
 	r.signal, r.cancel = merged.Context, merged.Cancel
 	r.changeEnv(func(e *env) { e.merged = merged })
 }

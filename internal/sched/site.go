@@ -15,7 +15,7 @@ import (
 // The await transform returns one. It is valid only on that goroutine.
 type Site struct {
 	ctx       context.Context
-	frame     *Frame // the nearest in ctx, or nil
+	frame     *Frame // the nearest in ctx, or else root
 	goroutine *goroutine
 }
 
@@ -41,19 +41,12 @@ func (s Site) Task() *Frame { return s.frame.Task() }
 func (s Site) Region() *Frame { return s.frame.nearest(regionRole) }
 
 // SharedWork returns the run of shared work that the wait is part of, or nil.
-func (s Site) SharedWork() SharedWork { return cmp.Or(s.goroutine.shared, s.env().shared) }
-
-func (s Site) env() *env {
-	if s.frame == nil {
-		return emptyEnv
-	}
-	return s.frame.env
-}
+func (s Site) SharedWork() SharedWork { return cmp.Or(s.goroutine.shared, s.frame.env.shared) }
 
 // Cancelled reports whether the context is. It asks the context that was passed, and not a frame
 // further up, since the caller may have added a deadline or taken one away.
 func (s Site) Cancelled() bool {
-	if merged := s.env().merged; merged != nil {
+	if merged := s.frame.env.merged; merged != nil {
 		merged.Poll()
 	}
 	return s.ctx.Err() != nil
@@ -67,22 +60,20 @@ func (s Site) Err() error {
 	return cancelerr.Err(s.ctx)
 }
 
-// SafePoint returns the error with which a wait at s must fail before it begins, or nil.
-// It panics if the goroutine's executor has.
-func (s Site) SafePoint() error {
-	s.goroutine.raiseRefusal()
-	if s.Cancelled() {
-		return cancelerr.Err(s.ctx)
+// RaiseRefusal panics if the goroutine's executor has, and that has not been raised yet. Every safe
+// point calls it, and so does the end of a task.
+func (s Site) RaiseRefusal() {
+	if s.goroutine.refusal != nil {
+		_ = Raise(s.goroutine.takeRefusal())
 	}
-	return nil
 }
 
 // Hooks returns the hooks in force, or nil.
-func (s Site) Hooks() Hooks { return s.env().hooks }
+func (s Site) Hooks() Hooks { return s.frame.env.hooks }
 
 // Tracer returns the tracer for the tasks that begin at s, or nil.
 func (s Site) Tracer() *spans.Tracer {
-	if e := s.env(); e.setsTracer {
+	if e := s.frame.env; e.setsTracer {
 		return e.tracer
 	}
 	return spans.Global()

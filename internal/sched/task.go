@@ -1,12 +1,15 @@
 package sched
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 	"sync/atomic"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/sealed"
+	"github.com/cotask/cotask/internal/spans"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -17,19 +20,40 @@ import (
 type Task struct {
 	Promise   Promise // nil in a Task that was not made by task.New
 	Name      string
-	Outermost Step // the last modifier, or else the body
-	// Outcome is final once the frame has ended, and others may then read it. Until then it is that of
-	// the attempt which is ending, or why the task has been withdrawn, or else empty.
-	Outcome Outcome
+	Code      uintptr // the address of the user's function
+	Outermost Step    // the last modifier, or else the call of the body
+	// Err is final once the task has ended, and others may then read it. Until then it is that of
+	// the attempt which is ending, or why the task has been withdrawn. Package unwind may have marked it.
+	Err     error
 	Options *Options // nil if none is set
 
 	frame   atomic.Pointer[Frame] // nil until the task has an owner
 	fate    atomic.Uint32
-	Retries bool // it has a Retry
+	Value   ValueState // only the task's own goroutine changes it
+	Retries bool       // it has a Retry
 	// Piecemeal is set for the tasks of a stream, which deliver values before they end. So their
 	// failure releases no Keep.
 	Piecemeal bool
 }
+
+// A ValueState says what has become of the value of a task's latest attempt.
+type ValueState uint8
+
+// The states of a value. After the last two, it has been discarded.
+const (
+	NoValue ValueState = iota
+	Made               // the body has returned it with a nil error, or a modifier has supplied it
+	Dropped            // a modifier has turned it down
+	Spoiled            // a clean-up has failed; the body must not be run again
+)
+
+// The fates of a task, which say what has become of its result.
+const (
+	running uint32 = iota // it has no result yet
+	undecided
+	delivered
+	discarded
+)
 
 // TaskOf returns the Task in a *promise.TaskPromise.
 func TaskOf(promise sealed.Pointer[Task]) *Task { return sealed.Open(promise) }
@@ -40,45 +64,27 @@ type Promise interface {
 	// result, and resumes parent unless that is nil. It does all that even if the body calls
 	// runtime.Goexit.
 	Run(at Site, parent Parent)
-	// Drop is for modifiers. It discards the value of an attempt that has succeeded, and
-	// returns why, joined with any failure in doing so.
-	Drop(ctx context.Context, why Outcome) Outcome
-
-	// Deliver says that the value has reached somebody. It reports false if the value had been
-	// discarded first.
-	Deliver() bool
-	// Discard gives a value that has not been delivered to the OnDiscard and Undo functions, and
-	// returns how they ended. It may be repeated.
-	Discard() Outcome
-	// Discardable reports whether Discard would have anything to call.
-	Discardable() bool
-
-	// Code returns the address of the user's function, until the task has ended.
-	Code() uintptr
+	// ClearValue makes the value zero.
+	ClearValue()
 }
 
-// Typed is a Promise with the methods that depend on the type of its value.
-type Typed[T any] interface {
-	Promise
-	Finally(func(trycontainer.Try[T]))
-	OnDiscard(func(T))
-	// SetValue is for a modifier that replaces the value.
-	SetValue(T)
-	// Ended returns the result of a task that has ended, even if its value was discarded.
-	Ended() trycontainer.Try[T]
-	// Fork returns a new task with the same body and OnDiscard functions.
-	Fork() *Task
-}
+// ValueOf returns the address of the value of t, which must be a T.
+func ValueOf[T any](t *Task) *T { return t.Promise.(interface{ Value() *T }).Value() }
+
+// ResultOf returns the value and the error that t has now, even if its owner has discarded the value.
+func ResultOf[T any](t *Task) trycontainer.Try[T] { return trycontainer.Of(*ValueOf[T](t), t.Err) }
 
 // A Parent is told when a task that has a goroutine of its own has ended.
 type Parent interface{ Resume() }
 
 // Options are the settings that few tasks have. They do not change once the task has begun.
 type Options struct {
-	Span    SpanOptions
-	Code    uintptr           // stands for the body's, if the body is cotask's own wrapper
-	Home    executor.Executor // where the body runs, if the task is bound
-	IsHedge bool              // see Observation
+	Home         executor.Executor // where the body runs, if the task is bound
+	Span         spans.Options
+	IsHedge      bool // see Observation
+	Finally      []func(*Task)
+	OnDiscard    []func(*Task)
+	HasOnDiscard bool // unlike OnDiscard, which is cleared in the end, anybody may read it
 	// OnRead is set for a task that has a Future. Anybody who reads its value has taken
 	// delivery of it, and the first of them calls OnRead.
 	OnRead func()
@@ -87,6 +93,9 @@ type Options struct {
 }
 
 var noOptions = new(Options)
+
+// options returns the options of t, for the caller to read.
+func (t *Task) options() *Options { return cmp.Or(t.Options, noOptions) }
 
 // NeedOptions returns the options of t, for the caller to change.
 func (t *Task) NeedOptions() *Options {
@@ -97,11 +106,11 @@ func (t *Task) NeedOptions() *Options {
 }
 
 // Home returns the executor that the body of t runs on, if t is started on e.
-func (t *Task) Home(e executor.Executor) executor.Executor {
-	if t.Options != nil && t.Options.Home != nil {
-		return t.Options.Home
-	}
-	return e
+func (t *Task) Home(e executor.Executor) executor.Executor { return cmp.Or(t.options().Home, e) }
+
+// Init readies the Task in promise. body must be a function.
+func (t *Task) Init(promise Promise, name string, body Step) {
+	t.Promise, t.Name, t.Outermost, t.Code = promise, name, body, reflect.ValueOf(body).Pointer()
 }
 
 // Frame returns the context of the task, or nil if the task has no owner.
@@ -130,12 +139,9 @@ func (t *Task) Claim(call string, f *Frame) {
 // Withdraw has Run skip the body, for the reason why. It does nothing if why is nil.
 func (t *Task) Withdraw(why error) {
 	if why != nil {
-		t.Outcome = withdrawnBy(why)
+		t.Err = withdrawnBy(why)
 	}
 }
-
-// isWithdrawn is for a task that has yet to begin, and so has an outcome for no other reason.
-func (t *Task) isWithdrawn() bool { return t.Outcome != Outcome{} }
 
 // Skip gives its result to a task that will never begin.
 func (t *Task) Skip(ctx context.Context, why error) {
@@ -143,17 +149,23 @@ func (t *Task) Skip(ctx context.Context, why error) {
 	t.Promise.Run(Locate(ctx), nil)
 }
 
-// End publishes the outcome of t.
+// End publishes the result of t.
 func (t *Task) End() {
 	t.Outermost = nil
-	t.Frame().End(nil)
+	if t.Options != nil && t.Err != nil {
+		t.Options.Finally, t.Options.OnDiscard = nil, nil
+	}
+	t.fate.Store(undecided)
 }
+
+// Ended reports whether t has its result.
+func (t *Task) Ended() bool { return t.fate.Load() != running }
 
 // A Step is a modifier, or the body of a task with its clean-ups.
 type Step interface {
-	// Attempt makes one attempt. A panic in the body or in a clean-up is in the outcome, and
+	// Attempt makes one attempt. A panic in the body or in a clean-up is in the error, and
 	// runtime.Goexit passes through.
-	Attempt(ctx context.Context, t *Task) Outcome
+	Attempt(ctx context.Context, t *Task) error
 }
 
 // A Modifier is embedded in each Step that runs in place of another, and runs that as it sees fit.

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -12,7 +13,6 @@ import (
 type Timeout struct {
 	frame Frame
 	timer timer
-	cause *cancelerr.TaskTimeout // nil if the deadline above comes first
 }
 
 // A timer is a context from context.WithDeadlineCause. Its cancel function takes no cause, so this
@@ -21,15 +21,17 @@ type timer struct {
 	context.Context
 	stop     context.CancelFunc
 	returned atomic.Bool // stop is what has cancelled it
+	isFirst  bool        // its deadline comes before any further up
 }
 
-// OpenTimeout returns a region under s that also ends when the named task has run for d.
-func OpenTimeout(s Site, task string, d time.Duration) *Timeout {
+// OpenTimeout returns a region under s that also ends after d, with that cause.
+func OpenTimeout(s Site, d time.Duration, cause error) *Timeout {
 	t, deadline := new(Timeout), time.Now().Add(d)
 	t.frame.linkRegion(s)
-	if above, ok := t.frame.signal.Deadline(); !ok || deadline.Before(above) {
-		t.cause = &cancelerr.TaskTimeout{Task: task, After: d}
-		t.timer.Context, t.timer.stop = context.WithDeadlineCause(t.frame.signal, deadline, t.cause)
+	above, hasDeadline := t.frame.signal.Deadline()
+	t.timer.isFirst = !hasDeadline || deadline.Before(above)
+	if t.timer.isFirst {
+		t.timer.Context, t.timer.stop = context.WithDeadlineCause(t.frame.signal, deadline, cause)
 	} else {
 		t.timer.Context, t.timer.stop = context.WithCancel(t.frame.signal)
 	}
@@ -40,16 +42,10 @@ func OpenTimeout(s Site, task string, d time.Duration) *Timeout {
 // Context returns the context for the attempt.
 func (t *Timeout) Context() context.Context { return &t.frame }
 
-// Fired returns the cause if t's own deadline is what has ended its context, and otherwise nil.
+// Fired reports whether t's own deadline, which has that cause, is what has ended its context.
 // It goes by the clock too, since a client that reads the deadline can fail before the timer fires.
-func (t *Timeout) Fired() *cancelerr.TaskTimeout {
-	if !cancelerr.HasEnded(&t.frame) {
-		return nil
-	}
-	if cause := context.Cause(t.timer.Context); cause != nil && cause != t.cause {
-		return nil
-	}
-	return t.cause
+func (t *Timeout) Fired(cause error) bool {
+	return t.timer.isFirst && cancelerr.HasEnded(&t.frame) && cmp.Or(context.Cause(t.timer.Context), cause) == cause
 }
 
 // Close is Region.Close.

@@ -8,6 +8,7 @@ import (
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sealed"
 	turnstate "github.com/cotask/cotask/internal/turn"
+	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -16,8 +17,8 @@ import (
 type turn struct {
 	executor.Turn
 	executor executor.Executor
-	held     bool                                    // only the task's goroutine touches it
-	refusal  atomic.Pointer[trycontainer.PanicError] // the executor's latest panic
+	held     bool                  // only the task's goroutine touches it
+	refusal  atomic.Pointer[error] // the executor's latest panic
 }
 
 // newTurn returns nil for the default executor, which has no turns to give.
@@ -57,11 +58,7 @@ func (t *turn) call(method func(executor.Executor, *executor.Turn)) {
 	}).Err()
 	if panicked != nil {
 		report.ObserverPanic(context.Background(), panicked)
-		executorHasPanicked.Store(true)
-		t.refusal.Store(panicked.(*trycontainer.PanicError))
+		t.refusal.Store(new(unwind.Mark(panicked)))
 		t.state().Refuse()
 	}
 }
-
-// executorHasPanicked saves every task of a healthy process from looking for a refusal as it ends.
-var executorHasPanicked atomic.Bool

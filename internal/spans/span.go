@@ -15,6 +15,7 @@ import (
 	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/outcome"
+	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -65,13 +66,13 @@ func (s Span) Items(total, failed, canceled int) {
 
 // End ends the span, which must exist, of the task with that name and depth.
 // The contexts are as for outcome.Of.
-func (s Span) End(ctx, own context.Context, name string, depth int, o trycontainer.Try[struct{}]) {
-	switch err := o.Err(); {
+func (s Span) End(ctx, own context.Context, name string, depth int, err error) {
+	switch {
 	case !s.otel.IsRecording():
 	case err == nil:
 		s.otel.SetAttributes(succeeded...)
 	default:
-		s.recordFailure(outcome.Of(ctx, own, err), name, depth, err, o.Unwound())
+		s.recordFailure(outcome.Of(ctx, own, unwind.Unmark(err)), name, depth, unwind.Unmark(err), unwind.Is(err))
 	}
 	s.otel.End()
 }

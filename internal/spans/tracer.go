@@ -57,40 +57,24 @@ func resolve(tp trace.TracerProvider) *Tracer {
 	return r.tracer
 }
 
-// HandOff returns the values for a task that may outlive the one at origin. They are
-// untraced, with what Start needs to make a child of origin's span or, with newTrace, a
-// root that links to it. They hold on to no span, so a job that reschedules itself stays flat.
-func HandOff(untraced, origin context.Context, newTrace bool) context.Context {
-	from := trace.SpanContextFromContext(origin)
-	if newTrace {
-		return &rootOfTrace{untraced, from}
-	}
-	return trace.ContextWithSpanContext(untraced, from)
+// Options say how a span begins.
+type Options struct {
+	Kind trace.SpanKind
+	// NewTrace makes the span a root, with a link to the span that would have been its parent.
+	NewTrace bool
 }
 
-// IsNewTrace reports whether values, which may be nil, is from a HandOff with newTrace.
-func IsNewTrace(values context.Context) bool {
-	_, ok := values.(*rootOfTrace)
-	return ok
-}
-
-type rootOfTrace struct {
-	context.Context
-	from trace.SpanContext
-}
-
-// Start begins a span below ctx, and returns ctx with it. For a task that has no
-// ancestors or wants a new trace, values is what HandOff returned, if anything.
-func (t *Tracer) Start(ctx, values context.Context, name string, kind trace.SpanKind, on executor.Executor) (context.Context, Span) {
+// Start begins a span below ctx, and returns ctx with it.
+func (t *Tracer) Start(ctx context.Context, name string, span Options, on executor.Executor) (context.Context, Span) {
 	var opts []trace.SpanStartOption
-	if root, ok := values.(*rootOfTrace); ok {
+	if span.NewTrace {
 		opts = append(opts, trace.WithNewRoot())
-		if root.from.IsValid() {
-			opts = append(opts, trace.WithLinks(trace.Link{SpanContext: root.from}))
+		if link := trace.LinkFromContext(ctx); link.SpanContext.IsValid() {
+			opts = append(opts, trace.WithLinks(link))
 		}
 	}
-	if kind != trace.SpanKindUnspecified {
-		opts = append(opts, trace.WithSpanKind(kind))
+	if span.Kind != trace.SpanKindUnspecified {
+		opts = append(opts, trace.WithSpanKind(span.Kind))
 	}
 	ctx, s := t.otel.Start(ctx, name, opts...)
 	if on != executor.Default() && s.IsRecording() {

@@ -12,6 +12,7 @@ import (
 	"github.com/cotask/cotask/internal/ambient"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -20,7 +21,6 @@ type member struct {
 	job     sched.Job
 	frame   sched.Frame
 	promise promise.TaskPromise[struct{}]
-	options sched.Options
 
 	group   *Group
 	f       func() error
@@ -43,7 +43,7 @@ func (g *Group) newMember(f func() error) *member {
 	}
 	m.promise.InitVoid(name, m.call)
 	t := sched.TaskOf(&m.promise)
-	t.Options, m.options.Code = &m.options, reflect.ValueOf(f).Pointer()
+	t.Code = reflect.ValueOf(f).Pointer()
 	t.Claim("errgroup.Go", &m.frame)
 	m.job.Task, m.job.Context, m.job.Owner, m.job.KeepsLabels = t, ctx, m, true
 	return m
@@ -90,11 +90,11 @@ func (m *member) call(context.Context) error {
 // Settled implements sched.Owner. The span has ended by now, so the cancellation that an error
 // causes cannot make that error look like an echo.
 func (m *member) Settled(job *sched.Job) {
-	switch o := job.Task.Outcome; {
-	case o.Panicked():
-		report.Crash(o.Err())
-	case o.Err() != nil && !o.Unwound(): // runtime.Goexit is no error here
-		m.group.fail(o.Err())
+	switch err := job.Task.Err; {
+	case unwind.IsPanic(err):
+		report.Crash(err)
+	case err != nil && err != unwind.Goexit: // runtime.Goexit is no error here
+		m.group.fail(err)
 	}
 	if m.limit != nil {
 		m.limit.Take(-1)

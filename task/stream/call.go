@@ -21,7 +21,7 @@ type call struct {
 	number int
 }
 
-func (c *call) taken() { c.frame.HoldBack(nil) }
+func (c *call) taken() { c.frame.HandOver() }
 
 func (c *call) delivered() {
 	c.frame.DropUndos()
@@ -34,9 +34,9 @@ func (c *call) discard(t *team) {
 }
 
 // undone records how the discarding of a value of the named task has ended.
-func (t *team) undone(name string, o sched.Outcome) {
-	if o.Err() != nil {
-		t.Failures().Record(name, 0, o, context.Background())
+func (t *team) undone(name string, err error) {
+	if err != nil {
+		t.Failures().Record(name, 0, err, context.Background())
 	}
 }
 
@@ -79,20 +79,17 @@ type caller[A, B any] struct {
 	name    string
 	body    func(context.Context) error
 	promise promise.TaskPromise[struct{}]
-	options sched.Options
+	code    uintptr // of the function
 	arg     A
 	result  B
-	made    bool // the function has returned result with a nil error
 }
 
 func newCaller[A, B any](name string, fn func(context.Context, A) (B, error)) *caller[A, B] {
-	c := &caller[A, B]{name: name}
-	c.options.Code = reflect.ValueOf(fn).Pointer()
+	c := &caller[A, B]{name: name, code: reflect.ValueOf(fn).Pointer()}
 	c.body = func(ctx context.Context) (err error) {
 		arg := c.arg
 		c.arg = *new(A)
 		c.result, err = fn(ctx, arg)
-		c.made = err == nil
 		return err
 	}
 	return c
@@ -100,10 +97,10 @@ func newCaller[A, B any](name string, fn func(context.Context, A) (B, error)) *c
 
 // prepare returns the task for the next call, which has the new frame as its context.
 func (c *caller[A, B]) prepare(frame *sched.Frame, arg A) *sched.Task {
-	c.promise, c.arg, c.made, frame.Role = promise.TaskPromise[struct{}]{}, arg, false, sched.ItemRole
+	c.promise, c.arg, frame.Role = promise.TaskPromise[struct{}]{}, arg, sched.ItemRole
 	c.promise.InitVoid(c.name, c.body)
 	t := sched.TaskOf(&c.promise)
-	t.Options = &c.options
+	t.Code = c.code
 	t.Claim(c.name, frame)
 	return t
 }

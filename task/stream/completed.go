@@ -10,6 +10,7 @@ import (
 	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -42,8 +43,8 @@ func completing[T, V any](form string, tasks []*task.Task[T], accept func(trycon
 				running := watchCalls(ctx, t, out)
 				for e := entries.Pop(); e != nil; e = entries.Pop() {
 					e.start(t, out.owner, &out.mu, running, func() bool {
-						value, ok := accept(e.task.Promise.(sched.Typed[T]).Ended())
-						return ok && !cancel.Is(e.call.region.Context(), e.task.Outcome.Err()) && out.push(out.newItem(value, e))
+						value, ok := accept(sched.ResultOf[T](e.task))
+						return ok && !cancel.Is(e.call.region.Context(), e.task.Err) && out.push(out.newItem(value, e))
 					})
 				}
 				return nil
@@ -86,8 +87,8 @@ func skipAll[T any](t *team, entries *list.List[entry[T]]) {
 	always.Each(entries.Len(), func(int) {
 		e := entries.Pop()
 		e.task.Skip(t.Outer, why)
-		if e.task.Outcome.Unwound() { // in Finally
-			t.record(t.Outer, e.task.Outcome)
+		if unwind.Is(e.task.Err) { // in Finally
+			t.record(t.Outer, e.task.Err)
 		}
 	})
 }
@@ -99,7 +100,7 @@ func (e *entry[T]) start(t *team, owner *loop, mu *sync.Mutex, running *calls, o
 	mu.Lock()
 	running.begin(e.call)
 	mu.Unlock()
-	t.start(e.call.region.Context(), e.task, false, func(sched.Outcome) {
+	t.start(e.call.region.Context(), e.task, false, func(error) {
 		mu.Lock()
 		running.end(e.call)
 		mu.Unlock()
@@ -117,15 +118,15 @@ func (e *entry[T]) start(t *team, owner *loop, mu *sync.Mutex, running *calls, o
 func (e *entry[T]) taken() { e.call.taken() }
 
 func (e *entry[T]) delivered() {
-	e.task.Promise.Deliver()
+	e.task.Deliver()
 	e.call.region.Close()
 }
 
 func (e *entry[T]) discard(t *team) {
 	defer e.call.region.Close()
-	if name, o := e.call.frame.Name(), e.task.Outcome; o.Err() == nil {
-		t.undone(name, e.task.Promise.Discard())
+	if name, err := e.call.frame.Name(), e.task.Err; err == nil {
+		t.undone(name, e.task.Discard())
 	} else if !t.filters {
-		t.Failures().Record(name, 0, o, t.Outer, e.call.region.Context())
+		t.Failures().Record(name, 0, err, t.Outer, e.call.region.Context())
 	}
 }

@@ -27,7 +27,7 @@ func (s *Stream[T]) All(ctx context.Context) iter.Seq2[T, error] {
 		})
 		if !left && err != nil {
 			yield(*new(T), err)
-		} else if err := sched.WithoutEchoes(sched.Returned(err), ctx).Err(); err != nil {
+		} else if err := sched.WithoutEchoes(err, ctx); err != nil {
 			reportAfterLoop(ctx, s.name, err)
 		}
 	}
@@ -81,7 +81,7 @@ func ForEach[T any](ctx context.Context, in *Stream[T], fn func(context.Context,
 		call := caller.prepare(new(sched.Frame), it.value)
 		defer call.Frame().DropUndos()
 		call.Promise.Run(site, nil)
-		return t.record(ctx, call.Outcome)
+		return t.record(ctx, call.Err)
 	})
 }
 

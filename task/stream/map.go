@@ -3,7 +3,6 @@ package stream
 import (
 	"context"
 	"fmt"
-	"reflect"
 
 	"github.com/cotask/cotask/internal/fifo"
 	"github.com/cotask/cotask/internal/sched"
@@ -37,7 +36,7 @@ func mapping[A, B any](call, name string, limit int, in *Stream[A], fn func(cont
 	return reading(call, in, buffered(name, limit, func(t *team, out *buffer[B]) error {
 		m := &mapper[A, B]{team: t, out: out, fn: fn, ordered: ordered, calls: watchCalls(t.Outer, t, out)}
 		t.Bound(limit)
-		m.runners.Start(&t.Group, sched.Locate(t.Context()), sched.Plan{Work: m, Code: reflect.ValueOf(fn).Pointer(), Limit: limit})
+		t.Start(sched.Locate(t.Context()), sched.Plan{Work: m, Limit: limit, Insist: true})
 		return in.drive(t.Context(), feeding(out.sink, func(it item[A]) error {
 			m.add(it)
 			if err := out.awaitRoom(t.Context()); err != nil {
@@ -62,7 +61,6 @@ func checkStage(call, name string, limit int, fnIsNil bool) int {
 // A mapper is the sched.Work of a Map: one call for each value that has been read.
 type mapper[A, B any] struct {
 	team    *team
-	runners sched.Runners
 	out     *buffer[B]
 	fn      func(context.Context, A) (B, error)
 	ordered bool
@@ -96,7 +94,7 @@ func (m *mapper[A, B]) add(in item[A]) {
 	}
 	m.waiting.Push(e)
 	m.out.mu.Unlock()
-	m.runners.Add()
+	m.team.Add()
 }
 
 // Worker implements sched.Work.
@@ -110,20 +108,20 @@ type worker[A, B any] struct {
 	errand errand[A]
 }
 
-func (w *worker[A, B]) Begin(int) sched.Assignment {
+func (w *worker[A, B]) Begin(int) (*sched.Task, context.Context) {
 	w.out.mu.Lock()
 	w.errand = w.waiting.Pop()
 	w.out.mu.Unlock()
 	call, in := w.errand.call, w.errand.in
 	in.taken()
-	return sched.Assignment{Task: w.caller.prepare(&call.frame, in.value), Context: call.region.Context(), Insist: true}
+	return w.caller.prepare(&call.frame, in.value), call.region.Context()
 }
 
 func (w *worker[A, B]) End(_ int, t *sched.Task) {
 	e, result := w.errand, w.caller.take()
 	w.errand = errand[A]{}
-	if t.Outcome.Err() != nil {
-		w.fail(e, result, t.Outcome)
+	if t.Err != nil {
+		w.fail(e, result, t)
 		return
 	}
 	e.in.delivered()
@@ -140,10 +138,10 @@ func (w *worker[A, B]) End(_ int, t *sched.Task) {
 }
 
 // fail stops the input, and the calls whose results cannot be delivered now.
-func (w *worker[A, B]) fail(e errand[A], result B, o sched.Outcome) {
+func (w *worker[A, B]) fail(e errand[A], result B, t *sched.Task) {
 	defer e.call.region.Close()
 	// Leave out the team's context: it is cancelled to stop the input, while this call goes on.
-	w.team.Failures().Record(w.caller.name, e.call.number+1, o, w.team.Outer, e.call.region.Context())
+	w.team.Failures().Record(w.caller.name, e.call.number+1, t.Err, w.team.Outer, e.call.region.Context())
 	last := -1
 	if w.ordered {
 		last = e.call.number
@@ -160,7 +158,7 @@ func (w *worker[A, B]) fail(e errand[A], result B, o sched.Outcome) {
 	}
 	e.in.unfinished(w.team)
 	e.in.delivered()
-	if w.caller.made { // it is a clean-up that has failed
+	if t.Value == sched.Spoiled { // it is a clean-up that has failed
 		w.out.newItem(result, nil).discard(w.team)
 	}
 }

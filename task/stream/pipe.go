@@ -119,7 +119,7 @@ func (w *Writer[T]) empty(t *team, onDiscard []func(T)) {
 			w.emptied.Store(true)
 			item[T]{value: value, onDiscard: onDiscard}.discard(t)
 		} else if !w.told.Swap(true) && w.isNews(end.err) {
-			t.record(t.Outer, sched.Returned(end.err))
+			t.record(t.Outer, end.err)
 		}
 		return err == nil
 	})

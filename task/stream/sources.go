@@ -97,5 +97,5 @@ func (out *sink[T]) untilStopped(ctx context.Context, read func(context.Context)
 	if r.Cancelled() {
 		return nil
 	}
-	return sched.WithoutEchoes(sched.Returned(read(r.Context())), r.Context()).Err()
+	return sched.WithoutEchoes(read(r.Context()), r.Context())
 }

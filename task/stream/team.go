@@ -9,6 +9,7 @@ import (
 	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -16,7 +17,7 @@ import (
 // A team is the group of one stage. Cancelling it stops the stage's inputs, and whatever they
 // then return of that is an echo. Unlike in a scope, a failure cancels only what the stage chooses.
 type team struct {
-	sched.Group
+	sched.Runners
 	on       executor.Executor
 	filters  bool          // a value that it discards has been seen, and is not lost
 	cleanUps []func(*team) // they run in order, once every job has ended
@@ -43,8 +44,7 @@ func lead(ctx context.Context, body func(*team) error, cleanUp ...func(*team)) e
 	if !t.Failed() {
 		return cancelerr.Ended(ctx) // by the clock, as is the dropping of echoes
 	}
-	_, err := t.Failure().Raise()
-	return err
+	return sched.Raise(t.Failure())
 }
 
 func (t *team) run(body func(*team) error) {
@@ -60,17 +60,17 @@ func (t *team) run(body func(*team) error) {
 		t.Join(sched.Locate(t.Outer), string(promise.OpJoin))
 	}()
 	if !t.Cancelled() {
-		succeeded = t.record(t.Context(), sched.Returned(body(t)))
+		succeeded = t.record(t.Context(), body(t))
 	}
 }
 
-// record adds the outcome of something that ran under ctx to the failures of t, unless it is a success
+// record adds the error of something that ran under ctx to the failures of t, unless it is a success
 // or an echo. It reports whether it was a success.
-func (t *team) record(ctx context.Context, o sched.Outcome) bool {
-	if o.Err() != nil {
-		t.Record(ctx, "", 0, o)
+func (t *team) record(ctx context.Context, err error) bool {
+	if err != nil {
+		t.Record(ctx, "", 0, err)
 	}
-	return o.Err() == nil
+	return err == nil
 }
 
 // stopIfFailed is for a stage that has discarded a value, which may have gone wrong.
@@ -83,7 +83,11 @@ func (t *team) stopIfFailed() error {
 
 // guard calls fn, and makes a panic in it one of t's failures.
 func (t *team) guard(fn func() error) (succeeded bool) {
-	return t.record(t.Context(), trycontainer.Catch(func() (struct{}, error) { return struct{}{}, fn() }))
+	result := trycontainer.Catch(func() (struct{}, error) { return struct{}{}, fn() })
+	if result.Panicked() {
+		return t.record(t.Context(), unwind.Mark(result.Err()))
+	}
+	return t.record(t.Context(), result.Err())
 }
 
 // awaitPlace waits until t's limit lets one more call begin.
@@ -97,14 +101,14 @@ func (t *team) stage() string { return sched.Locate(t.Outer).Frame().Name() }
 // A job is a goroutine of a team.
 type job struct {
 	sched.Job
-	settled func(sched.Outcome)
+	settled func(error)
 }
 
-func (j *job) Settled(*sched.Job) { j.settled(j.Task.Outcome) }
+func (j *job) Settled(*sched.Job) { j.settled(j.Task.Err) }
 
 // start runs a task that has been claimed. Unless it insists, it is withdrawn if it is
 // cancelled while it is queued.
-func (t *team) start(ctx context.Context, task *sched.Task, insist bool, settled func(sched.Outcome)) {
+func (t *team) start(ctx context.Context, task *sched.Task, insist bool, settled func(error)) {
 	j := &job{Job: sched.Job{Task: task, Context: ctx, Insist: insist}, settled: settled}
 	j.Owner = j
 	t.Go(&j.Job, t.on)
@@ -123,5 +127,5 @@ func (t *team) spawnUnder(ctx context.Context, name string, role sched.Role, bod
 	task := sched.TaskOf(p)
 	task.Piecemeal = true
 	task.Claim(name, &sched.Frame{Role: role})
-	t.start(ctx, task, true, func(o sched.Outcome) { settled(t.record(t.Context(), o)) })
+	t.start(ctx, task, true, func(err error) { settled(t.record(t.Context(), err)) })
 }

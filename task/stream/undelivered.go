@@ -26,7 +26,7 @@ func (it item[T]) unfinished(t *team) {
 // stream's own contexts, since the loop's body can see a cancellation a moment before they do.
 func isCancelled(l *loop) bool { return cancelerr.HasEnded(l.given) }
 
-func (t *team) failUndelivered() { t.Failures().Add(t.Outer, sched.Returned(ErrUndelivered)) }
+func (t *team) failUndelivered() { t.Failures().Add(t.Outer, ErrUndelivered) }
 
 // reportAfterLoop deals with the failure of a stream whose loop, which ran under ctx, has been left.
 //

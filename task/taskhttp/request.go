@@ -58,7 +58,7 @@ func newTask(call, name string, client *http.Client, req *http.Request, check fu
 	})
 	var caller [1]uintptr
 	runtime.Callers(3, caller[:])
-	sched.TaskOf(t.Promise()).NeedOptions().Code = caller[0] - 1 // inside the call, and not after it
+	sched.TaskOf(t.Promise()).Code = caller[0] - 1 // inside the call, and not after it
 	if s.body != nil {
 		t.Finally(func(trycontainer.Try[*http.Response]) { s.body.leave() })
 	}

@@ -90,8 +90,8 @@ func (b *Batcher[K, V]) Get(ctx context.Context, key K) (v V, err error) {
 	if err != nil {
 		return v, err
 	}
-	r.Task.Promise.Deliver()
-	values, err := r.typed().Ended().Raise()
+	r.Task.Deliver()
+	values, err := r.result().Raise()
 	if err != nil {
 		return v, err
 	}

@@ -63,11 +63,11 @@ func (f *Flight[K, V]) Do(ctx context.Context, name string, key K, fn func(conte
 	if err != nil {
 		return v, err
 	}
-	if f.kept != nil && r.Task.Outcome.Err() == nil {
+	if f.kept != nil && r.Task.Err == nil {
 		return *f.kept.Load(), nil // an earlier run may have got there first
 	}
-	r.Task.Promise.Deliver()
-	return r.typed().Ended().Raise()
+	r.Task.Deliver()
+	return r.result().Raise()
 }
 
 // Forget makes the next Do for key start a new run, as after a change that the one in

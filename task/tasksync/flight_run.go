@@ -13,6 +13,7 @@ import (
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/trycontainer"
 )
 
 // A run is one shared call, and its own sched.Owner.
@@ -68,14 +69,14 @@ func (f *Flight[K, V]) newRun(from sched.Site, name string, key K, fn func(conte
 	if from.Hooks() != nil {
 		r.Task.NeedOptions() // so that the task can say who holds up its callers
 	}
-	if f.OnDiscard != nil {
-		r.typed().OnDiscard(f.OnDiscard)
+	if onDiscard := f.OnDiscard; onDiscard != nil {
+		r.Task.NeedOptions().OnDiscard = []func(*sched.Task){func(t *sched.Task) { onDiscard(*sched.ValueOf[V](t)) }}
 	}
 	r.Task.Claim("Flight.Do", new(sched.Frame))
 	return r
 }
 
-func (r *run[K, V]) typed() sched.Typed[V] { return r.Task.Promise.(sched.Typed[V]) }
+func (r *run[K, V]) result() trycontainer.Try[V] { return sched.ResultOf[V](r.Task) }
 
 func (r *run[K, V]) noteSpan(fn func(context.Context) (V, error)) func(context.Context) (V, error) {
 	return func(ctx context.Context) (V, error) {
@@ -157,7 +158,7 @@ func (r *run[K, V]) unlist() {
 // Settled gives the result to the callers, or disposes of it if none is left.
 func (r *run[K, V]) Settled(*sched.Job) {
 	f := r.flight
-	v, err := r.typed().Ended().Get()
+	v, err := r.result().Get()
 	r.shared.callers.Store(nil)
 
 	f.mu.Lock()
@@ -165,7 +166,7 @@ func (r *run[K, V]) Settled(*sched.Job) {
 	r.shared.over.Store(true)
 	kept := f.kept != nil && err == nil && f.kept.CompareAndSwap(nil, new(v))
 	if f.outcomes != nil && (err == nil || !r.abandoned) {
-		kept = remember(f.outcomes, r.shared.key, r.typed().Ended())
+		kept = remember(f.outcomes, r.shared.key, r.result())
 	}
 	if r.probed != nil && r.callers.Front() != nil { // the backend answers in time again
 		r.probed.unlist()
@@ -177,7 +178,7 @@ func (r *run[K, V]) Settled(*sched.Job) {
 		delivered = kept
 	}
 	if kept && err == nil {
-		r.Task.Promise.Deliver()
+		r.Task.Deliver()
 	} else if !delivered {
 		r.Task.Dispose(r.Context, false)
 	}

@@ -79,8 +79,8 @@ func (m *Memo[K, V]) share(ctx context.Context, name string, key K, fn func(cont
 	case cancelledByOthers:
 		return trycontainer.Try[V]{}, false
 	}
-	r.Task.Promise.Deliver()
-	outcome := r.typed().Ended()
+	r.Task.Deliver()
+	outcome := r.result()
 	if last && cancel.Is(r.Context, outcome.Err()) {
 		return failed(err)
 	}

@@ -8,14 +8,15 @@ import (
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/trycontainer"
 )
 
-// An Outcome is a result without its value: success, an error, a panic or runtime.Goexit.
-type Outcome = trycontainer.Try[struct{}]
-
-// Returned is the Outcome of a function that returned err, which may be nil.
-func Returned(err error) Outcome { return trycontainer.Of(struct{}{}, err) }
+// Raise returns err, unless that stands for a panic or a Goexit. Then it panics, or exits, again.
+func Raise(err error) error {
+	_, err = trycontainer.Of(0, err).Raise()
+	return err
+}
 
 // Package task documents these errors.
 var (
@@ -43,7 +44,9 @@ func Because(cause error) error { return cancelerr.Reason(context.Canceled, caus
 
 // SiblingFailed returns the cause with which one task's failure cancels the others. The cause
 // describes the failure but does not match it: a sibling must not take sql.ErrNoRows for its own.
-func SiblingFailed(task string, o Outcome) error { return Because(&siblingError{task, o.Err()}) }
+func SiblingFailed(task string, err error) error {
+	return Because(&siblingError{task, unwind.Unmark(err)})
+}
 
 type siblingError struct {
 	task string
@@ -61,11 +64,11 @@ func (e *siblingError) Error() string {
 	return fmt.Sprintf("task %q failed: %s", e.task, report.Quote(err))
 }
 
-// withdrawnBy returns the outcome of a task that will never begin, for the reason why. If its
+// withdrawnBy returns the error of a task that will never begin, for the reason why. If its
 // executor has panicked, that is the task's own panic.
-func withdrawnBy(why error) Outcome {
-	if panicked, ok := why.(*trycontainer.PanicError); ok {
-		return trycontainer.Recovered[struct{}](panicked, nil)
+func withdrawnBy(why error) error {
+	if unwind.Is(why) {
+		return why
 	}
-	return Returned(NotStarted(why))
+	return NotStarted(why)
 }

@@ -1,0 +1,156 @@
+package sched
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/unwind"
+)
+
+// This file has the steps of a task's end, and what then becomes of its value.
+
+// Unwind records that a hook or a modifier did not return. recovered is the result of recover.
+func (t *Task) Unwind(recovered any) {
+	f := t.Frame()
+	(&exit{frame: f, ctx: f, err: &t.Err}).fail(f.Recovered(recovered))
+}
+
+// CleanUp runs the clean-ups that t has so far, last first. ctx is where its error came from.
+func (t *Task) CleanUp(ctx context.Context) {
+	if t.Err != nil || t.Frame().ownExtras() != nil {
+		t.RunCallbacks(ctx, nil)
+	}
+}
+
+// RunCallbacks is CleanUp, and also calls the Finally functions that it is given. If t has failed by then,
+// it lets go of what t will not deliver.
+func (t *Task) RunCallbacks(ctx context.Context, finally []func(*Task)) {
+	e := exit{frame: t.Frame(), ctx: ctx, err: &t.Err}
+	defer func() {
+		if t.Err != nil {
+			t.drop(&e, Spoiled)
+		}
+	}()
+	e.cleanUp()
+	t.callEach(&e, finally)
+}
+
+func (t *Task) callEach(e *exit, fns []func(*Task)) {
+	always.Each(len(fns), func(i int) {
+		e.guard(func() error { fns[i](t); return nil })
+	})
+}
+
+// Drop is for modifiers. If the latest attempt has made a value, Drop discards it. It returns why,
+// which may be nil, joined with any failure in doing so.
+func (t *Task) Drop(ctx context.Context, why error) error {
+	if t.Value == Made {
+		t.drop(&exit{frame: t.Frame(), ctx: ctx, err: &why}, Dropped)
+	}
+	return why
+}
+
+// drop lets go of all that an attempt has left. If that includes a value, its state becomes to.
+func (t *Task) drop(e *exit, to ValueState) {
+	hasValue := t.Value == Made
+	if hasValue {
+		t.Value = to
+	}
+	if hasValue || unwind.Is(t.Err) { // a value that the body has returned with an error stays
+		defer t.Promise.ClearValue()
+	}
+	t.letGo(e, hasValue)
+}
+
+// letGo gives the value, if there is one, to the OnDiscard functions, and runs the Undos. Only then
+// does it release the contexts that were kept for the value, since those functions may need them.
+func (t *Task) letGo(e *exit, hasValue bool) {
+	defer e.done()
+	if !t.Piecemeal {
+		defer t.releaseKeeps(e.ctx)
+	}
+	defer e.undo()
+	if hasValue {
+		t.callEach(e, t.options().OnDiscard)
+	}
+}
+
+// releaseKeeps releases the Keeps made in t. Some may still be on the regions of t's modifiers, which
+// lie between ctx and the frame of t.
+func (t *Task) releaseKeeps(ctx context.Context) {
+	innermost, own := frameOf(ctx), t.Frame()
+	if own.contains(innermost) {
+		for f := innermost; f != own; f = f.outer {
+			f.ReleaseKeeps(0)
+		}
+	}
+	own.ReleaseKeeps(0)
+}
+
+// Deliver says that the result of t, which has ended, has reached somebody. It reports false if the
+// value had been discarded first.
+func (t *Task) Deliver() bool {
+	if !t.fate.CompareAndSwap(undecided, delivered) {
+		return t.fate.Load() == delivered
+	}
+	t.Frame().DropUndos()
+	if t.Options != nil {
+		t.Options.forget()
+	}
+	return true
+}
+
+// Discard gives the value of t, which has ended, to the OnDiscard and Undo functions, and returns
+// their failures. It does nothing if t has failed, or its value has been delivered or discarded already.
+func (t *Task) Discard() (err error) {
+	if t.Err == nil && t.fate.CompareAndSwap(undecided, discarded) {
+		if t.Options != nil {
+			defer t.Options.forget()
+		}
+		t.letGo(&exit{frame: t.Frame(), ctx: t.Frame(), err: &err}, true)
+	}
+	return err
+}
+
+// forget lets go of the user's functions, once the fate of the value is known.
+func (o *Options) forget() {
+	o.Finally, o.OnDiscard = nil, nil
+	if o.OnRead != nil {
+		o.OnRead()
+	}
+}
+
+// NeedsDiscard reports whether t has a value that is not delivered yet, and something for Discard to call.
+func (t *Task) NeedsDiscard() bool {
+	hasUndos, _ := t.Frame().HasUndos()
+	return t.fate.Load() == undecided && (hasUndos || t.options().HasOnDiscard)
+}
+
+// WasDiscarded reports whether t, which has ended, has made a value that was discarded.
+func (t *Task) WasDiscarded() bool { return t.Value >= Dropped || t.fate.Load() == discarded }
+
+// Adopt is for Abandon, which runs the body of t as another task, fork. It copies what has become
+// of the fork's value to t, and moves the fork's Undos to t.
+func (t *Task) Adopt(fork *Task) {
+	t.Value, t.Frame().withdrawn = fork.Value, fork.Frame().withdrawn
+	fork.Frame().withExtras(func(from *extras) {
+		to := t.Frame().needExtras()
+		to.mu.Lock()
+		defer to.mu.Unlock()
+		to.undos, from.undos = append(to.undos, from.undos...), nil
+	})
+}
+
+// Dispose deals with the result of a task that ran under ctx, when nobody is left to receive it.
+// A value is discarded, and a failure is logged. With crash, a panic ends the process instead.
+func (t *Task) Dispose(ctx context.Context, crash bool) {
+	err := WithoutEchoes(cmp.Or(t.Err, t.Discard()), ctx)
+	if crash && unwind.IsPanic(err) {
+		report.Crash(err)
+	}
+	if err != nil {
+		report.Failure(ctx, t.Name, err)
+	}
+}
