@@ -82,13 +82,14 @@ func NewSerial(name string) *Queue { return NewParallel(name, 1) }
 func (q *Queue) Add(t *Turn) {
 	q.mustBeMade()
 	q.pool.mu.Lock()
-	if q.pool.running == q.pool.limit {
-		q.admit(t.state())
-	} else if t.Grant() {
+	defer q.pool.mu.Unlock()
+	switch full := q.pool.running == q.pool.limit; {
+	case full && t.state().Keep(&q.keeper):
+		q.enqueue(t.state())
+	case !full && t.Grant():
 		q.pool.running++
 		q.held++
 	}
-	q.pool.mu.Unlock()
 }
 
 func (q *Queue) mustBeMade() {
@@ -97,35 +98,19 @@ func (q *Queue) mustBeMade() {
 	}
 }
 
-// admit queues t, unless it has been withdrawn.
-func (q *Queue) admit(t *turn.State) {
-	if t.Keep(&q.keeper) {
-		q.enqueue(t)
-	}
-}
-
-// Done implements Executor.
+// Done implements Executor. It gives the turn to whoever is next.
 func (q *Queue) Done(*Turn) {
 	q.mustBeMade()
 	q.pool.mu.Lock()
-	q.passOn()
-	q.pool.mu.Unlock()
-}
-
-// passOn gives a turn that has ended to whoever is next.
-func (q *Queue) passOn() {
+	defer q.pool.mu.Unlock()
 	q.held--
-	for {
-		lane, next := q.pool.next()
-		if next == nil {
-			q.pool.running--
-			return
-		}
+	for lane, next := q.pool.next(); next != nil; lane, next = q.pool.next() {
 		if next.Grant() {
 			lane.held++
 			return
 		}
 	}
+	q.pool.running--
 }
 
 func (p *pool) next() (*Queue, *turn.State) {
@@ -136,20 +121,17 @@ func (p *pool) next() (*Queue, *turn.State) {
 		}
 	}
 	for _, lane := range p.lanes {
-		switch {
-		case lane.waiting.Len() == 0:
+		if lane.waiting.Len() == 0 {
 			lane.passed = 0
-		case chosen == nil || lane.passed >= patience && lane.passed > chosen.passed:
+			continue
+		}
+		lane.passed++ // unless it is chosen
+		if chosen == nil || lane.passed > patience && lane.passed > chosen.passed {
 			chosen = lane
 		}
 	}
 	if chosen == nil {
 		return nil, nil
-	}
-	for _, lane := range p.lanes {
-		if lane.waiting.Len() > 0 {
-			lane.passed++
-		}
 	}
 	chosen.passed = 0
 	return chosen, chosen.waiting.Pop()

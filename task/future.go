@@ -82,7 +82,7 @@ func (f *Future[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
 			return trycontainer.Of(*new(T), err)
 		}
 	}
-	if t := f.job.Task; t.Err != nil || t.Deliver() {
+	if t := f.job.Task; t.Deliver() {
 		return sched.ResultOf[T](t)
 	}
 	return f.Result() // the scope has discarded it

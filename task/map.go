@@ -126,7 +126,7 @@ func (m *mapping[A, B]) close(at sched.Site, succeeded bool) {
 		}
 		return
 	}
-	m.Failures().Log(ctx) // any are left only if body has not returned
+	m.LogFailures() // any are left only if body has not returned
 	slices.SortFunc(items, func(a, b endedItem) int { return a.i - b.i })
 	discardOnFailure(ctx, len(items), func(failures *sched.Failures, n int) {
 		if m.values != nil {

@@ -87,7 +87,7 @@ func (t *Task[T]) SpanKind(kind trace.SpanKind) *Task[T] {
 // failed. The call comes before the owner returns. Use it to close or roll back.
 func (t *Task[T]) OnDiscard(fn func(T)) *Task[T] {
 	o := t.modifiableWith("OnDiscard", fn == nil, "function").NeedOptions()
-	o.OnDiscard, o.HasOnDiscard = append(o.OnDiscard, func(t *sched.Task) { fn(*sched.ValueOf[T](t)) }), true
+	o.OnDiscard, o.HasOnDiscard = append(o.OnDiscard, func(t *sched.Task, _ error) { fn(*sched.ValueOf[T](t)) }), true
 	return t
 }
 
@@ -96,7 +96,7 @@ func (t *Task[T]) OnDiscard(fn func(T)) *Task[T] {
 // be discarded. Several are called in the order given.
 func (t *Task[T]) Finally(fn func(trycontainer.Try[T])) *Task[T] {
 	o := t.modifiableWith("Finally", fn == nil, "function").NeedOptions()
-	o.Finally = append(o.Finally, func(t *sched.Task) { fn(sched.ResultOf[T](t)) })
+	o.Finally = append(o.Finally, func(t *sched.Task, err error) { fn(trycontainer.Of(*sched.ValueOf[T](t), err)) })
 	return t
 }
 

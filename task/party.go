@@ -178,7 +178,7 @@ func (p *party) giveUp(ctx context.Context) {
 	if p.Region == nil {
 		p.Open(sched.Locate(cmp.Or(ctx, context.Background())), sched.JoinRole) // a nil context may be what has panicked
 	}
-	defer p.Failures().Log(p.Outer)
+	defer p.LogFailures()
 	defer p.close()
 	defer p.discardAll()
 	p.skipRest(sched.ErrInterrupted)

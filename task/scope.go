@@ -134,32 +134,15 @@ type scopeBody struct {
 
 func (b *scopeBody) run(ctx context.Context) error {
 	b.ctx = ctx
-	returned := false
-	defer func() {
-		if !returned { // the body has called runtime.Goexit
-			b.group.Failures().Log(ctx)
-		}
-	}()
-	b.callAndJoin(ctx)
-	returned = true
-	return sched.Raise(b.conclude())
+	defer b.group.LogFailures() // any are left only if the body has called runtime.Goexit
+	b.callAndJoin(sched.Locate(ctx))
+	return sched.Raise(b.conclude(false))
 }
 
-func (b *scopeBody) callAndJoin(ctx context.Context) {
-	at := sched.Locate(ctx)
-	defer b.discardUnreadOnFailure(ctx)
+func (b *scopeBody) callAndJoin(at sched.Site) {
+	defer b.discardUnreadOnFailure()
 	defer b.group.Join(at, string(promise.OpScope))
-	returned := false
-	defer func() {
-		if !returned {
-			b.failed(ctx, at.Frame(), at.Frame().Recovered(recover()))
-		}
-	}()
-	err := b.body(ctx, b.Scope)
-	returned = true
-	if err != nil {
-		b.failed(ctx, at.Frame(), err)
-	}
+	at.Frame().Catch(func() error { return b.body(b.ctx, b.Scope) }, func(err error) { b.failed(b.ctx, at.Frame(), err) })
 }
 
 // NewScope returns a scope that lives until its Wait returns, which the caller
@@ -249,7 +232,7 @@ func (s *Scope) Wait(ctx context.Context) error {
 		defer s.group.Close()
 	}
 	s.group.Join(at, string(promise.OpScope))
-	return sched.Raise(s.conclude())
+	return sched.Raise(s.conclude(true))
 }
 
 // caller returns the member of s that a wait at a site would hold up, if there is one. It looks at
@@ -268,14 +251,16 @@ func (s *Scope) Stats() executor.Stats {
 	return s.group.Stats()
 }
 
-// conclude returns the result of a scope that has been joined.
-func (s *Scope) conclude() error {
+// conclude returns the result of a scope that has been joined. Set again if somebody may ask again.
+func (s *Scope) conclude(again bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	g := &s.group
 	if g.Failed() {
 		if err := g.Failures().Take(g.Context()); err != nil {
-			g.Failures().Add(context.Background(), err) // for the next Wait
+			if again {
+				g.Failures().Add(context.Background(), err)
+			}
 			return err
 		}
 	}

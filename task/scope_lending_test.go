@@ -534,3 +534,52 @@ func TestASubmitWhoseTokenHasFiredGetsNoPlace(t *testing.T) {
 		}
 	})
 }
+
+func TestOnErrorCanSubmitToAFullScopeWhoseMembersWaitForItsOwn(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		ctx, stop := context.WithTimeout(ctx, 100*time.Hour)
+		defer stop()
+		var retried atomic.Int64
+		upstream := task.NewScope(ctx, nil, task.Limit(1))
+		downstream := task.NewScope(ctx, func(string, error) {
+			time.Sleep(time.Second)
+			assert.NoError(t, upstream.Submit(ctx, "retry", func(context.Context) error { retried.Add(1); return nil }))
+		}, task.Limit(1))
+		feed := task.NewVoid("feed", func(ctx context.Context) (err error) {
+			for range 10 {
+				err = cmp.Or(err, downstream.Submit(ctx, "doomed", sleeping(0, errBoom)))
+			}
+			return err
+		}).Start(upstream)
+		require.NoError(t, cmp.Or(errOf(feed.Await(ctx)), downstream.Wait(ctx), upstream.Wait(ctx)))
+		assert.EqualValues(t, 10, retried.Load())
+	})
+}
+
+func TestOnErrorOfAMembersScopeCanSubmitToTheScopeOfThatMember(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		ctx, stop := context.WithTimeout(ctx, 100*time.Hour)
+		defer stop()
+		assert.NoError(t, task.Scoped(ctx, func(bodyCtx context.Context, outer *task.Scope) error {
+			outer.Go("M", func(ctx context.Context) error {
+				inner := task.NewScope(ctx, func(string, error) { assert.NoError(t, outer.Submit(bodyCtx, "report", nothing)) })
+				inner.Go("doomed", sleeping(0, errBoom))
+				return inner.Wait(ctx)
+			})
+			return nil
+		}, task.Limit(1)))
+	})
+}
+
+func TestOnErrorKeepsToTheLimitOfAScopeThatIsAtWork(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var w workshop
+		deadLetters := task.NewScope(ctx, nil, task.Limit(2))
+		s := task.NewScope(ctx, func(string, error) { assert.NoError(t, deadLetters.Submit(ctx, "store", w.work)) })
+		for range 10 {
+			s.Go("doomed", sleeping(0, errBoom))
+		}
+		require.NoError(t, cmp.Or(s.Wait(ctx), deadLetters.Wait(ctx)))
+		assert.EqualValues(t, 2, w.Peak())
+	})
+}

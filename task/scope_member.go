@@ -70,29 +70,25 @@ func (o *futureOwner) Settled(job *sched.Job) {
 	f := (*started)(o)
 	defer f.region.Close()
 	s, t := f.scope, job.Task
-	if t.Err != nil {
-		f.ended.Announce() // first, so that its waiters get its error, and not the cancellation that it causes
-	}
 	switch {
+	case t.Err == nil && s.reporter != nil:
+		t.Deliver() // a NewScope never fails, so it discards nothing
 	case t.Err == nil:
-		t.Frame().HoldBack(&s.group.Frame)
 		f.holdUnread()
 	case !f.stopped.Load() || s.withoutEchoes(job.Context, t.Err) != nil:
+		f.ended.Announce() // first, so that its waiters get its error, and not the cancellation that it causes
 		s.memberFailed(job)
 	}
 }
 
-// holdUnread lists a value that a failure of its Scoped would have to release. A NewScope never fails.
+// holdUnread lists a value that a failure of its Scoped would have to release.
 func (f *started) holdUnread() {
 	s, t := f.scope, f.job.Task
+	t.Frame().HoldBack(&s.group.Frame)
 	s.mu.Lock()
-	isUnread := t.NeedsDiscard()
-	if isUnread && s.reporter == nil {
+	defer s.mu.Unlock()
+	if t.NeedsDiscard() {
 		s.unread.Push(&f.unread, f)
-	}
-	s.mu.Unlock()
-	if isUnread && s.reporter != nil {
-		t.Deliver()
 	}
 }
 
@@ -106,15 +102,15 @@ func (f *started) read() {
 	}
 }
 
-// discardUnreadOnFailure is for the body of Scoped, which has ctx, once the members have ended.
-func (s *Scope) discardUnreadOnFailure(ctx context.Context) {
+// discardUnreadOnFailure is for the body of Scoped, once the members have ended.
+func (s *Scope) discardUnreadOnFailure() {
 	var tasks []*sched.Task
 	s.mu.Lock()
 	for f := s.unread.Pop(); f != nil; f = s.unread.Pop() {
 		tasks = append(tasks, f.job.Task)
 	}
 	s.mu.Unlock()
-	discardOnFailure(ctx, len(tasks), func(failures *sched.Failures, i int) {
+	discardOnFailure(s.ctx, len(tasks), func(failures *sched.Failures, i int) {
 		failures.Record(tasks[i].Name, 0, tasks[i].Discard(), context.Background())
 	})
 }

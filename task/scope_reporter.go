@@ -82,17 +82,12 @@ func (r *reporter) call(f *failure) {
 	s := r.scope
 	f.overdue.Stop()
 	s.group.Take(-f.places)
-	returned := false
-	defer func() {
-		if !returned {
-			s.group.Failures().Add(s.ctx, s.group.Recovered(recover()))
-		}
-		if !returned || r.onError == nil {
-			report.Failure(s.ctx, f.name, f.err)
-		}
-	}()
-	if r.onError != nil {
-		r.onError(f.name, f.err)
+	if r.onError == nil {
+		report.Failure(s.ctx, f.name, f.err)
+		return
 	}
-	returned = true
+	s.group.Catch(func() error { r.onError(f.name, f.err); return nil }, func(err error) {
+		s.group.Failures().Add(s.ctx, err)
+		report.Failure(s.ctx, f.name, f.err)
+	})
 }

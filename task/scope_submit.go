@@ -93,20 +93,12 @@ func (s *Scope) explainRefusal(ctx context.Context, inside bool, err error) erro
 	}
 	switch {
 	case cancel.Is(ctx, err):
-		return closedBy(err)
-	case err != ErrScopeClosed:
+	case err == ErrScopeClosed && ctx.Err() != nil:
+		err = cancel.Err(ctx)
+	case err == ErrScopeClosed && inside:
+		err = cancel.Err(s.group.Context())
+	default:
 		return err
-	case ctx.Err() != nil:
-		return closedBy(cancel.Err(ctx))
-	case inside:
-		return closedBy(cancel.Err(s.group.Context()))
 	}
-	return err
+	return errtree.Tag(ErrScopeClosed, err)
 }
-
-type closedError struct{ errtree.Wrapper }
-
-func closedBy(why error) error { return closedError{errtree.Wrapper{Err: why}} }
-
-func (e closedError) Error() string        { return ErrScopeClosed.Error() + ": " + e.Wrapper.Error() }
-func (e closedError) Is(target error) bool { return target == ErrScopeClosed }

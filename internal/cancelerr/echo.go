@@ -1,6 +1,7 @@
 package cancelerr
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -16,7 +17,7 @@ func Is(ctx context.Context, err error) bool {
 		return false
 	}
 	kind := endOf(ctx)
-	return kind != nil && (err == kind || (&ending{kind: kind, cause: causeOf(ctx, kind)}).echoedBy(err))
+	return kind != nil && (err == kind || ending{kind, cmp.Or(context.Cause(ctx), kind)}.echoedBy(err))
 }
 
 // Echo is cancel.Echo.
@@ -46,7 +47,7 @@ func Explain(ctx context.Context, err error) error {
 // fail before the context's timer has fired.
 func Ended(ctx context.Context) error {
 	if kind := endOf(ctx); kind != nil {
-		return explain(kind, causeOf(ctx, kind))
+		return explain(kind, cmp.Or(context.Cause(ctx), kind))
 	}
 	return nil
 }
@@ -75,66 +76,37 @@ func endOf(ctx context.Context) error {
 	return nil
 }
 
-func causeOf(ctx context.Context, otherwise error) error {
-	if cause := context.Cause(ctx); cause != nil {
-		return cause
+// An ending is how a context ended, for errors to be compared with.
+type ending struct{ kind, cause error }
+
+func (e ending) echoedBy(err error) bool { return errtree.Only(err, e.judge) }
+
+// judge reports whether err is an echo, if that can be told without looking at what it wraps.
+func (e ending) judge(err error) (isEcho, decided bool) {
+	if err == e.kind || carries(e.cause, err) {
+		return true, true
 	}
-	return otherwise
-}
-
-// An ending is how a context ended, while errors are compared with it.
-type ending struct {
-	kind, cause error
-	depth       int // of the error that is being looked at
-}
-
-func (e *ending) echoedBy(err error) bool {
-	defer func(depth int) { e.depth = depth }(e.depth)
-	for ; err != nil && e.depth < errtree.MaxDepth; e.depth++ {
-		if err == e.kind || carries(e.cause, err) {
-			return true
-		}
-		switch err := err.(type) {
-		case *reason:
-			// A token may be made from ctx, or from one of its ancestors.
-			return carries(e.cause, err.why()) || err.token != nil && e.echoedBy(err.why())
-		case *echo:
-			return e.echoedBy(err.why)
-		case *Consequence:
-			return true
-		case *timedOut, *TaskTimeout:
-			return false
-		}
-		if errlist.IsList(err) {
-			return errlist.IsOnly(err, e.echoedBy)
-		}
-		one, several := errtree.Unwrap(err)
-		if several != nil {
-			return e.echoedByAll(several)
-		}
-		if e.isSaidBy(err) {
-			return true
-		}
-		err = one
+	if errlist.IsList(err) {
+		return errlist.IsOnly(err, e.echoedBy), true
 	}
-	return false
-}
-
-func (e *ending) echoedByAll(errs []error) bool {
-	e.depth++
-	for _, err := range errs {
-		if !e.echoedBy(err) {
-			return false
-		}
+	switch err := err.(type) {
+	case *reason:
+		// A token may be made from ctx, or from one of its ancestors.
+		return carries(e.cause, err.why()) || err.token != nil && e.echoedBy(err.why()), true
+	case *echo:
+		return e.echoedBy(err.why), true
+	case *Consequence:
+		return true, true
+	case *timedOut, *TaskTimeout:
+		return false, true
+	case interface{ Unwrap() []error }:
+		return false, false
 	}
-	return len(errs) > 0
-}
-
-// isSaidBy reports whether err itself, and not what it wraps, is how a client library reports the ending e.
-func (e *ending) isSaidBy(err error) bool {
-	return errtree.Matches(err, e.kind) ||
+	// These are the ways in which client libraries report a cancellation.
+	isEcho = errtree.Matches(err, e.kind) ||
 		e.kind == context.DeadlineExceeded && err == os.ErrDeadlineExceeded ||
 		errtree.Ask(func() bool { return isClientsCancellation(err) })
+	return isEcho, isEcho
 }
 
 // carries reports whether cause is err, or is err in this package's wrapping.

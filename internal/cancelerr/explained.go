@@ -47,7 +47,7 @@ func TimedOut(cause *TaskTimeout, err error) error {
 		return errlist.AsTimeout(err)
 	case errlist.IsList(err):
 		return errlist.AsTimeout(errlist.Combine(err, cause))
-	case ok && named && errtree.Ask(netErr.Timeout) && (&ending{kind: context.DeadlineExceeded, cause: cause}).echoedBy(err):
+	case ok && named && errtree.Ask(netErr.Timeout) && ending{context.DeadlineExceeded, cause}.echoedBy(err):
 		return err // a *url.Error stays one
 	}
 	return &timedOut{explained{errtree.Wrapper{Err: err}, cause}}

@@ -5,7 +5,6 @@ package errlist
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"strings"
 	"sync"
@@ -36,8 +35,8 @@ type List struct {
 	parts []Member
 	head  []Member // the first Shown+1 of the flattened members
 
-	allReal, someReal bool // of the flattened members
-	scores            errtree.Scores
+	allReal, someReal bool     // of the flattened members
+	scores            sync.Map // by *errtree.Query
 
 	once sync.Once
 	flat []error
@@ -195,15 +194,16 @@ func (l *List) appendTo(flat []error, seen map[any]struct{}) []error {
 // Is lets errors.Is find the first member without flattening l.
 func (l *List) Is(target error) bool { return errtree.Matches(l.head[0].Err, target) }
 
-// Parts implements errtree.Nested.
-func (l *List) Parts() (iter.Seq[error], *errtree.Scores) {
-	return func(yield func(error) bool) {
-		for _, part := range l.parts {
-			if !yield(part.Err) {
-				return
-			}
-		}
-	}, &l.scores
+// Max implements errtree.Combined.
+func (l *List) Max(q *errtree.Query) (highest int64) {
+	if known, ok := l.scores.Load(q); ok {
+		return known.(int64)
+	}
+	for _, part := range l.parts {
+		highest = max(highest, q.Max(part.Err))
+	}
+	l.scores.Store(q, highest)
+	return highest
 }
 
 // ErrorType is that of the first member, for OpenTelemetry.

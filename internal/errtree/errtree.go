@@ -53,16 +53,6 @@ func Matches(err, target error) bool {
 	return Same(err, target) || ok && Ask(func() bool { return is.Is(target) })
 }
 
-// Any reports whether found is true of err or of anything that it wraps.
-// It asks in the order of errors.Is.
-func Any(err error, found func(error) bool) (result bool) {
-	search(err, 0, func(err error) (stop, skip bool) {
-		result = found(err)
-		return result, false
-	})
-	return result
-}
-
 // search calls visit with err and all that it wraps, except for what is inside an error that
 // visit skips. It reports whether it stopped early, because visit said so or at MaxDepth.
 func search(err error, depth int, visit func(error) (stop, skip bool)) (stopped bool) {
@@ -82,17 +72,34 @@ func search(err error, depth int, visit func(error) (stop, skip bool)) (stopped 
 }
 
 // Is is errors.Is.
-func Is(err, target error) bool {
-	return Any(err, func(err error) bool { return Matches(err, target) })
+func Is(err, target error) (is bool) {
+	search(err, 0, func(err error) (stop, skip bool) {
+		is = Matches(err, target)
+		return is, false
+	})
+	return is
 }
 
 // Find returns the first T in err's tree. Unlike errors.As it calls no As method.
 func Find[T any](err error) (found T, ok bool) {
-	ok = Any(err, func(err error) (is bool) {
-		found, is = err.(T)
-		return is
+	search(err, 0, func(err error) (stop, skip bool) {
+		found, ok = err.(T)
+		return ok, false
 	})
 	return found, ok
+}
+
+// Only reports whether err is made of nothing but errors that judge accepts. If judge cannot decide
+// about an error, it is asked about each one that the error wraps.
+func Only(err error, judge func(error) (accepted, decided bool)) bool {
+	return err != nil && !search(err, 0, func(err error) (stop, skip bool) {
+		accepted, decided := judge(err)
+		if !decided {
+			one, several := Unwrap(err)
+			return one == nil && len(several) == 0, false
+		}
+		return !accepted, accepted
+	})
 }
 
 // Same is a == b, without the panic on errors that cannot be compared. Those are the

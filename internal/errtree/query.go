@@ -1,22 +1,12 @@
 package errtree
 
-import (
-	"iter"
-	"sync"
-)
-
 // A Query finds the highest score in the tree of an error. It is for questions that are asked at
 // every level of a deep tree of tasks, as Retry's are. Each level adds a few errors to those from
 // below, so a Query remembers its answers in the combined errors, and looks only at what is new.
 type Query struct{ Score func(error) int64 }
 
-// Nested is a combined error that can hold the answers to queries.
-type Nested interface {
-	Parts() (iter.Seq[error], *Scores)
-}
-
-// Scores are the answers for one combined error. The zero value has none.
-type Scores struct{ byQuery sync.Map }
+// A Combined error answers a Query for all its parts, and remembers the answer.
+type Combined interface{ Max(*Query) int64 }
 
 // NewTest returns a Query for whether found is true of some error in a tree.
 func NewTest(found func(error) bool) *Query {
@@ -34,25 +24,13 @@ func (q *Query) Holds(err error) bool { return q.Max(err) > 0 }
 // Max returns the highest score in the tree of err, or zero if none is positive.
 func (q *Query) Max(err error) (highest int64) {
 	search(err, 0, func(err error) (stop, skip bool) {
-		nested, isNested := err.(Nested)
-		if isNested {
-			highest = max(highest, q.maxOfParts(nested))
+		combined, isCombined := err.(Combined)
+		if isCombined {
+			highest = max(highest, combined.Max(q))
 		} else {
 			highest = max(highest, q.Score(err))
 		}
-		return false, isNested
+		return false, isCombined
 	})
-	return highest
-}
-
-func (q *Query) maxOfParts(err Nested) (highest int64) {
-	parts, scores := err.Parts()
-	if known, ok := scores.byQuery.Load(q); ok {
-		return known.(int64)
-	}
-	for part := range parts {
-		highest = max(highest, q.Max(part))
-	}
-	scores.byQuery.Store(q, highest)
 	return highest
 }

@@ -22,6 +22,21 @@ func Type(err error) string {
 	return semconv.ErrorTypeOther.Value.AsString()
 }
 
+// A Tagged error has the message of its tag and then that of Err, and matches both. It unwraps to
+// Err alone, so it is an echo whenever Err is.
+type Tagged struct {
+	Tag error
+	Wrapper
+}
+
+// Tag returns a Tagged error.
+func Tag(tag, err error) error { return Tagged{tag, Wrapper{err}} }
+
+func (t Tagged) Error() string { return t.Tag.Error() + ": " + t.Wrapper.Error() }
+
+// Is makes t match its tag.
+func (t Tagged) Is(target error) bool { return target == t.Tag }
+
 // Permanent is task.Permanent, for an error that is not nil.
 func Permanent(err error) error { return permanent{Wrapper{err}} }
 

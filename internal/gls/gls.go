@@ -22,20 +22,20 @@ const slotBits = 9
 type Table[T any] struct {
 	slots [1 << slotBits]slot[T]
 
+	// spilled has the goroutines that have found their slot taken.
+	spilled sync.Map
+
 	// entries lets Get skip a slow identity look-up. It is unused when Fast:
 	// every core would be writing to it.
 	entries atomic.Int64
 }
 
 type slot[T any] struct {
-	owner atomic.Uintptr
-	value *T // only the owner touches it
+	owner  atomic.Uintptr
+	value  *T           // only the owner touches it
+	spills atomic.Int64 // how many of its goroutines are in spilled
 
-	spills  atomic.Int64 // len(spilled)
-	mu      sync.Mutex
-	spilled map[uintptr]*T // goroutines that found the slot taken
-
-	_ [24]byte // fills a cache line
+	_ [40]byte // fills a cache line
 }
 
 func (t *Table[T]) slot(id uintptr) *slot[T] {
@@ -55,9 +55,9 @@ func (t *Table[T]) Get() *T {
 	if s.spills.Load() == 0 {
 		return nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.spilled[id]
+	found, _ := t.spilled.Load(id)
+	value, _ := found.(*T)
+	return value
 }
 
 // Set gives a value to the calling goroutine, which must have none.
@@ -69,15 +69,10 @@ func (t *Table[T]) Set(value *T) {
 	s := t.slot(id)
 	if s.owner.CompareAndSwap(0, id) {
 		s.value = value
-		return
+	} else {
+		t.spilled.Store(id, value)
+		s.spills.Add(1)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.spilled == nil {
-		s.spilled = make(map[uintptr]*T)
-	}
-	s.spilled[id] = value
-	s.spills.Add(1)
 }
 
 // Clear removes the calling goroutine's value, which it must have.
@@ -90,12 +85,8 @@ func (t *Table[T]) Clear() {
 	if s.owner.Load() == id {
 		s.value = nil
 		s.owner.Store(0)
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.spilled, id)
-	if s.spills.Add(-1) == 0 {
-		s.spilled = nil // a map never shrinks
+	} else {
+		t.spilled.Delete(id)
+		s.spills.Add(-1)
 	}
 }

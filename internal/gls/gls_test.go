@@ -26,6 +26,9 @@ func TestEachGoroutineSeesOnlyItsOwnValue(t *testing.T) {
 	finished.Wait()
 	for i := range table.slots {
 		assert.Zero(t, table.slots[i].owner.Load())
-		assert.Nil(t, table.slots[i].spilled)
+		assert.Zero(t, table.slots[i].spills.Load())
+	}
+	for id := range table.spilled.Range {
+		t.Errorf("goroutine %v is still in the table", id)
 	}
 }

@@ -38,26 +38,32 @@ func (l *List[T]) Back() *T {
 
 // Push lists value at the back, using n.
 func (l *List[T]) Push(n *Node[T], value *T) {
-	n.prev, n.value = l.back, value
-	if l.back == nil {
-		l.front = n
-	} else {
-		l.back.next = n
-	}
+	*n = Node[T]{prev: l.back, value: value}
+	l.join(n.prev, n)
 	l.back = n
 	l.len++
 }
 
 // PushFront lists value ahead of the others, using n.
 func (l *List[T]) PushFront(n *Node[T], value *T) {
-	n.next, n.value = l.front, value
-	if l.front == nil {
-		l.back = n
-	} else {
-		l.front.prev = n
-	}
+	*n = Node[T]{next: l.front, value: value}
+	l.join(n, n.next)
 	l.front = n
 	l.len++
+}
+
+// join makes next follow prev. Nil stands for the ends of the list.
+func (l *List[T]) join(prev, next *Node[T]) {
+	if prev == nil {
+		l.front = next
+	} else {
+		prev.next = next
+	}
+	if next == nil {
+		l.back = prev
+	} else {
+		next.prev = prev
+	}
 }
 
 // Pop removes and returns the oldest value, or nil.
@@ -75,16 +81,7 @@ func (l *List[T]) Remove(n *Node[T]) bool {
 	if !n.Listed() {
 		return false
 	}
-	if n.prev == nil {
-		l.front = n.next
-	} else {
-		n.prev.next = n.next
-	}
-	if n.next == nil {
-		l.back = n.prev
-	} else {
-		n.next.prev = n.prev
-	}
+	l.join(n.prev, n.next)
 	*n = Node[T]{}
 	l.len--
 	return true

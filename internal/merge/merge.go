@@ -21,7 +21,7 @@ type Context struct {
 	cancel context.CancelCauseFunc
 	stops  []func() bool // these end the watch on each token
 
-	timer time.Time // when the timer that it has for a token's deadline fires; zero if it has none
+	hasTimer bool // for the deadline of a token
 
 	polled  []polledToken // the tokens that are not a Source
 	above   *Context      // the nearest merged context above that has any of those; may be nil
@@ -74,7 +74,7 @@ func (c *Context) adoptDeadline(token Token) {
 	}
 	if err := token.Err(); err == context.DeadlineExceeded || err == nil && time.Since(deadline) < timerLag {
 		timed, stop := context.WithDeadlineCause(c.Context, deadline, cancelerr.FromToken(token, context.DeadlineExceeded))
-		c.Context, c.timer, c.stops = timed, deadline, append(c.stops, func() bool { stop(); return true })
+		c.Context, c.hasTimer, c.stops = timed, true, append(c.stops, func() bool { stop(); return true })
 	}
 }
 
@@ -95,11 +95,8 @@ func (c *Context) watch(token Token) {
 // awaitDueTimer lets a timer that is due cancel c before token does, so that c reports DeadlineExceeded.
 // The timer is either c's own, or that of a parent whose deadline was just before the token's.
 func (c *Context) awaitDueTimer(token Token) {
-	deadline, hasDeadline := c.Deadline()
-	switch {
-	case !c.timer.IsZero() && time.Until(c.timer) <= 0:
-		<-c.Done()
-	case hasDeadline && time.Until(deadline) <= 0 && token.Err() == context.DeadlineExceeded:
+	deadline, ok := c.Deadline()
+	if ok && time.Until(deadline) <= 0 && (c.hasTimer || token.Err() == context.DeadlineExceeded) {
 		select {
 		case <-c.Done():
 		case <-time.After(timerLag):

@@ -31,13 +31,7 @@ var (
 var ErrInterrupted = errors.New("its owner did not get to start it")
 
 // NotStarted returns an error that matches ErrNotStarted and why.
-func NotStarted(why error) error { return notStarted{errtree.Wrapper{Err: why}} }
-
-// notStarted unwraps to the reason alone, so that it counts as an echo whenever the reason does.
-type notStarted struct{ errtree.Wrapper }
-
-func (e notStarted) Error() string        { return ErrNotStarted.Error() + ": " + e.Wrapper.Error() }
-func (e notStarted) Is(target error) bool { return target == ErrNotStarted }
+func NotStarted(why error) error { return errtree.Tag(ErrNotStarted, why) }
 
 // Because returns the cause for a cancellation that cotask explains in its own words.
 func Because(cause error) error { return cancelerr.Reason(context.Canceled, cause) }

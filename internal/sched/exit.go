@@ -18,14 +18,14 @@ import (
 type exit struct {
 	frame *Frame
 	ctx   context.Context // the one that the error came from
-	err   *error
+	err   error
 
 	overdue *report.Overdue // nil until the error is a panic
 }
 
 // cleanUp runs the clean-ups, last first.
 func (e *exit) cleanUp() {
-	x, bodyFailed := e.frame.ownExtras(), *e.err != nil
+	x, bodyFailed := e.frame.ownExtras(), e.err != nil
 	if x == nil {
 		return
 	}
@@ -64,8 +64,8 @@ func (c cleanup) runLate() (err error) {
 		defer lower()
 		f := Locate(ctx).layer()
 		f.Role = ItemRole
-		e := exit{frame: f, ctx: f, err: &err}
-		defer e.done()
+		e := exit{frame: f, ctx: f}
+		defer func() { err = e.done() }()
 		defer e.cleanUp()
 		defer f.End(nil)
 		e.guard(func() error {
@@ -78,56 +78,46 @@ func (c cleanup) runLate() (err error) {
 
 // guard calls fn, and joins its error, panic or Goexit to the task's error.
 func (e *exit) guard(fn func() error) {
-	if e.overdue == nil && unwind.IsPanic(*e.err) {
+	if e.overdue == nil && unwind.IsPanic(e.err) {
 		e.overdue = new(report.Overdue) // fn may never return
-		e.overdue.Add(e.ctx, *e.err)
+		e.overdue.Add(e.ctx, e.err)
 	}
-	returned := false
-	defer func() {
-		if !returned {
-			e.fail(e.frame.Recovered(recover()))
-		}
-	}()
-	err := fn()
-	returned = true
-	if err != nil {
-		e.fail(err)
-	}
+	e.frame.Catch(fn, e.fail)
 }
 
-// done says that the error has been passed on.
-func (e *exit) done() {
+// done returns the error, for the caller to pass on.
+func (e *exit) done() error {
 	if e.overdue != nil {
 		e.overdue.Stop()
 	}
+	return e.err
 }
 
 // fail joins a later failure to the task's error.
 func (e *exit) fail(later error) {
-	switch err := *e.err; {
+	switch err := e.err; {
 	case unwind.Is(err) || unwind.Is(later):
 		var failures Failures
 		failures.Add(e.ctx, WithoutEchoes(err, e.ctx))
 		failures.Add(e.ctx, later)
-		*e.err = failures.Take(e.ctx)
+		e.err = failures.Take(e.ctx)
 	case err != nil:
 		name := e.frame.Task().Name()
-		*e.err = errlist.Of(
+		e.err = errlist.Of(
 			errlist.Member{Err: cancelerr.Explain(e.ctx, err), Task: name},
 			errlist.Member{Err: later, Task: name, Real: true})
 	case e.frame.outer.inRetry && !errtree.IsPermanent(later):
 		// Another attempt of the task further up would repeat a body that has succeeded.
-		*e.err = errtree.Permanent(later)
+		e.err = errtree.Permanent(later)
 	default:
-		*e.err = later
+		e.err = later
 	}
 }
 
 // Discard is Task.Discard for an item that has ended, and whose task is gone.
-func (f *Frame) Discard() (err error) {
-	e := exit{frame: f, ctx: f, err: &err}
-	defer e.done()
+func (f *Frame) Discard() error {
 	defer f.ReleaseKeeps(0)
+	e := exit{frame: f, ctx: f}
 	e.undo()
-	return err
+	return e.done()
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/unwind"
 )
@@ -51,7 +52,7 @@ func (f *Failures) Record(task string, item int, err error, contexts ...context.
 
 // NoteEcho keeps err for Cancellation, if it is the first echo to say what was cut short.
 func (f *Failures) NoteEcho(err error) {
-	if _, unstarted := err.(notStarted); err == nil || unstarted || cancelerr.IsBare(err) {
+	if err == nil || errtree.Matches(err, ErrNotStarted) || cancelerr.IsBare(err) {
 		return
 	}
 	f.mu.Lock()

@@ -150,6 +150,21 @@ func (f *Frame) Recovered(recovered any) error {
 	}).Err())
 }
 
+// Catch calls fn, which is the user's code in f. If fn returns an error, panics or calls
+// runtime.Goexit, Catch tells failed. f may be nil.
+func (f *Frame) Catch(fn func() error, failed func(error)) {
+	err := unwind.Goexit // unless fn returns or panics
+	defer func() {
+		if err == unwind.Goexit {
+			err = f.Recovered(recover())
+		}
+		if err != nil {
+			failed(err)
+		}
+	}()
+	err = fn()
+}
+
 // Deadline implements context.Context.
 func (f *Frame) Deadline() (time.Time, bool) { return f.signal.Deadline() }
 

@@ -172,10 +172,7 @@ func (g *Group) Join(s Site, op string) {
 		g.mu.Unlock()
 		return
 	}
-	_, _ = g.joiners.Wait(&g.mu, Wait[struct{}]{
-		Site: s, Op: op, Blocker: (*Members)(&g.Frame), Insist: true,
-		Idle: s.goroutine.member == g.partOf.member,
-	})
+	_, _ = g.joiners.Wait(&g.mu, Wait[struct{}]{Site: s, Op: op, Blocker: (*Members)(&g.Frame), Insist: true, Idle: true})
 }
 
 // Members is the frame of a group, as the Blocker of the owner's wait.
@@ -202,6 +199,13 @@ func (g *Group) Record(ctx context.Context, task string, item int, err error) er
 		return nil
 	}
 	return failures.Record(task, item, err, g.Outer, g.Context(), ctx)
+}
+
+// LogFailures logs the failures that nobody has taken. It is for an owner that may be panicking or exiting.
+func (g *Group) LogFailures() {
+	if g.Failed() {
+		g.Failures().Log(g.Outer)
+	}
 }
 
 // Failure returns how a group that has failed ends: with its real failures or, only if there are

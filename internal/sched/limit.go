@@ -29,6 +29,9 @@ type lines struct {
 	scope   context.Context // nil unless the tasks are members, which have Places
 	opener  SharedWork      // the shared work that has opened the scope, or nil
 
+	// reporters are the waits that the onError functions of other scopes have for members of this one.
+	reporters list.List[memberWait]
+
 	overdraft *Place // the cancelled lender that has gone on above the limit, or nil
 
 	// The members that are at work count as one goroutine of the member that their scope is in.
@@ -148,6 +151,12 @@ func (l *Limit) admit() {
 	for places := l.callers.Front(); places != nil && l.hasFree(); places = l.callers.Front() {
 		l.taken += *places
 		l.callers.WakeFront()
+	}
+	// Members that are all waiting for other tasks may be waiting for the scope of such an onError.
+	for w := range l.reporters.All {
+		if l.active == 0 {
+			w.target.makeExempt()
+		}
 	}
 	l.countInOuter(l.active > 0)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/gls"
+	"github.com/cotask/cotask/internal/list"
 )
 
 // This file has what only a scope needs of a Group: submissions, and members that wait for each other.
@@ -102,17 +103,26 @@ func (g *Group) AwaitMember(s Site, j *Job, op string) error {
 // beginWait sees to it that the member target can go on, now that the goroutine at s is about to
 // wait for it. The caller must call end afterwards.
 func (g *Group) beginWait(s Site, target *Place) (end func()) {
-	lender := g.lenderAt(s)
-	if lender == nil {
-		if g.mayHoldUpMembers(s) {
-			g.change(target.makeExempt)
-		}
+	lender, shared := g.lenderAt(s), s.SharedWork()
+	onError, isOnError := shared.(reporting)
+	var waits *list.List[memberWait]
+	switch {
+	case lender != nil:
+		waits = &lender.waits
+	case g.MemberAt(s) != nil, onError.of == g, !isOnError && shared != nil && shared != g.opener:
+		// Members may be waiting for this goroutine, which has no place to lend. cotask cannot tell
+		// whether they are, and exceeding the limit is better than a hang.
+		g.change(target.makeExempt)
+		return func() {}
+	case isOnError:
+		waits = &g.reporters
+	default:
 		return func() {}
 	}
 	w := &memberWait{target: target}
 	g.change(func() {
-		lender.waits.Push(&w.node, w)
-		if lender.exempt {
+		waits.Push(&w.node, w)
+		if lender != nil && lender.exempt {
 			target.makeExempt()
 		} else if target.state == queued {
 			line := &g.byState[queued]
@@ -120,17 +130,7 @@ func (g *Group) beginWait(s Site, target *Place) (end func()) {
 			line.PushFront(&target.node, target) // so that it is the one to borrow the place
 		}
 	})
-	return func() { g.change(func() { lender.waits.Remove(&w.node) }) }
-}
-
-// mayHoldUpMembers reports whether members of g may be waiting for the goroutine at s, which is in no
-// member's count. cotask cannot tell whether they are, and exceeding the limit is better than a hang.
-func (g *Group) mayHoldUpMembers(s Site) bool {
-	shared := s.SharedWork()
-	if onError, ok := shared.(reporting); ok {
-		return onError.of == g || g.MemberAt(s) != nil
-	}
-	return shared != nil && shared != g.opener || g.MemberAt(s) != nil
+	return func() { g.change(func() { waits.Remove(&w.node) }) }
 }
 
 // lenderAt returns the Place of the member of g that the goroutine at s works for, or nil.

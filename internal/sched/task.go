@@ -82,8 +82,8 @@ type Options struct {
 	Home         executor.Executor // where the body runs, if the task is bound
 	Span         spans.Options
 	IsHedge      bool // see Observation
-	Finally      []func(*Task)
-	OnDiscard    []func(*Task)
+	Finally      []Callback
+	OnDiscard    []Callback
 	HasOnDiscard bool // unlike OnDiscard, which is cleared in the end, anybody may read it
 	// OnRead is set for a task that has a Future. Anybody who reads its value has taken
 	// delivery of it, and the first of them calls OnRead.
@@ -91,6 +91,9 @@ type Options struct {
 
 	id atomic.Uint64 // see Task.Holder
 }
+
+// A Callback gives the value of t, and perhaps err, to a function of the user's.
+type Callback func(t *Task, err error)
 
 var noOptions = new(Options)
 
@@ -152,10 +155,10 @@ func (t *Task) Skip(ctx context.Context, why error) {
 // End publishes the result of t.
 func (t *Task) End() {
 	t.Outermost = nil
-	if t.Options != nil && t.Err != nil {
-		t.Options.Finally, t.Options.OnDiscard = nil, nil
-	}
 	t.fate.Store(undecided)
+	if t.Err != nil {
+		t.Deliver() // there is no value to discard
+	}
 }
 
 // Ended reports whether t has its result.

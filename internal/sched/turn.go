@@ -8,8 +8,6 @@ import (
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sealed"
 	turnstate "github.com/cotask/cotask/internal/turn"
-	"github.com/cotask/cotask/internal/unwind"
-	"github.com/cotask/cotask/trycontainer"
 )
 
 // A turn is one task's leave to run on one executor. The task gives it up and asks for it again
@@ -52,13 +50,9 @@ func (t *turn) end() {
 // that t belongs to, and must not suffer if the executor panics. So the panic is logged, and
 // becomes the answer to t's request if that has had none.
 func (t *turn) call(method func(executor.Executor, *executor.Turn)) {
-	panicked := trycontainer.Catch(func() (_ struct{}, _ error) {
-		method(t.executor, &t.Turn)
-		return
-	}).Err()
-	if panicked != nil {
+	root.Catch(func() error { method(t.executor, &t.Turn); return nil }, func(panicked error) {
 		report.ObserverPanic(context.Background(), panicked)
-		t.refusal.Store(new(unwind.Mark(panicked)))
+		t.refusal.Store(&panicked)
 		t.state().Refuse()
-	}
+	})
 }

@@ -11,10 +11,15 @@ import (
 
 // This file has the steps of a task's end, and what then becomes of its value.
 
+func (t *Task) exit(ctx context.Context, err error) exit {
+	return exit{frame: t.Frame(), ctx: ctx, err: err}
+}
+
 // Unwind records that a hook or a modifier did not return. recovered is the result of recover.
 func (t *Task) Unwind(recovered any) {
-	f := t.Frame()
-	(&exit{frame: f, ctx: f, err: &t.Err}).fail(f.Recovered(recovered))
+	e := t.exit(t.Frame(), t.Err)
+	e.fail(e.frame.Recovered(recovered))
+	t.Err = e.err
 }
 
 // CleanUp runs the clean-ups that t has so far, last first. ctx is where its error came from.
@@ -26,10 +31,11 @@ func (t *Task) CleanUp(ctx context.Context) {
 
 // RunCallbacks is CleanUp, and also calls the Finally functions that it is given. If t has failed by then,
 // it lets go of what t will not deliver.
-func (t *Task) RunCallbacks(ctx context.Context, finally []func(*Task)) {
-	e := exit{frame: t.Frame(), ctx: ctx, err: &t.Err}
+func (t *Task) RunCallbacks(ctx context.Context, finally []Callback) {
+	e := t.exit(ctx, t.Err)
+	defer func() { t.Err = e.done() }()
 	defer func() {
-		if t.Err != nil {
+		if e.err != nil {
 			t.drop(&e, Spoiled)
 		}
 	}()
@@ -37,19 +43,20 @@ func (t *Task) RunCallbacks(ctx context.Context, finally []func(*Task)) {
 	t.callEach(&e, finally)
 }
 
-func (t *Task) callEach(e *exit, fns []func(*Task)) {
+func (t *Task) callEach(e *exit, fns []Callback) {
 	always.Each(len(fns), func(i int) {
-		e.guard(func() error { fns[i](t); return nil })
+		e.guard(func() error { fns[i](t, e.err); return nil })
 	})
 }
 
 // Drop is for modifiers. If the latest attempt has made a value, Drop discards it. It returns why,
 // which may be nil, joined with any failure in doing so.
 func (t *Task) Drop(ctx context.Context, why error) error {
+	e := t.exit(ctx, why)
 	if t.Value == Made {
-		t.drop(&exit{frame: t.Frame(), ctx: ctx, err: &why}, Dropped)
+		t.drop(&e, Dropped)
 	}
-	return why
+	return e.done()
 }
 
 // drop lets go of all that an attempt has left. If that includes a value, its state becomes to.
@@ -58,7 +65,7 @@ func (t *Task) drop(e *exit, to ValueState) {
 	if hasValue {
 		t.Value = to
 	}
-	if hasValue || unwind.Is(t.Err) { // a value that the body has returned with an error stays
+	if hasValue || unwind.Is(e.err) { // a value that the body has returned with an error stays
 		defer t.Promise.ClearValue()
 	}
 	t.letGo(e, hasValue)
@@ -67,7 +74,6 @@ func (t *Task) drop(e *exit, to ValueState) {
 // letGo gives the value, if there is one, to the OnDiscard functions, and runs the Undos. Only then
 // does it release the contexts that were kept for the value, since those functions may need them.
 func (t *Task) letGo(e *exit, hasValue bool) {
-	defer e.done()
 	if !t.Piecemeal {
 		defer t.releaseKeeps(e.ctx)
 	}
@@ -96,26 +102,26 @@ func (t *Task) Deliver() bool {
 		return t.fate.Load() == delivered
 	}
 	t.Frame().DropUndos()
-	if t.Options != nil {
-		t.Options.forget()
-	}
+	t.Options.forget()
 	return true
 }
 
 // Discard gives the value of t, which has ended, to the OnDiscard and Undo functions, and returns
 // their failures. It does nothing if t has failed, or its value has been delivered or discarded already.
-func (t *Task) Discard() (err error) {
+func (t *Task) Discard() error {
+	e := t.exit(t.Frame(), nil)
 	if t.Err == nil && t.fate.CompareAndSwap(undecided, discarded) {
-		if t.Options != nil {
-			defer t.Options.forget()
-		}
-		t.letGo(&exit{frame: t.Frame(), ctx: t.Frame(), err: &err}, true)
+		defer t.Options.forget()
+		t.letGo(&e, true)
 	}
-	return err
+	return e.done()
 }
 
-// forget lets go of the user's functions, once the fate of the value is known.
+// forget lets go of the user's functions, once the fate of the value is known. o may be nil.
 func (o *Options) forget() {
+	if o == nil {
+		return
+	}
 	o.Finally, o.OnDiscard = nil, nil
 	if o.OnRead != nil {
 		o.OnRead()

@@ -9,9 +9,7 @@ import (
 	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
-	"github.com/cotask/cotask/trycontainer"
 )
 
 // A team is the group of one stage. Cancelling it stops the stage's inputs, and whatever they
@@ -33,14 +31,8 @@ func lead(ctx context.Context, body func(*team) error, cleanUp ...func(*team)) e
 	at := sched.Locate(ctx)
 	t := &team{on: at.Executor(), cleanUps: cleanUp}
 	t.Open(at, sched.ScopeRole)
-	returned := false
-	defer func() {
-		if !returned {
-			t.Failures().Log(ctx)
-		}
-	}()
+	defer t.LogFailures()
 	t.run(body)
-	returned = true
 	if !t.Failed() {
 		return cancelerr.Ended(ctx) // by the clock, as is the dropping of echoes
 	}
@@ -83,11 +75,9 @@ func (t *team) stopIfFailed() error {
 
 // guard calls fn, and makes a panic in it one of t's failures.
 func (t *team) guard(fn func() error) (succeeded bool) {
-	result := trycontainer.Catch(func() (struct{}, error) { return struct{}{}, fn() })
-	if result.Panicked() {
-		return t.record(t.Context(), unwind.Mark(result.Err()))
-	}
-	return t.record(t.Context(), result.Err())
+	succeeded = true
+	t.Catch(fn, func(err error) { succeeded = t.record(t.Context(), err) })
+	return succeeded
 }
 
 // awaitPlace waits until t's limit lets one more call begin.

@@ -70,7 +70,7 @@ func (f *Flight[K, V]) newRun(from sched.Site, name string, key K, fn func(conte
 		r.Task.NeedOptions() // so that the task can say who holds up its callers
 	}
 	if onDiscard := f.OnDiscard; onDiscard != nil {
-		r.Task.NeedOptions().OnDiscard = []func(*sched.Task){func(t *sched.Task) { onDiscard(*sched.ValueOf[V](t)) }}
+		r.Task.NeedOptions().OnDiscard = []sched.Callback{func(t *sched.Task, _ error) { onDiscard(*sched.ValueOf[V](t)) }}
 	}
 	r.Task.Claim("Flight.Do", new(sched.Frame))
 	return r
