@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/sched"
 )
@@ -25,7 +26,7 @@ type orElse[T any] struct {
 func (m *orElse[T]) Attempt(ctx context.Context, t *sched.Task) error {
 	failure := m.Inner.Attempt(ctx, t)
 	// A failure that Retry has joined to a cancellation holds an echo, and passes by too.
-	if !isReturned(failure) || !errtree.Same(sched.WithoutEchoes(failure, ctx), failure) {
+	if !isReturned(failure) || !errtree.Same(cancelerr.WithoutEchoes(failure, ctx), failure) {
 		return failure
 	}
 	err := handling(ctx, failure, func() (err error) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
@@ -156,7 +157,7 @@ func (p *party) recycle() {
 
 // refuse ends the tasks without running them.
 func (p *party) refuse(why error) {
-	p.Failures().Add(p.Outer, sched.WithoutEchoes(why, p.Outer))
+	p.Failures().Add(p.Outer, cancelerr.WithoutEchoes(why, p.Outer))
 	p.skipRest(why)
 }
 

@@ -195,7 +195,7 @@ func (s *Scope) SetLimit(n int) {
 func (s *Scope) Cancel(cause error) {
 	s.mustBeMade("Cancel")
 	if cause != nil && (s.reporter == nil || !s.group.Finished()) {
-		s.group.Failures().Add(s.group.Context(), sched.WithoutEchoes(cause, s.group.Context()))
+		s.group.Failures().Add(s.group.Context(), cancelerr.WithoutEchoes(cause, s.group.Context()))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

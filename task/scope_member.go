@@ -116,7 +116,7 @@ func (s *Scope) discardUnreadOnFailure() {
 }
 
 func (s *Scope) withoutEchoes(ctx context.Context, err error) error {
-	return sched.WithoutEchoes(err, s.group.Outer, s.group.Context(), ctx)
+	return cancelerr.WithoutEchoes(err, s.group.Outer, s.group.Context(), ctx)
 }
 
 func (s *Scope) memberFailed(job *sched.Job) {

@@ -12,45 +12,48 @@ import (
 )
 
 // Is is cancel.Is.
-func Is(ctx context.Context, err error) bool {
-	if err == nil {
-		return false
+func Is(ctx context.Context, err error) bool { return err != nil && endingOf(ctx).echoedBy(err) }
+
+// WithoutEchoes returns err without the errors that only repeat the cancellation of one of the
+// contexts. That may leave nil.
+//
+// A cancellation spreads from the top, and a body may be using a context from further up than
+// its own. So pass every context from the owner's down.
+func WithoutEchoes(err error, contexts ...context.Context) error {
+	for _, ctx := range contexts {
+		if e := endingOf(ctx); e.kind != nil {
+			err = errlist.Without(err, e.echoedBy)
+		}
+		if err == nil {
+			break
+		}
 	}
-	kind := endOf(ctx)
-	return kind != nil && (err == kind || ending{kind, cmp.Or(context.Cause(ctx), kind)}.echoedBy(err))
+	return err
 }
 
 // Echo is cancel.Echo.
 func Echo(ctx context.Context, err error) error {
-	why := Ended(ctx)
-	switch {
-	case err == nil || why == nil:
-		return err
-	case err == endOf(ctx):
-		return why
-	case Is(ctx, err) && errtree.Is(err, endOf(ctx)) && errtree.Is(err, rootCause(why)):
-		return err
+	if e := endingOf(ctx); err != nil && e.kind != nil {
+		return e.echo(err)
 	}
-	return &echo{explained{errtree.Wrapper{Err: err}, why}}
+	return err
 }
 
 // Explain makes an echo of ctx match its cancellation and the cause, and returns any
 // other error as it is.
 func Explain(ctx context.Context, err error) error {
-	if Is(ctx, err) {
-		return Echo(ctx, err)
+	if err == nil {
+		return nil
+	}
+	if e := endingOf(ctx); e.echoedBy(err) {
+		return e.echo(err)
 	}
 	return err
 }
 
 // Ended is Err, but goes by the clock too: a client that reads the deadline itself can
 // fail before the context's timer has fired.
-func Ended(ctx context.Context) error {
-	if kind := endOf(ctx); kind != nil {
-		return explain(kind, cmp.Or(context.Cause(ctx), kind))
-	}
-	return nil
-}
+func Ended(ctx context.Context) error { return endingOf(ctx).err() }
 
 // HasEnded is Ended(ctx) != nil, without the cost of the cause.
 func HasEnded(ctx context.Context) bool { return endOf(ctx) != nil }
@@ -76,10 +79,34 @@ func endOf(ctx context.Context) error {
 	return nil
 }
 
-// An ending is how a context ended, for errors to be compared with.
+// An ending is how a context has ended, for errors to be compared with. It is zero if the context has not.
 type ending struct{ kind, cause error }
 
-func (e ending) echoedBy(err error) bool { return errtree.Only(err, e.judge) }
+func endingOf(ctx context.Context) (e ending) {
+	e.kind = endOf(ctx)
+	if e.kind != nil {
+		e.cause = cmp.Or(context.Cause(ctx), e.kind)
+	}
+	return e
+}
+
+func (e ending) err() error { return explain(e.kind, e.cause) }
+
+func (e ending) echoedBy(err error) bool {
+	return e.kind != nil && (err == e.kind || errtree.Only(err, e.judge))
+}
+
+// echo returns an echo that wraps err, and matches both the kind and the cause.
+func (e ending) echo(err error) error {
+	why := e.err()
+	switch {
+	case err == e.kind:
+		return why
+	case e.echoedBy(err) && errtree.Is(err, e.kind) && errtree.Is(err, rootCause(why)):
+		return err
+	}
+	return &echo{explained{errtree.Wrapper{Err: err}, why}}
+}
 
 // judge reports whether err is an echo, if that can be told without looking at what it wraps.
 func (e ending) judge(err error) (isEcho, decided bool) {

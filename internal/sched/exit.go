@@ -98,7 +98,7 @@ func (e *exit) fail(later error) {
 	switch err := e.err; {
 	case unwind.Is(err) || unwind.Is(later):
 		var failures Failures
-		failures.Add(e.ctx, WithoutEchoes(err, e.ctx))
+		failures.Add(e.ctx, cancelerr.WithoutEchoes(err, e.ctx))
 		failures.Add(e.ctx, later)
 		e.err = failures.Take(e.ctx)
 	case err != nil:

@@ -24,24 +24,10 @@ type Failures struct {
 	overdue     report.Overdue
 }
 
-// WithoutEchoes returns err without the errors that only repeat the cancellation of one of the
-// contexts. That may leave nil.
-//
-// A cancellation spreads from the top, and a body may be using a context from further up than
-// its own. So pass every context from the owner's down.
-func WithoutEchoes(err error, contexts ...context.Context) error {
-	for _, ctx := range contexts {
-		if err != nil && cancelerr.HasEnded(ctx) {
-			err = errlist.Without(err, func(err error) bool { return cancelerr.Is(ctx, err) })
-		}
-	}
-	return err
-}
-
 // Record adds the error of a task, without its echoes, and returns what it has added. The task
 // ran under the last of the contexts. item counts from 1, and is zero for a task that is no item.
 func (f *Failures) Record(task string, item int, err error, contexts ...context.Context) error {
-	failure := WithoutEchoes(err, contexts...)
+	failure := cancelerr.WithoutEchoes(err, contexts...)
 	if failure == nil {
 		f.NoteEcho(err)
 	} else {
@@ -128,4 +114,6 @@ func (f *Failures) Log(ctx context.Context) { report.Displaced(ctx, f.Take(ctx))
 func (f *Failures) Forget() { f.overdue.Stop() }
 
 // LogDisplaced logs an error that a panic or Goexit has overridden, unless it is an echo of ctx.
-func LogDisplaced(ctx context.Context, err error) { report.Displaced(ctx, WithoutEchoes(err, ctx)) }
+func LogDisplaced(ctx context.Context, err error) {
+	report.Displaced(ctx, cancelerr.WithoutEchoes(err, ctx))
+}

@@ -173,13 +173,23 @@ func (r *Runners) run(isSpare bool) {
 	if r.env.hooks != nil && !t.Frame().IsTask() {
 		defer r.beginBranch(t)()
 	}
+	inTask := false
 	defer func() {
-		if found { // a task has called runtime.Goexit, so a spare has to take over
-			r.dispatch()
+		if found { // runtime.Goexit has cut the loop short, so a spare has to take over
+			defer r.dispatch()
+			defer r.finishOne()
+			if inTask {
+				r.endTask(worker, i, t)
+			}
 		}
 	}()
 	for found {
-		r.runTask(ctx, worker, i, t)
+		t.gate(ctx, opBegin).Pass()
+		inTask = true
+		t.Promise.Run(Locate(ctx), nil)
+		inTask = false
+		r.endTask(worker, i, t)
+		r.finishOne()
 		i, found = r.take()
 		if found {
 			t, ctx = worker.Begin(i)
@@ -215,14 +225,6 @@ func (r *Runners) beginBranch(t *Task) (end func()) {
 		ended()
 		r.change(r.finishOne)
 	}
-}
-
-// runTask runs task i and counts it out. However it ends, it leaves the mutex locked.
-func (r *Runners) runTask(ctx context.Context, worker Worker, i int, t *Task) {
-	defer r.finishOne()
-	defer r.endTask(worker, i, t)
-	t.gate(ctx, opBegin).Pass()
-	t.Promise.Run(Locate(ctx), nil)
 }
 
 // endTask tells the worker that task i has ended, and then frees its place. It locks the mutex.

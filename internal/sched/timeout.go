@@ -1,12 +1,9 @@
 package sched
 
 import (
-	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
-
-	"github.com/cotask/cotask/internal/cancelerr"
 )
 
 // A Timeout is the region of one attempt under the modifier Timeout.
@@ -45,7 +42,11 @@ func (t *Timeout) Context() context.Context { return &t.frame }
 // Fired reports whether t's own deadline, which has that cause, is what has ended its context.
 // It goes by the clock too, since a client that reads the deadline can fail before the timer fires.
 func (t *Timeout) Fired(cause error) bool {
-	return t.timer.isFirst && cancelerr.HasEnded(&t.frame) && cmp.Or(context.Cause(t.timer.Context), cause) == cause
+	if found := context.Cause(t.timer.Context); found != nil {
+		return found == cause
+	}
+	deadline, _ := t.timer.Deadline()
+	return t.timer.isFirst && time.Until(deadline) <= 0
 }
 
 // Close is Region.Close.

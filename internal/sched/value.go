@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/unwind"
 )
@@ -24,8 +25,13 @@ func (t *Task) Unwind(recovered any) {
 
 // CleanUp runs the clean-ups that t has so far, last first. ctx is where its error came from.
 func (t *Task) CleanUp(ctx context.Context) {
-	if t.Err != nil || t.Frame().ownExtras() != nil {
+	if t.Frame().ownExtras() != nil || t.Err != nil && t.Value == Made {
 		t.RunCallbacks(ctx, nil)
+	} else if t.Err != nil {
+		t.releaseKeeps(ctx)
+	}
+	if unwind.Is(t.Err) {
+		t.Promise.ClearValue() // an earlier attempt may have returned one with its error
 	}
 }
 
@@ -64,8 +70,6 @@ func (t *Task) drop(e *exit, to ValueState) {
 	hasValue := t.Value == Made
 	if hasValue {
 		t.Value = to
-	}
-	if hasValue || unwind.Is(e.err) { // a value that the body has returned with an error stays
 		defer t.Promise.ClearValue()
 	}
 	t.letGo(e, hasValue)
@@ -74,9 +78,7 @@ func (t *Task) drop(e *exit, to ValueState) {
 // letGo gives the value, if there is one, to the OnDiscard functions, and runs the Undos. Only then
 // does it release the contexts that were kept for the value, since those functions may need them.
 func (t *Task) letGo(e *exit, hasValue bool) {
-	if !t.Piecemeal {
-		defer t.releaseKeeps(e.ctx)
-	}
+	defer t.releaseKeeps(e.ctx)
 	defer e.undo()
 	if hasValue {
 		t.callEach(e, t.options().OnDiscard)
@@ -86,6 +88,9 @@ func (t *Task) letGo(e *exit, hasValue bool) {
 // releaseKeeps releases the Keeps made in t. Some may still be on the regions of t's modifiers, which
 // lie between ctx and the frame of t.
 func (t *Task) releaseKeeps(ctx context.Context) {
+	if t.Piecemeal {
+		return
+	}
 	innermost, own := frameOf(ctx), t.Frame()
 	if own.contains(innermost) {
 		for f := innermost; f != own; f = f.outer {
@@ -152,7 +157,7 @@ func (t *Task) Adopt(fork *Task) {
 // Dispose deals with the result of a task that ran under ctx, when nobody is left to receive it.
 // A value is discarded, and a failure is logged. With crash, a panic ends the process instead.
 func (t *Task) Dispose(ctx context.Context, crash bool) {
-	err := WithoutEchoes(cmp.Or(t.Err, t.Discard()), ctx)
+	err := cancelerr.WithoutEchoes(cmp.Or(t.Err, t.Discard()), ctx)
 	if crash && unwind.IsPanic(err) {
 		report.Crash(err)
 	}

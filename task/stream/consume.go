@@ -27,7 +27,7 @@ func (s *Stream[T]) All(ctx context.Context) iter.Seq2[T, error] {
 		})
 		if !left && err != nil {
 			yield(*new(T), err)
-		} else if err := sched.WithoutEchoes(err, ctx); err != nil {
+		} else if err := cancelerr.WithoutEchoes(err, ctx); err != nil {
 			reportAfterLoop(ctx, s.name, err)
 		}
 	}

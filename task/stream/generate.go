@@ -44,7 +44,7 @@ func Generate[T any](name string, body func(ctx context.Context, yield func(T) e
 				}
 				return g.endYield(ctx, out.awaitRoom(ctx))
 			})
-			if failure := sched.WithoutEchoes(err, ctx, g.region.Context()); failure != nil {
+			if failure := cancelerr.WithoutEchoes(err, ctx, g.region.Context()); failure != nil {
 				return failure
 			}
 			return site.Err()

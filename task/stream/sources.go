@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
@@ -97,5 +98,5 @@ func (out *sink[T]) untilStopped(ctx context.Context, read func(context.Context)
 	if r.Cancelled() {
 		return nil
 	}
-	return sched.WithoutEchoes(read(r.Context()), r.Context())
+	return cancelerr.WithoutEchoes(read(r.Context()), r.Context())
 }
