@@ -84,8 +84,8 @@ func (q *Queue) Add(t *Turn) {
 	q.pool.mu.Lock()
 	defer q.pool.mu.Unlock()
 	switch full := q.pool.running == q.pool.limit; {
-	case full && t.state().Keep(&q.keeper):
-		q.enqueue(t.state())
+	case full && (*request)(t).Keep(&q.keeper):
+		q.enqueue((*request)(t))
 	case !full && t.Grant():
 		q.pool.running++
 		q.held++

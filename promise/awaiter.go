@@ -49,7 +49,7 @@ func suspend(ctx context.Context, blocker Blocker, begin func(wake func()) (abor
 	}
 	woken := new(sched.Event)
 	abort := begin(woken.Set)
-	wait := sched.Wait[struct{}]{Site: sched.SiteOf(at), Op: string(OpAwaiter), Blocker: blocker}
+	wait := sched.Wait[struct{}]{Site: sched.Site(at), Op: string(OpAwaiter), Blocker: blocker}
 	if err := woken.Wait(wait); err == nil || abort == nil || abort() {
 		return err
 	}

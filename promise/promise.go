@@ -50,7 +50,7 @@ func (p *Promise[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
 	if !p.settled.Happened() {
 		at, err := AwaitTransform(ctx, OpPromise)
 		if err == nil {
-			err = p.settled.Wait(sched.Wait[struct{}]{Site: sched.SiteOf(at), Op: string(OpPromise)})
+			err = p.settled.Wait(sched.Wait[struct{}]{Site: sched.Site(at), Op: string(OpPromise)})
 		}
 		if err != nil && !p.settled.Happened() {
 			return errorTry[T](err)

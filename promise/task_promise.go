@@ -44,7 +44,7 @@ func (p *TaskPromise[T]) Await(ctx context.Context) trycontainer.Try[T] {
 		}
 	}()
 	at, err := AwaitTransform(ctx, OpAwait)
-	site := sched.SiteOf(at)
+	site := sched.Site(at)
 	switch {
 	case err != nil:
 		t.Skip(at.Context(), err)

@@ -26,7 +26,7 @@ func Yield(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	site := sched.SiteOf(at)
+	site := sched.Site(at)
 	site.Yield()
 	return site.Err()
 }

@@ -90,7 +90,7 @@ func (f *Future[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
 
 func (f *Future[T]) wait(ctx context.Context) error {
 	at, err := promise.AwaitTransform(ctx, promise.OpFuture)
-	site, op := sched.SiteOf(at), string(promise.OpFuture)
+	site, op := sched.Site(at), string(promise.OpFuture)
 	switch {
 	case err != nil:
 		return err

@@ -101,7 +101,7 @@ func (p *party) run(ctx context.Context) error {
 		op, role = promise.OpRace, sched.RaceRole
 	}
 	at, err := promise.AwaitTransform(ctx, op)
-	site, n := sched.SiteOf(at), len(p.tasks)
+	site, n := sched.Site(at), len(p.tasks)
 	p.Open(site, role)
 	plan := sched.Plan{Work: p, Tasks: n, Limit: n, Bound: slices.ContainsFunc(p.tasks, (*sched.Task).IsBound), OwnerRuns: p.mode != keepGoing}
 	switch {

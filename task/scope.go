@@ -112,9 +112,9 @@ func Scoped(ctx context.Context, body func(context.Context, *Scope) error, opts 
 	if err != nil {
 		return sched.NotStarted(err)
 	}
-	b.group.Open(sched.SiteOf(at), sched.ScopeRole)
+	b.group.Open(sched.Site(at), sched.ScopeRole)
 	defer b.group.Close()
-	b.applyLimit(sched.SiteOf(at))
+	b.applyLimit(sched.Site(at))
 
 	b.promise.InitVoid("Scoped", b.run)
 	t := sched.TaskOf(&b.promise)

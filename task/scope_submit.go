@@ -78,7 +78,7 @@ func (s *Scope) submit(ctx, owner context.Context, job *sched.Job, mayWait bool)
 	}
 	at, err := promise.AwaitTransform(ctx, promise.OpSubmit)
 	if err == nil {
-		err = s.group.Submit(sched.SiteOf(at), job, true)
+		err = s.group.Submit(sched.Site(at), job, true)
 	}
 	refusal = err
 	return s.explainRefusal(at.Context(), inside, err)

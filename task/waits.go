@@ -18,7 +18,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 		return err
 	}
 	until := time.Now().Add(d)
-	parked := sched.SiteOf(at).Park(string(promise.OpSleep), nil)
+	parked := sched.Site(at).Park(string(promise.OpSleep), nil)
 	defer parked.Unpark()
 	timer := time.NewTimer(d)
 	defer timer.Stop()
@@ -46,7 +46,7 @@ func Recv[T any](ctx context.Context, ch <-chan T) (v T, ok bool, err error) {
 		return v, ok, nil
 	default:
 	}
-	parked := sched.SiteOf(at).Park(string(promise.OpRecv), nil)
+	parked := sched.Site(at).Park(string(promise.OpRecv), nil)
 	defer parked.Unpark()
 	select {
 	case v, ok = <-ch:
@@ -70,7 +70,7 @@ func Send[T any](ctx context.Context, ch chan<- T, v T) error {
 		return nil
 	default:
 	}
-	parked := sched.SiteOf(at).Park(string(promise.OpSend), nil)
+	parked := sched.Site(at).Park(string(promise.OpSend), nil)
 	defer parked.Unpark()
 	select {
 	case ch <- v:
@@ -93,7 +93,7 @@ func Blocking(ctx context.Context, fn func() error) error {
 	if err != nil {
 		return err
 	}
-	parked := sched.SiteOf(at).Park(string(promise.OpBlocking), nil)
+	parked := sched.Site(at).Park(string(promise.OpBlocking), nil)
 	defer parked.Unpark()
 	return fn()
 }

@@ -17,14 +17,14 @@ type env struct {
 	hooks      Hooks
 	tracer     *spans.Tracer
 	setsTracer bool         // if not, the global tracer is used
+	earlyHolds bool         // see Region.ShowKeeps
 	seen       *Observation // of the nearest task that is observed
 	seenIn     *extrasRef   // identifies the frame of that task
 
-	executor   executor.Executor // of the nearest task; nil stands for the default one
-	merged     *merge.Context    // the nearest, which safe points have to poll
-	shared     SharedWork        // for a goroutine that the engine has not started
-	earlyHolds bool              // see Region.ShowKeeps
-	place      PlaceInfo         // of the nearest member, and only under hooks
+	executor executor.Executor // of the nearest task; nil stands for the default one
+	merged   *merge.Context    // the nearest, which safe points have to poll
+	shared   SharedWork        // for a goroutine that the engine has not started
+	place    PlaceInfo         // of the nearest member, and only under hooks
 }
 
 // Hooks is how the engine calls the promise.Hooks of a context. Its methods do not panic.

@@ -7,12 +7,12 @@ import (
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/sealed"
 	"github.com/cotask/cotask/internal/spans"
+	"github.com/cotask/cotask/internal/unwind"
 )
 
 // A Site is where a wait happens: a context, and the goroutine that is about to wait under it.
-// The await transform returns one. It is valid only on that goroutine.
+// The await transform returns one, as a promise.Awaiting. It is valid only on that goroutine.
 type Site struct {
 	ctx       context.Context
 	frame     *Frame // the nearest in ctx, or else root
@@ -21,9 +21,6 @@ type Site struct {
 
 // Locate returns the site of the calling goroutine under ctx, without passing a safe point.
 func Locate(ctx context.Context) Site { return Site{ctx, frameOf(ctx), current()} }
-
-// SiteOf returns the site in a promise.Awaiting.
-func SiteOf[A sealed.Holder[Site]](at A) Site { return sealed.Read(at) }
 
 // Context returns the context that cancels the wait.
 func (s Site) Context() context.Context { return s.ctx }
@@ -64,7 +61,7 @@ func (s Site) Err() error {
 // point calls it, and so does the end of a task.
 func (s Site) RaiseRefusal() {
 	if s.goroutine.refusal != nil {
-		_ = Raise(s.goroutine.takeRefusal())
+		panic(unwind.Unmark(s.goroutine.takeRefusal()))
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/report"
-	"github.com/cotask/cotask/internal/sealed"
 	turnstate "github.com/cotask/cotask/internal/turn"
 )
 
@@ -27,7 +26,7 @@ func newTurn(e executor.Executor) *turn {
 	return &turn{executor: e}
 }
 
-func (t *turn) state() *turnstate.State { return sealed.Open(&t.Turn) }
+func (t *turn) state() *turnstate.State { return (*turnstate.State)(&t.Turn) }
 
 // request asks for t on behalf of a goroutine that will wait for the answer. An urgent request
 // goes to the front of the queue. t may be nil.

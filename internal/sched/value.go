@@ -103,6 +103,9 @@ func (t *Task) releaseKeeps(ctx context.Context) {
 // Deliver says that the result of t, which has ended, has reached somebody. It reports false if the
 // value had been discarded first.
 func (t *Task) Deliver() bool {
+	if t.Options == nil && t.Frame().ownExtras() == nil {
+		return true // nobody could tell, so there is no need to record it
+	}
 	if !t.fate.CompareAndSwap(undecided, delivered) {
 		return t.fate.Load() == delivered
 	}

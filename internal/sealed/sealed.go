@@ -7,23 +7,13 @@ package sealed
 // A Box holds a T.
 type Box[T any] struct{ content T }
 
-// Of returns a Box that holds content.
-func Of[T any](content T) Box[T] { return Box[T]{content} }
-
 // Content returns the address of the content of b. It is for the package that has embedded b.
 func Content[T any](b *Box[T]) *T { return &b.content }
 
 func (b *Box[T]) open() *T { return &b.content }
-func (b Box[T]) read() T   { return b.content }
 
 // Open returns the address of the content of a Box, given a pointer to whatever embeds it.
 func Open[T any](holder Pointer[T]) *T { return holder.open() }
 
 // A Pointer points to a Box, or to a type that embeds one.
 type Pointer[T any] interface{ open() *T }
-
-// Read returns a copy of the content. Unlike Open, it lets the holder stay on the stack.
-func Read[T any, H Holder[T]](holder H) T { return holder.read() }
-
-// A Holder is any type that embeds a Box.
-type Holder[T any] interface{ read() T }

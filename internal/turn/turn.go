@@ -1,5 +1,5 @@
 // Package turn is the state of one task's requests to run on an executor.
-// An executor.Turn holds a State, and shows only Grant.
+// An executor.Turn is a State that shows only Grant.
 package turn
 
 import (

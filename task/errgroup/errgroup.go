@@ -126,5 +126,5 @@ func (g *Group) enter(op promise.Op) sched.Site {
 		ctx = task.Context
 	}
 	at, _ := promise.AwaitTransform(ctx, op)
-	return sched.SiteOf(at)
+	return sched.Site(at)
 }

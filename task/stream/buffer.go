@@ -100,7 +100,7 @@ func (b *buffer[T]) awaitRoom(ctx context.Context) error {
 func enter(ctx context.Context, op promise.Op) (_ sched.Site, leave func(), _ error) {
 	at, err := promise.AwaitTransform(ctx, op)
 	if err != nil || at.Context() == ctx {
-		return sched.SiteOf(at), func() {}, err
+		return sched.Site(at), func() {}, err
 	}
 	either, release := cancel.Merge(at.Context(), cancel.FromContext(ctx))
 	return sched.Locate(either), release, cancel.Err(either)

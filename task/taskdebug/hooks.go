@@ -71,7 +71,7 @@ func (m *Monitor) push(ctx context.Context, t promise.Info, isBranch bool) {
 	var r *record
 	switch {
 	case s == nil:
-		s = new(strand)
+		s = spareStrands.Get().(*strand)
 		r = &s.first
 	case s.spare != nil:
 		r, s.spare = s.spare, nil
@@ -94,8 +94,7 @@ func (m *Monitor) push(ctx context.Context, t promise.Info, isBranch bool) {
 		m.join(r)
 	}
 	if r == &s.first {
-		s.top, s.turnSince = r, now
-		m.register(ctx, s)
+		m.register(ctx, s, now)
 	} else {
 		s.mu.Lock()
 		r.below, r.resume, s.top = s.top, s.top.activity, r
@@ -116,7 +115,8 @@ func (r *record) hops() bool {
 	return r.resume.state != Running || !errtree.SameValue(r.executor, r.below.executor)
 }
 
-func (m *Monitor) register(ctx context.Context, s *strand) {
+// register makes s, which has its first record, the strand of this goroutine.
+func (m *Monitor) register(ctx context.Context, s *strand, now time.Duration) {
 	m.mine.Set(s)
 	s.watched = watched.Goroutines.Get()
 	if s.watched == nil {
@@ -124,8 +124,10 @@ func (m *Monitor) register(ctx context.Context, s *strand) {
 		watched.Goroutines.Set(s.watched)
 		relabel(ctx)
 	}
-	s.slot = s.watched.Slot
 	sh := m.shard(s.first.id)
+	s.mu.Lock()
+	s.top, s.turnSince, s.slot, s.shard = &s.first, now, s.watched.Slot, sh
+	s.mu.Unlock()
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	sh.strands.Push(&s.node, s)
@@ -164,6 +166,8 @@ func (m *Monitor) finished(ctx context.Context, _ promise.Info, err error) {
 	sh.mu.Lock()
 	sh.strands.Remove(&s.node)
 	sh.mu.Unlock()
+	s.first, s.own, s.watched = record{}, watched.Goroutine{}, nil
+	spareStrands.Put(s)
 }
 
 func (m *Monitor) suspended(ctx context.Context, t promise.Info, op promise.Op) {

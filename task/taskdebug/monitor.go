@@ -78,7 +78,9 @@ func (m *Monitor) eachStrand(fn func(*strand)) {
 		sh.mu.Unlock()
 		for _, s := range strands {
 			s.mu.Lock()
-			fn(s)
+			if s.top != nil && s.shard == sh { // else it has ended meanwhile, and may be in use elsewhere
+				fn(s)
+			}
 			s.mu.Unlock()
 		}
 	}

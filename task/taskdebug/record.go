@@ -16,7 +16,6 @@ import (
 type strand struct {
 	node  list.Node[strand] // guarded by its shard
 	first record
-	slot  int // its goroutine's pprof label
 
 	// Only the strand's goroutine knows of these.
 	spare   *record            // a cleared one
@@ -24,9 +23,13 @@ type strand struct {
 	own     watched.Goroutine
 
 	mu        sync.Mutex // guards the rest, and the records
-	top       *record
+	top       *record    // nil while the strand is not in use
+	shard     *shard
+	slot      int           // its goroutine's pprof label
 	turnSince time.Duration // when the goroutine last got a turn
 }
+
+var spareStrands = sync.Pool{New: func() any { return new(strand) }}
 
 // A record is one live task.
 type record struct {

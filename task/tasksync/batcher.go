@@ -79,13 +79,13 @@ func (b *Batcher[K, V]) Get(ctx context.Context, key K) (v V, err error) {
 		return v, missing(key)
 	}
 	b.flight.mu.Lock()
-	batch, w, err := b.join(sched.SiteOf(at), key)
+	batch, w, err := b.join(sched.Site(at), key)
 	if err != nil {
 		b.flight.mu.Unlock()
 		return v, err
 	}
 	r := batch.run
-	err = r.await(sched.SiteOf(at), OpBatch, w, func() { b.left(ctx, batch, key) })
+	err = r.await(sched.Site(at), OpBatch, w, func() { b.left(ctx, batch, key) })
 	r.link(ctx)
 	if err != nil {
 		return v, err

@@ -36,8 +36,8 @@ func (c *Cond) Wait(ctx context.Context) error {
 	}
 	c.mu.Lock() // before L is free, so that no Signal can fall in between
 	c.L.Unlock()
-	defer c.relock(sched.SiteOf(at))
-	_, err = c.waiters.Wait(&c.mu, sched.Wait[struct{}]{Site: sched.SiteOf(at), Op: string(OpCond)})
+	defer c.relock(sched.Site(at))
+	_, err = c.waiters.Wait(&c.mu, sched.Wait[struct{}]{Site: sched.Site(at), Op: string(OpCond)})
 	return err
 }
 

@@ -51,14 +51,14 @@ func (f *Flight[K, V]) Do(ctx context.Context, name string, key K, fn func(conte
 	if err != nil {
 		return v, err
 	}
-	r, w, err := f.join(sched.SiteOf(at), name, key, fn)
+	r, w, err := f.join(sched.Site(at), name, key, fn)
 	if err != nil {
 		return v, err
 	}
 	if r == nil {
 		return *f.kept.Load(), nil
 	}
-	err = r.await(sched.SiteOf(at), OpFlight, w, func() { r.left(ctx) })
+	err = r.await(sched.Site(at), OpFlight, w, func() { r.left(ctx) })
 	r.link(ctx)
 	if err != nil {
 		return v, err

@@ -59,7 +59,7 @@ func (m *Memo[K, V]) share(ctx context.Context, name string, key K, fn func(cont
 	if err != nil {
 		return failed(err)
 	}
-	r, w, err := m.join(sched.SiteOf(at), name, key, fn)
+	r, w, err := m.join(sched.Site(at), name, key, fn)
 	if err != nil {
 		return failed(err)
 	}
@@ -68,9 +68,9 @@ func (m *Memo[K, V]) share(ctx context.Context, name string, key K, fn func(cont
 	}
 	cancelledByOthers, last := r.abandoned, false
 	defer w.end() // the last caller goes on waiting after await
-	err = r.await(sched.SiteOf(at), OpFlight, nil, func() { last = r.abandon(ctx) })
+	err = r.await(sched.Site(at), OpFlight, nil, func() { last = r.abandon(ctx) })
 	if last {
-		r.awaitEnd(sched.SiteOf(at))
+		r.awaitEnd(sched.Site(at))
 	}
 	r.link(ctx)
 	switch {

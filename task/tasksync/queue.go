@@ -63,7 +63,7 @@ func (q *Queue[T]) Put(ctx context.Context, item T) error {
 		q.mu.Unlock()
 		return err
 	}
-	h, err := q.putters.Wait(&q.mu, sched.Wait[handover[T]]{Site: sched.SiteOf(at), Op: string(OpPut), Value: handover[T]{item: item}})
+	h, err := q.putters.Wait(&q.mu, sched.Wait[handover[T]]{Site: sched.Site(at), Op: string(OpPut), Value: handover[T]{item: item}})
 	return cmp.Or(err, h.err)
 }
 
@@ -100,7 +100,7 @@ func (q *Queue[T]) Get(ctx context.Context) (item T, err error) {
 	h, ok := q.get()
 	if ok {
 		q.mu.Unlock()
-	} else if h, err = q.getters.Wait(&q.mu, sched.Wait[handover[T]]{Site: sched.SiteOf(at), Op: string(OpGet)}); err != nil {
+	} else if h, err = q.getters.Wait(&q.mu, sched.Wait[handover[T]]{Site: sched.Site(at), Op: string(OpGet)}); err != nil {
 		return item, err
 	}
 	return h.item, h.err

@@ -93,9 +93,9 @@ func (p *permits) tryAcquire(n, size uint64) bool {
 func (p *permits) acquire(ctx context.Context, op promise.Op, n, size uint64) (*sched.Frame, error) {
 	at, err := promise.AwaitTransform(ctx, op)
 	if err == nil && !p.tryAcquire(n, size) {
-		err = p.wait(sched.Wait[uint64]{Site: sched.SiteOf(at), Op: string(op), Value: n}, size)
+		err = p.wait(sched.Wait[uint64]{Site: sched.Site(at), Op: string(op), Value: n}, size)
 	}
-	return watched.TaskAt(sched.SiteOf(at)), err
+	return watched.TaskAt(sched.Site(at)), err
 }
 
 func (p *permits) wait(w sched.Wait[uint64], size uint64) error {

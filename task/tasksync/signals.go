@@ -106,6 +106,6 @@ func (g *gate) wait(ctx context.Context, op promise.Op, open int) error {
 		g.mu.Unlock()
 		return nil
 	}
-	_, err = g.waiters.Wait(&g.mu, sched.Wait[struct{}]{Site: sched.SiteOf(at), Op: string(op)})
+	_, err = g.waiters.Wait(&g.mu, sched.Wait[struct{}]{Site: sched.Site(at), Op: string(op)})
 	return err
 }
