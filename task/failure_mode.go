@@ -1,9 +1,6 @@
 package task
 
 import (
-	"context"
-
-	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/internal/unwind"
 )
@@ -30,22 +27,8 @@ func (m failureMode) failed(g *sched.Group, task string, item int, err error) {
 // conclude reports whether g, whose tasks have ended, has succeeded. Under keepGoing it always has, and
 // conclude drops its failures, since the caller gets them in the results.
 func (m failureMode) conclude(g *sched.Group) bool {
-	if m == keepGoing && g.Failed() {
-		g.Failures().Forget()
+	if m == keepGoing {
+		g.ForgetFailures()
 	}
-	return m == keepGoing || !g.Failed()
-}
-
-// discardOnFailure has discard called with 0 to n-1 if the task in ctx fails. What it records
-// joins that failure.
-func discardOnFailure(ctx context.Context, n int, discard func(failures *sched.Failures, i int)) {
-	if n == 0 {
-		return
-	}
-	Undo(ctx, 0, func(ctx context.Context) error {
-		var failures sched.Failures
-		defer failures.Log(ctx) // any are left only after a Goexit
-		always.Each(n, func(i int) { discard(&failures, i) })
-		return failures.Take(ctx)
-	})
+	return !g.Failed()
 }

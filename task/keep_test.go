@@ -297,3 +297,19 @@ func TestATimeoutsErrorHoldsNoContext(t *testing.T) {
 	assert.Nil(t, reference.Value())
 	runtime.KeepAlive(err)
 }
+
+func TestAKeepInAMemberThatIsStillRunningReachesTheFramesAroundItsNewScope(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var k keeper
+		var s *task.Scope
+		require.NoError(t, errOf(task.NewVoid("outer", func(ctx context.Context) error {
+			s = task.NewScope(ctx, nil)
+			s.Go("member", func(ctx context.Context) error { return cmp.Or(k.body(ctx), task.Sleep(ctx, time.Minute)) })
+			return task.Sleep(ctx, time.Second)
+		}).Timeout(time.Hour).Await(ctx)))
+		require.NoError(t, s.Wait(ctx))
+		assert.NoError(t, k.ctx.Err())
+		k.release()
+		assert.Error(t, k.ctx.Err())
+	})
+}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
@@ -28,35 +29,24 @@ const NoLimit = -1
 // Keeps are its own, and it has ended before another takes its place.
 // Map panics if limit is 0 and in is not empty.
 func Map[A, B any](ctx context.Context, name string, limit int, in []A, fn func(context.Context, A) (B, error)) ([]B, error) {
-	values := make([]B, len(in))
-	m := newMapping("Map", name, limit, in, fn, failFast)
-	m.values = values
-	if len(in) == 0 {
-		return values, nil
-	}
-	_, err := m.newTask().Await(ctx)
-	return values, err
+	m := &mapping[A, B]{mode: failFast, name: name, in: in, fn: fn, values: make([]B, len(in))}
+	return m.values, sched.Raise(m.await(ctx, "Map", limit))
 }
 
 // MapTry is Map with a result for each item. A failure or a panic cancels nobody.
 //
 // Cancellation: the errors of the items that had yet to begin match ErrNotStarted.
 func MapTry[A, B any](ctx context.Context, name string, limit int, in []A, fn func(context.Context, A) (B, error)) []trycontainer.Try[B] {
-	tries := make([]trycontainer.Try[B], len(in))
-	m := newMapping("MapTry", name, limit, in, fn, keepGoing)
-	m.tries = tries
-	if len(in) == 0 {
-		return tries
-	}
-	whole := m.newTask().AwaitTry(ctx)
+	m := &mapping[A, B]{mode: keepGoing, name: name, in: in, fn: fn, tries: make([]trycontainer.Try[B], len(in))}
+	err := m.await(ctx, "MapTry", limit)
 	if began := m.Region != nil; began {
-		whole.ValueOr(struct{}{}) // raises the panic of an executor, which belongs to no item
-		return tries
+		_ = sched.Raise(err) // it can only be the panic of an executor, which belongs to no item
+		return m.tries
 	}
-	for i := range tries {
-		tries[i] = trycontainer.WithValue(whole, *new(B))
+	for i := range m.tries {
+		m.tries[i] = trycontainer.Of(*new(B), err)
 	}
-	return tries
+	return m.tries
 }
 
 // A mapping is a group whose tasks are the items: one call of fn for each element.
@@ -82,57 +72,54 @@ type endedItem struct {
 	frame *sched.Frame
 }
 
-func newMapping[A, B any](call, name string, limit int, in []A, fn func(context.Context, A) (B, error), mode failureMode) *mapping[A, B] {
-	if fn == nil {
-		panicNil(call, name, "function")
+// await runs the Map's own task, unless there is nothing to do, and returns its error.
+func (m *mapping[A, B]) await(ctx context.Context, call string, limit int) error {
+	m.window, m.code = len(m.in), reflect.ValueOf(m.fn).Pointer()
+	switch {
+	case m.fn == nil:
+		panicNil(call, m.name, "function")
+	case len(m.in) == 0:
+		return nil
+	case limit == 0:
+		panic(fmt.Sprintf("task: %s for %q with limit 0; for none, use task.NoLimit", call, m.name))
+	case limit > 0:
+		m.window = min(limit, len(m.in))
 	}
-	if limit == 0 && len(in) > 0 {
-		panic(fmt.Sprintf("task: %s for %q with limit 0; for none, use task.NoLimit", call, name))
-	}
-	m := &mapping[A, B]{mode: mode, name: name, window: len(in), in: in, fn: fn}
-	if limit > 0 {
-		m.window = min(limit, len(in))
-	}
-	return m
-}
-
-func (m *mapping[A, B]) newTask() *Task[struct{}] {
 	t := NewVoid(m.name, m.body)
-	m.code = reflect.ValueOf(m.fn).Pointer()
 	t.core().Code = m.code
-	return t
+	t.AwaitTry(ctx)
+	return t.core().Err
 }
 
 func (m *mapping[A, B]) body(ctx context.Context) error {
 	at := sched.Locate(ctx)
 	m.Open(at, sched.JoinRole)
-	succeeded := false
-	defer func() { m.close(at, succeeded) }()
-	m.Run(at, string(promise.OpJoin), sched.Plan{Work: m, Tasks: len(m.in), Limit: m.window, OwnerRuns: m.mode != keepGoing})
-	succeeded = m.mode.conclude(&m.Group)
-	if succeeded {
+	defer m.Close()
+	defer m.LogFailures() // any are left only if an item has ended this goroutine
+	m.runItems(at)
+	if m.mode.conclude(&m.Group) {
 		return nil
 	}
 	return sched.Raise(m.Failure())
 }
 
-func (m *mapping[A, B]) close(at sched.Site, succeeded bool) {
+func (m *mapping[A, B]) runItems(at sched.Site) {
+	defer m.settleItems(at)
+	m.Run(at, string(promise.OpJoin), sched.Plan{Work: m, Tasks: len(m.in), Limit: m.window, OwnerRuns: m.mode != keepGoing})
+}
+
+// settleItems runs the Undos of the items that have succeeded if the Map has failed, and otherwise drops them.
+func (m *mapping[A, B]) settleItems(at sched.Site) {
 	at.Span().Items(len(m.in), int(m.failed.Load()), int(m.canceled.Load()))
-	m.Close()
-	ctx, items := at.Context(), m.undoable
-	if succeeded {
-		for _, item := range items {
+	slices.SortFunc(m.undoable, func(a, b endedItem) int { return a.i - b.i })
+	always.Each(len(m.undoable), func(n int) {
+		item := m.undoable[n]
+		if m.mode == keepGoing || !m.Failed() {
 			item.frame.DropUndos()
+			return
 		}
-		return
-	}
-	m.LogFailures() // any are left only if body has not returned
-	slices.SortFunc(items, func(a, b endedItem) int { return a.i - b.i })
-	discardOnFailure(ctx, len(items), func(failures *sched.Failures, n int) {
-		if m.values != nil {
-			m.values[items[n].i] = *new(B)
-		}
-		failures.Record(m.name, items[n].i+1, items[n].frame.Discard(), context.Background())
+		m.values[item.i] = *new(B)
+		m.Failures().Record(m.name, item.i+1, item.frame.Discard(), context.Background())
 	})
 }
 

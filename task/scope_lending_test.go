@@ -583,3 +583,16 @@ func TestOnErrorKeepsToTheLimitOfAScopeThatIsAtWork(t *testing.T) {
 		assert.EqualValues(t, 2, w.Peak())
 	})
 }
+
+func TestARunCanWaitForAnInnerMemberWhoseOuterMemberHasLentItsPlace(t *testing.T) {
+	noHang(t, 1, func(s *task.Scope) {
+		var f tasksync.Flight[int, struct{}]
+		s.Go("M", func(ctx context.Context) error {
+			return task.Scoped(ctx, func(ctx context.Context, inner *task.Scope) error {
+				return errOf(task.NewVoid("borrower", func(ctx context.Context) error {
+					return errOf(f.Do(ctx, "run", 0, task.NewVoid("inner member", nothing).Start(inner).Await))
+				}).Start(s).Await(ctx))
+			}, task.Limit(1))
+		})
+	})
+}

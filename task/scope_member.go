@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/internal/unwind"
@@ -110,8 +111,14 @@ func (s *Scope) discardUnreadOnFailure() {
 		tasks = append(tasks, f.job.Task)
 	}
 	s.mu.Unlock()
-	discardOnFailure(s.ctx, len(tasks), func(failures *sched.Failures, i int) {
-		failures.Record(tasks[i].Name, 0, tasks[i].Discard(), context.Background())
+	if tasks == nil {
+		return
+	}
+	Undo(s.ctx, 0, func(ctx context.Context) error { // the scope may yet fail in a clean-up
+		var failures sched.Failures
+		defer failures.Log(ctx) // any are left only after a Goexit
+		always.Each(len(tasks), func(i int) { failures.Record(tasks[i].Name, 0, tasks[i].Discard(), context.Background()) })
+		return failures.Take(ctx)
 	})
 }
 

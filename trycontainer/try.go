@@ -96,10 +96,10 @@ func (t Try[T]) Panicked() bool { return unwind.IsPanic(t.state) }
 // with the *PanicError, or calls runtime.Goexit. A panic with http.ErrAbortHandler is
 // raised as itself, since net/http compares it with ==.
 func (t Try[T]) Raise() (T, error) {
-	if t.Unwound() {
+	if unwind.Is(t.state) {
 		raise(t.Err())
 	}
-	return t.Get()
+	return t.value, t.Err()
 }
 
 func raise(caught error) {

@@ -81,3 +81,8 @@ func TestCollectRaisesTheFirstPanicAndLogsTheRest(t *testing.T) {
 	assert.Contains(t, logs.String(), "panic: second")
 	assert.NotContains(t, logs.String(), "panic: first")
 }
+
+func TestWithValueKeepsHowTheFunctionEnded(t *testing.T) {
+	assert.Equal(t, trycontainer.Of("v", io.EOF), trycontainer.WithValue(trycontainer.Of(1, io.EOF), "v"))
+	assert.True(t, trycontainer.WithValue(trycontainer.Catch(func() (int, error) { panic("boom") }), "v").Panicked())
+}

@@ -17,7 +17,7 @@ type env struct {
 	hooks      Hooks
 	tracer     *spans.Tracer
 	setsTracer bool         // if not, the global tracer is used
-	earlyHolds bool         // see Region.ShowKeeps
+	earlyHolds bool         // see keep.go
 	seen       *Observation // of the nearest task that is observed
 	seenIn     *extrasRef   // identifies the frame of that task
 

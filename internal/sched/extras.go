@@ -25,7 +25,6 @@ type extras struct {
 
 	holds  list.List[hold] // what keeps the frame's context alive
 	own    *hold           // the frame's hold on the one around it, or nil
-	early  bool            // it takes that hold as soon as it is kept, and not only when it ends
 	closer Closer          // to tell when the frame has ended and the last of holds has gone; may be nil
 }
 

@@ -57,7 +57,7 @@ func (f *Failures) Cancellation(ctx context.Context) error {
 	return cancelerr.Echo(ctx, echo)
 }
 
-// Add records err, unless it is nil. A panic is logged under ctx, unless Take, Log or Forget is
+// Add records err, unless it is nil. A panic is logged under ctx, unless Take or Log is
 // called within a second.
 func (f *Failures) Add(ctx context.Context, err error) {
 	if err != nil {
@@ -109,9 +109,6 @@ func (f *Failures) Take(ctx context.Context) error {
 
 // Log removes the failures and logs them. It is for an owner that is itself panicking or exiting.
 func (f *Failures) Log(ctx context.Context) { report.Displaced(ctx, f.Take(ctx)) }
-
-// Forget says that the failures have been delivered in some other way.
-func (f *Failures) Forget() { f.overdue.Stop() }
 
 // LogDisplaced logs an error that a panic or Goexit has overridden, unless it is an echo of ctx.
 func LogDisplaced(ctx context.Context, err error) {

@@ -46,17 +46,14 @@ func (g *Group) Open(s Site, role Role) {
 // whoever recycles it.
 func (g *Group) Reset() {
 	g.Region, g.Outer, g.joiners.noBubble = nil, nil, true
-	if g.Failed() {
-		g.failures.Store(nil)
-	}
+	g.ForgetFailures()
 }
 
 // Outlive says that the work in g may outlive the call that opened it, and so does not count
 // as work of the member or the shared work which that call is in. Call it straight after Open.
 func (g *Group) Outlive() {
 	g.partOf = partOf{}
-	g.needExtras().early = true // the frames around g may end before g does
-	g.changeEnv(func(e *env) { e.shared = nil })
+	g.changeEnv(func(e *env) { e.shared, e.earlyHolds = nil, true }) // the frames around g may end before its work does
 }
 
 // Go starts a job in g, or queues it if g has no place for it. Unless the task is bound, it runs on
@@ -205,6 +202,13 @@ func (g *Group) Record(ctx context.Context, task string, item int, err error) er
 func (g *Group) LogFailures() {
 	if g.Failed() {
 		g.Failures().Log(g.Outer)
+	}
+}
+
+// ForgetFailures is for failures that have been delivered in some other way. g has then not failed.
+func (g *Group) ForgetFailures() {
+	if failures := g.failures.Swap(nil); failures != nil {
+		failures.overdue.Stop()
 	}
 }
 

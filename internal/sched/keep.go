@@ -12,8 +12,8 @@ import (
 // the frame around it. So a Keep moves outwards one step at a time, and requests share no lock unless
 // they share a task.
 //
-// A frame that may outlast the one around it does not wait until it ends. It holds that frame early,
-// as soon as it is held itself.
+// Inside a NewScope or a stream.Generate, a frame does not wait until it ends, since the frames around
+// it may end first. It holds the next frame early, as soon as it is held itself.
 
 // keepsMade numbers the Keeps of the process.
 var keepsMade hiddenCounter
@@ -54,7 +54,7 @@ func (f *Frame) add(h *hold) bool {
 	}
 	h.on = x
 	x.holds.Push(&h.node, h)
-	if x.early || f.env.earlyHolds {
+	if f.env.earlyHolds {
 		f.holdOuter(x)
 	}
 	return true

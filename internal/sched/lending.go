@@ -53,19 +53,3 @@ func (p *Place) awaitPlaces(ctx context.Context) {
 	outer.awaitPlaces(ctx)
 	p.ready.Store(true)
 }
-
-// makeExempt lets p go on at once, above the limit, now and until it ends. It is for a member that
-// somebody waits for who has no place to lend. The members that p waits for become exempt too.
-// Since p may be running above the limit, lending its place may free none for them.
-func (p *Place) makeExempt() {
-	if p.exempt {
-		return
-	}
-	p.exempt = true
-	wasSubmitting := p.state == submitting
-	p.advance()
-	p.exempt = !wasSubmitting // Submit does not wait for the member to end
-	for w := range p.waits.All {
-		w.target.makeExempt()
-	}
-}

@@ -210,6 +210,26 @@ func (p *Place) advance() {
 	}
 }
 
+// makeExempt lets p go on at once, above the limit, now and until it ends. It is for a member that
+// somebody waits for who has no place to lend. The members that p waits for become exempt too.
+// Since p may be running above the limit, lending its place may free none for them. So does
+// the member that p's scope is inside, since p cannot go on while that one has no place.
+func (p *Place) makeExempt() {
+	if p.exempt {
+		return
+	}
+	p.exempt = true
+	wasSubmitting := p.state == submitting
+	p.advance()
+	p.exempt = !wasSubmitting // Submit does not wait for the member to end
+	for w := range p.waits.All {
+		w.target.makeExempt()
+	}
+	if outer, ok := p.limit.enclosing.(*Place); ok && p.exempt {
+		outer.limit.change(outer.makeExempt)
+	}
+}
+
 // seat begins a member that has been accepted, or queues it.
 func (p *Place) seat() {
 	if p.exempt || p.limit.hasFree() {

@@ -152,15 +152,6 @@ func (t *Task) Skip(ctx context.Context, why error) {
 	t.Promise.Run(Locate(ctx), nil)
 }
 
-// End publishes the result of t.
-func (t *Task) End() {
-	t.Outermost = nil
-	t.fate.Store(undecided)
-	if t.Err != nil {
-		t.Deliver() // there is no value to discard
-	}
-}
-
 // Ended reports whether t has its result.
 func (t *Task) Ended() bool { return t.fate.Load() != running }
 

@@ -100,6 +100,15 @@ func (t *Task) releaseKeeps(ctx context.Context) {
 	own.ReleaseKeeps(0)
 }
 
+// End publishes the result of t.
+func (t *Task) End() {
+	t.Outermost = nil
+	t.fate.Store(undecided)
+	if t.Err != nil {
+		t.Deliver() // there is no value to discard
+	}
+}
+
 // Deliver says that the result of t, which has ended, has reached somebody. It reports false if the
 // value had been discarded first.
 func (t *Task) Deliver() bool {
