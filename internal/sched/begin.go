@@ -118,13 +118,12 @@ func (t *Task) Describe(e executor.Executor) *Unstarted {
 	return &Unstarted{ID: t.Frame().ID(), Name: t.Name, Executor: t.Home(e), Body: t.Code}
 }
 
-// gate returns the gate for t, which is about to begin under ctx.
-func (t *Task) gate(ctx context.Context, op string) Gate {
-	if hooks := frameOf(ctx).env.hooks; hooks == nil || !hooks.Schedules() {
+// gate returns the gate for t, which is about to begin at s.
+func (t *Task) gate(s Site, op string) Gate {
+	if !s.Scheduled() {
 		return nil
 	}
-	site := Locate(ctx)
-	return site.gate(op, t.Describe(site.Executor()))
+	return s.gate(op, t.Describe(s.Executor()))
 }
 
 // branch calls the Branch hooks if t is an item. The caller must call ended, unless that is nil.

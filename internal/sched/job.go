@@ -71,7 +71,7 @@ func (j *Job) prepare(inherited executor.Executor, whole partOf, mayQueue bool) 
 
 // launch starts the goroutine, at once or when the executor grants a turn.
 func (j *Job) launch() {
-	j.gate = j.Task.gate(j.Context, opStart)
+	j.gate = j.Task.gate(Locate(j.Context), opStart)
 	t := j.state.turn
 	if t == nil {
 		go j.run()
@@ -95,15 +95,13 @@ func (j *Job) dismiss(why error) {
 	if j.state.turn != nil {
 		j.state.turn = nil
 	}
-	j.gate = j.Task.gate(j.Context, opStart)
+	j.gate = j.Task.gate(Locate(j.Context), opStart)
 	j.Task.Withdraw(why)
 }
 
 // run is the job's goroutine. Its stack frame stays under a task that is parked, so the rest is in arrive.
 func (j *Job) run() {
-	grow, stack := planStack(j.Task.Code)
-	grow(false)
-	defer stack.end()
+	defer growStack(j.Task.Code).end()
 	j.state.register()
 	defer j.state.unregister()
 	j.Task.Promise.Run(j.arrive(), j)

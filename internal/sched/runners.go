@@ -30,9 +30,9 @@ type Runners struct {
 // A spare is the runner that is on its way. It reads this before it takes the mutex, so nobody may
 // change it until then.
 type spare struct {
-	isComing bool
-	gate     Gate
-	partOf
+	isComing  bool
+	gate      Gate
+	isCounted bool // the group's member counts it as working
 }
 
 // In a wide group, the spare for one task in this many first lets other goroutines run. Runners whose
@@ -138,92 +138,119 @@ func (r *Runners) sendSpare() {
 	if r.spare.isComing || r.next == r.admitted {
 		return
 	}
-	r.spare = spare{isComing: true, partOf: r.partOf}
+	r.spare = spare{isComing: true, isCounted: r.partOf.member != nil}
 	if r.env.hooks != nil {
 		r.spare.gate = Locate(r.Context()).gate(opSpare, nil)
 	}
 	if r.spare.gate == nil && r.next%yieldEvery == yieldEvery-1 {
 		r.spare.gate = runtime.Gosched
 	}
-	r.spare.addWorking(1)
+	r.partOf.addWorking(1)
 	go r.run(true)
 }
 
 // run makes the calling goroutine a runner, until no task is left to take. The owner calls it
 // with the mutex held, and a spare without. It returns without the mutex.
+//
+// Its stack frame stays under every task that is parked, so the details are in methods of runner.
 func (r *Runners) run(isSpare bool) {
+	me := runner{Runners: r, state: ordinary}
+	defer me.stop()
 	if isSpare {
-		defer r.spare.addWorking(-1)
-		r.spare.gate.Pass()
-		r.mu.Lock()
-		r.spare.isComing = false
+		me.arrive()
 	}
-	i, found := r.take()
-	if !found {
-		return
-	}
-	worker := r.plan.Work.Worker()
-	t, ctx := worker.Begin(i)
-	if isSpare {
-		grow, stack := planStack(t.Code)
-		grow(false)
-		defer stack.end()
-		defer r.joinIn().unregister()
-	}
-	if r.env.hooks != nil && !t.Frame().IsTask() {
-		defer r.beginBranch(t)()
-	}
-	inTask := false
-	defer func() {
-		if found { // runtime.Goexit has cut the loop short, so a spare has to take over
-			defer r.dispatch()
-			defer r.finishOne()
-			if inTask {
-				r.endTask(worker, i, t)
-			}
-		}
-	}()
-	for found {
-		t.gate(ctx, opBegin).Pass()
-		inTask = true
-		t.Promise.Run(Locate(ctx), nil)
-		inTask = false
-		r.endTask(worker, i, t)
-		r.finishOne()
-		i, found = r.take()
-		if found {
-			t, ctx = worker.Begin(i)
-		}
+	for me.take() {
+		site := me.begin()
+		me.task.Promise.Run(site, nil)
+		me.end()
 	}
 }
 
-// take returns the number of the next task, if there is one. It unlocks the mutex.
-func (r *Runners) take() (i int, found bool) {
-	i, found = r.next, r.next < r.admitted
-	if found {
-		r.next++
-		r.sendSpare()
+// A runner is the progress of one goroutine through the tasks.
+type runner struct {
+	*Runners
+	worker   Worker // nil until it has taken a task
+	i        int
+	task     *Task // task i, until it has ended
+	hasPlace bool  // it has taken task i, and has yet to look for the next
+
+	isNew     bool       // it is a spare, and has yet to take a task
+	isCounted bool       // it is a spare that the group's member counts as working
+	state     *goroutine // what a spare has registered
+	stack     stackUse
+	endBranch func() // nil unless hooks watch it run items
+}
+
+// arrive locks the mutex for a spare, and lets the next spare be sent for.
+func (me *runner) arrive() {
+	me.isNew, me.isCounted = true, me.spare.isCounted
+	me.spare.gate.Pass()
+	me.mu.Lock()
+	me.spare.isComing = false
+}
+
+// take takes the next task, if there is one. It unlocks the mutex.
+func (me *runner) take() bool {
+	me.i, me.hasPlace = me.next, me.next < me.admitted
+	if me.hasPlace {
+		me.next++
+		me.sendSpare()
 	}
-	r.mu.Unlock()
-	return i, found
+	me.mu.Unlock()
+	return me.hasPlace
 }
 
-// joinIn makes a spare that has found a task part of the group's work. It returns the goroutine's state.
-func (r *Runners) joinIn() *goroutine {
-	pprof.SetGoroutineLabels(r.Context())
-	state := newGoroutine(nil, r.partOf)
-	state.register()
-	state.awaitPlaces(r.Context())
-	return state
+// begin readies the task that take has found.
+func (me *runner) begin() Site {
+	if me.worker == nil {
+		me.worker = me.plan.Work.Worker()
+	}
+	t, ctx := me.worker.Begin(me.i)
+	me.task = t
+	if me.isNew { // the goroutine becomes part of the group's work
+		me.isNew, me.stack = false, growStack(t.Code)
+		pprof.SetGoroutineLabels(me.Context())
+		me.state = newGoroutine(nil, me.partOf)
+		me.state.register()
+		me.state.awaitPlaces(me.Context())
+	}
+	site := Locate(ctx)
+	if site.Hooks() != nil && me.endBranch == nil && !t.Frame().IsTask() {
+		me.change(func() { me.running++ }) // the owner has to wait for the end of the branch too
+		me.endBranch = t.branch(Locate(me.Context()))
+	}
+	t.gate(site, opBegin).Pass()
+	return site
 }
 
-// beginBranch tells the hooks of a runner of items, such as t. The owner waits until they have heard of its end too.
-func (r *Runners) beginBranch(t *Task) (end func()) {
-	r.change(func() { r.running++ })
-	ended := t.branch(Locate(r.Context()))
-	return func() {
-		ended()
-		r.change(r.finishOne)
+// end counts out task i, which has ended. It locks the mutex.
+func (me *runner) end() {
+	t := me.task
+	me.task = nil
+	defer me.finishOne()
+	me.endTask(me.worker, me.i, t)
+}
+
+// stop ends the runner. If runtime.Goexit has cut it short, a spare takes over.
+func (me *runner) stop() {
+	defer me.leave()
+	if me.hasPlace {
+		defer me.dispatch()
+	}
+	if me.task != nil {
+		me.end()
+	}
+}
+
+func (me *runner) leave() {
+	if me.endBranch != nil {
+		me.endBranch()
+		me.change(me.finishOne)
+	}
+	me.state.unregister()
+	me.stack.end()
+	if me.isCounted {
+		me.partOf.addWorking(-1)
 	}
 }
 
