@@ -109,7 +109,7 @@ func (p *party) judge(i int, t *sched.Task) {
 		}
 	case t.Err == nil, !unwind.Is(t.Err) && (p.verdict == errLost || e.region == nil && p.verdict != nil):
 		// It comes too late to matter, or the verdict has withdrawn it.
-	case p.Record(t.Frame(), t.Name, 0, t.Err) != nil && p.verdict == nil:
+	case p.Record(t.Frame(), t.Name, 0, t.Err) && p.verdict == nil:
 		p.mayFail--
 		if p.mayFail < 0 || unwind.Is(t.Err) {
 			p.decide(sched.SiblingFailed(t.Name, t.Err))

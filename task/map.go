@@ -105,7 +105,7 @@ func (m *mapping[A, B]) body(ctx context.Context) error {
 
 func (m *mapping[A, B]) runItems(at sched.Site) {
 	defer m.settleItems(at)
-	m.Run(at, string(promise.OpJoin), sched.Plan{Work: m, Tasks: len(m.in), Limit: m.window, OwnerRuns: m.mode != keepGoing})
+	m.Run(at, string(promise.OpJoin), sched.Plan{Work: m, Code: m.code, Tasks: len(m.in), Limit: m.window, OwnerRuns: m.mode != keepGoing})
 }
 
 // settleItems runs the Undos of the items that have succeeded if the Map has failed, and otherwise drops them.

@@ -104,6 +104,9 @@ func (p *party) run(ctx context.Context) error {
 	site, n := sched.Site(at), len(p.tasks)
 	p.Open(site, role)
 	plan := sched.Plan{Work: p, Tasks: n, Limit: n, Bound: slices.ContainsFunc(p.tasks, (*sched.Task).IsBound), OwnerRuns: p.mode != keepGoing}
+	if n > 0 {
+		plan.Code = p.tasks[n-1].Code
+	}
 	switch {
 	case err != nil:
 		p.refuse(err)

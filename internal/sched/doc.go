@@ -9,7 +9,7 @@
 //	frame    A context that cotask has made. Every task has one, and its body gets it.
 //	region   A frame with a cancellation of its own, which is a context from package context.
 //	item     A call that has a frame and clean-ups but no span, such as one element of a Map.
-//	outcome  How a call ended, without its value: success, an error, a panic or runtime.Goexit.
+//	hold     What keeps a frame from being cancelled when it ends: a Keep, or a kept frame inside it.
 //	site     Where a wait happens: a context, and the goroutine that waits under it.
 //	turn     Leave to run on an executor. It belongs to a goroutine, and not to a context.
 //	park     To block without the turn.
@@ -26,8 +26,11 @@
 //	    promise.AwaitTransform      finds the executor, calls the hooks, checks the safe point
 //	    Promise.Run                 links the frame, starts the span
 //	      Step.Attempt              each modifier, from the last to the first
-//	        Step.Attempt            the innermost calls the body, and then its clean-ups
+//	        Step.Attempt            the innermost is the body, and ends with its clean-ups
 //	      promise.FinalAwaiter.end  Finally, the hooks and the span; publishes the result
+//
+// Each step passes on how it has ended as one error. If that was by a panic or by runtime.Goexit,
+// package unwind has marked the error, and [Raise] panics or exits again.
 //
 // # Three objects, and how long they live
 //
@@ -35,34 +38,36 @@
 //
 // A [Frame] is the context. Users may keep it for ever, so it is small and points to no result.
 //
-// A [Group] and its [Runners] last for one call of a combinator, and are then used again.
+// A [Group] lasts for one call of a combinator, and is then used again.
 //
 // # A task's life
 //
-//	          Task.Claim         Task.Begin         Exit.CleanUp          Task.End
-//	no owner ------------> open ------------> open --------------> closing ---------> ended
-//	                                  (the body runs, unless it                         |
-//	                                   has been withdrawn)                  delivered or discarded
+//	          Task.Claim          Task.Begin          Task.End            Task.Deliver
+//	no owner ------------> owned ------------> running --------> undecided ------------> delivered
+//	                                          (the body runs,        |
+//	                                           unless it has         |    Task.Discard
+//	                                           been withdrawn)       +-----------------> discarded
 //
 // The owner makes the frame and claims the task with it. From Begin on, the task belongs to the
-// goroutine that runs it. Anybody who has the context may add a clean-up while the frame is open,
-// and anybody may read the result once it has ended.
+// goroutine that runs it. Anybody who has the context may add a clean-up until the last one has run,
+// and anybody may read the result after End.
 //
 // # The files
 //
 // Each file uses only those that are listed before it.
 //
-//	outcome, failures         errors, and how many of them become one
-//	turn                      a request to an executor
+//	errors, failures          errors, and how many of them become one
 //	extras, env, frame        the context
+//	turn                      a request to an executor
 //	goroutine, stack          what belongs to a goroutine
 //	keep                      task.Keep
 //	site, layer               what a wait finds in its context, and how that is changed
 //	park, waitlist            waiting
 //	observe, cleanup          spans, hooks, and the user's code that runs at a task's end
 //	region, timeout, shield   contexts that can be cancelled
-//	event, task, exit         a task, and how it ends
-//	fate, begin, binding      its value, its start, and its executor
+//	event, exit               a result to wait for, and the guard around the user's code at a task's end
+//	task, ending              a task, how it ends, and what becomes of its value
+//	begin, binding            its start, and its executor
 //	job                       a task on its own goroutine
 //	limit, lending            places
 //	group, members, runners   many tasks

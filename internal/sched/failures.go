@@ -24,16 +24,16 @@ type Failures struct {
 	overdue     report.Overdue
 }
 
-// Record adds the error of a task, without its echoes, and returns what it has added. The task
+// Record adds the error of a task, without its echoes, and reports whether anything was left. The task
 // ran under the last of the contexts. item counts from 1, and is zero for a task that is no item.
-func (f *Failures) Record(task string, item int, err error, contexts ...context.Context) error {
+func (f *Failures) Record(task string, item int, err error, contexts ...context.Context) (isReal bool) {
 	failure := cancelerr.WithoutEchoes(err, contexts...)
 	if failure == nil {
 		f.NoteEcho(err)
 	} else {
 		f.add(contexts[len(contexts)-1], errlist.Member{Err: failure, Task: task, Item: item, Real: true})
 	}
-	return failure
+	return failure != nil
 }
 
 // NoteEcho keeps err for Cancellation, if it is the first echo to say what was cut short.

@@ -190,10 +190,10 @@ func (g *Group) Failures() *Failures {
 func (g *Group) Failed() bool { return g.failures.Load() != nil }
 
 // Record is Failures.Record for a task that ran in g, under ctx.
-func (g *Group) Record(ctx context.Context, task string, item int, err error) error {
+func (g *Group) Record(ctx context.Context, task string, item int, err error) (isReal bool) {
 	failures := g.Failures()
 	if err == context.Canceled && g.Err() == err { // by far the commonest echo
-		return nil
+		return false
 	}
 	return failures.Record(task, item, err, g.Outer, g.Context(), ctx)
 }

@@ -101,7 +101,9 @@ func (j *Job) dismiss(why error) {
 
 // run is the job's goroutine. Its stack frame stays under a task that is parked, so the rest is in arrive.
 func (j *Job) run() {
-	defer growStack(j.Task.Code).end()
+	grow, stack := planStack(j.Task.Code)
+	grow(false)
+	defer stack.end()
 	j.state.register()
 	defer j.state.unregister()
 	j.Task.Promise.Run(j.arrive(), j)

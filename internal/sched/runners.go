@@ -31,6 +31,7 @@ type Runners struct {
 // change it until then.
 type spare struct {
 	isComing  bool
+	code      uintptr
 	gate      Gate
 	isCounted bool // the group's member counts it as working
 }
@@ -42,6 +43,7 @@ const yieldEvery = 16
 // A Plan says what Runners are to run.
 type Plan struct {
 	Work   Work
+	Code   uintptr // of a typical body, by which to size the stacks
 	Tasks  int
 	Limit  int  // how many may be in flight
 	Bound  bool // some task has an executor of its own
@@ -138,7 +140,7 @@ func (r *Runners) sendSpare() {
 	if r.spare.isComing || r.next == r.admitted {
 		return
 	}
-	r.spare = spare{isComing: true, isCounted: r.partOf.member != nil}
+	r.spare = spare{isComing: true, code: r.plan.Code, isCounted: r.partOf.member != nil}
 	if r.env.hooks != nil {
 		r.spare.gate = Locate(r.Context()).gate(opSpare, nil)
 	}
@@ -155,10 +157,13 @@ func (r *Runners) sendSpare() {
 // Its stack frame stays under every task that is parked, so the details are in methods of runner.
 func (r *Runners) run(isSpare bool) {
 	me := runner{Runners: r, state: ordinary}
-	defer me.stop()
 	if isSpare {
+		var grow func(bool)
+		grow, me.stack = planStack(r.spare.code)
+		grow(false)
 		me.arrive()
 	}
+	defer me.stop()
 	for me.take() {
 		site := me.begin()
 		me.task.Promise.Run(site, nil)
@@ -208,7 +213,7 @@ func (me *runner) begin() Site {
 	t, ctx := me.worker.Begin(me.i)
 	me.task = t
 	if me.isNew { // the goroutine becomes part of the group's work
-		me.isNew, me.stack = false, growStack(t.Code)
+		me.isNew = false
 		pprof.SetGoroutineLabels(me.Context())
 		me.state = newGoroutine(nil, me.partOf)
 		me.state.register()
@@ -248,7 +253,9 @@ func (me *runner) leave() {
 		me.change(me.finishOne)
 	}
 	me.state.unregister()
-	me.stack.end()
+	if !me.isNew || !me.stack.measures { // a spare that has found no task has nothing to measure
+		me.stack.end()
+	}
 	if me.isCounted {
 		me.partOf.addWorking(-1)
 	}

@@ -32,28 +32,27 @@ type stackNeed struct {
 // stackNeeds is indexed by a hash of the body's code. A collision costs only time.
 var stackNeeds [512]stackNeed
 
-// growStack is for a new goroutine that is about to run the body at code. That goroutine must call
-// use.end before it ends.
-func growStack(code uintptr) (use stackUse) {
+// planStack is for a new goroutine that is about to run the body at code. That goroutine must call
+// grow at once, while its stack has the fewest frames to copy, and use.end before it ends.
+func planStack(code uintptr) (grow func(touch bool), use stackUse) {
 	need, lot := &stackNeeds[uint64(code)*0x9E3779B97F4A7C15>>55], rand.Uint32()
 	size := need.size.load()
 	switch {
 	case size == 0 || lot%measureEvery == 0:
-		return stackUse{need, true}
+		return func(bool) {}, stackUse{need, true}
 	case size <= gls.StackSize() || need.grown.load() >= maxGrown:
-		return use
-	case size <= 4<<10:
-		makeRoom[[2 << 10]byte](false)
-	case size <= 8<<10:
-		makeRoom[[5 << 10]byte](false)
-	default:
-		makeRoom[[12 << 10]byte](false)
-	}
-	if lot%countEvery == 1 {
+		return func(bool) {}, use
+	case lot%countEvery == 1:
 		need.grown.add(countEvery)
 		use.need = need
 	}
-	return use
+	switch {
+	case size <= 4<<10:
+		return growTo4k, use
+	case size <= 8<<10:
+		return growTo8k, use
+	}
+	return growTo16k, use
 }
 
 // A stackUse is what one goroutine has to tell its stackNeed when it ends.
@@ -72,14 +71,25 @@ func (u stackUse) end() {
 	}
 }
 
-// makeRoom has a Room in its stack frame. It is never told to touch that, which would take time.
-//
-//go:noinline
-func makeRoom[Room any](touch bool) {
+// Each of these has a large stack frame. None is ever told to touch it, which would take time.
+
+func growTo4k(touch bool) {
 	if touch {
-		keepOnStack(new(Room))
+		keepOnStack(make([]byte, 2<<10))
+	}
+}
+
+func growTo8k(touch bool) {
+	if touch {
+		keepOnStack(make([]byte, 5<<10))
+	}
+}
+
+func growTo16k(touch bool) {
+	if touch {
+		keepOnStack(make([]byte, 12<<10))
 	}
 }
 
 //go:noinline
-func keepOnStack[Room any](*Room) {}
+func keepOnStack([]byte) {}

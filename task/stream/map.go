@@ -3,6 +3,7 @@ package stream
 import (
 	"context"
 	"fmt"
+	"reflect"
 
 	"github.com/cotask/cotask/internal/fifo"
 	"github.com/cotask/cotask/internal/sched"
@@ -36,7 +37,7 @@ func mapping[A, B any](call, name string, limit int, in *Stream[A], fn func(cont
 	return reading(call, in, buffered(name, limit, func(t *team, out *buffer[B]) error {
 		m := &mapper[A, B]{team: t, out: out, fn: fn, ordered: ordered, calls: watchCalls(t.Outer, t, out)}
 		t.Bound(limit)
-		t.Start(sched.Locate(t.Context()), sched.Plan{Work: m, Limit: limit, Insist: true})
+		t.Start(sched.Locate(t.Context()), sched.Plan{Work: m, Code: reflect.ValueOf(fn).Pointer(), Limit: limit, Insist: true})
 		return in.drive(t.Context(), feeding(out.sink, func(it item[A]) error {
 			m.add(it)
 			if err := out.awaitRoom(t.Context()); err != nil {
