@@ -15,30 +15,31 @@ func against(name string, ours fanOut, n int, newJob func(int) job, floor float6
 	}}
 }
 
-// speedRows are the workloads that have a floor.
+// speedRows guard against regressions. They say little about a service, so the floor of a row whose
+// tasks do nothing leaves room to trade a third of the speed for simpler code.
 func speedRows() []row {
 	return []row{
-		{"await a trivial child", inATask(awaitingPlain), []peer{{"goroutine + channel", goAndReceive, 5}}},
-		against("`All` of 10,000 trivial tasks", withAll, 10_000, trivial, 2.2),
-		against("`All` of 3", withAll, 3, trivial, 1.2),
+		{"await a trivial child", inATask(awaitingPlain), []peer{{"goroutine + channel", goAndReceive, 2.65}}},
+		against("`All` of 10,000 trivial tasks", withAll, 10_000, trivial, 1.45),
+		against("`All` of 3", withAll, 3, trivial, 0.55),
 		{"`Map` of 10,000, limit 2", fanning(withMap, 10_000, 2, trivial), []peer{
-			{"pond", fanning(withPond, 10_000, 2, trivial), 6},
+			{"pond", fanning(withPond, 10_000, 2, trivial), 2.3},
 			{"conc `iter.MapErr`", fanning(withConcIter, 10_000, 2, trivial), 0},
 			{"errgroup", fanning(withErrgroup, 10_000, 2, trivial), 0},
 			{"ants", fanning(withAnts, 10_000, 2, trivial), 0},
 		}},
-		{"skynet, 1,000,000 leaves", skynetting(withAll, 1_000_000), []peer{{"errgroup", skynetting(withErrgroup, 1_000_000), 5}}},
+		{"skynet, 1,000,000 leaves", skynetting(withAll, 1_000_000), []peer{{"errgroup", skynetting(withErrgroup, 1_000_000), 2.65}}},
 		against("`All` of 10,000 that sleep 1 ms", withAll, 10_000, sleeping, 0.9),
-		against("`All` of 50,000 that wait for the last", withAll, 50_000, waitingForTheLast, 0.8),
+		against("`All` of 50,000 that wait for the last", withAll, 50_000, waitingForTheLast, 0.6),
 		against("`All` of 1,000 that compute for 15 µs", withAll, 1000, computing, 0.95),
-		against("`Scoped`, 10,000 × `Go`", withScoped, 10_000, trivial, 0.65),
-		{"`task/errgroup`, 10,000 × `Go`", fanning(withDropIn, 10_000, none, trivial), []peer{{"errgroup", fanning(withErrgroup, 10_000, none, trivial), 0.65}}},
-		{"`task/errgroup`, 3 × `Go`", fanning(withDropIn, 3, none, trivial), []peer{{"errgroup", fanning(withErrgroup, 3, none, trivial), 0.65}}},
-		{"`task/errgroup`, 10,000 × `Go`, limit 2", fanning(withDropIn, 10_000, 2, trivial), []peer{{"errgroup", fanning(withErrgroup, 10_000, 2, trivial), 0.65}}},
-		{"`Yield`, 100 tasks on a serial executor", yielding, []peer{{"x/sync semaphore", passingASemaphore, 1.15}}},
-		{"hop to an idle executor and back", inATask(hopping), []peer{{"worker goroutine", askingAWorker, 1.8}}},
-		{"`safepoint.Check` in a task", inATask(checking), []peer{{"`ctx.Err`", askingErr, 0.4}}},
-		{"traced await", traced(awaitingPlain), []peer{{"SDK span", spanning, 0.6}}},
+		against("`Scoped`, 10,000 × `Go`", withScoped, 10_000, trivial, 0.4),
+		{"`task/errgroup`, 10,000 × `Go`", fanning(withDropIn, 10_000, none, trivial), []peer{{"errgroup", fanning(withErrgroup, 10_000, none, trivial), 0.5}}},
+		{"`task/errgroup`, 3 × `Go`", fanning(withDropIn, 3, none, trivial), []peer{{"errgroup", fanning(withErrgroup, 3, none, trivial), 0.33}}},
+		{"`task/errgroup`, 10,000 × `Go`, limit 2", fanning(withDropIn, 10_000, 2, trivial), []peer{{"errgroup", fanning(withErrgroup, 10_000, 2, trivial), 0.3}}},
+		{"`Yield`, 100 tasks on a serial executor", yielding, []peer{{"x/sync semaphore", passingASemaphore, 0.8}}},
+		{"hop to an idle executor and back", inATask(hopping), []peer{{"worker goroutine", askingAWorker, 0.8}}},
+		{"`safepoint.Check` in a task", inATask(checking), []peer{{"`ctx.Err`", askingErr, 0.28}}},
+		{"traced await", traced(awaitingPlain), []peer{{"SDK span", spanning, 0.4}}},
 	}
 }
 

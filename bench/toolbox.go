@@ -19,7 +19,7 @@ func toolboxRows() []row {
 		{"`Semaphore`, uncontended", acquiring(ours, 1), []peer{{"x/sync", acquiring(theirs, 1), 0}}},
 		{"`Semaphore`, 16 goroutines", acquiring(ours, 16), []peer{{"x/sync", acquiring(theirs, 16), 0}}},
 		{"`Mutex`, uncontended", acquiring(newMutex, 1), []peer{{"a channel", acquiring(newChannelLock, 1), 0}}},
-		{"`Mutex`, 16 goroutines", acquiring(newMutex, 16), []peer{{"a channel", acquiring(newChannelLock, 16), 0}}},
+		{"`Mutex`, 16 goroutines", acquiring(newMutex, 16), []peer{{"a channel", acquiring(newChannelLock, 16), 0.8}}},
 		queueRow(0), queueRow(64),
 		flightRow("uncontended", one, 1),
 		flightRow("16 goroutines on one key", one, 16),
