@@ -149,8 +149,11 @@ func (q *Queue) Stats() Stats {
 // String returns the queue's name.
 func (q *Queue) String() string { return q.name }
 
+// enqueue moves t to the back of its line. It may be in one already: an executor that wraps q may
+// have panicked while it was there, and the task is now asking again.
 func (q *Queue) enqueue(t *turn.State) {
 	seat := t.Seat()
+	seat.Line.Remove(&seat.Node)
 	seat.Line = &q.waiting
 	if t.Urgent() {
 		seat.Line = &q.urgent
@@ -161,16 +164,13 @@ func (q *Queue) enqueue(t *turn.State) {
 func (q *Queue) remove(t *turn.State) {
 	q.pool.mu.Lock()
 	defer q.pool.mu.Unlock()
-	if seat := t.Seat(); seat.Node.Listed() {
-		seat.Line.Remove(&seat.Node)
-	}
+	t.Seat().Line.Remove(&t.Seat().Node)
 }
 
 func (q *Queue) promote(t *turn.State) {
 	q.pool.mu.Lock()
 	defer q.pool.mu.Unlock()
 	if seat := t.Seat(); seat.Node.Listed() && seat.Line != &q.urgent && t.Urgent() {
-		seat.Line.Remove(&seat.Node)
 		q.enqueue(t)
 	}
 }

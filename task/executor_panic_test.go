@@ -1,8 +1,10 @@
 package task_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -123,5 +125,41 @@ func TestAValueIsDiscardedIfItsTaskEndsWithoutATurn(t *testing.T) {
 		assert.Equal(t, "broken", testkit.PanicValue(undoable(time.Minute, &events, nil).On(e).AwaitTry(ctx)))
 		assert.ElementsMatch(t, []string{"discard", "undo"}, events.Entries())
 		assert.Contains(t, logs.String(), "broken")
+	})
+}
+
+// sloppy passes each call on to a Queue, and then panics in the first Done.
+type sloppy struct {
+	executor.Executor
+	hasPanicked atomic.Bool
+}
+
+func (s *sloppy) Done(t *executor.Turn) {
+	s.Executor.Done(t)
+	if !s.hasPanicked.Swap(true) {
+		panic("broken")
+	}
+}
+
+func TestARequestThatIsRefusedWhileItIsQueuedLosesNobodyElsesTurn(t *testing.T) {
+	testkit.Logs(t)
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		serial := executor.NewSerial("serial")
+		busy := func() *task.Task[struct{}] {
+			return task.NewVoid("busy", func(context.Context) error { time.Sleep(time.Second); return nil }).On(serial)
+		}
+		victim := task.NewVoid("victim", func(ctx context.Context) error {
+			task.Defer(ctx, time.Hour, safepoint.Yield) // it asks again while its first request is still listed
+			time.Sleep(time.Second)
+			return cmp.Or(safepoint.Yield(ctx), safepoint.Check(ctx))
+		}).On(&sloppy{Executor: serial})
+		late := task.NewVoid("late", func(ctx context.Context) error {
+			time.Sleep(time.Second + 1)
+			return errOf(busy().Await(ctx))
+		})
+		results := task.AllTry(ctx, victim, busy(), busy(), late)
+		assert.True(t, results[0].Panicked())
+		assert.NoError(t, errOf(trycontainer.Collect(results[1:])))
+		assert.Zero(t, serial.Stats())
 	})
 }

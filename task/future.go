@@ -95,7 +95,7 @@ func (f *Future[T]) wait(ctx context.Context) error {
 	case err != nil:
 		return err
 	case f.scope != nil:
-		return f.scope.group.AwaitMember(site, &f.job, op)
+		return f.job.AwaitMember(site, op)
 	}
 	return f.ended.Wait(sched.Wait[struct{}]{Site: site, Op: op, Blocker: f.job.Task})
 }

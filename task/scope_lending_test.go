@@ -584,15 +584,26 @@ func TestOnErrorKeepsToTheLimitOfAScopeThatIsAtWork(t *testing.T) {
 	})
 }
 
-func TestARunCanWaitForAnInnerMemberWhoseOuterMemberHasLentItsPlace(t *testing.T) {
-	noHang(t, 1, func(s *task.Scope) {
-		var f tasksync.Flight[int, struct{}]
-		s.Go("M", func(ctx context.Context) error {
-			return task.Scoped(ctx, func(ctx context.Context, inner *task.Scope) error {
-				return errOf(task.NewVoid("borrower", func(ctx context.Context) error {
-					return errOf(f.Do(ctx, "run", 0, task.NewVoid("inner member", nothing).Start(inner).Await))
-				}).Start(s).Await(ctx))
-			}, task.Limit(1))
-		})
-	})
+func TestAWaitForAnInnerMemberIsAWaitForTheMemberAroundIt(t *testing.T) {
+	var f tasksync.Flight[int, struct{}]
+	for waiter, wait := range map[string]func(context.Context, *task.Future[struct{}]) error{
+		"a member": func(ctx context.Context, inner *task.Future[struct{}]) error { return errOf(inner.Await(ctx)) },
+		"a run": func(ctx context.Context, inner *task.Future[struct{}]) error {
+			return errOf(f.Do(ctx, "run", 0, inner.Await))
+		},
+	} {
+		for _, innerLimit := range []int{task.NoLimit, 1} {
+			t.Run(fmt.Sprint(waiter, "/", innerLimit), func(t *testing.T) {
+				noHang(t, 1, func(s *task.Scope) {
+					s.Go("M", func(ctx context.Context) error {
+						return task.Scoped(ctx, func(ctx context.Context, inner *task.Scope) error {
+							return errOf(task.NewVoid("borrower", func(ctx context.Context) error {
+								return wait(ctx, task.NewVoid("inner member", awaitNew(s)).Start(inner))
+							}).Start(s).Await(ctx))
+						}, task.Limit(innerLimit))
+					})
+				})
+			})
+		}
+	}
 }

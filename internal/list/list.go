@@ -76,7 +76,7 @@ func (l *List[T]) Pop() *T {
 }
 
 // Remove unlists n and reports whether it was listed.
-// It must not be in another list.
+// It must not be in another list. If it is in none, l may be nil.
 func (l *List[T]) Remove(n *Node[T]) bool {
 	if !n.Listed() {
 		return false

@@ -24,10 +24,10 @@ type Limit struct {
 // lines are those who wait for a place. Members are served in the order of their states.
 type lines struct {
 	byState [held]list.List[Place]
-	callers WaitList[int]   // of Await, with the number of places that each takes
-	backlog int             // how many submitted members may be queued
-	scope   context.Context // nil unless the tasks are members, which have Places
-	opener  SharedWork      // the shared work that has opened the scope, or nil
+	callers WaitList[int] // of Await, with the number of places that each takes
+	backlog int           // how many submitted members may be queued
+	scope   *Frame        // nil unless the tasks are members, which have Places
+	opener  SharedWork    // the shared work that has opened the scope, or nil
 
 	// reporters are the waits that the onError functions of other scopes have for members of this one.
 	reporters list.List[memberWait]
@@ -212,8 +212,7 @@ func (p *Place) advance() {
 
 // makeExempt lets p go on at once, above the limit, now and until it ends. It is for a member that
 // somebody waits for who has no place to lend. The members that p waits for become exempt too.
-// Since p may be running above the limit, lending its place may free none for them. So does
-// the member that p's scope is inside, since p cannot go on while that one has no place.
+// Since p may be running above the limit, lending its place may free none for them.
 func (p *Place) makeExempt() {
 	if p.exempt {
 		return
@@ -224,9 +223,6 @@ func (p *Place) makeExempt() {
 	p.exempt = !wasSubmitting // Submit does not wait for the member to end
 	for w := range p.waits.All {
 		w.target.makeExempt()
-	}
-	if outer, ok := p.limit.enclosing.(*Place); ok && p.exempt {
-		outer.limit.change(outer.makeExempt)
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 // wait for each other. Up to backlog submitted members may be queued.
 func (g *Group) BoundMembers(s Site, limit, backlog int) {
 	g.Bound(limit)
-	g.backlog, g.scope, g.opener, g.enclosing = backlog, g.Context(), s.SharedWork(), g.partOf.member
+	g.backlog, g.scope, g.opener, g.enclosing = backlog, &g.Frame, s.SharedWork(), g.partOf.member
 }
 
 // StartAside starts a job that the goroutine at s is going to wait for, but may leave behind. Until
@@ -74,7 +74,7 @@ func (g *Group) awaitAcceptance(s Site, j *Job, p *Place) error {
 	p.queueAs(submitting)
 	g.mu.Unlock()
 
-	defer g.beginWait(s, p)()
+	defer p.beginWait(s, g.lenderAt(s))()
 	defer s.goroutine.awaitPlaces(s.ctx)
 	s.goroutine.addWorking(-1)
 	defer s.goroutine.addWorking(1)
@@ -92,66 +92,81 @@ func (g *Group) awaitAcceptance(s Site, j *Job, p *Place) error {
 	return cmp.Or(s.Err(), ErrScopeClosed)
 }
 
-// AwaitMember waits for a job of g that has an Ended event, or returns the cancellation of s.
-func (g *Group) AwaitMember(s Site, j *Job, op string) error {
-	if p := g.placeOf(j); p != nil {
-		defer g.beginWait(s, p)()
+// AwaitMember waits for a job of a scope, which has an Ended event, or returns the cancellation of s.
+//
+// The job can go on only while every member that it is part of has a place. So this is a wait for each
+// of those, from the innermost outwards, up to the first scope in which the waiter is part of a member too.
+func (j *Job) AwaitMember(s Site, op string) error {
+	for p, _ := j.state.member.(*Place); p != nil; p = p.limit.outerPlace() {
+		lender := p.limit.lenderAt(s)
+		if lender != p {
+			defer p.beginWait(s, lender)()
+		}
+		if lender != nil {
+			break
+		}
 	}
 	return j.Ended.Wait(Wait[struct{}]{Site: s, Op: op, Blocker: j.Task, Idle: true})
 }
 
-// beginWait sees to it that the member target can go on, now that the goroutine at s is about to
-// wait for it. The caller must call end afterwards.
-func (g *Group) beginWait(s Site, target *Place) (end func()) {
-	lender, shared := g.lenderAt(s), s.SharedWork()
+// beginWait sees to it that the member p can go on, now that the goroutine at s is about to wait for
+// it. lender is the member under the same limit that the goroutine works for, or nil. The caller must
+// call end afterwards.
+func (p *Place) beginWait(s Site, lender *Place) (end func()) {
+	l, shared := p.limit, s.SharedWork()
 	onError, isOnError := shared.(reporting)
 	var waits *list.List[memberWait]
 	switch {
 	case lender != nil:
 		waits = &lender.waits
-	case g.MemberAt(s) != nil, onError.of == g, !isOnError && shared != nil && shared != g.opener:
+	case l.scope.MemberAt(s) != nil, onError.of == l, !isOnError && shared != nil && shared != l.opener:
 		// Members may be waiting for this goroutine, which has no place to lend. cotask cannot tell
 		// whether they are, and exceeding the limit is better than a hang.
-		g.change(target.makeExempt)
+		l.change(p.makeExempt)
 		return func() {}
 	case isOnError:
-		waits = &g.reporters
+		waits = &l.reporters
 	default:
 		return func() {}
 	}
-	w := &memberWait{target: target}
-	g.change(func() {
+	w := &memberWait{target: p}
+	l.change(func() {
 		waits.Push(&w.node, w)
 		if lender != nil && lender.exempt {
-			target.makeExempt()
-		} else if target.state == queued {
-			line := &g.byState[queued]
-			line.Remove(&target.node)
-			line.PushFront(&target.node, target) // so that it is the one to borrow the place
+			p.makeExempt()
+		} else if p.state == queued {
+			line := &l.byState[queued]
+			line.Remove(&p.node)
+			line.PushFront(&p.node, p) // so that it is the one to borrow the place
 		}
 	})
-	return func() { g.change(func() { waits.Remove(&w.node) }) }
+	return func() { l.change(func() { waits.Remove(&w.node) }) }
 }
 
-// lenderAt returns the Place of the member of g that the goroutine at s works for, or nil.
-func (g *Group) lenderAt(s Site) *Place {
-	for m := s.goroutine.member; m != nil && m != g.partOf.member; {
-		p := m.(*Place)
-		if p.limit == &g.Limit {
+// lenderAt returns the Place under l of the member that the goroutine at s works for, or nil.
+func (l *Limit) lenderAt(s Site) *Place {
+	p, _ := s.goroutine.member.(*Place)
+	for outer := l.outerPlace(); p != nil && p != outer; p = p.limit.outerPlace() {
+		if p.limit == l {
 			return p
 		}
-		p.limit.mu.Lock()
-		m = p.limit.enclosing
-		p.limit.mu.Unlock()
 	}
 	return nil
 }
 
-// MemberAt returns the running member of g that the context at s is inside, or nil.
-func (g *Group) MemberAt(s Site) *Frame {
-	for f := s.frame; f != nil && f != &g.Frame; f = f.outer {
-		if f.Role == MemberRole && f.Group() == &g.Frame && !f.Ended() {
-			return f
+// outerPlace returns the Place of the member that the scope of l is inside, or nil.
+func (l *Limit) outerPlace() *Place {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	p, _ := l.enclosing.(*Place)
+	return p
+}
+
+// MemberAt returns the running member of the scope f that the context at s is inside, or nil.
+func (f *Frame) MemberAt(s Site) *Frame {
+	for inner := s.frame; inner != nil && inner != f; inner = inner.outer {
+		if inner.Role == MemberRole && inner.Group() == f && !inner.Ended() {
+			return inner
 		}
 	}
 	return nil
@@ -199,10 +214,10 @@ func (g *Group) GoReport(j *Job) {
 		g.running++
 		g.jobs.Push(&j.node, j)
 	})
-	j.Start(executor.Default(), reporting{g})
+	j.Start(executor.Default(), reporting{&g.Limit})
 }
 
 // reporting is the SharedWork of the onError of a scope, which the members that have failed wait for.
-type reporting struct{ of *Group }
+type reporting struct{ of *Limit }
 
 func (reporting) Callers() []context.Context { return nil }
