@@ -59,3 +59,22 @@ func TestErrTxDoneIsAnEchoOnlyOnceTheContextHasEnded(t *testing.T) {
 	assert.False(t, cancel.Is(ctx, sql.ErrNoRows))
 	assert.False(t, cancel.Is(ctx, codedError{sql.ErrNoRows}), "only connect's codes are known")
 }
+
+// A batchError is a failure of its own, which may have causes.
+type batchError struct {
+	causes    []error
+	cancelled bool
+}
+
+func (*batchError) Error() string          { return "the batch has failed" }
+func (e *batchError) Unwrap() []error      { return e.causes }
+func (e *batchError) Is(target error) bool { return e.cancelled && target == context.Canceled }
+
+func TestAMultiErrorWithoutMembersIsAnEchoOnlyIfItSaysSo(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	stop()
+	assert.False(t, cancel.Is(ctx, &batchError{}))
+	assert.False(t, cancel.Is(ctx, &batchError{causes: []error{}}))
+	assert.False(t, cancel.Is(ctx, &batchError{causes: []error{nil}}))
+	assert.True(t, cancel.Is(ctx, &batchError{cancelled: true}))
+}

@@ -29,10 +29,10 @@ func (fa FinalAwaiter) end() {
 	if seen := f.Observation(); seen != nil {
 		defer finishObserving(t, seen)
 	}
+	defer t.Close()
 	if t.Options != nil {
 		defer t.RunCallbacks(f, t.Options.Finally)
 	}
-	f.End(nil)
 	t.CleanUp(f)
 }
 

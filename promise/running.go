@@ -25,7 +25,6 @@ func (r *running[T]) Run(at sched.Site, parent sched.Parent) {
 	}()
 	if ctx := begin(t, at); ctx != nil {
 		t.Err = t.Outermost.Attempt(ctx, t) // with no modifiers, this is one of the methods below
-		at.RaiseRefusal()
 	}
 	returned = true
 }

@@ -163,3 +163,17 @@ func TestARequestThatIsRefusedWhileItIsQueuedLosesNobodyElsesTurn(t *testing.T) 
 		assert.Zero(t, serial.Stats())
 	})
 }
+
+func TestAnExecutorsPanicIsRaisedBeforeTheCleanUpsAndNotInThem(t *testing.T) {
+	testkit.Logs(t)
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		e, cleanedUp := new(testkit.Brittle), false
+		result := task.NewVoid("victim", func(ctx context.Context) error {
+			task.Defer(ctx, 0, func(ctx context.Context) error { cleanedUp = safepoint.Check(ctx) == nil; return nil })
+			e.Break()
+			return task.Sleep(ctx, time.Second)
+		}).On(e).AwaitTry(ctx)
+		assert.True(t, result.Panicked())
+		assert.True(t, cleanedUp)
+	})
+}

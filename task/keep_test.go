@@ -313,3 +313,15 @@ func TestAKeepInAMemberThatIsStillRunningReachesTheFramesAroundItsNewScope(t *te
 		assert.Error(t, k.ctx.Err())
 	})
 }
+
+func TestAFailureReleasesAKeepThatTheTasksLastCleanUpHasMade(t *testing.T) {
+	on(t.Context(), t, executor.Default(), func(ctx context.Context) {
+		var k keeper
+		_, err := task.NewVoid("t", nothing).Through(func(ctx context.Context, _ func(context.Context) error) error {
+			task.Defer(ctx, 0, func(context.Context) error { return errOf(task.NewVoid("kept", k.body).Timeout(time.Hour).Await(ctx)) })
+			return errBoom
+		}).Await(ctx)
+		require.ErrorIs(t, err, errBoom)
+		assert.Error(t, k.ctx.Err())
+	})
+}

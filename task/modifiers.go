@@ -14,6 +14,7 @@ import (
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -96,7 +97,13 @@ func (t *Task[T]) OnDiscard(fn func(T)) *Task[T] {
 // be discarded. Several are called in the order given.
 func (t *Task[T]) Finally(fn func(trycontainer.Try[T])) *Task[T] {
 	o := t.modifiableWith("Finally", fn == nil, "function").NeedOptions()
-	o.Finally = append(o.Finally, func(t *sched.Task, err error) { fn(trycontainer.Of(*sched.ValueOf[T](t), err)) })
+	o.Finally = append(o.Finally, func(t *sched.Task, err error) {
+		var value T
+		if !unwind.Is(err) {
+			value = *sched.ValueOf[T](t)
+		}
+		fn(trycontainer.Of(value, err))
+	})
 	return t
 }
 

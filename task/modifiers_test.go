@@ -15,6 +15,7 @@ import (
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/trycontainer"
 )
 
 func bare(name string) intTask {
@@ -302,4 +303,12 @@ func TestEachTimeoutInAGroupFiresAtItsOwnTime(t *testing.T) {
 		assert.Equal(t, time.Hour, elapsed())
 		kept.release()
 	})
+}
+
+func TestAFinallyAfterOneThatPanickedGetsThePanicAndNoValue(t *testing.T) {
+	var seen trycontainer.Try[int]
+	value(7).Finally(func(trycontainer.Try[int]) { panic("boom") }).Finally(func(r trycontainer.Try[int]) { seen = r }).AwaitTry(t.Context())
+	v, _ := seen.Get()
+	assert.True(t, seen.Panicked())
+	assert.Zero(t, v)
 }

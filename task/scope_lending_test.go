@@ -607,3 +607,52 @@ func TestAWaitForAnInnerMemberIsAWaitForTheMemberAroundIt(t *testing.T) {
 		}
 	}
 }
+
+func TestTheMemberAroundAnInnerScopeIsExemptOnlyWhileARunWaits(t *testing.T) {
+	var w workshop
+	noHang(t, 2, func(outer *task.Scope) {
+		outer.Go("producer", func(ctx context.Context) error {
+			err := task.Scoped(ctx, func(ctx context.Context, inner *task.Scope) error {
+				var f tasksync.Flight[int, struct{}]
+				return errOf(f.Do(ctx, "run", 0, task.NewVoid("config", sleeping(time.Second, nil)).Start(inner).Await))
+			}, task.Limit(4))
+			for range 10 {
+				err = cmp.Or(err, outer.Submit(ctx, "job", w.work))
+			}
+			return err
+		})
+	})
+	assert.EqualValues(t, 2, w.Peak())
+}
+
+func TestALimitHoldsAgainstTheOnErrorThatHasMadeItsScope(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		var w workshop
+		var f tasksync.Flight[int, struct{}]
+		notify := func(ctx context.Context, own *task.Scope) (err error) {
+			for i := range 10 {
+				err = cmp.Or(err, own.Submit(ctx, "notify", func(ctx context.Context) error {
+					return errOf(f.Do(ctx, "call", i, task.NewVoid("work", w.work).Await))
+				}))
+			}
+			return err
+		}
+		s := task.NewScope(ctx, func(string, error) { assert.NoError(t, task.Scoped(ctx, notify, task.Limit(2))) })
+		s.Go("doomed", sleeping(0, errBoom))
+		require.NoError(t, s.Wait(ctx))
+		assert.EqualValues(t, 2, w.Peak())
+	})
+}
+
+func TestAGoroutineOfAMembersLastCleanUpCanSubmit(t *testing.T) {
+	noHang(t, 1, func(s *task.Scope) {
+		task.NewVoid("M", nothing).Through(func(ctx context.Context, call func(context.Context) error) error {
+			defer task.Defer(ctx, 0, func(ctx context.Context) error { // after the attempt, so it runs at the task's end
+				submitted := make(chan error)
+				go func() { submitted <- s.Submit(ctx, "next", nothing) }()
+				return <-submitted
+			})
+			return call(ctx)
+		}).Start(s)
+	})
+}

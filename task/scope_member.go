@@ -72,7 +72,7 @@ func (o *futureOwner) Settled(job *sched.Job) {
 	defer f.region.Close()
 	s, t := f.scope, job.Task
 	switch {
-	case t.Err == nil && s.reporter != nil:
+	case t.Err == nil && s.reporter != nil && t.NeedsDiscard():
 		t.Deliver() // a NewScope never fails, so it discards nothing
 	case t.Err == nil:
 		f.holdUnread()

@@ -225,3 +225,18 @@ func TestAnUndoWaitsForItsExecutorHoweverShortItsGrace(t *testing.T) {
 		assert.True(t, undone)
 	})
 }
+
+func TestACancelledMapWhoseUndoFailsReportsBoth(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	_, err := task.Map(ctx, "m", 1, upTo(2), func(ctx context.Context, i int) (int, error) {
+		if i == 0 {
+			task.Undo(ctx, time.Minute, func(context.Context) error { return errBoom })
+		} else {
+			stop()
+		}
+		return i, ctx.Err()
+	})
+	require.ErrorIs(t, err, context.Canceled)
+	assert.ErrorIs(t, err, errBoom)
+}

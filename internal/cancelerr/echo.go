@@ -126,7 +126,8 @@ func (e ending) judge(err error) (isEcho, decided bool) {
 		return true, true
 	case *timedOut, *TaskTimeout:
 		return false, true
-	case interface{ Unwrap() []error }:
+	}
+	if _, several := errtree.Unwrap(err); several != nil {
 		return false, false
 	}
 	// These are the ways in which client libraries report a cancellation.

@@ -7,6 +7,7 @@ package errtree
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"unsafe"
 )
 
@@ -96,7 +97,7 @@ func Only(err error, judge func(error) (accepted, decided bool)) bool {
 		accepted, decided := judge(err)
 		if !decided {
 			one, several := Unwrap(err)
-			return one == nil && len(several) == 0, false
+			return one == nil && (len(several) == 0 || slices.Contains(several, nil)), false
 		}
 		return !accepted, accepted
 	})

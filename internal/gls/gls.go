@@ -22,20 +22,19 @@ const slotBits = 9
 type Table[T any] struct {
 	slots [1 << slotBits]slot[T]
 
-	// spilled has the goroutines that have found their slot taken.
-	spilled sync.Map
-
 	// entries lets Get skip a slow identity look-up. It is unused when Fast:
 	// every core would be writing to it.
 	entries atomic.Int64
 }
 
 type slot[T any] struct {
-	owner  atomic.Uintptr
-	value  *T           // only the owner touches it
-	spills atomic.Int64 // how many of its goroutines are in spilled
+	owner atomic.Uintptr
+	value *T // only the owner touches it
 
-	_ [40]byte // fills a cache line
+	spills  atomic.Int64 // how many entries spilled has
+	spilled sync.Map     // the goroutines that have found the slot taken
+
+	_ [56]byte // fills two cache lines
 }
 
 func (t *Table[T]) slot(id uintptr) *slot[T] {
@@ -55,7 +54,7 @@ func (t *Table[T]) Get() *T {
 	if s.spills.Load() == 0 {
 		return nil
 	}
-	found, _ := t.spilled.Load(id)
+	found, _ := s.spilled.Load(id)
 	value, _ := found.(*T)
 	return value
 }
@@ -70,7 +69,7 @@ func (t *Table[T]) Set(value *T) {
 	if s.owner.CompareAndSwap(0, id) {
 		s.value = value
 	} else {
-		t.spilled.Store(id, value)
+		s.spilled.Store(id, value)
 		s.spills.Add(1)
 	}
 }
@@ -86,7 +85,7 @@ func (t *Table[T]) Clear() {
 		s.value = nil
 		s.owner.Store(0)
 	} else {
-		t.spilled.Delete(id)
+		s.spilled.Delete(id)
 		s.spills.Add(-1)
 	}
 }

@@ -27,8 +27,8 @@ func TestEachGoroutineSeesOnlyItsOwnValue(t *testing.T) {
 	for i := range table.slots {
 		assert.Zero(t, table.slots[i].owner.Load())
 		assert.Zero(t, table.slots[i].spills.Load())
-	}
-	for id := range table.spilled.Range {
-		t.Errorf("goroutine %v is still in the table", id)
+		for id := range table.slots[i].spilled.Range {
+			t.Errorf("goroutine %v is still in the table", id)
+		}
 	}
 }

@@ -24,7 +24,12 @@ func (t *Task) Unwind(recovered any) {
 }
 
 // CleanUp runs the clean-ups that t has so far, last first. ctx is where its error came from.
+//
+// If the task's executor has panicked since the last safe point, that becomes the task's panic first.
 func (t *Task) CleanUp(ctx context.Context) {
+	if executorHasPanicked.Load() && current().refusal != nil {
+		t.Unwind(unwind.Unmark(current().takeRefusal()))
+	}
 	if t.Frame().ownExtras() != nil || t.Err != nil && t.Value == Made {
 		t.RunCallbacks(ctx, nil)
 	} else if t.Err != nil {
@@ -32,6 +37,16 @@ func (t *Task) CleanUp(ctx context.Context) {
 	}
 	if unwind.Is(t.Err) {
 		t.Promise.ClearValue() // an earlier attempt may have returned one with its error
+	}
+}
+
+// Close ends the frame of t, which then takes no more clean-ups. It runs any that another goroutine
+// has slipped in.
+func (t *Task) Close() {
+	f := t.Frame()
+	f.End(nil)
+	if f.ownExtras() != nil {
+		t.CleanUp(f)
 	}
 }
 

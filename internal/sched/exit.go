@@ -66,8 +66,9 @@ func (c cleanup) runLate() (err error) {
 		f.Role = ItemRole
 		e := exit{frame: f, ctx: f}
 		defer func() { err = e.done() }()
-		defer e.cleanUp()
+		defer e.cleanUp() // for any that another goroutine slips in
 		defer f.End(nil)
+		defer e.cleanUp()
 		e.guard(func() error {
 			defer there.RaiseRefusal()
 			return cancelerr.Explain(f, c.fn(f))

@@ -21,7 +21,7 @@ func (p *Place) addWorking(n int) {
 		p.atWork = p.working > 0
 		p.count(1)
 		switch {
-		case p.state == lent && p.atWork && p.exempt:
+		case p.state == lent && p.atWork && p.exempt > 0:
 			p.become(held)
 		case p.state == lent && p.atWork:
 			p.become(regaining)

@@ -51,7 +51,7 @@ type Place struct {
 
 	submitter context.Context // the caller of Submit, until the member is accepted
 	isInsider bool            // that caller may submit to a scope that is closing
-	exempt    bool            // it does not wait for a place: see Place.makeExempt
+	exempt    int             // while this is positive, it does not wait for a place; see Place.makeExempt
 
 	atWork bool                  // some goroutine of the member is working
 	waits  list.List[memberWait] // its goroutines' waits for other members under the same limit
@@ -210,17 +210,19 @@ func (p *Place) advance() {
 	}
 }
 
-// makeExempt lets p go on at once, above the limit, now and until it ends. It is for a member that
-// somebody waits for who has no place to lend. The members that p waits for become exempt too.
-// Since p may be running above the limit, lending its place may free none for them.
+// makeExempt lets p go on at once, above the limit, until it ends or the caller takes one off p.exempt.
+// It is for a member that somebody waits for who has no place to lend. The members that p waits for become
+// exempt too. Since p may be running above the limit, lending its place may free none for them.
 func (p *Place) makeExempt() {
-	if p.exempt {
+	p.exempt++
+	if p.exempt > 1 {
 		return
 	}
-	p.exempt = true
 	wasSubmitting := p.state == submitting
 	p.advance()
-	p.exempt = !wasSubmitting // Submit does not wait for the member to end
+	if wasSubmitting {
+		p.exempt = 0 // Submit does not wait for the member to end
+	}
 	for w := range p.waits.All {
 		w.target.makeExempt()
 	}
@@ -228,7 +230,7 @@ func (p *Place) makeExempt() {
 
 // seat begins a member that has been accepted, or queues it.
 func (p *Place) seat() {
-	if p.exempt || p.limit.hasFree() {
+	if p.exempt > 0 || p.limit.hasFree() {
 		p.begin()
 	} else {
 		p.queueAs(queued)

@@ -122,9 +122,13 @@ func (p *Place) beginWait(s Site, lender *Place) (end func()) {
 	case l.scope.MemberAt(s) != nil, onError.of == l, !isOnError && shared != nil && shared != l.opener:
 		// Members may be waiting for this goroutine, which has no place to lend. cotask cannot tell
 		// whether they are, and exceeding the limit is better than a hang.
-		l.change(p.makeExempt)
-		return func() {}
-	case isOnError:
+		lasting := 0
+		l.change(func() {
+			p.makeExempt()
+			lasting = min(p.exempt, 1)
+		})
+		return func() { l.change(func() { p.exempt -= lasting }) }
+	case isOnError && shared != l.opener:
 		waits = &l.reporters
 	default:
 		return func() {}
@@ -132,7 +136,7 @@ func (p *Place) beginWait(s Site, lender *Place) (end func()) {
 	w := &memberWait{target: p}
 	l.change(func() {
 		waits.Push(&w.node, w)
-		if lender != nil && lender.exempt {
+		if lender != nil && lender.exempt > 0 {
 			p.makeExempt()
 		} else if p.state == queued {
 			line := &l.byState[queued]

@@ -58,7 +58,7 @@ func (s Site) Err() error {
 }
 
 // RaiseRefusal panics if the goroutine's executor has, and that has not been raised yet. Every safe
-// point calls it, and so does the end of a task.
+// point calls it.
 func (s Site) RaiseRefusal() {
 	if s.goroutine.refusal != nil {
 		panic(unwind.Unmark(s.goroutine.takeRefusal()))

@@ -51,7 +51,11 @@ func (t *turn) end() {
 func (t *turn) call(method func(executor.Executor, *executor.Turn)) {
 	root.Catch(func() error { method(t.executor, &t.Turn); return nil }, func(panicked error) {
 		report.ObserverPanic(context.Background(), panicked)
+		executorHasPanicked.Store(true)
 		t.refusal.Store(&panicked)
 		t.state().Refuse()
 	})
 }
+
+// executorHasPanicked saves every task of a healthy process from looking for a refusal as it ends.
+var executorHasPanicked atomic.Bool

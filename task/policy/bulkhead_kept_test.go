@@ -184,3 +184,22 @@ func TestResponsesThatAreBeingReadKeepTheirPlaces(t *testing.T) {
 		})
 	}
 }
+
+func TestUnreadFuturesOfANewScopeDoNotHoldUpItsWait(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		ctx, stop := context.WithTimeout(ctx, time.Hour)
+		defer stop()
+		bulkhead, s := policy.NewBulkhead(1, task.NoLimit), task.NewScope(ctx, nil)
+		var futures []*task.Future[func()]
+		for range 2 {
+			keeping := task.New("get", func(ctx context.Context) (func(), error) { return task.Keep(ctx), nil })
+			futures = append(futures, keeping.Through(bulkhead).Start(s))
+		}
+		require.NoError(t, s.Wait(ctx))
+		for _, f := range futures {
+			release, err := f.Await(ctx)
+			require.NoError(t, err)
+			release()
+		}
+	})
+}
