@@ -94,8 +94,8 @@ func CurrentExecutor() executor.Executor { return current().executor() }
 // has panicked, g goes on without a turn, so that the wait which asked for it keeps its result.
 // The next safe point raises the panic.
 func (g *goroutine) accept(t *turn) {
-	g.turn, t.held = t, t.state().Granted()
-	if t.state().Refused() {
+	g.turn, t.held = t, t.Granted()
+	if t.Refused() {
 		g.refusal = *t.refusal.Load()
 	}
 }

@@ -77,11 +77,11 @@ func (j *Job) launch() {
 		go j.run()
 		return
 	}
-	t.state().AskToStart(j.run)
+	t.AskToStart(j.run)
 	j.unwatch = AfterFunc(j.Context, func() {
 		if j.Insist {
-			t.state().Expedite()
-		} else if t.state().Withdraw() {
+			t.Expedite()
+		} else if t.Withdraw() {
 			j.dismiss(cancelerr.Err(j.Context))
 			j.run()
 		}

@@ -44,10 +44,10 @@ func (p *Parked) Unpark() {
 func (p *Parked) resume() {
 	s, hooks := p.site, p.site.Hooks()
 	if p.turn != nil {
-		if hooks != nil && !p.turn.state().Granted() {
+		if hooks != nil && !p.turn.Granted() {
 			hooks.Queue(s.ctx, nil, p.turn.executor)
 		}
-		p.turn.state().Wait(s.ctx, false, p.gate.Pass)
+		p.turn.Wait(s.ctx, false, p.gate.Pass)
 		s.goroutine.accept(p.turn)
 	}
 	if hooks != nil {
@@ -58,10 +58,10 @@ func (p *Parked) resume() {
 // awaitTurn waits for a turn that has been requested for the goroutine at s, which holds none.
 // With mayWithdraw, a cancellation takes the request back.
 func (s Site) awaitTurn(t *turn, mayWithdraw bool) {
-	if !t.state().Granted() {
+	if !t.Granted() {
 		p := s.Park(opTurn, nil)
 		defer p.resume()
-		t.state().Wait(s.ctx, mayWithdraw, p.gate.Pass)
+		t.Wait(s.ctx, mayWithdraw, p.gate.Pass)
 	}
 	s.goroutine.accept(t)
 }
@@ -115,7 +115,7 @@ func (s Site) hop(e executor.Executor, fn func(there Site, withdrawn error)) {
 		}
 	}()
 	var withdrawn error
-	if to != nil && !to.state().Granted() {
+	if to != nil && !to.Granted() {
 		s.awaitTurn(to, true)
 		withdrawn = cmp.Or(g.takeRefusal(), s.Err())
 	} else if to != nil {

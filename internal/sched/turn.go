@@ -12,7 +12,7 @@ import (
 // A turn is one task's leave to run on one executor. The task gives it up and asks for it again
 // around every wait.
 type turn struct {
-	executor.Turn
+	turnstate.State
 	executor executor.Executor
 	held     bool                  // only the task's goroutine touches it
 	refusal  atomic.Pointer[error] // the executor's latest panic
@@ -26,13 +26,11 @@ func newTurn(e executor.Executor) *turn {
 	return &turn{executor: e}
 }
 
-func (t *turn) state() *turnstate.State { return (*turnstate.State)(&t.Turn) }
-
 // request asks for t on behalf of a goroutine that will wait for the answer. An urgent request
 // goes to the front of the queue. t may be nil.
 func (t *turn) request(urgent bool) {
 	if t != nil {
-		t.state().Ask(urgent)
+		t.Ask(urgent)
 		t.call(executor.Executor.Add)
 	}
 }
@@ -49,11 +47,11 @@ func (t *turn) end() {
 // that t belongs to, and must not suffer if the executor panics. So the panic is logged, and
 // becomes the answer to t's request if that has had none.
 func (t *turn) call(method func(executor.Executor, *executor.Turn)) {
-	root.Catch(func() error { method(t.executor, &t.Turn); return nil }, func(panicked error) {
+	root.Catch(func() error { method(t.executor, (*executor.Turn)(&t.State)); return nil }, func(panicked error) {
 		report.ObserverPanic(context.Background(), panicked)
 		executorHasPanicked.Store(true)
 		t.refusal.Store(&panicked)
-		t.state().Refuse()
+		t.Refuse()
 	})
 }
 
