@@ -14,9 +14,7 @@ import (
 // An env is what a context inherits from the one above it, besides values and cancellation.
 // It never changes once a frame has it. Each field may be nil.
 type env struct {
-	hooks      Hooks
-	tracer     *spans.Tracer
-	setsTracer bool         // if not, the global tracer is used
+	observers
 	earlyHolds bool         // see keep.go
 	seen       *Observation // of the nearest task that is observed
 	seenIn     *extrasRef   // identifies the frame of that task
@@ -25,6 +23,13 @@ type env struct {
 	merged   *merge.Context    // the nearest, which safe points have to poll
 	shared   SharedWork        // for a goroutine that the engine has not started
 	place    PlaceInfo         // of the nearest member, and only under hooks
+}
+
+// observers are the hooks and the tracer that watch the tasks under a context.
+type observers struct {
+	hooks      Hooks
+	tracer     *spans.Tracer
+	setsTracer bool // if not, the global tracer is used
 }
 
 // Hooks is how the engine calls the promise.Hooks of a context. Its methods do not panic.

@@ -52,11 +52,9 @@ const maxAdoptedDepth = 10_000
 // Under returns the context at s as if it had been derived inside the task at parent. It keeps its
 // own values and cancellation, and its own hooks and tracer if it has any.
 func (s Site) Under(parent Site) context.Context {
-	f := s.layer()
-	f.changeEnv(func(e *env) {
+	f := s.with(func(e *env) {
 		if e.hooks == nil && !e.setsTracer {
-			inherited := parent.frame.env
-			e.hooks, e.tracer, e.setsTracer = inherited.hooks, inherited.tracer, inherited.setsTracer
+			e.observers = parent.frame.env.observers
 		}
 	})
 	f.outer, f.wrapped = parent.frame, true
@@ -73,10 +71,7 @@ func (s Site) Under(parent Site) context.Context {
 // It holds on to nothing that cotask has added to the context at s, so a job that reschedules
 // itself does not drag its past along.
 func (s Site) HandOff(owner context.Context) context.Context {
-	f := Locate(owner).with(func(e *env) {
-		from := s.frame.env
-		e.hooks, e.tracer, e.setsTracer = from.hooks, from.tracer, from.setsTracer
-	})
+	f := Locate(owner).with(func(e *env) { e.observers = s.frame.env.observers })
 	f.Role, f.depth, f.values = handOffRole, 0, s.untraced()
 	if s.Tracer() != nil {
 		f.values = &traced{trace.ContextWithSpanContext(f.values, trace.SpanContextFromContext(s.ctx)), f.values}
