@@ -13,10 +13,10 @@ import (
 // or deadline, and starts even if ctx is cancelled. Its failure is logged. Its
 // panic ends the process, as one under a go statement would.
 func (t *Task[T]) Detach(ctx context.Context) *Future[T] {
-	at, f := sched.Locate(ctx), t.newFuture("Detach", sched.TaskRole, nil)
-	f.region.Open(sched.Locate(at.HandOff(context.Background())))
+	at := sched.Locate(ctx)
+	f := t.newFuture(at.HandOff(context.Background()), "Detach", sched.TaskRole)
 	f.job.Task.Options.Span.NewTrace = true
-	f.job.Context, f.job.Owner = f.region.Context(), nobody{}
+	f.job.Owner = nobody{}
 	f.job.Start(at.Executor(), nil)
 	return f
 }

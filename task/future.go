@@ -31,13 +31,14 @@ type started struct {
 	unread list.Node[started] // in scope.unread
 }
 
-// newFuture claims t for call. s is the scope that t is going to be a member of, if any.
-func (t *Task[T]) newFuture(call string, role sched.Role, s *Scope) *Future[T] {
+// newFuture claims t for call, and gives it a cancellation of its own under ctx.
+func (t *Task[T]) newFuture(ctx context.Context, call string, role sched.Role) *Future[T] {
 	core, f := t.core(), &Future[T]{task: t}
 	core.Claim(call, &sched.Frame{Role: role})
 	core.NeedOptions().OnRead = f.read
-	f.scope, f.region = s, new(sched.Region)
-	f.job.Task, f.job.Owner, f.job.Ended = core, (*futureOwner)(&f.started), &f.ended
+	f.region = new(sched.Region)
+	f.region.Open(sched.Locate(ctx))
+	f.job = sched.Job{Task: core, Context: f.region.Context(), Ended: &f.ended}
 	return f
 }
 
@@ -50,7 +51,6 @@ func (t *Task[T]) Start(s *Scope) *Future[T] {
 		panicFinished("Start", t.core())
 	}
 	f := t.futureIn("Start", s)
-	f.job.Context = f.region.Context()
 	s.add("Start", &f.job)
 	return f
 }
@@ -62,8 +62,8 @@ func (t *Task[T]) futureIn(call string, s *Scope) *Future[T] {
 		panicNil(call, t.core().Name, "scope")
 	}
 	s.mustTake(call, t.core().Name)
-	f := t.newFuture(call, sched.MemberRole, s)
-	f.region.Open(sched.Locate(s.ctx))
+	f := t.newFuture(s.ctx, call, sched.MemberRole)
+	f.scope, f.job.Owner = s, (*futureOwner)(&f.started)
 	return f
 }
 

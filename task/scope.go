@@ -167,7 +167,7 @@ func NewScope(ctx context.Context, onError func(name string, err error), opts ..
 // Anyone else should use Submit.
 func (s *Scope) Go(name string, body func(context.Context) error) {
 	job := s.newMember("Go", name, body)
-	job.Context, job.Insist = s.ctx, true
+	job.Insist = true
 	s.add("Go", job)
 }
 

@@ -27,7 +27,8 @@ func (s *Scope) newMember(call, name string, body func(context.Context) error) *
 	s.mustTake(call, name)
 	m := new(voidMember)
 	m.promise.InitVoid(name, body)
-	m.job.Task, m.job.Owner, m.frame.Role = sched.TaskOf(&m.promise), (*voidOwner)(s), sched.MemberRole
+	m.frame.Role = sched.MemberRole
+	m.job = sched.Job{Task: sched.TaskOf(&m.promise), Context: s.ctx, Owner: (*voidOwner)(s)}
 	m.job.Task.Claim(call, &m.frame)
 	return &m.job
 }

@@ -20,14 +20,14 @@ import (
 // Cancellation: with an error, body never runs.
 func (s *Scope) Submit(ctx context.Context, name string, body func(context.Context) error) error {
 	job := s.newMember("Submit", name, body)
-	return s.submit(ctx, s.ctx, job, true)
+	return s.submit(ctx, job, true)
 }
 
 // TrySubmit is Submit, but returns ErrScopeFull instead of waiting. It ignores the
 // cancellation of ctx, so a handler can use it after its client has gone.
 func (s *Scope) TrySubmit(ctx context.Context, name string, body func(context.Context) error) error {
 	job := s.newMember("TrySubmit", name, body)
-	return s.submit(ctx, s.ctx, job, false)
+	return s.submit(ctx, job, false)
 }
 
 // Submit is Scope.Submit for a task, modifiers and all, and returns its Future. The task has a
@@ -49,19 +49,19 @@ func (t *Task[T]) submit(ctx context.Context, call string, s *Scope, mayWait boo
 			f.region.Close()
 		}
 	}()
-	if err := s.submit(ctx, f.region.Context(), &f.job, mayWait); err != nil {
+	if err := s.submit(ctx, &f.job, mayWait); err != nil {
 		return nil, err
 	}
 	accepted = true
 	return f, nil
 }
 
-// submit offers s a job, which takes its cancellation from owner. If the job is refused, or the
-// safe point panics, submit gives the task its result.
-func (s *Scope) submit(ctx, owner context.Context, job *sched.Job, mayWait bool) error {
+// submit offers s a job, which keeps the cancellation of its context and takes its values from ctx.
+// If the job is refused, or the safe point panics, submit gives the task its result.
+func (s *Scope) submit(ctx context.Context, job *sched.Job, mayWait bool) error {
 	from := sched.Locate(ctx)
 	inside := s.group.Contains(from)
-	job.Context = from.HandOff(owner)
+	job.Context = from.HandOff(job.Context)
 	if !inside && from.Tracer() != nil {
 		job.Task.NeedOptions().Span.NewTrace = true
 	}
