@@ -3,6 +3,8 @@ package sched
 import (
 	"context"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/gls"
@@ -61,20 +63,41 @@ func (f *Frame) dropEndedAncestors() {
 	}
 }
 
+// observed is all that a task needs when it is watched, in one allocation.
+type observed struct {
+	Observation
+	env env
+
+	values     traced
+	firstStart [1]context.Context
+	firstTag   [1]any
+}
+
 // Observe gives a task that has begun at s an Observation and a span, if anybody is watching.
 // Otherwise it returns nil.
 func (t *Task) Observe(s Site) *Observation {
-	tracer := s.Tracer()
-	if tracer == nil && s.Hooks() == nil || !t.Frame().IsTask() {
+	f, tracer := t.Frame(), s.Tracer()
+	if tracer == nil && s.Hooks() == nil || !f.IsTask() {
 		return nil
 	}
-	options := t.options()
-	seen := t.Frame().observe(s, t.Code, tracer, options.Span)
-	seen.IsHedge = options.IsHedge
-	if t.Options != nil {
-		t.Options.id.Store(seen.ID)
+	o, options := &observed{env: *f.env}, t.options()
+	o.ID, o.Body, o.IsHedge = newID(), t.Code, options.IsHedge
+	o.IsEntry = options.Span.NewTrace || options.Span.Kind == trace.SpanKindServer
+	o.Started, o.Tags = o.firstStart[:0], o.firstTag[:0]
+	if f.ownExtras() != nil { // the Queue hook may have been told an ID already
+		o.ID = f.ID()
 	}
-	return seen
+	if tracer != nil {
+		o.values.untraced = s.untraced()
+		o.values.Context, o.Span = tracer.Start(s.ctx, f.name, options.Span, f.Executor())
+		f.values = &o.values
+	}
+	o.env.seen, o.env.seenIn = &o.Observation, &f.extrasRef
+	f.env = &o.env
+	if t.Options != nil {
+		t.Options.id.Store(o.ID)
+	}
+	return &o.Observation
 }
 
 // BeginAttempt is called before each call of the body, which gets ctx. The caller defers EndAttempt,

@@ -1,42 +1,10 @@
 package sched
 
 import (
-	"context"
 	"math/rand/v2"
-
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/internal/spans"
 )
-
-// observed is all that a task needs when it is watched, in one allocation.
-type observed struct {
-	Observation
-	env env
-
-	values     traced
-	firstStart [1]context.Context
-	firstTag   [1]any
-}
-
-// observe gives f, which has just been linked under s, an Observation. If tracer is not nil, it
-// starts a span too.
-func (f *Frame) observe(s Site, body uintptr, tracer *spans.Tracer, span spans.Options) *Observation {
-	o := &observed{env: *f.env}
-	o.ID, o.Body, o.IsEntry = newID(), body, span.NewTrace || span.Kind == trace.SpanKindServer
-	o.Started, o.Tags = o.firstStart[:0], o.firstTag[:0]
-	if f.ownExtras() != nil { // the Queue hook may have been told an ID already
-		o.ID = f.ID()
-	}
-	if tracer != nil {
-		o.values.untraced = s.untraced()
-		o.values.Context, o.Span = tracer.Start(s.ctx, f.name, span, f.Executor())
-		f.values = &o.values
-	}
-	o.env.seen, o.env.seenIn = &o.Observation, &f.extrasRef
-	f.env = &o.env
-	return &o.Observation
-}
 
 // Observation returns nil unless f is a task that is observed and has begun. f may be nil.
 func (f *Frame) Observation() *Observation {
