@@ -118,7 +118,7 @@ func (p *party) run(ctx context.Context) error {
 	if p.verdict == errLost && p.discardLosers() || p.mode.conclude(&p.Group) {
 		return nil
 	}
-	p.discardAll()
+	discardAll(p.tasks, p.Failures())
 	return p.Failure()
 }
 
@@ -184,12 +184,13 @@ func (p *party) giveUp(ctx context.Context) {
 	}
 	defer p.LogFailures()
 	defer p.close()
-	defer p.discardAll()
+	defer discardAll(p.tasks, p.Failures())
 	p.skipRest(sched.ErrInterrupted)
 }
 
-func (p *party) discardAll() {
-	always.Each(len(p.tasks), func(i int) {
-		p.Failures().Record(p.tasks[i].Name, 0, p.tasks[i].Discard(), context.Background())
+// discardAll discards the values of tasks that have ended, and adds whatever goes wrong to failures.
+func discardAll(tasks []*sched.Task, failures *sched.Failures) {
+	always.Each(len(tasks), func(i int) {
+		failures.Record(tasks[i].Name, 0, tasks[i].Discard(), context.Background())
 	})
 }

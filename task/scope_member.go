@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/internal/unwind"
@@ -118,7 +117,7 @@ func (s *Scope) discardUnreadOnFailure() {
 	Undo(s.ctx, 0, func(ctx context.Context) error { // the scope may yet fail in a clean-up
 		var failures sched.Failures
 		defer failures.Log(ctx) // any are left only after a Goexit
-		always.Each(len(tasks), func(i int) { failures.Record(tasks[i].Name, 0, tasks[i].Discard(), context.Background()) })
+		discardAll(tasks, &failures)
 		return failures.Take(ctx)
 	})
 }
