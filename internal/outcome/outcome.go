@@ -3,6 +3,7 @@ package outcome
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 
@@ -131,6 +132,15 @@ func ErrorType(kind Kind, err error) string {
 
 // HandledType is ErrorType for a failure that Retry or OrElse deals with, which is no echo.
 func HandledType(err error) string { return ErrorType(kindOf(err), err) }
+
+// WithoutStack returns err or, if that is a *trycontainer.PanicError, an error that tells only the
+// value of the panic.
+func WithoutStack(err error) error {
+	if p, ok := err.(*trycontainer.PanicError); ok && p != nil {
+		return errors.New("panic: " + errtree.Sprint(p.Value))
+	}
+	return err
+}
 
 // ExecutorName returns the String of e if it has one, or else its type.
 func ExecutorName(e executor.Executor) string {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/outcome"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/trycontainer"
@@ -51,11 +52,7 @@ type siblingError struct {
 func (e *siblingError) CancellingTask() string { return e.task }
 
 func (e *siblingError) Error() string {
-	err := e.err
-	if p, ok := err.(*trycontainer.PanicError); ok && p != nil {
-		err = errors.New("panic: " + errtree.Sprint(p.Value))
-	}
-	return fmt.Sprintf("task %q failed: %s", e.task, report.Quote(err))
+	return fmt.Sprintf("task %q failed: %s", e.task, report.Quote(outcome.WithoutStack(e.err)))
 }
 
 // withdrawnBy returns the error of a task that will never begin, for the reason why. If its

@@ -13,7 +13,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/internal/errlist"
-	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/outcome"
 	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/trycontainer"
@@ -101,12 +100,7 @@ func (s Span) recordFailure(kind outcome.Kind, name string, depth int, err error
 
 // message is err's, short, without a stack, and valid UTF-8 as OTLP requires.
 func message(err error) string {
-	var text string
-	if p, ok := err.(*trycontainer.PanicError); ok && p != nil {
-		text = "panic: " + errtree.Sprint(p.Value)
-	} else {
-		text = errlist.Brief(err)
-	}
+	text := errlist.Brief(outcome.WithoutStack(err))
 	if len(text) > maxMessage {
 		text = text[:maxMessage] + "…"
 	}
