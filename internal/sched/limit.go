@@ -36,7 +36,7 @@ type lines struct {
 
 	// The members that are at work count as one goroutine of the member that their scope is in.
 	active    int    // how many members hold a place and are at work
-	counted   bool   // enclosing has been told that active is above zero
+	counted   int    // what they add to the count of enclosing: 0 or 1
 	enclosing member // nil if there is no such member
 }
 
@@ -158,18 +158,15 @@ func (l *Limit) admit() {
 			w.target.makeExempt()
 		}
 	}
-	l.countInOuter(l.active > 0)
+	l.countInOuter(min(l.active, 1))
 }
 
-func (l *Limit) countInOuter(atWork bool) {
-	switch {
-	case l.enclosing == nil || atWork == l.counted:
-	case atWork:
-		l.enclosing.addWorking(1)
-	default:
-		l.enclosing.addWorking(-1)
+// countInOuter makes the members of l count as that many working goroutines of the enclosing member.
+func (l *Limit) countInOuter(working int) {
+	if l.enclosing != nil && working != l.counted {
+		l.enclosing.addWorking(working - l.counted)
 	}
-	l.counted = atWork
+	l.counted = working
 }
 
 func (l *Limit) admitOne() bool {

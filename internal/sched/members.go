@@ -35,7 +35,7 @@ func (j *Job) StartAside(s Site) (disown func()) {
 	g.Go(j, s.Executor())
 	return func() {
 		g.change(func() {
-			g.countInOuter(false)
+			g.countInOuter(0)
 			g.enclosing = nil
 		})
 	}
