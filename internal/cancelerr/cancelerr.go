@@ -69,6 +69,7 @@ func FromToken(token context.Context, kind error) error {
 
 // A TaskTimeout is the cause with which a task's own Timeout cancels it. It is a net.Error.
 type TaskTimeout struct {
+	errtree.NetTimeout
 	Task  string
 	After time.Duration
 }
@@ -80,12 +81,6 @@ func (t *TaskTimeout) brief() string {
 
 // Is makes t match context.DeadlineExceeded.
 func (*TaskTimeout) Is(target error) bool { return target == context.DeadlineExceeded }
-
-// Timeout implements net.Error.
-func (*TaskTimeout) Timeout() bool { return true }
-
-// Temporary implements net.Error.
-func (*TaskTimeout) Temporary() bool { return true }
 
 // CancellingTask is for package taskdebug.
 func (t *TaskTimeout) CancellingTask() string { return t.Task }

@@ -34,7 +34,10 @@ func (e *echo) Error() string {
 func (e *echo) Timeout() bool { return errtree.Is(e.why, context.DeadlineExceeded) }
 
 // A timedOut error is whatever a body returned once its own timeout had fired.
-type timedOut struct{ explained }
+type timedOut struct {
+	errtree.NetTimeout
+	explained
+}
 
 // TimedOut returns the error of a task that returned err after its own timeout, which is
 // cause, had fired.
@@ -50,7 +53,7 @@ func TimedOut(cause *TaskTimeout, err error) error {
 	case ok && named && errtree.Ask(netErr.Timeout) && ending{context.DeadlineExceeded, cause}.echoedBy(err):
 		return err // a *url.Error stays one
 	}
-	return &timedOut{explained{errtree.Wrapper{Err: err}, cause}}
+	return &timedOut{explained: explained{errtree.Wrapper{Err: err}, cause}}
 }
 
 // netError is net.Error, without the import.
@@ -65,6 +68,3 @@ func (e *timedOut) Error() string {
 	}
 	return e.why.(*TaskTimeout).brief() + ": " + errtree.Text(e.Err)
 }
-
-func (*timedOut) Timeout() bool   { return true }
-func (*timedOut) Temporary() bool { return true }

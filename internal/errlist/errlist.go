@@ -43,13 +43,13 @@ type List struct {
 }
 
 // A timeoutList is the List of a task whose own timeout has fired. It is a net.Error.
-type timeoutList struct{ *List }
-
-func (timeoutList) Timeout() bool   { return true }
-func (timeoutList) Temporary() bool { return true }
+type timeoutList struct {
+	errtree.NetTimeout
+	*List
+}
 
 // AsTimeout returns a List that is also a net.Error and a timeout.
-func AsTimeout(list error) error { return timeoutList{asList(list)} }
+func AsTimeout(list error) error { return timeoutList{List: asList(list)} }
 
 func asList(err error) *List {
 	if timeout, ok := err.(timeoutList); ok {

@@ -11,6 +11,15 @@ func (w Wrapper) Unwrap() error { return w.Err }
 // ErrorType lets OpenTelemetry's error.type see through the wrapper.
 func (w Wrapper) ErrorType() string { return Type(w.Err) }
 
+// NetTimeout is embedded in an error to make it a net.Error that is a timeout.
+type NetTimeout struct{}
+
+// Timeout implements net.Error.
+func (NetTimeout) Timeout() bool { return true }
+
+// Temporary implements net.Error.
+func (NetTimeout) Temporary() bool { return true }
+
 // Type returns the value of OpenTelemetry's error.type attribute.
 func Type(err error) string {
 	// semconv would follow an error that wraps itself for ever.
