@@ -69,8 +69,9 @@ type Hooks struct {
 	// Schedule hook in a context is called.
 	Schedule func(ctx context.Context, t Info, op Op) (proceed func())
 
-	// Timer is called only beside the Schedule hook that is, and must not block either. It tells of a
-	// Timeout, a hedge or a batch that is due after d. The returned function is called once it no longer is.
+	// Timer tells a test scheduler of a Timeout, a hedge or a batch that is due after d. The returned
+	// function is called once that no longer matters. Timer is called only if it is in the same Hooks
+	// as the newest Schedule hook, and it must not block.
 	Timer func(ctx context.Context, t Info, d time.Duration) (stopped func())
 }
 

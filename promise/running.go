@@ -19,7 +19,7 @@ func (r *running[T]) Run(at sched.Site, parent sched.Parent) {
 	t, returned := sealed.Content(&r.core), false
 	defer func() {
 		if !returned {
-			t.Unwind(recover())
+			t.RecordUnwind(recover())
 		}
 		FinalAwaiter{t, parent}.end()
 	}()

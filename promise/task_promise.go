@@ -55,7 +55,7 @@ func (p *TaskPromise[T]) Await(ctx context.Context) trycontainer.Try[T] {
 	}
 	returned = true
 	if t.Err != nil {
-		site.RegainTurn() // in case the task has failed because of the executor that it shares with the caller
+		site.RegainTurn() // if the executor has panicked during the task, this goroutine has no turn
 	}
 	return p.Take()
 }

@@ -100,7 +100,7 @@ func (m *mapping[A, B]) body(ctx context.Context) error {
 	if m.mode.conclude(&m.Group) {
 		return nil
 	}
-	return sched.Raise(m.Failure())
+	return sched.Raise(m.TakeError())
 }
 
 func (m *mapping[A, B]) runItems(at sched.Site) {
@@ -112,7 +112,7 @@ func (m *mapping[A, B]) runItems(at sched.Site) {
 func (m *mapping[A, B]) settleItems(at sched.Site) {
 	at.Span().Items(len(m.in), int(m.failed.Load()), int(m.canceled.Load()))
 	if m.undoable != nil && m.mode == failFast && m.Failed() {
-		m.Failures().Add(m.Outer, m.Failure()) // so that the error of an Undo does not take the place of a cancellation
+		m.Failures().Add(m.Outer, m.TakeError()) // so that the error of an Undo does not take the place of a cancellation
 	}
 	slices.SortFunc(m.undoable, func(a, b endedItem) int { return a.i - b.i })
 	always.Each(len(m.undoable), func(n int) {

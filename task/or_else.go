@@ -25,7 +25,7 @@ type orElse[T any] struct {
 
 func (m *orElse[T]) Attempt(ctx context.Context, t *sched.Task) error {
 	failure := m.Inner.Attempt(ctx, t)
-	// A failure that Retry has joined to a cancellation holds an echo, and passes by too.
+	// The fallback is also skipped if any part of the error is an echo, as when a Retry was cancelled.
 	if !isReturned(failure) || !errtree.Same(cancelerr.WithoutEchoes(failure, ctx), failure) {
 		return failure
 	}

@@ -119,7 +119,7 @@ func (p *party) run(ctx context.Context) error {
 		return nil
 	}
 	discardAll(p.tasks, p.Failures())
-	return p.Failure()
+	return p.TakeError()
 }
 
 // Worker, Begin and End make a party its own sched.Work.

@@ -251,14 +251,15 @@ func (s *Scope) Stats() executor.Stats {
 	return s.group.Stats()
 }
 
-// conclude returns the result of a scope that has been joined. Set again if somebody may ask again.
-func (s *Scope) conclude(again bool) error {
+// conclude returns the result of a scope that has been joined. With keepFailure, a failure stays
+// recorded for the next Wait.
+func (s *Scope) conclude(keepFailure bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	g := &s.group
 	if g.Failed() {
 		if err := g.Failures().Take(g.Context()); err != nil {
-			if again {
+			if keepFailure {
 				g.Failures().Add(context.Background(), err)
 			}
 			return err

@@ -128,7 +128,7 @@ func (s *Scope) withoutEchoes(ctx context.Context, err error) error {
 
 func (s *Scope) memberFailed(job *sched.Job) {
 	f := job.Task.Frame()
-	job.LeavesPlace = s.failed(job.Context, f, job.Task.Err) && f.Began()
+	job.KeepsPlace = s.failed(job.Context, f, job.Task.Err) && f.Began()
 }
 
 // failed deals with a member, or the body, that ran under ctx and has not succeeded. It reports

@@ -31,7 +31,7 @@ type failure struct {
 	overdue report.Overdue
 }
 
-// add queues the failure of a member for onError. The member must leave its place taken, if it has begun.
+// add queues the failure of a member for onError. The member must keep its place taken, if it has begun.
 func (r *reporter) add(member *sched.Frame, err error) {
 	s, f := r.scope, &failure{name: member.Name(), err: unwind.Unmark(err)}
 	if member.Began() {

@@ -22,7 +22,7 @@ func (t *Task) Begin(s Site) bool {
 	f := t.Frame()
 	f.link(s.ctx, s.frame)
 	f.inRetry = f.inRetry || t.Retries
-	if t.Options != nil || s.goroutine.turn != nil || f.env.executor != nil { // else all are on the default one
+	if t.Options != nil || s.goroutine.turn != nil || f.env.executor != nil { // otherwise the task and its parent both use the default executor
 		f.runOn(t.Home(s.Executor()))
 	}
 	if f.IsTask() {

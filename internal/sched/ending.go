@@ -16,8 +16,8 @@ func (t *Task) exit(ctx context.Context, err error) exit {
 	return exit{frame: t.Frame(), ctx: ctx, err: err}
 }
 
-// Unwind records that a hook or a modifier did not return. recovered is the result of recover.
-func (t *Task) Unwind(recovered any) {
+// RecordUnwind records that a hook or a modifier did not return. recovered is the result of recover.
+func (t *Task) RecordUnwind(recovered any) {
 	e := t.exit(t.Frame(), t.Err)
 	e.fail(e.frame.Recovered(recovered))
 	t.Err = e.err
@@ -28,7 +28,7 @@ func (t *Task) Unwind(recovered any) {
 // If the task's executor has panicked since the last safe point, that becomes the task's panic first.
 func (t *Task) CleanUp(ctx context.Context) {
 	if executorHasPanicked.Load() && current().refusal != nil {
-		t.Unwind(unwind.Unmark(current().takeRefusal()))
+		t.RecordUnwind(unwind.Unmark(current().takeRefusal()))
 	}
 	if t.Frame().ownExtras() != nil || t.Err != nil && t.Value == Made {
 		t.RunCallbacks(ctx, nil)
@@ -128,7 +128,7 @@ func (t *Task) End() {
 // value had been discarded first.
 func (t *Task) Deliver() bool {
 	if t.Options == nil && t.Frame().ownExtras() == nil {
-		return true // nobody could tell, so there is no need to record it
+		return true // the task has no Undo, OnDiscard or Future, so nothing depends on the delivery
 	}
 	if !t.fate.CompareAndSwap(undecided, delivered) {
 		return t.fate.Load() == delivered

@@ -15,7 +15,7 @@ import (
 // It never changes once a frame has it. Each field may be nil.
 type env struct {
 	observers
-	earlyHolds bool         // see keep.go
+	earlyHolds bool         // a frame that is kept holds the one around it at once, and not only when it ends
 	seen       *Observation // of the nearest task that is observed
 	seenIn     *extrasRef   // identifies the frame of that task
 

@@ -47,7 +47,10 @@ func (c cleanup) run() error {
 // undo runs the Undos that were set aside when the body succeeded.
 func (e *exit) undo() {
 	var undos []cleanup
-	e.frame.withExtras(func(x *extras) { undos, x.undos, x.undone = x.undos, nil, x.undone || x.undos != nil })
+	e.frame.withExtras(func(x *extras) {
+		undos, x.undos = x.undos, nil
+		x.undone = x.undone || undos != nil
+	})
 	always.Each(len(undos), func(i int) { e.guard(undos[i].runLate) })
 }
 

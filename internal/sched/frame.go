@@ -188,7 +188,7 @@ func (f *Frame) Value(key any) any {
 		if answer := f.signal.Value(key); answer != nil {
 			return answer
 		}
-		return true // a marker for descends; package context ignores what is not one of its own types
+		return true // descends takes nil to mean WithoutCancel, and package context ignores any type but its own
 	}
 	return f.values.Value(key)
 }

@@ -115,7 +115,7 @@ func (g *Group) leave(j *Job) {
 		}
 		j.state.addWorking(-1)
 	}
-	if j.LeavesPlace {
+	if j.KeepsPlace {
 		g.taken++
 	}
 	g.admit()
@@ -212,9 +212,9 @@ func (g *Group) ForgetFailures() {
 	}
 }
 
-// Failure returns how a group that has failed ends: with its real failures or, only if there are
-// none, with the cancellation.
-func (g *Group) Failure() error {
+// TakeError returns how a group that has failed ends: with its real failures, which it removes, or,
+// only if there are none, with the cancellation.
+func (g *Group) TakeError() error {
 	if err := g.Failures().Take(g.Outer); err != nil {
 		return err
 	}

@@ -25,9 +25,9 @@ type Job struct {
 	// KeepsLabels says that the goroutine has the pprof labels of the one that starts it, and not
 	// those of the context.
 	KeepsLabels bool
-	// LeavesPlace may be set by Settled. The place of the job then stays taken until Limit.Take gives it back.
-	LeavesPlace bool
-	tookPlace   bool // it holds a place in its group, and has no Place to record that
+	// KeepsPlace may be set by Settled. The place of the job then stays taken until Limit.Take gives it back.
+	KeepsPlace bool
+	tookPlace  bool // it is counted in Limit.taken directly, because its group has no Places
 
 	state     *goroutine // ordinary, unless there is something to record
 	gate      Gate

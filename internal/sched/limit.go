@@ -55,7 +55,7 @@ type Place struct {
 
 	atWork bool                  // some goroutine of the member is working
 	waits  list.List[memberWait] // its goroutines' waits for other members under the same limit
-	ready  atomic.Bool           // it is at work, and it and the members around it have their places
+	ready  atomic.Bool           // awaitPlaces may return at once, because this member and those around it hold their places
 
 	mu      sync.Mutex // guards working; it is taken before the Limit's mutex
 	working int
@@ -65,7 +65,7 @@ type placeState uint8
 
 // The order of the states matters. Those before held wait in a line, and the first two have lent their place.
 const (
-	cancelled  placeState = iota // regaining, after a wait that was cancelled
+	cancelled  placeState = iota // it wants its place back after a wait that was cancelled, and is served first
 	regaining                    // it has lent its place, and is ready to go on
 	queued                       // it has been accepted, and has yet to begin
 	submitting                   // Submit is waiting for room
@@ -152,7 +152,8 @@ func (l *Limit) admit() {
 		l.taken += *places
 		l.callers.WakeFront()
 	}
-	// Members that are all waiting for other tasks may be waiting for the scope of such an onError.
+	// If no member is at work, they may all be waiting for another scope, whose onError waits for one
+	// of them. That member then starts at once, to avoid a deadlock.
 	for w := range l.reporters.All {
 		if l.active == 0 {
 			w.target.makeExempt()

@@ -20,7 +20,7 @@ func (f *Frame) Observation() *Observation {
 // ID returns the ID of the task f. A task that is not observed gets one when it is first asked.
 // It returns zero if f is nil.
 func (f *Frame) ID() uint64 {
-	if id := f.Holder(); id != 0 || f == nil {
+	if id := f.ObservedID(); id != 0 || f == nil {
 		return id
 	}
 	x := f.needExtras()
@@ -30,17 +30,16 @@ func (f *Frame) ID() uint64 {
 
 func newID() uint64 { return max(rand.Uint64(), 1) }
 
-// Holder returns the ID of f if that is observed and has begun, and
-// otherwise zero. f may be nil.
-func (f *Frame) Holder() uint64 {
+// ObservedID returns the ID of f if that is observed and has begun, and otherwise zero. f may be nil.
+func (f *Frame) ObservedID() uint64 {
 	if seen := f.Observation(); seen != nil {
 		return seen.ID
 	}
 	return 0
 }
 
-// Heir returns the nearest task at or above f that has not ended, or nil. f may be nil.
-func (f *Frame) Heir() *Frame {
+// RunningTask returns the nearest task at or above f that has not ended, or nil. f may be nil.
+func (f *Frame) RunningTask() *Frame {
 	for f = f.Task(); f != nil && f.Ended(); {
 		f = f.Parent()
 	}

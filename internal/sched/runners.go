@@ -27,8 +27,8 @@ type Runners struct {
 	spare     spare
 }
 
-// A spare is the runner that is on its way. It reads this before it takes the mutex, so nobody may
-// change it until then.
+// A spare is the runner that is on its way. The new goroutine reads these fields without the
+// mutex, so they must not change while isComing is set.
 type spare struct {
 	isComing  bool
 	code      uintptr

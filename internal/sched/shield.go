@@ -17,7 +17,7 @@ func Shield(ctx context.Context, grace time.Duration) (context.Context, context.
 	shield := Locate(site.layer()).layer()
 	signal, cancel := context.WithCancelCause(context.Background())
 	shield.signal = signal
-	if seen := site.frame.Heir().Observation(); seen != nil && site.Hooks() != nil { // an Undo may outlast its task
+	if seen := site.frame.RunningTask().Observation(); seen != nil && site.Hooks() != nil { // an Undo may outlast its task
 		seen.Shields.Add(1)
 		context.AfterFunc(signal, func() { seen.Shields.Add(-1) })
 	}

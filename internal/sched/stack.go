@@ -15,7 +15,7 @@ const (
 	// The rest may be parked for a long time, and need the room only afterwards.
 	maxGrown = 512
 
-	// One goroutine in this many stands for them all in that count, so that cores rarely write to it.
+	// Only one goroutine in this many updates that count, by this much, so that cores rarely write to it.
 	countEvery = 8
 
 	// A stack that was grown early cannot show that it need not have been. So one goroutine in

@@ -36,7 +36,7 @@ func lead(ctx context.Context, body func(*team) error, cleanUp ...func(*team)) e
 	if !t.Failed() {
 		return cancelerr.Ended(ctx) // by the clock, as is the dropping of echoes
 	}
-	return sched.Raise(t.Failure())
+	return sched.Raise(t.TakeError())
 }
 
 func (t *team) run(body func(*team) error) {

@@ -39,7 +39,7 @@ func (in *inquiry) among(task *Task, group *sched.Frame, except uint64) []*Task 
 // combinatorOf returns the group of the combinator that runs the task f, if the task with that ID
 // has called it. Otherwise it returns nil.
 func combinatorOf(f *sched.Frame, owner uint64) *sched.Frame {
-	if group := f.Group(); group != nil && group.Role != sched.ScopeRole && group.Task().Holder() == owner {
+	if group := f.Group(); group != nil && group.Role != sched.ScopeRole && group.Task().ObservedID() == owner {
 		return group
 	}
 	return nil

@@ -61,7 +61,7 @@ func (c *cancellation) stop() {
 
 // bodyContext returns the context with the task's own Timeout or CancelOn in it.
 func (r *record) bodyContext() context.Context {
-	if frame := sched.Locate(r.ctx).Frame(); !r.isBranch && frame.Holder() == r.id {
+	if frame := sched.Locate(r.ctx).Frame(); !r.isBranch && frame.ObservedID() == r.id {
 		if attempt := frame.Observation().Attempt.Load(); attempt != nil {
 			return *attempt
 		}

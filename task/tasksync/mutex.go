@@ -86,4 +86,4 @@ func (p *permits) unlock(call string, size uint64) {
 }
 
 // Holder implements promise.Blocker. A task that has ended with the lock has left it to its parent.
-func (p *permits) Holder() uint64 { return p.holder.Load().Heir().Holder() }
+func (p *permits) Holder() uint64 { return p.holder.Load().RunningTask().ObservedID() }
