@@ -31,7 +31,7 @@ type Runners struct {
 // mutex, so they must not change while isComing is set.
 type spare struct {
 	isComing  bool
-	code      uintptr
+	stack     stackUse
 	gate      Gate
 	isCounted bool // the group's member counts it as working
 }
@@ -140,7 +140,7 @@ func (r *Runners) sendSpare() {
 	if r.spare.isComing || r.next == r.admitted {
 		return
 	}
-	r.spare = spare{isComing: true, code: r.plan.Code, isCounted: r.partOf.member != nil}
+	r.spare = spare{isComing: true, isCounted: r.partOf.member != nil}
 	if r.env.hooks != nil {
 		r.spare.gate = Locate(r.Context()).gate(opSpare, nil)
 	}
@@ -148,7 +148,12 @@ func (r *Runners) sendSpare() {
 		r.spare.gate = runtime.Gosched
 	}
 	r.partOf.addWorking(1)
-	go r.run(true)
+	grow, stack := planStack(r.plan.Code)
+	r.spare.stack = stack
+	go func() {
+		grow(false)
+		r.run(true)
+	}()
 }
 
 // run makes the calling goroutine a runner, until no task is left to take. The owner calls it
@@ -158,9 +163,6 @@ func (r *Runners) sendSpare() {
 func (r *Runners) run(isSpare bool) {
 	me := runner{Runners: r, state: ordinary}
 	if isSpare {
-		var grow func(bool)
-		grow, me.stack = planStack(r.spare.code)
-		grow(false)
 		me.arrive()
 	}
 	defer me.stop()
@@ -188,7 +190,7 @@ type runner struct {
 
 // arrive locks the mutex for a spare, and lets the next spare be sent for.
 func (me *runner) arrive() {
-	me.isNew, me.isCounted = true, me.spare.isCounted
+	me.isNew, me.isCounted, me.stack = true, me.spare.isCounted, me.spare.stack
 	me.spare.gate.Pass()
 	me.mu.Lock()
 	me.spare.isComing = false

@@ -11,6 +11,9 @@ import (
 // goroutine grows its stack once, while it is empty, to the size that its body has needed before.
 
 const (
+	// firstStack is the least that a goroutine begins with.
+	firstStack = 2 << 10
+
 	// maxGrown bounds the goroutines of one body that are alive with a stack that was grown early.
 	// The rest may be parked for a long time, and need the room only afterwards.
 	maxGrown = 512
@@ -20,7 +23,7 @@ const (
 
 	// A stack that was grown early cannot show that it need not have been. So one goroutine in
 	// this many is left alone, and measured when it ends.
-	measureEvery = 64
+	measureEvery = 256
 )
 
 // A stackNeed is what is known of one body.
@@ -40,7 +43,7 @@ func planStack(code uintptr) (grow func(touch bool), use stackUse) {
 	switch {
 	case size == 0 || lot%measureEvery == 0:
 		return func(bool) {}, stackUse{need, true}
-	case size <= gls.StackSize() || need.grown.load() >= maxGrown:
+	case size <= firstStack || need.grown.load() >= maxGrown:
 		return func(bool) {}, use
 	case lot%countEvery == 1:
 		need.grown.add(countEvery)
