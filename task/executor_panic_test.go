@@ -177,3 +177,36 @@ func TestAnExecutorsPanicIsRaisedBeforeTheCleanUpsAndNotInThem(t *testing.T) {
 		assert.True(t, cleanedUp)
 	})
 }
+
+func TestAnExecutorsPanicInTheLastWaitOfATaskIsNotLost(t *testing.T) {
+	testkit.Logs(t)
+	for name, build := range map[string]func(e executor.Executor, lastWait func(context.Context) error) voidTask{
+		"a clean-up, with a modifier around On": func(e executor.Executor, lastWait func(context.Context) error) voidTask {
+			return task.NewVoid("t", func(ctx context.Context) error { task.Defer(ctx, time.Hour, lastWait); return nil }).On(e).Timeout(time.Hour)
+		},
+		"Finally": func(e executor.Executor, lastWait func(context.Context) error) voidTask {
+			return task.NewVoid("t", nothing).Finally(func(trycontainer.Try[struct{}]) { _ = lastWait(context.Background()) }).On(e)
+		},
+	} {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			e := new(testkit.Brittle)
+			victim := build(e, func(ctx context.Context) error { e.Break(); return task.Sleep(ctx, time.Second) })
+			assert.True(t, victim.AwaitTry(ctx).Panicked(), name)
+		})
+	}
+}
+
+func TestATaskThatIsSkippedDoesNotTakeThePanicOfItsOwnersExecutor(t *testing.T) {
+	testkit.Logs(t)
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		e, s, refused := new(testkit.Brittle), task.NewScope(ctx, nil, task.Limit(1)), value(1)
+		s.Go("busy", sleeping(time.Minute, nil))
+		result := task.NewVoid("owner", func(ctx context.Context) error {
+			e.Break()
+			return errOf(refused.Submit(cancelledAfter(ctx, t, time.Second), s))
+		}).On(e).AwaitTry(ctx)
+		assert.True(t, result.Panicked())
+		require.ErrorIs(t, refused.Result().Err(), task.ErrNotStarted)
+		assert.NoError(t, s.Wait(ctx))
+	})
+}

@@ -111,7 +111,7 @@ func (m *mapping[A, B]) runItems(at sched.Site) {
 // settleItems runs the Undos of the items that have succeeded if the Map has failed, and otherwise drops them.
 func (m *mapping[A, B]) settleItems(at sched.Site) {
 	at.Span().Items(len(m.in), int(m.failed.Load()), int(m.canceled.Load()))
-	if m.undoable != nil && m.mode == failFast && m.Failed() {
+	if m.undoable != nil && m.mode == failFast && m.Failed() && m.failed.Load() == 0 {
 		m.Failures().Add(m.Outer, m.TakeError()) // so that the error of an Undo does not take the place of a cancellation
 	}
 	slices.SortFunc(m.undoable, func(a, b endedItem) int { return a.i - b.i })

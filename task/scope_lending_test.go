@@ -656,3 +656,43 @@ func TestAGoroutineOfAMembersLastCleanUpCanSubmit(t *testing.T) {
 		}).Start(s)
 	})
 }
+
+func TestAnExemptionThatIsPassedOnEndsWithTheWaitThatPassedItOn(t *testing.T) {
+	var w workshop
+	noHang(t, 2, func(s *task.Scope) {
+		producer := task.NewVoid("producer", func(ctx context.Context) error {
+			err := task.Sleep(ctx, time.Minute)
+			for range 10 {
+				err = cmp.Or(err, s.Submit(ctx, "job", w.work))
+			}
+			return err
+		}).Start(s)
+		impatient := task.NewVoid("impatient", func(ctx context.Context) error {
+			task.New("wait", producer.Await).Timeout(time.Second).AwaitTry(ctx)
+			return nil
+		}).Start(s)
+		var f tasksync.Flight[int, struct{}]
+		assert.NoError(t, errOf(f.Do(context.Background(), "run", 0, impatient.Await)))
+	})
+	assert.EqualValues(t, 2, w.Peak())
+}
+
+func TestOnErrorCanSubmitToAnInnerScopeWhoseOuterMemberHasLentItsPlace(t *testing.T) {
+	noHang(t, 1, func(outer *task.Scope) {
+		outer.Go("M", func(ctx context.Context) error {
+			return task.Scoped(ctx, func(ctx context.Context, inner *task.Scope) error {
+				retry := sync.OnceFunc(func() { assert.NoError(t, inner.Submit(ctx, "retry", nothing)) })
+				borrow := func(ctx context.Context) (err error) {
+					time.Sleep(time.Second)
+					other := task.NewScope(ctx, func(string, error) { retry() }, task.Limit(1))
+					for range 4 {
+						err = cmp.Or(err, other.Submit(ctx, "doomed", sleeping(0, errBoom)))
+					}
+					return cmp.Or(err, other.Wait(ctx))
+				}
+				inner.Go("inner member", func(ctx context.Context) error { return outer.Submit(ctx, "borrower", borrow) })
+				return nil
+			}, task.Limit(1))
+		})
+	})
+}

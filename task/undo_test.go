@@ -3,6 +3,7 @@ package task_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -224,6 +225,17 @@ func TestAnUndoWaitsForItsExecutorHoweverShortItsGrace(t *testing.T) {
 		assert.Same(t, errBoom, task.Join(ctx, tx, after(time.Minute, 0, errBoom)))
 		assert.True(t, undone)
 	})
+}
+
+func TestAFailedMapWhoseUndoFailsNamesBothItems(t *testing.T) {
+	_, err := task.Map(t.Context(), "m", 1, upTo(2), func(ctx context.Context, i int) (int, error) {
+		if i == 1 {
+			return 0, errors.New("second")
+		}
+		task.Undo(ctx, time.Minute, func(context.Context) error { return errors.New("undo") })
+		return i, nil
+	})
+	assert.EqualError(t, err, `task "m", item 1: second; task "m", item 0: undo`)
 }
 
 func TestACancelledMapWhoseUndoFailsReportsBoth(t *testing.T) {

@@ -20,12 +20,16 @@ func (t *Task) Bind(e executor.Executor) {
 }
 
 func (b *binding) Attempt(ctx context.Context, t *Task) (err error) {
-	Locate(ctx).hop(b.executor, func(_ Site, withdrawn error) {
+	Locate(ctx).hop(b.executor, func(there Site, withdrawn error) {
 		t.Frame().withdrawn = withdrawn != nil
 		if withdrawn != nil {
 			err = withdrawnBy(withdrawn)
-		} else {
-			err = b.Inner.Attempt(ctx, t)
+			return
+		}
+		err = b.Inner.Attempt(ctx, t)
+		if refusal := there.goroutine.takeRefusal(); refusal != nil { // the hop back would lose it
+			LogDisplaced(ctx, err)
+			err = refusal
 		}
 	})
 	return err

@@ -27,7 +27,7 @@ func (t *Task) RecordUnwind(recovered any) {
 //
 // If the task's executor has panicked since the last safe point, that becomes the task's panic first.
 func (t *Task) CleanUp(ctx context.Context) {
-	if executorHasPanicked.Load() && current().refusal != nil {
+	if executorHasPanicked.Load() && t.Frame().Began() && current().refusal != nil {
 		t.RecordUnwind(unwind.Unmark(current().takeRefusal()))
 	}
 	if t.Frame().ownExtras() != nil || t.Err != nil && t.Value == Made {
@@ -41,11 +41,11 @@ func (t *Task) CleanUp(ctx context.Context) {
 }
 
 // Close ends the frame of t, which then takes no more clean-ups. It runs any that another goroutine
-// has slipped in.
+// has slipped in, and raises the panic of an executor during a Finally function.
 func (t *Task) Close() {
 	f := t.Frame()
 	f.End(nil)
-	if f.ownExtras() != nil {
+	if f.ownExtras() != nil || executorHasPanicked.Load() {
 		t.CleanUp(f)
 	}
 }

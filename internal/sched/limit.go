@@ -51,7 +51,7 @@ type Place struct {
 
 	submitter context.Context // the caller of Submit, until the member is accepted
 	isInsider bool            // that caller may submit to a scope that is closing
-	exempt    int             // while this is positive, it does not wait for a place; see Place.makeExempt
+	exempt    int             // how many waits let it go on without a free place; see memberWait.exempt
 
 	atWork bool                  // some goroutine of the member is working
 	waits  list.List[memberWait] // its goroutines' waits for other members under the same limit
@@ -76,8 +76,9 @@ const (
 
 // A memberWait is one goroutine's wait for a member.
 type memberWait struct {
-	node   list.Node[memberWait]
-	target *Place
+	node    list.Node[memberWait]
+	target  *Place
+	exempts bool // it is counted in target.exempt
 }
 
 // Bound sets the size of a Limit that is not in use yet, and lets callers wait for it.
@@ -156,7 +157,7 @@ func (l *Limit) admit() {
 	// of them. That member then starts at once, to avoid a deadlock.
 	for w := range l.reporters.All {
 		if l.active == 0 {
-			w.target.makeExempt()
+			w.exempt()
 		}
 	}
 	l.countInOuter(min(l.active, 1))
@@ -208,21 +209,38 @@ func (p *Place) advance() {
 	}
 }
 
-// makeExempt lets p go on at once, above the limit, until it ends or the caller takes one off p.exempt.
-// It is for a member that somebody waits for who has no place to lend. The members that p waits for become
-// exempt too. Since p may be running above the limit, lending its place may free none for them.
-func (p *Place) makeExempt() {
-	p.exempt++
-	if p.exempt > 1 {
+// exempt lets the target of w go on at once, above the limit, until release is called. It is for a
+// waiter that has no place to lend. The members that the target waits for become exempt too. Since
+// the target may be running above the limit, lending its place may free none for them.
+func (w *memberWait) exempt() {
+	if w.exempts {
 		return
 	}
-	wasSubmitting := p.state == submitting
-	p.advance()
-	if wasSubmitting {
-		p.exempt = 0 // Submit does not wait for the member to end
+	p, isSubmit := w.target, w.target.state == submitting
+	w.exempts = true
+	p.exempt++
+	if p.exempt == 1 {
+		p.advance()
+		for next := range p.waits.All {
+			next.exempt()
+		}
 	}
-	for w := range p.waits.All {
-		w.target.makeExempt()
+	if isSubmit {
+		w.release() // Submit does not wait for the member to end
+	}
+}
+
+// release takes back what exempt has done, if that was called.
+func (w *memberWait) release() {
+	if !w.exempts {
+		return
+	}
+	w.exempts = false
+	w.target.exempt--
+	if w.target.exempt == 0 {
+		for next := range w.target.waits.All {
+			next.release()
+		}
 	}
 }
 

@@ -74,7 +74,8 @@ func (g *Group) awaitAcceptance(s Site, j *Job, p *Place) error {
 	p.queueAs(submitting)
 	g.mu.Unlock()
 
-	defer p.beginWait(s, g.lenderAt(s))()
+	// A member that submits to another scope keeps its place, which gives a pipeline its back-pressure.
+	defer p.beginWaits(s, s.SharedWork() != nil)()
 	defer s.goroutine.awaitPlaces(s.ctx)
 	s.goroutine.addWorking(-1)
 	defer s.goroutine.addWorking(1)
@@ -93,25 +94,33 @@ func (g *Group) awaitAcceptance(s Site, j *Job, p *Place) error {
 }
 
 // AwaitMember waits for a job of a scope, which has an Ended event, or returns the cancellation of s.
-//
-// The job can go on only while every member that it is part of has a place. So this is a wait for each
-// of those, from the innermost outwards, up to the first scope in which the waiter is part of a member too.
 func (j *Job) AwaitMember(s Site, op string) error {
-	for p, _ := j.state.member.(*Place); p != nil; p = p.limit.outerPlace() {
-		lender := p.limit.lenderAt(s)
-		if lender != p {
-			defer p.beginWait(s, lender)()
-		}
-		if lender != nil {
-			break
-		}
+	if p, ok := j.state.member.(*Place); ok {
+		defer p.beginWaits(s, true)()
 	}
 	return j.Ended.Wait(Wait[struct{}]{Site: s, Op: op, Blocker: j.Task, Idle: true})
 }
 
-// beginWait sees to it that the member p can go on, now that the goroutine at s is about to wait for
-// it. lender is the member under the same limit that the goroutine works for, or nil. The caller must
-// call end afterwards.
+// beginWaits sees to it that the member p can go on, now that the goroutine at s is about to wait for
+// it. The caller must call end afterwards.
+//
+// p can go on only while the members around it have places too. With outwards, this is also a wait for each
+// of those, up to the first scope in which the waiter is part of a member.
+func (p *Place) beginWaits(s Site, outwards bool) (end func()) {
+	lender := p.limit.lenderAt(s)
+	if lender == p {
+		return func() {}
+	}
+	endOwn := p.beginWait(s, lender)
+	if outer := p.limit.outerPlace(); outwards && lender == nil && outer != nil {
+		endOuter := outer.beginWaits(s, true)
+		return func() { endOwn(); endOuter() }
+	}
+	return endOwn
+}
+
+// beginWait is beginWaits under the limit of p alone. lender is the member under that limit which the
+// goroutine works for, or nil.
 func (p *Place) beginWait(s Site, lender *Place) (end func()) {
 	l, shared := p.limit, s.SharedWork()
 	onError, isOnError := shared.(reporting)
@@ -122,12 +131,9 @@ func (p *Place) beginWait(s Site, lender *Place) (end func()) {
 	case l.scope.MemberAt(s) != nil, onError.of == l, !isOnError && shared != nil && shared != l.opener:
 		// Members may be waiting for this goroutine, which has no place to lend. cotask cannot tell
 		// whether they are, and exceeding the limit is better than a hang.
-		lasting := 0
-		l.change(func() {
-			p.makeExempt()
-			lasting = min(p.exempt, 1)
-		})
-		return func() { l.change(func() { p.exempt -= lasting }) }
+		w := &memberWait{target: p}
+		l.change(w.exempt)
+		return func() { l.change(w.release) }
 	case isOnError && shared != l.opener:
 		waits = &l.reporters
 	default:
@@ -137,14 +143,19 @@ func (p *Place) beginWait(s Site, lender *Place) (end func()) {
 	l.change(func() {
 		waits.Push(&w.node, w)
 		if lender != nil && lender.exempt > 0 {
-			p.makeExempt()
+			w.exempt()
 		} else if p.state == queued {
 			line := &l.byState[queued]
 			line.Remove(&p.node)
 			line.PushFront(&p.node, p) // so that it is the one to borrow the place
 		}
 	})
-	return func() { l.change(func() { waits.Remove(&w.node) }) }
+	return func() {
+		l.change(func() {
+			waits.Remove(&w.node)
+			w.release()
+		})
+	}
 }
 
 // lenderAt returns the Place under l of the member that the goroutine at s works for, or nil.
