@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -62,7 +63,9 @@ func (r *rig) start(role ...any) *exec.Cmd {
 }
 
 func (r *rig) await(what string, done func() bool) {
-	require.Eventually(r.t, done, 2*time.Minute, 20*time.Millisecond, what)
+	if !assert.Eventually(r.t, done, 2*time.Minute, 20*time.Millisecond, what) {
+		r.t.Fatalf("the stream and its consumers:\n%s", r.describe())
+	}
 }
 
 // stream returns nil if the cluster does not answer.
