@@ -21,11 +21,11 @@ func Is(ctx context.Context, err error) bool { return err != nil && endingOf(ctx
 // its own. So pass every context from the owner's down.
 func WithoutEchoes(err error, contexts ...context.Context) error {
 	for _, ctx := range contexts {
-		if e := endingOf(ctx); e.kind != nil {
-			err = errlist.Without(err, e.echoedBy)
-		}
 		if err == nil {
 			break
+		}
+		if e := endingOf(ctx); e.kind != nil {
+			err = errlist.Without(err, e.echoedBy)
 		}
 	}
 	return err

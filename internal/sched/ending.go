@@ -41,7 +41,7 @@ func (t *Task) CleanUp(ctx context.Context) {
 }
 
 // Close ends the frame of t, which then takes no more clean-ups. It runs any that another goroutine
-// has slipped in, and raises the panic of an executor during a Finally function.
+// has registered since the last ones ran. If an executor panicked during a Finally function, t fails with that panic.
 func (t *Task) Close() {
 	f := t.Frame()
 	f.End(nil)
@@ -50,8 +50,8 @@ func (t *Task) Close() {
 	}
 }
 
-// RunCallbacks is CleanUp, and also calls the Finally functions that it is given. If t has failed by then,
-// it lets go of what t will not deliver.
+// RunCallbacks does the work of CleanUp, and also calls the Finally functions that it is given. If t has
+// failed by then, it releases what t will not deliver.
 func (t *Task) RunCallbacks(ctx context.Context, finally []Callback) {
 	e := t.exit(ctx, t.Err)
 	defer func() { t.Err = e.done() }()
@@ -80,7 +80,7 @@ func (t *Task) Drop(ctx context.Context, why error) error {
 	return e.done()
 }
 
-// drop lets go of all that an attempt has left. If that includes a value, its state becomes to.
+// drop lets go of all that an attempt has left. If that includes a value, drop sets t.Value to the given state.
 func (t *Task) drop(e *exit, to ValueState) {
 	hasValue := t.Value == Made
 	if hasValue {

@@ -66,7 +66,7 @@ func (s Site) Under(parent Site) context.Context {
 }
 
 // HandOff returns the context for work that may outlive the task at s. That has the values, hooks
-// and tracer of s, the cancellation of owner, and no ancestors. Of the span at s it has only the IDs.
+// and tracer of s, the cancellation of owner, and no ancestors. It keeps the IDs of the current span, but not the span.
 //
 // It holds on to nothing that cotask has added to the context at s, so a job that reschedules
 // itself does not drag its past along.

@@ -112,7 +112,10 @@ func (p *Place) beginWaits(s Site, outwards bool) (end func()) {
 		return func() {}
 	}
 	endOwn := p.beginWait(s, lender)
-	if outer := p.limit.outerPlace(); outwards && lender == nil && outer != nil {
+	if !outwards || lender != nil {
+		return endOwn
+	}
+	if outer := p.limit.outerPlace(); outer != nil {
 		endOuter := outer.beginWaits(s, true)
 		return func() { endOwn(); endOuter() }
 	}

@@ -35,8 +35,8 @@ type stackNeed struct {
 // stackNeeds is indexed by a hash of the body's code. A collision costs only time.
 var stackNeeds [512]stackNeed
 
-// planStack is for a new goroutine that is about to run the body at code. That goroutine must call
-// grow at once, while its stack has the fewest frames to copy, and use.end before it ends.
+// planStack decides how far to grow the stack of a new goroutine that will run the body at code. That goroutine
+// must call grow at once, while its stack has the fewest frames to copy, and use.end before it ends.
 func planStack(code uintptr) (grow func(touch bool), use stackUse) {
 	need, lot := &stackNeeds[uint64(code)*0x9E3779B97F4A7C15>>55], rand.Uint32()
 	size := need.size.load()

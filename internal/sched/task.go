@@ -77,7 +77,8 @@ func ResultOf[T any](t *Task) trycontainer.Try[T] { return trycontainer.Of(*Valu
 // A Parent is told when a task that has a goroutine of its own has ended.
 type Parent interface{ Resume() }
 
-// Options are the settings that few tasks have. They do not change once the task has begun.
+// Options are the settings that few tasks have. Once the task has begun, the only change to them
+// is that its callbacks are cleared when they are no longer needed.
 type Options struct {
 	Home         executor.Executor // where the body runs, if the task is bound
 	Span         spans.Options
@@ -86,7 +87,8 @@ type Options struct {
 	OnDiscard    []Callback
 	HasOnDiscard bool // unlike OnDiscard, which is cleared in the end, anybody may read it
 	// OnRead is set for a task that has a Future. Anybody who reads its value has taken
-	// delivery of it, and the first of them calls OnRead.
+	// delivery of it, and the first of them calls OnRead. It is also called if the value is
+	// discarded or the task fails.
 	OnRead func()
 
 	id atomic.Uint64 // see Task.Holder
