@@ -75,7 +75,7 @@ func (hooks hookList) each(ctx context.Context, call func(*Hooks)) {
 func finishObserving(t *sched.Task, seen *sched.Observation) {
 	f, err := t.Frame(), unwind.Unmark(t.Err)
 	if seen.Span.Exists() {
-		defer guard(f, func() { seen.Span.End(f, sched.OwnContext(f), t.Name, f.Depth(), t.Err) })
+		defer guard(f, func() { seen.Span.End(f, sched.OwnContext(f), f.Name(), f.Depth(), t.Err) })
 	}
 	hooks := hooksAt(sched.Locate(f))
 	always.Each(len(hooks), func(step int) {

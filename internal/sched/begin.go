@@ -82,12 +82,12 @@ func (t *Task) Observe(s Site) *Observation {
 	}
 	o, options := &observed{env: *f.env}, t.options()
 	o.ID, o.Body, o.IsHedge = newID(), t.Code, options.IsHedge
-	o.IsEntry = options.Span.NewTrace || options.Span.Kind == trace.SpanKindServer
+	o.IsEntry = f.Role == ServerRole || options.Span.NewTrace || options.Span.Kind == trace.SpanKindServer
 	o.Started, o.Tags = o.firstStart[:0], o.firstTag[:0]
 	if f.ownExtras() != nil { // the Queue hook may have been told an ID already
 		o.ID = f.ID()
 	}
-	if tracer != nil {
+	if tracer != nil && !options.Span.Omit {
 		o.values.untraced = s.untraced()
 		o.values.Context, o.Span = tracer.Start(s.ctx, f.name, options.Span, f.Executor())
 		f.values = &o.values

@@ -69,6 +69,7 @@
 //	task, ending              a task, how it ends, and what becomes of its value
 //	begin, binding            its start, and its executor
 //	job                       a task on its own goroutine
+//	serve                     the task of a request from another process
 //	limit, lending            places
 //	group, members, runners   many tasks
 //

@@ -14,6 +14,7 @@ import (
 type extras struct {
 	ended       atomic.Bool                     // see Frame.Ended; it is set under mu
 	id          atomic.Uint64                   // see Frame.ID
+	name        atomic.Pointer[string]          // see Frame.Rename
 	cancelledOn atomic.Pointer[context.Context] // see OwnContext
 	heldBy      atomic.Pointer[extrasRef]       // see Frame.HoldBack
 

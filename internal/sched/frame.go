@@ -24,7 +24,7 @@ type Frame struct {
 	env   *env   // nil until the frame is linked
 	extrasRef
 
-	name  string // of the task
+	name  string // of the task, unless it has been renamed
 	depth int32  // how many tasks there are from the root to here
 
 	Role      Role // set before the frame is linked
@@ -39,6 +39,7 @@ type Role uint8
 // The roles. Frame's methods depend on their order.
 const (
 	TaskRole   Role = iota
+	ServerRole      // a task that serves a request from another process; see Task.Serve
 	MemberRole      // a task in a scope
 	ItemRole        // a call that has clean-ups of its own, but no span, hooks or line in a Stack
 	proxyRole       // stands for a task further up, and passes its clean-ups on to that
@@ -123,6 +124,9 @@ func (f *Frame) Name() string {
 	if f == nil {
 		return ""
 	}
+	if x := f.ownExtras(); x != nil && x.name.Load() != nil {
+		return *x.name.Load()
+	}
 	return f.name
 }
 
@@ -144,7 +148,7 @@ func (f *Frame) Recovered(recovered any) error {
 	}
 	return unwind.Mark(trycontainer.Recovered[struct{}](recovered, func() (names []string) {
 		for f := f.Task(); f != nil; f = f.Parent() {
-			names = append(names, f.name)
+			names = append(names, f.Name())
 		}
 		return names
 	}).Err())

@@ -40,6 +40,24 @@ type Span struct{ otel trace.Span }
 // Exists reports whether the task is traced.
 func (s Span) Exists() bool { return s.otel != nil }
 
+// IsCurrent reports whether s exists, and is the span of ctx.
+func (s Span) IsCurrent(ctx context.Context) bool {
+	return s.Exists() && s.otel.SpanContext().SpanID() == trace.SpanContextFromContext(ctx).SpanID()
+}
+
+// IsRecording reports whether s exists, and keeps what it is told.
+func (s Span) IsRecording() bool { return s.Exists() && s.otel.IsRecording() }
+
+// SetAttributes adds attributes to s, which must exist.
+func (s Span) SetAttributes(attributes ...attribute.KeyValue) { s.otel.SetAttributes(attributes...) }
+
+// SetName renames s.
+func (s Span) SetName(name string) {
+	if s.Exists() {
+		s.otel.SetName(name)
+	}
+}
+
 // Attempt records a failed attempt that will be retried after delay.
 func (s Span) Attempt(number int, err error, delay time.Duration) {
 	s.addHandled(attemptEvent, err, attemptKey.Int(number), delayKey.Float64(delay.Seconds()))
@@ -50,7 +68,7 @@ func (s Span) Fallback(err error) { s.addHandled(fallbackEvent, err) }
 
 // addHandled adds an event for a failure that does not end the task.
 func (s Span) addHandled(event string, err error, more ...attribute.KeyValue) {
-	if s.Exists() && s.otel.IsRecording() {
+	if s.IsRecording() {
 		failure := []attribute.KeyValue{semconv.ErrorTypeKey.String(outcome.HandledType(err)), semconv.ExceptionMessage(message(err))}
 		s.otel.AddEvent(event, trace.WithAttributes(slices.Concat(more, failure)...))
 	}

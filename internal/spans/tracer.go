@@ -62,6 +62,8 @@ type Options struct {
 	Kind trace.SpanKind
 	// NewTrace makes the span a root, with a link to the span that would have been its parent.
 	NewTrace bool
+	// Omit leaves the task without a span, because its body starts one that stands for it.
+	Omit bool
 }
 
 // Start begins a span below ctx, and returns ctx with it.

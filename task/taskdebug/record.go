@@ -72,6 +72,13 @@ func (r *record) describe(ctx context.Context, t promise.Info) {
 	r.id, r.parent, r.name, r.body, r.executor, r.ctx = t.ID, t.ParentID, t.Name, t.Body, t.Executor, ctx
 }
 
+// refreshName is for the task of an HTTP request, which may learn its route after it has begun.
+func (r *record) refreshName() {
+	if r.frame != nil {
+		r.name = r.frame.Name()
+	}
+}
+
 func (r *record) become(a activity, now time.Duration) {
 	switch r.state {
 	case Running:

@@ -156,6 +156,7 @@ func describe(err error) string { return clip(errlist.Brief(err)) }
 
 // conclude counts a task that has ended, and adds it to its request.
 func (m *Monitor) conclude(ctx context.Context, r *record, err error, now time.Duration) {
+	r.refreshName()
 	e := ending{course: r.course, at: now, kind: outcome.Of(ctx, sched.OwnContext(r.frame), err), err: err, isRacing: isRacing(r.frame), isHedge: r.frame.Observation().IsHedge}
 	if err != nil && cancel.Is(ctx, err) {
 		e.cause = cancel.Err(ctx)

@@ -120,6 +120,7 @@ func (m *Monitor) observe() []*observed {
 	note := func(r *record) *observed {
 		o := &observed{record: *r, now: m.now()}
 		o.inState = o.now - o.since
+		o.refreshName()
 		seen = append(seen, o)
 		return o
 	}

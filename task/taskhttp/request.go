@@ -7,17 +7,16 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"reflect"
 	"runtime"
 	"sync/atomic"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/spans"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -166,7 +165,7 @@ func (s *sender) prepare(ctx context.Context) (*http.Request, error) {
 	if req.Header == nil {
 		req.Header = http.Header{}
 	}
-	propagator().Inject(ctx, propagation.HeaderCarrier(req.Header))
+	spans.Propagator().Inject(ctx, propagation.HeaderCarrier(req.Header))
 
 	var err error
 	switch {
@@ -182,15 +181,4 @@ func (s *sender) prepare(ctx context.Context) (*http.Request, error) {
 		err = s.refuseRetry(ErrBodyConsumed)
 	}
 	return req, err
-}
-
-// propagator returns the program's choice or, until it has made one, W3C trace context.
-//
-// OpenTelemetry has no way to ask whether one is set. Its placeholder does nothing.
-func propagator() propagation.TextMapPropagator {
-	global := otel.GetTextMapPropagator()
-	if reflect.TypeOf(global).String() == "*global.textMapPropagator" {
-		return propagation.TraceContext{}
-	}
-	return global
 }

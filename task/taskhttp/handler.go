@@ -1,0 +1,198 @@
+package taskhttp
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"go.opentelemetry.io/otel/propagation"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/spans"
+	"github.com/cotask/cotask/promise"
+)
+
+// Handler returns a handler that runs h as a task for each request. The request's context is the
+// task's, so the tasks that h starts are its children, and h may call task.Defer.
+//
+// The task is named by the pattern of the request's route, such as "GET /users/{id}", or by the
+// method alone if no route is known. If a middleware copies the request before a ServeMux gets it,
+// the route is hidden. Then wrap that mux in Handler too: the request is still one task.
+//
+// The task fails if the status is 500 or more, or if h panics. It is cancelled if the client hangs
+// up before h has sent a status below 500. A panic is raised again as a *trycontainer.PanicError,
+// which has its stack, except that http.ErrAbortHandler is raised as itself. The error of a
+// clean-up is logged.
+//
+// The task's span is a server span in the caller's trace. If Handler is inside otelhttp, the span
+// is an ordinary child of otelhttp's. If h or the handler of the route is otelhttp's, the task has
+// no span of its own.
+//
+// Cancellation: h is called even if the request's context is cancelled already.
+func Handler(h http.Handler) http.Handler {
+	if h == nil {
+		panic("taskhttp: Handler with a nil handler")
+	}
+	if _, wrapped := h.(*handler); wrapped {
+		return h
+	}
+	return &handler{h}
+}
+
+type handler struct{ next http.Handler }
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	ctx := r.Context()
+	site, route := sched.Locate(ctx), findRoute(h.next, r)
+	if f := site.Task(); f != nil && f.Role == sched.ServerRole && !f.Ended() {
+		route.refine(f, r) // a Handler further out has made the task
+		defer route.follow(f, f.Name(), r)
+		h.next.ServeHTTP(w, r)
+		return
+	}
+
+	e := &exchange{next: h.next, request: r, route: route}
+	e.response.inner = w
+	e.promise.InitVoid(route.name(r), e.serve)
+	t := sched.TaskOf(&e.promise)
+	t.Code = codeOf(route.handler)
+	switch {
+	case !site.NeedsServerSpan():
+	case isOtelHTTP(t.Code):
+		t.NeedOptions().Span.Omit = true
+	default:
+		t.NeedOptions().Span.Kind = trace.SpanKindServer
+		ctx = spans.Extract(ctx, propagation.HeaderCarrier(r.Header))
+	}
+	t.Serve(ctx)
+
+	if _, err := e.promise.Take().Raise(); !errtree.Same(err, e.err) { // a clean-up has failed
+		report.Failure(t.Frame(), t.Frame().Name(), err)
+	}
+	if e.aborted {
+		panic(http.ErrAbortHandler)
+	}
+}
+
+// An exchange is one request and its response.
+type exchange struct {
+	promise  promise.TaskPromise[struct{}]
+	next     http.Handler
+	request  *http.Request // as it arrived
+	route    route
+	response recorder
+
+	aborted bool  // next has panicked with http.ErrAbortHandler
+	err     error // what serve has returned
+}
+
+// serve is the body of the task.
+func (e *exchange) serve(ctx context.Context) error {
+	site, r := sched.Locate(ctx), e.request.WithContext(ctx)
+	defer e.describe(site)
+	defer e.route.follow(site.Task(), sched.TaskOf(&e.promise).Name, r)
+	defer copyBack(e.request, r)
+	e.call(r)
+	e.err = e.result(ctx)
+	return e.err
+}
+
+// call stops a panic with http.ErrAbortHandler, which is no bug. A reverse proxy, for one, ends
+// that way whenever its client hangs up.
+func (e *exchange) call(r *http.Request) {
+	defer func() {
+		switch recovered := recover(); recovered {
+		case nil:
+		case http.ErrAbortHandler:
+			e.aborted = true
+		default:
+			panic(recovered) // the stack still shows where it began
+		}
+	}()
+	e.next.ServeHTTP(e.response.writer(), r)
+}
+
+// result returns the task's error, once the handler has ended.
+func (e *exchange) result(ctx context.Context) error {
+	status := e.response.status()
+	switch {
+	case !e.aborted && status != unsent && status < http.StatusInternalServerError:
+		return nil
+	case cancelerr.HasEnded(ctx): // many handlers answer a cancellation with a 500
+		return cancelerr.Ended(ctx)
+	case e.aborted:
+		return http.ErrAbortHandler
+	case status == unsent:
+		e.response.note(http.StatusOK) // which net/http is about to send
+		return nil
+	}
+	return failedStatus(status)
+}
+
+// describe gives the task's span the attributes that OpenTelemetry has for an HTTP server.
+func (e *exchange) describe(site sched.Site) {
+	span := site.Span()
+	if !span.IsRecording() {
+		return
+	}
+	method := semconv.HTTPRequestMethodOther
+	if isStandard(e.request.Method) {
+		method = semconv.HTTPRequestMethodKey.String(e.request.Method)
+	}
+	span.SetAttributes(method)
+	if name := site.Task().Name(); strings.Contains(name, "/") {
+		span.SetAttributes(semconv.HTTPRoute(name[strings.Index(name, "/"):]))
+	}
+	if status := e.response.status(); status > unsent {
+		span.SetAttributes(semconv.HTTPResponseStatusCode(status))
+	}
+}
+
+// copyBack gives the original request what the handler has stored in its copy. Middleware further
+// out may read those fields, and net/http removes the temporary files of a MultipartForm.
+//
+// A field is written only if the handler has written it, so as not to cause a data race.
+func copyBack(original, copied *http.Request) {
+	if original.Pattern != copied.Pattern {
+		original.Pattern = copied.Pattern
+	}
+	if original.Form == nil && copied.Form != nil {
+		original.Form, original.PostForm = copied.Form, copied.PostForm
+	}
+	if original.MultipartForm != copied.MultipartForm {
+		original.MultipartForm = copied.MultipartForm
+	}
+}
+
+// codeOf returns the address of the code of h, for the debug page.
+func codeOf(h http.Handler) uintptr {
+	if fn, ok := h.(http.HandlerFunc); ok {
+		return reflect.ValueOf(fn).Pointer()
+	}
+	return reflect.ValueOf((*handler).ServeHTTP).Pointer()
+}
+
+// isOtelHTTP reports whether code is that of an otelhttp handler. Such a handler starts a server
+// span whatever its context holds, and has no type to be known by. If its package is ever renamed,
+// a second server span is all that changes.
+func isOtelHTTP(code uintptr) bool {
+	return strings.HasPrefix(runtime.FuncForPC(code).Name(), "go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp.")
+}
+
+// A failedStatus is the error of a request that was answered with a status of 500 or more.
+type failedStatus int
+
+func (s failedStatus) Error() string {
+	return strings.TrimSpace(s.ErrorType() + " " + http.StatusText(int(s)))
+}
+
+// ErrorType is as for StatusError.
+func (s failedStatus) ErrorType() string { return strconv.Itoa(int(s)) }

@@ -1,0 +1,102 @@
+package taskhttp
+
+import (
+	"bufio"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+)
+
+// A recorder is a ResponseWriter that notes the status. A handler may keep it, so it is never reused.
+type recorder struct {
+	inner http.ResponseWriter
+	sent  atomic.Int64 // see status; a goroutine of the handler's may still be writing when that is called
+}
+
+// These stand in for a status.
+const (
+	unsent   = 0
+	hijacked = -1
+)
+
+// status returns the final status that has been sent, or unsent or hijacked.
+func (r *recorder) status() int { return int(r.sent.Load()) }
+
+// note records status unless one has been sent already.
+func (r *recorder) note(status int) { r.sent.CompareAndSwap(unsent, int64(status)) }
+
+func (r *recorder) Header() http.Header { return r.inner.Header() }
+
+// Unwrap is for http.ResponseController.
+func (r *recorder) Unwrap() http.ResponseWriter { return r.inner }
+
+func (r *recorder) WriteHeader(status int) {
+	if status == http.StatusRequestEntityTooLarge && r.status() == unsent {
+		closeAfterReply(r.inner)
+	}
+	r.inner.WriteHeader(status)
+	if status >= http.StatusOK || status == http.StatusSwitchingProtocols { // another status follows any other 1xx
+		r.note(status)
+	}
+}
+
+// closeAfterReply has an HTTP/1 server close the connection, as it does once the limit of an
+// http.MaxBytesReader is passed. That reader tells the server by an unexported method of the
+// ResponseWriter, which no wrapper can have. So a 413 is taken as the sign, and passed on by
+// overrunning a reader that has the inner writer.
+func closeAfterReply(w http.ResponseWriter) {
+	_, _ = io.ReadAll(http.MaxBytesReader(w, io.NopCloser(strings.NewReader("x")), 0))
+}
+
+func (r *recorder) Write(p []byte) (int, error) {
+	r.note(http.StatusOK)
+	return r.inner.Write(p)
+}
+
+func (r *recorder) WriteString(s string) (int, error) {
+	r.note(http.StatusOK)
+	return io.WriteString(r.inner, s)
+}
+
+// ReadFrom lets the inner writer use sendfile.
+func (r *recorder) ReadFrom(src io.Reader) (n int64, err error) {
+	if inner, ok := r.inner.(io.ReaderFrom); ok {
+		n, err = inner.ReadFrom(src)
+	} else {
+		n, err = io.Copy(r.inner, src)
+	}
+	if n > 0 { // if src has failed at once, the handler can still send an error
+		r.note(http.StatusOK)
+	}
+	return n, err
+}
+
+// FlushError is for http.ResponseController.
+func (r *recorder) FlushError() error {
+	err := http.NewResponseController(r.inner).Flush()
+	if err == nil {
+		r.note(http.StatusOK)
+	}
+	return err
+}
+
+// A flusher is the Flush method of a recorder whose inner writer has one.
+type flusher struct{ r *recorder }
+
+func (f flusher) Flush() {
+	f.r.note(http.StatusOK)
+	f.r.inner.(http.Flusher).Flush()
+}
+
+// A hijacker is the Hijack method of a recorder whose inner writer has one.
+type hijacker struct{ r *recorder }
+
+func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffer, err := h.r.inner.(http.Hijacker).Hijack()
+	if err == nil {
+		h.r.note(hijacked)
+	}
+	return conn, buffer, err
+}
