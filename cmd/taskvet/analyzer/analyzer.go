@@ -19,7 +19,7 @@ var Analyzer = &analysis.Analyzer{
 	Name:      "taskvet",
 	Doc:       "report forgotten tasks, and other misuse of cotask",
 	Requires:  []*analysis.Analyzer{inspect.Analyzer},
-	FactTypes: []analysis.Fact{new(makesNew), new(mayKeep)},
+	FactTypes: []analysis.Fact{new(makesNew), new(mayKeep), new(mustClose), new(hidesOpen)},
 	Run:       run,
 }
 
@@ -46,11 +46,16 @@ func run(pass *analysis.Pass) (any, error) {
 
 func (c *checker) checkCall(cur cursor, call *ast.CallExpr) {
 	c.checkResult(cur, call)
+	c.checkResponse(cur, call)
+	c.checkValue(cur, call)
+	c.checkOutgoing(cur, call)
 	if c.isNew(call) {
 		c.checkOwners(cur, lazyKind(c.info.TypeOf(call)))
 	}
 	if b, ok := c.bodyOf(cur, call); ok {
-		c.checkOuterContext(b)
+		if !c.checkOuterContext(b) { // one report is enough, and that one has a fix
+			c.checkRequestContext(b)
+		}
 		c.checkKeep(b)
 		c.checkTurn(b)
 		c.checkThread(b)

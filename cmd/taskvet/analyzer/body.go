@@ -35,12 +35,8 @@ func (c *checker) bodyOf(cur cursor, call *ast.CallExpr) (b body, found bool) {
 		if !ok {
 			continue
 		}
-		signature, block := partsOf(fn)
-		if params := signature.Params.List; len(params) > 0 && c.isContext(params[0].Type) {
-			b = body{fn: fn, block: fn.Child(block), signature: signature, owner: call}
-			if len(params[0].Names) > 0 {
-				b.ctx = c.object(params[0].Names[0])
-			}
+		if b, ok := c.asBody(fn); ok {
+			b.owner = call
 			if c.calls(call, constructors...) {
 				b.modifiers, b.owner = c.follow(cur, 0)
 			}
@@ -48,6 +44,20 @@ func (c *checker) bodyOf(cur cursor, call *ast.CallExpr) (b body, found bool) {
 		}
 	}
 	return b, false
+}
+
+// asBody returns the parts of fn, if its first parameter is a context.
+func (c *checker) asBody(fn cursor) (b body, ok bool) {
+	signature, block := partsOf(fn)
+	params := signature.Params.List
+	if len(params) == 0 || !c.isContext(params[0].Type) {
+		return b, false
+	}
+	b = body{fn: fn, block: fn.Child(block), signature: signature}
+	if len(params[0].Names) > 0 {
+		b.ctx = c.object(params[0].Names[0])
+	}
+	return b, true
 }
 
 func (c *checker) isContext(e ast.Expr) bool { return typeName(c.info.TypeOf(e)) == "context.Context" }
@@ -68,18 +78,12 @@ func (c *checker) follow(made cursor, depth int) (modifiers []*ast.CallExpr, own
 	}
 	for _, end := range ends {
 		owner = cmp.Or(owner, c.ownerOf(end))
-		decl, ok := enclosingFunc(end).Node().(*ast.FuncDecl)
-		if !ok || !is[*ast.ReturnStmt](end.Parent()) || depth == maxHelpers {
+		if !is[*ast.ReturnStmt](end.Parent()) || depth == maxHelpers {
 			continue
 		}
-		for _, use := range c.uses[c.object(decl.Name)] {
-			for call := range use.Enclosing((*ast.CallExpr)(nil)) {
-				if call.Child(call.Node().(*ast.CallExpr).Fun).Contains(use) {
-					more, further := c.follow(call, depth+1)
-					modifiers, owner = append(modifiers, more...), cmp.Or(owner, further)
-				}
-				break
-			}
+		for _, call := range c.callsOf(enclosingFunc(end)) {
+			more, further := c.follow(call, depth+1)
+			modifiers, owner = append(modifiers, more...), cmp.Or(owner, further)
 		}
 	}
 	return modifiers, owner

@@ -126,6 +126,18 @@ func (c *checker) callee(n ast.Node) string {
 
 func (c *checker) calls(n ast.Node, names ...string) bool { return slices.Contains(names, c.callee(n)) }
 
+// callsPrefix reports whether the name of what n calls starts with one of the prefixes.
+func (c *checker) callsPrefix(n ast.Node, prefixes ...string) bool {
+	name := c.callee(n)
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+// shortName returns the name of the function or method that n calls, without its package or type.
+func (c *checker) shortName(n ast.Node) string {
+	name := c.callee(n)
+	return name[strings.LastIndex(name, ".")+1:]
+}
+
 // callsWithin reports whether anything from root down calls one of the names.
 func (c *checker) callsWithin(root cursor, names ...string) bool {
 	return has(root, func(_ cursor, call *ast.CallExpr) bool { return c.calls(call, names...) })
@@ -161,11 +173,17 @@ func (c *checker) valuesOf(v types.Object) iter.Seq[cursor] {
 					values = parent.Values
 				}
 			}
-			if _, i := name.ParentEdge(); len(values) > 0 && !yield(name.Parent().Child(values[min(i, len(values)-1)])) {
+			if len(values) > 0 && !yield(assignedValue(name, values)) {
 				return
 			}
 		}
 	}
+}
+
+// assignedValue returns the one of values, the right side of an assignment, that goes to target.
+func assignedValue(target cursor, values []ast.Expr) cursor {
+	_, i := target.ParentEdge()
+	return target.Parent().Child(values[min(i, len(values)-1)])
 }
 
 // typeName names t, or what it points to.
@@ -256,8 +274,19 @@ func (c *checker) declaredBy(cur cursor) types.Object {
 
 // dropped reports whether cur is a statement of its own, or is assigned to the blank identifier.
 func dropped(cur cursor) bool {
-	id, _ := assignedTo(cur).(*ast.Ident)
-	return is[*ast.ExprStmt](cur.Parent()) || id != nil && id.Name == "_"
+	return is[*ast.ExprStmt](cur.Parent()) || isBlank(assignedTo(cur))
+}
+
+func isBlank(n ast.Node) bool {
+	id, ok := n.(*ast.Ident)
+	return ok && id.Name == "_"
+}
+
+func isDeferred(cur cursor) bool {
+	for range cur.Enclosing((*ast.DeferStmt)(nil)) {
+		return true
+	}
+	return false
 }
 
 // enclosingFunc returns the innermost function around cur.
@@ -266,6 +295,23 @@ func enclosingFunc(cur cursor) cursor {
 		return fn
 	}
 	return cur
+}
+
+// callsOf returns the calls in this package of fn, if that is a declaration.
+func (c *checker) callsOf(fn cursor) (calls []cursor) {
+	decl, ok := fn.Node().(*ast.FuncDecl)
+	if !ok {
+		return nil
+	}
+	for _, use := range c.uses[c.object(decl.Name)] {
+		for call := range use.Enclosing((*ast.CallExpr)(nil)) {
+			if call.Child(call.Node().(*ast.CallExpr).Fun).Contains(use) {
+				calls = append(calls, call)
+			}
+			break
+		}
+	}
+	return calls
 }
 
 // partsOf returns the signature and the block of a function literal or declaration.

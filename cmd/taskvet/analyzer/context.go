@@ -9,9 +9,9 @@ import (
 
 // checkOuterContext reports a body that has no use for its own context, and waits with
 // the one that its own came from. Any other context was chosen on purpose.
-func (c *checker) checkOuterContext(b body) {
+func (c *checker) checkOuterContext(b body) (found bool) {
 	if !is[*ast.FuncLit](b.fn) || len(c.uses[b.ctx]) > 0 {
-		return
+		return false
 	}
 	for cur, id := range nodes[*ast.Ident](b.block, false) {
 		v, _ := c.info.Uses[id].(*types.Var)
@@ -22,9 +22,10 @@ func (c *checker) checkOuterContext(b body) {
 		if isReceiver && c.calls(call.Node(), "context.Context.Done", "context.Context.Err") ||
 			is[*ast.CallExpr](cur.Parent()) && !c.calls(cur.Parent().Node(), "context.WithoutCancel", "safepoint.Shield", "task.Task.Detach") {
 			c.report(id, c.useOwn(b, v), "this body uses the outer %s in place of its own context, so it misses its own cancellation", id.Name)
-			return
+			return true
 		}
 	}
+	return false
 }
 
 func (c *checker) isSourceOf(b body, v *types.Var) bool {

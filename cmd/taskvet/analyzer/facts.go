@@ -12,14 +12,20 @@ import (
 
 // The facts say of a function what its callers in other packages cannot see.
 type (
-	makesNew struct{} // it returns a task or stream that nothing else has
-	mayKeep  struct{} // it may call task.Keep
+	makesNew  struct{} // it returns a task or stream that nothing else has
+	mayKeep   struct{} // it may call task.Keep
+	mustClose struct{} // it returns an open response from taskhttp, or a task that will
+	hidesOpen struct{} // it returns an interface, behind which is an open result that uses its context
 )
 
-func (*makesNew) AFact()         {}
-func (*mayKeep) AFact()          {}
-func (*makesNew) String() string { return "makes a new one" }
-func (*mayKeep) String() string  { return "may keep" }
+func (*makesNew) AFact()          {}
+func (*mayKeep) AFact()           {}
+func (*mustClose) AFact()         {}
+func (*hidesOpen) AFact()         {}
+func (*makesNew) String() string  { return "makes a new one" }
+func (*mayKeep) String() string   { return "may keep" }
+func (*mustClose) String() string { return "returns a response" }
+func (*hidesOpen) String() string { return "hides an open result" }
 
 type question struct {
 	about *types.Func
@@ -37,6 +43,12 @@ func (c *checker) exportFacts() {
 		}
 		if c.holds(fn, new(mayKeep), c.keeps) {
 			c.pass.ExportObjectFact(fn, new(mayKeep))
+		}
+		if c.holds(fn, new(mustClose), c.returnsResponse) {
+			c.pass.ExportObjectFact(fn, new(mustClose))
+		}
+		if c.holds(fn, new(hidesOpen), c.returnsHidden) {
+			c.pass.ExportObjectFact(fn, new(hidesOpen))
 		}
 	}
 }

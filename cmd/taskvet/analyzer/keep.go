@@ -10,11 +10,22 @@ import (
 func (c *checker) checkKeep(b body) {
 	derived := c.ownedBy(b, slices.Concat(combinators, maps, starts)...) ||
 		slices.ContainsFunc(b.modifiers, func(m *ast.CallExpr) bool { return c.calls(m, "task.Task.Timeout", "task.Task.CancelOn") })
-	if !derived || b.ctx == nil || b.signature.Results.NumFields() < 2 || c.keeps(b.block) || c.mentionsHead(b) || slices.ContainsFunc(c.uses[b.ctx], c.escapes) {
+	if !derived || b.signature.Results.NumFields() < 2 {
 		return
 	}
+	for _, open := range c.openResults(b) {
+		name := types.TypeString(firstResult(c.info.TypeOf(open)), (*types.Package).Name)
+		c.report(open, nil, "the %s that this body returns is cut off when its context ends: call task.Keep", name)
+	}
+}
+
+// openResults returns the expressions that use b's context to make an open value, which b returns without Keep.
+func (c *checker) openResults(b body) (opens []ast.Expr) {
+	if b.ctx == nil || c.keeps(b.block) || c.mentionsHead(b) || slices.ContainsFunc(c.uses[b.ctx], c.escapes) {
+		return nil
+	}
 	for cur, ret := range nodes[*ast.ReturnStmt](b.block, false) {
-		var open *ast.CallExpr
+		var open ast.Expr
 		t := &trail{checker: c, body: b, seen: map[types.Object]bool{}}
 		if len(ret.Results) > 0 {
 			open = t.opened(cur.Child(ret.Results[0]))
@@ -22,10 +33,10 @@ func (c *checker) checkKeep(b body) {
 			open = t.openedIn(c.object(b.signature.Results.List[0].Names[0]))
 		}
 		if open != nil {
-			name := types.TypeString(firstResult(c.info.TypeOf(open)), (*types.Package).Name)
-			c.report(open, nil, "the %s that this body returns is cut off when its context ends: call task.Keep", name)
+			opens = append(opens, open)
 		}
 	}
+	return opens
 }
 
 func firstResult(t types.Type) types.Type {
@@ -39,7 +50,7 @@ func firstResult(t types.Type) types.Type {
 // and so may be there to call Keep.
 func (c *checker) escapes(use cursor) bool {
 	call, ok := use.Parent().Node().(*ast.CallExpr)
-	return ok && c.callsFunctionValue(call) && !staysOpen(firstResult(c.info.TypeOf(call)))
+	return ok && c.callsFunctionValue(call) && !c.opens(call)
 }
 
 // A trail follows a body's result back to its context.
@@ -49,12 +60,14 @@ type trail struct {
 	seen map[types.Object]bool
 }
 
-// opened returns the call that used the body's context to make the open value at cur, or one in it.
-func (t *trail) opened(cur cursor) *ast.CallExpr {
+// opened returns the expression that used the body's context to make the open value at cur, or one in it.
+func (t *trail) opened(cur cursor) ast.Expr {
 	switch e := cur.Node().(type) {
 	case *ast.Ident:
 		return t.openedIn(t.object(e))
 	case *ast.UnaryExpr:
+		return t.opened(cur.Child(e.X))
+	case *ast.TypeAssertExpr:
 		return t.opened(cur.Child(e.X))
 	case *ast.KeyValueExpr:
 		return t.opened(cur.Child(e.Value))
@@ -68,20 +81,26 @@ func (t *trail) opened(cur cursor) *ast.CallExpr {
 				return open
 			}
 		}
+		if t.storesContext(cur, e) {
+			return e
+		}
 	case *ast.CallExpr:
-		if staysOpen(firstResult(t.info.TypeOf(e))) && t.carries(cur) {
+		if t.info.Types[e.Fun].IsType() {
+			return t.opened(cur.Child(e.Args[0]))
+		}
+		if t.opens(e) && t.carries(cur) && !t.implementationKeeps(e) {
 			return e
 		}
 	}
 	return nil
 }
 
-func (t *trail) openedIn(v types.Object) *ast.CallExpr {
+func (t *trail) openedIn(v types.Object) ast.Expr {
 	if v == nil || t.seen[v] || slices.ContainsFunc(t.uses[v], t.consumes) {
 		return nil
 	}
 	t.seen[v] = true
-	for value := range t.valuesOf(v) {
+	for _, value := range slices.AppendSeq(t.fieldValuesOf(v), t.valuesOf(v)) {
 		if open := t.opened(value); open != nil {
 			return open
 		}
@@ -95,7 +114,7 @@ func (t *trail) consumes(use cursor) bool {
 	if !ok || selector.Sel.Name != "Body" && selector.Sel.Name != "Close" {
 		return false
 	}
-	for range use.Enclosing((*ast.DeferStmt)(nil)) {
+	if isDeferred(use) {
 		return true
 	}
 	statement, ok := statementOf(use)
@@ -119,7 +138,7 @@ func (t *trail) carries(cur cursor) bool {
 	case *ast.CallExpr:
 		made := firstResult(t.info.TypeOf(e))
 		if t.calls(e, "context.WithoutCancel", "safepoint.Shield") ||
-			typeName(made) != "context.Context" && method(made, "Context") == nil && !staysOpen(made) {
+			typeName(made) != "context.Context" && method(made, "Context") == nil && !t.opens(e) {
 			return false
 		}
 		return slices.ContainsFunc(e.Args, func(arg ast.Expr) bool { return t.carries(cur.Child(arg)) })
@@ -138,12 +157,19 @@ func staysOpen(t types.Type) bool {
 	}
 	fallible := func(name string) bool {
 		m := method(t, name)
-		return m != nil && m.Results().Len() > 0 && typeName(m.Results().At(m.Results().Len()-1).Type()) == "error" &&
-			(m.Params().Len() == 0 || typeName(m.Params().At(0).Type()) != "context.Context")
+		return m != nil && returnsError(m) && !takesContext(m)
 	}
 	next, scan := method(t, "Next"), method(t, "Scan")
 	return fallible("Recv") || fallible("RecvMsg") || fallible("Commit") || fallible("Read") && method(t, "Close") != nil ||
 		fallible("Scan") && scan.Variadic() || next != nil && next.Params().Len() == 0 && (fallible("Next") || fallible("Err"))
+}
+
+func returnsError(fn *types.Signature) bool {
+	return fn.Results().Len() > 0 && typeName(fn.Results().At(fn.Results().Len()-1).Type()) == "error"
+}
+
+func takesContext(fn *types.Signature) bool {
+	return fn.Params().Len() > 0 && typeName(fn.Params().At(0).Type()) == "context.Context"
 }
 
 func method(t types.Type, name string) *types.Signature {

@@ -8,7 +8,8 @@ import (
 )
 
 var (
-	constructors = []string{"task.New", "task.NewVoid", "task/taskhttp.Request", "task/taskhttp.RequestOK"}
+	requests     = []string{"task/taskhttp.Request", "task/taskhttp.RequestOK"}
+	constructors = slices.Concat(requests, []string{"task.New", "task.NewVoid"})
 	combinators  = []string{"task.Join", "task.All", "task.AllTry", "task.Race", "task.Any", "task.Quorum", "task.Hedge", "task/policy.Hedge", "task/stream.Completed", "task/stream.CompletedTry"}
 	awaits       = []string{"task.Task.Await", "task.Task.AwaitTry"}
 	starts       = []string{"task.Task.Start", "task.Task.Submit", "task.Task.TrySubmit"}

@@ -3,7 +3,6 @@ package analyzer
 import (
 	"go/ast"
 	"slices"
-	"strings"
 
 	"golang.org/x/tools/go/analysis"
 )
@@ -22,7 +21,7 @@ func (c *checker) checkResult(cur cursor, call *ast.CallExpr) {
 	case isStatement && (name == "safepoint.Check" || name == "safepoint.Yield"):
 		c.report(call, c.returnTheError(cur), "the error of %s is ignored, so a cancelled task goes on", name)
 	case isStatement && slices.Contains(fallible, name):
-		c.report(call, c.returnTheError(cur), "the error of %s is ignored, so work may fail or never run unnoticed", name[strings.LastIndex(name, ".")+1:])
+		c.report(call, c.returnTheError(cur), "the error of %s is ignored, so work may fail or never run unnoticed", c.shortName(call))
 	case name == "task/stream.Stream.All":
 		c.checkLoop(cur)
 	case name == "task.Keep" && (dropped(cur) || isStatement):
@@ -42,7 +41,7 @@ func (c *checker) checkLoop(all cursor) {
 		if !ok || loop.X != seq.Node() {
 			continue
 		}
-		if id, isName := loop.Value.(*ast.Ident); loop.Value == nil || isName && id.Name == "_" {
+		if loop.Value == nil || isBlank(loop.Value) {
 			c.report(loop.X, nil, "this loop drops the stream's error, and takes a zero value for it: range with v, err")
 		}
 	}

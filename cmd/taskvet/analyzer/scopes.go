@@ -59,8 +59,7 @@ func encloses(outer, inner ast.Node) bool {
 }
 
 func (c *checker) mayReturn(call *ast.CallExpr) bool {
-	name := c.callee(call)
-	short := name[strings.LastIndex(name, ".")+1:]
+	short := c.shortName(call)
 	return !slices.ContainsFunc([]string{"panic", "Panic", "Fatal", "Exit", "Goexit", "FailNow", "Skip"}, func(end string) bool { return strings.HasPrefix(short, end) })
 }
 
@@ -102,7 +101,7 @@ func (c *checker) checkDefers(b body) {
 }
 
 func (c *checker) mayBlock(cur cursor, n ast.Node) bool {
-	for range cur.Enclosing((*ast.DeferStmt)(nil)) {
+	if isDeferred(cur) {
 		return false
 	}
 	switch n := n.(type) {
