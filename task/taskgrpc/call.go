@@ -1,0 +1,81 @@
+package taskgrpc
+
+import (
+	"context"
+	"reflect"
+	"slices"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/task"
+)
+
+// A clientCall makes the attempts of one unary call. They never overlap.
+type clientCall struct {
+	method     string
+	req, reply any
+	conn       *grpc.ClientConn
+	invoke     grpc.UnaryInvoker
+	opts       []grpc.CallOption // the caller's, and one that sets trailer
+
+	trace    outgoing
+	trailer  metadata.MD   // of the latest attempt
+	sent     bool          // an attempt has been made
+	pristine reflect.Value // a copy of what reply first pointed to, if it has no Reset method
+}
+
+// A resetter is a reply that can empty itself, as any protocol buffer can.
+type resetter interface{ Reset() }
+
+func newClientCall(method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts []grpc.CallOption) *clientCall {
+	c := &clientCall{method: method, req: req, reply: reply, conn: conn, invoke: invoke}
+	c.opts = append(slices.Clip(opts), grpc.Trailer(&c.trailer))
+	_, resets := reply.(resetter)
+	if pointer := reflect.ValueOf(reply); !resets && pointer.Kind() == reflect.Pointer && !pointer.IsNil() {
+		c.pristine = reflect.New(pointer.Type().Elem()).Elem()
+		c.pristine.Set(pointer.Elem())
+	}
+	return c
+}
+
+// attempt is the body of the task. Its value is the reply, so that a policy cannot succeed without one.
+func (c *clientCall) attempt(ctx context.Context) (any, error) {
+	if c.sent {
+		c.clearReply()
+		c.clearMetadata()
+	}
+	c.sent = true
+	err := task.Blocking(ctx, func() error {
+		return c.invoke(c.trace.inject(ctx), c.method, c.req, c.reply, c.conn, c.opts...)
+	})
+	describe(ctx, statusOf(err).Code())
+	if err != nil {
+		return nil, cancelerr.Explain(ctx, attemptError(err, c.trailer))
+	}
+	return c.reply, nil
+}
+
+// clearReply removes what an attempt has left. A server may send a reply and then fail, and some
+// codecs add to a reply rather than replace it.
+func (c *clientCall) clearReply() {
+	if c.pristine.IsValid() {
+		reflect.ValueOf(c.reply).Elem().Set(c.pristine)
+	} else if reply, ok := c.reply.(resetter); ok && c.sent {
+		reply.Reset()
+	}
+}
+
+// clearMetadata removes the header and trailer of the last attempt. gRPC replaces them only if
+// the next one reaches a server.
+func (c *clientCall) clearMetadata() {
+	for _, opt := range c.opts {
+		switch opt := opt.(type) {
+		case grpc.HeaderCallOption:
+			*opt.HeaderAddr = nil
+		case grpc.TrailerCallOption:
+			*opt.TrailerAddr = nil
+		}
+	}
+}
