@@ -23,6 +23,7 @@ func TestEverySideOfEveryWorkloadRuns(t *testing.T) {
 		for _, side := range append(r.peers, peer{name: "cotask", run: r.ours}) {
 			assert.NotPanics(t, func() { side.run(t.Context(), 2) }, "%s: %s", r.name, side.name)
 		}
+		releaseFixtures()
 	}
 	for _, s := range scalables() {
 		assert.NotPanics(t, func() { s.at(100)(t.Context(), 1) }, s.name)

@@ -60,6 +60,7 @@ func tables() []table {
 		{"Guards", "Time by the clock.", wallClock, speedRows()},
 		{"Single calls", "Time by the clock.", wallClock, featureRows()},
 		{"Toolbox", "Time by the clock.", wallClock, toolboxRows()},
+		{"Middleware", describeMiddleware, cpuClock, middlewareRows()},
 		{"Remote calls", "Time by the clock, through one NATS server on loopback. A worker runs 16 bodies at once.", wallClock, remoteRows()},
 	}
 }

@@ -75,6 +75,7 @@ func take(ctx context.Context, now clock, run workload, times int) sample {
 }
 
 func calibrate(ctx context.Context, run workload) int {
+	run(ctx, 1) // which builds any fixture
 	for times := 1; ; times *= 8 {
 		if ns := take(ctx, wallClock, run, times).ns; ns*float64(times) > float64(sampleTime)/8 {
 			return max(1, int(float64(sampleTime)/ns))
@@ -85,6 +86,7 @@ func calibrate(ctx context.Context, run workload) int {
 // compare measures the sides in turn, round after round, so that a change in the
 // machine's mood falls on all alike. It returns the medians of each.
 func compare(ctx context.Context, now clock, rounds int, sides ...workload) []summary {
+	defer releaseFixtures()
 	times, samples := make([]int, len(sides)), make([][]sample, len(sides))
 	for i, side := range sides {
 		times[i] = calibrate(ctx, side)

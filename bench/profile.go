@@ -34,6 +34,7 @@ func profile(ctx context.Context, chosen *regexp.Regexp) {
 					run = r.peers[0].run
 				}
 				run(ctx, 100*calibrate(ctx, run))
+				releaseFixtures()
 			}
 		}
 	}
