@@ -17,7 +17,7 @@ const (
 // failed records the failure of a task or of its item, counted from 1, and cancels the rest if m says so.
 func (m failureMode) failed(g *sched.Group, task string, item int, err error) {
 	switch {
-	case m == failFast && g.Record(g.Context(), task, item, err) && !g.Cancelled():
+	case m == failFast && g.Record(g.Context(), task, item, err) && !g.Cancelled() && !sched.IsDrainIn(g.Context(), err):
 		g.Cancel(sched.SiblingFailed(task, err))
 	case m == keepGoing && unwind.Is(err):
 		g.Record(g.Context(), task, item, err) // so that it is logged if a sibling never ends

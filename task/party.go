@@ -136,9 +136,16 @@ func (p *party) Begin(i int) (*sched.Task, context.Context) {
 func (p *party) End(i int, t *sched.Task) {
 	if p.mode == racing {
 		p.judge(i, t)
-	} else if t.Err != nil {
+	} else if t.Err != nil && !p.excuses(t) {
 		p.mode.failed(&p.Group, t.Name, 0, t.Err)
 	}
+}
+
+// excuses reports whether t has only written to a stream in the party until that was stopped. A task
+// that should have returned a value has failed all the same.
+func (p *party) excuses(t *sched.Task) bool {
+	_, isVoid := t.Promise.(interface{ Value() *struct{} })
+	return isVoid && sched.IsDrainIn(p.Context(), t.Err)
 }
 
 func (p *party) close() {

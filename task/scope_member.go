@@ -137,6 +137,8 @@ func (s *Scope) failed(ctx context.Context, f *sched.Frame, err error) (reported
 	failure := s.withoutEchoes(ctx, err)
 	isEcho := failure == nil
 	switch {
+	case sched.IsDrainIn(s.group.Context(), failure):
+		return false
 	case isEcho && !s.countCutOff() && f.Began(): // it has stopped in an orderly way
 		return false
 	case isEcho && s.reporter != nil:

@@ -60,7 +60,7 @@
 //	extras, env, frame        the context
 //	turn                      a request to an executor
 //	goroutine, stack          what belongs to a goroutine
-//	keep                      task.Keep
+//	keep, drain               task.Keep, and the error of a stream that is finishing
 //	site, layer               what a wait finds in its context, and how that is changed
 //	park, waitlist            waiting
 //	observe, cleanup          spans, hooks, and the user's code that runs at a task's end

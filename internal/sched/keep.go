@@ -68,14 +68,14 @@ func (f *Frame) holdOuter(x *extras) {
 	}
 }
 
-// descends reports whether ctx, which was derived from f, has no context.WithoutCancel in between.
+// descends reports whether ctx is derived from above, with no context.WithoutCancel in between.
 //
 // WithoutCancel passes on every look-up except that of cancelKey, so that is the key to ask for.
 // A WithTimeout on top would answer first, and package context has no way to ask for a parent.
 // But its types embed their parent, as an exported field that reflection can read. A context
 // whose parent cannot be found in that way counts as descending.
-func descends(ctx context.Context, f *Frame) bool {
-	target, canEnd := f.Value(cancelKey), f.Done() != nil
+func descends(ctx, above context.Context) bool {
+	target, canEnd := above.Value(cancelKey), above.Done() != nil
 	for ctx != nil {
 		found := ctx.Value(cancelKey)
 		if found == nil || canEnd && ctx.Done() == nil {

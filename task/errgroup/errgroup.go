@@ -110,6 +110,9 @@ func (g *Group) SetLimit(n int) {
 
 // fail records the error of a function.
 func (g *Group) fail(err error) {
+	if g.ctx != nil && sched.IsDrainIn(g.ctx, err) {
+		return
+	}
 	g.firstErr.Do(func() {
 		g.err = err
 		if g.cancel != nil {

@@ -37,12 +37,13 @@ type batcher[T any] struct {
 	out     *buffer[[]T]
 	ctx     context.Context
 
-	mu      sync.Mutex
-	values  []T
-	parts   parts
-	owedTo  *loop // see item
-	flushed int   // so that a timer which fires late leaves the next batch alone
-	timer   *time.Timer
+	mu       sync.Mutex
+	values   []T
+	parts    parts
+	owedTo   *loop // see duties
+	receipts []*receipt
+	flushed  int // so that a timer which fires late leaves the next batch alone
+	timer    *time.Timer
 }
 
 const anyBatch = -1
@@ -50,6 +51,7 @@ const anyBatch = -1
 func (b *batcher[T]) add(it item[T]) {
 	b.mu.Lock()
 	b.values, b.parts, b.owedTo = append(b.values, it.value), with(b.parts, it), cmp.Or(b.owedTo, it.owedTo)
+	b.receipts = it.receipt.appendTo(b.receipts)
 	full := len(b.values) == b.size
 	b.mu.Unlock()
 	if full {
@@ -75,7 +77,7 @@ func (b *batcher[T]) flush(batch int) {
 	if b.timer != nil {
 		b.timer.Stop()
 	}
-	b.out.push(b.out.newItem(b.values, b.parts).madeFrom(b.owedTo))
-	b.values, b.parts, b.owedTo = nil, nil, nil
+	b.out.push(b.out.newItem(b.values, b.parts).madeFrom(duties{b.owedTo, joinReceipts(b.receipts)}))
+	b.values, b.parts, b.owedTo, b.receipts = nil, nil, nil, nil
 	b.flushed++
 }

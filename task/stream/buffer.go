@@ -50,7 +50,7 @@ func buffered[T any](name string, window int, produce func(*team, *buffer[T]) er
 				}
 				return nil
 			})
-		}, func(bool) { b.finish() })
+		}, func(error) { b.finish() })
 		return b.drain(t.Context(), out.send)
 	}}
 }
@@ -171,7 +171,7 @@ func (b *buffer[T]) discardAll(t *team) {
 	b.finish()
 	always.Each(b.slots.Len(), func(int) {
 		if left := b.slots.Pop(); left.filled {
-			left.discard(t)
+			left.withReceipts(b.onDone).discard(t)
 		}
 	})
 }

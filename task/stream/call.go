@@ -6,7 +6,9 @@ import (
 	"reflect"
 
 	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -35,20 +37,25 @@ func (c *call) discard(t *team) {
 
 // undone records how the discarding of a value of the named task has ended.
 func (t *team) undone(name string, err error) {
-	if err != nil {
+	switch {
+	case err == nil:
+	case t.hasLostRace() && !unwind.Is(err):
+		report.Failure(t.Outer, name, err)
+	default:
 		t.Failures().Record(name, 0, err, context.Background())
 	}
 }
 
 // calls is those of one stage that are running, oldest first. Its buffer's lock guards it.
 type calls struct {
+	stage   context.Context
 	running list.List[call]
 	last    int // the calls after this one are cancelled
 }
 
 // watchCalls returns calls that are all cancelled when ctx is, until t has ended.
 func watchCalls[T any](ctx context.Context, t *team, b *buffer[T]) *calls {
-	cs := &calls{last: math.MaxInt}
+	cs := &calls{stage: ctx, last: math.MaxInt}
 	stop := sched.AfterFunc(ctx, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
@@ -69,7 +76,7 @@ func (cs *calls) cancelAfter(number int) {
 	cs.last = min(cs.last, number)
 	for c := cs.running.Back(); c != nil && c.number > cs.last; c = cs.running.Back() {
 		cs.end(c)
-		c.region.Cancel(stageEnded)
+		c.region.Cancel(causeOfStop(cs.stage))
 	}
 }
 

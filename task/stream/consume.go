@@ -20,10 +20,13 @@ import (
 func (s *Stream[T]) All(ctx context.Context) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		left := false
-		err := s.deliver(ctx, "All", func(_ *team, it item[T]) bool {
+		err := s.deliver(ctx, "All", func(_ *team, it item[T]) error {
 			it.taken()
 			left = !yield(it.value, nil)
-			return !left
+			if left {
+				return loopLeft
+			}
+			return nil
 		})
 		if !left && err != nil {
 			yield(*new(T), err)
@@ -39,27 +42,37 @@ var loopLeft = sched.Because(errors.New("the loop over the stream has been left"
 // of a stage.
 type loop struct {
 	sched.Region
-	given context.Context // the one that the consumer has passed
+	drain sched.Drain // its Reader is the context that the consumer has passed
 }
 
 // consume makes the caller the owner of s, and calls run with the team of the last stage.
 func (s *Stream[T]) consume(ctx context.Context, call string, run func(*team, *loop) error) error {
-	site, owner := sched.Locate(ctx), &loop{given: ctx}
+	site, owner := sched.Locate(ctx), new(loop)
+	owner.drain.Err, owner.drain.Reader = ErrClosed, ctx
 	claim(call, s)
 	owner.Open(site)
 	defer owner.Close()
 	err := lead(owner.Context(), func(t *team) error { return run(t, owner) }, func(t *team) { s.abandon(t, sink[T]{owner: owner}) })
+	if err != nil {
+		owner.drain.Fail()
+	}
 	return cmp.Or(cancelerr.Explain(ctx, err), cancelerr.Ended(ctx)) // a function may have seen ctx end before owner has
 }
 
-// deliver gives values to each until that returns false.
-func (s *Stream[T]) deliver(ctx context.Context, call string, each func(*team, item[T]) bool) error {
+// deliver gives values to each until that returns an error. It is for each to record a failure.
+func (s *Stream[T]) deliver(ctx context.Context, call string, each func(*team, item[T]) error) error {
 	return s.consume(ctx, call, func(t *team, owner *loop) error {
 		return s.drive(t.Context(), sink[T]{owner: owner, send: func(it item[T]) error {
-			defer it.delivered()
-			if each(t, it) {
+			outcome := loopLeft // unless each returns
+			defer func() {
+				it.delivered()
+				it.receipt.settle(t, outcome)
+			}()
+			outcome = each(t, it)
+			if outcome == nil {
 				return nil
 			}
+			owner.drain.Fail()
 			it.unfinished(t)
 			t.Cancel(loopLeft)
 			return cancel.Err(t.Context())
@@ -76,21 +89,22 @@ func ForEach[T any](ctx context.Context, in *Stream[T], fn func(context.Context,
 	}
 	caller := newCaller("", func(ctx context.Context, value T) (struct{}, error) { return struct{}{}, fn(ctx, value) })
 	site := sched.Locate(ctx)
-	return in.deliver(ctx, "ForEach", func(t *team, it item[T]) bool {
+	return in.deliver(ctx, "ForEach", func(t *team, it item[T]) error {
 		it.taken()
 		call := caller.prepare(new(sched.Frame), it.value)
 		defer call.Frame().DropUndos()
 		call.Promise.Run(site, nil)
-		return t.record(ctx, call.Err)
+		t.record(ctx, call.Err)
+		return cancelerr.Explain(ctx, call.Err)
 	})
 }
 
 // Collect returns the values of in. With an error, it returns those that came before it,
 // so that none is lost.
 func Collect[T any](ctx context.Context, in *Stream[T]) (values []T, err error) {
-	err = in.deliver(ctx, "Collect", func(_ *team, it item[T]) bool {
+	err = in.deliver(ctx, "Collect", func(_ *team, it item[T]) error {
 		values = append(values, it.value) // it is not taken, since the caller gets it only at the end
-		return true
+		return nil
 	})
 	return values, err
 }

@@ -37,7 +37,7 @@ func Generate[T any](name string, body func(ctx context.Context, yield func(T) e
 			g.region.ShowKeeps() // the body may yield from inside a task of its own
 			defer g.leave(0)
 			defer g.returned()
-			defer sched.AfterFunc(ctx, g.stop)()
+			defer sched.AfterFunc(ctx, func() { g.stop(ctx) })()
 			err := body(g.region.Context(), func(value T) error {
 				if it := out.newItem(value, g.beginYield(site.Frame())); !out.push(it) {
 					panic(fmt.Sprintf("stream: yield after the body of Generate for %q has returned", name))
@@ -109,7 +109,7 @@ func (g *generator) endYield(ctx context.Context, err error) error {
 	if !stopped {
 		return err
 	}
-	g.stop()
+	g.stop(ctx)
 	if ignored {
 		g.region.Cancel(stageEnded)
 	}
@@ -118,7 +118,7 @@ func (g *generator) endYield(ctx context.Context, err error) error {
 
 // stop cancels the body's context. If there are Keeps, and yield can tell the body to stop, it
 // leaves that to the release of the last.
-func (g *generator) stop() {
+func (g *generator) stop(stage context.Context) {
 	g.mu.Lock()
 	spared := (g.yielding > 0 || g.told || g.over) && g.region.IsKept()
 	if spared && g.patience == nil && !g.over {
@@ -128,7 +128,7 @@ func (g *generator) stop() {
 	if spared {
 		g.region.Close()
 	} else {
-		g.region.Cancel(stageEnded)
+		g.region.Cancel(causeOfStop(stage))
 	}
 }
 

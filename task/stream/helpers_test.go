@@ -83,6 +83,10 @@ var stages = map[string]stage{
 	"MapUnordered": func(in ints, discard func(int)) ints {
 		return stream.MapUnordered("map", 1, in, same).OnDiscard(discard).ReadAhead(2)
 	},
+	"MapByKey": func(in ints, discard func(int)) ints {
+		return stream.MapByKey("map", 3, in, func(i int) int { return i }, same).OnDiscard(discard)
+	},
+	"First":     func(in ints, _ func(int)) ints { return stream.First(count(0, nil), in) },
 	"Merge":     func(in ints, _ func(int)) ints { return stream.Merge(in, count(0, nil)) },
 	"ReadAhead": func(in ints, _ func(int)) ints { return stream.Concat(in).ReadAhead(2) },
 	"Generate": func(in ints, discard func(int)) ints {

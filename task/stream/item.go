@@ -12,10 +12,18 @@ type item[T any] struct {
 	value     T
 	onDiscard []func(T)
 	origin    origin // may be nil
+	duties
+}
 
+// duties are what an item passes on to whatever is made from it.
+type duties struct {
 	// owedTo is set if Until has promised to deliver this value, or one that it was made from. It is
 	// the loop that should get the value. If that loop is cancelled, the value is lost.
 	owedTo *loop
+
+	// receipt is nil unless an OnDone waits to hear of this value. Discarding the item settles it.
+	// Whoever has the item delivered must settle it too, or pass it on.
+	receipt *receipt
 }
 
 // An origin is what made a value, and has the value's context, Undos and Keeps.
@@ -31,20 +39,25 @@ type origin interface {
 }
 
 func (out *sink[T]) newItem(value T, from origin) item[T] {
-	return item[T]{value, out.onDiscard, from, out.owedTo()}
+	return item[T]{value, out.onDiscard, from, duties{owedTo: out.owedTo()}}
 }
 
 // owedTo returns the loop if this stage is under an Until, and otherwise nil.
 func (out *sink[T]) owedTo() *loop {
-	if len(out.until) == 0 {
+	if len(out.until) == 0 && out.flatMap == nil {
 		return nil
 	}
 	return out.owner
 }
 
-// madeFrom passes Until's promise on from an input to the item that was made from it.
-func (it item[T]) madeFrom(inputOwedTo *loop) item[T] {
-	it.owedTo = cmp.Or(inputOwedTo, it.owedTo)
+// madeFrom returns it with the duties of an input that it was made from.
+func (it item[T]) madeFrom(input duties) item[T] {
+	it.owedTo = cmp.Or(input.owedTo, it.owedTo)
+	if it.receipt == nil {
+		it.receipt = input.receipt
+	} else if input.receipt != nil {
+		it.receipt = joinReceipts([]*receipt{it.receipt, input.receipt})
+	}
 	return it
 }
 
@@ -60,7 +73,19 @@ func (it item[T]) delivered() {
 	}
 }
 
+// discard is for an item that t has left behind.
 func (it item[T]) discard(t *team) {
+	defer it.receipt.cutShort(t)
+	it.release(t)
+}
+
+// discardWith is discard for an item whose OnDone is to get err.
+func (it item[T]) discardWith(t *team, err error) {
+	defer it.receipt.settle(t, err)
+	it.release(t)
+}
+
+func (it item[T]) release(t *team) {
 	it.unfinished(t)
 	if it.origin != nil {
 		defer it.origin.discard(t)
@@ -73,11 +98,12 @@ func (it item[T]) discard(t *team) {
 // parts is the origin of a value that is made of others.
 type parts []origin
 
-// with returns p with it as well, unless its fate is of no interest.
+// with returns p with it as well, unless its fate is of no interest. The caller passes on its receipt.
 func with[T any](p parts, it item[T]) parts {
 	if it.origin == nil && it.onDiscard == nil {
 		return p
 	}
+	it.receipt = nil
 	return append(p, it)
 }
 

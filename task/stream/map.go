@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/fifo"
 	"github.com/cotask/cotask/internal/sched"
 )
@@ -23,21 +25,27 @@ import (
 //
 // Map panics if limit is 0.
 func Map[A, B any](name string, limit int, in *Stream[A], fn func(context.Context, A) (B, error)) *Stream[B] {
-	return mapping("Map", name, limit, in, fn, true)
+	return mapping("Map", name, limit, in, noKey[A](nil), fn, true)
 }
 
 // MapUnordered is Map, but yields each result as soon as it is ready. A failure
 // cancels all the other calls.
 func MapUnordered[A, B any](name string, limit int, in *Stream[A], fn func(context.Context, A) (B, error)) *Stream[B] {
-	return mapping("MapUnordered", name, limit, in, fn, false)
+	return mapping("MapUnordered", name, limit, in, noKey[A](nil), fn, false)
 }
 
-func mapping[A, B any](call, name string, limit int, in *Stream[A], fn func(context.Context, A) (B, error), ordered bool) *Stream[B] {
+// noKey is the type of the key function of a Map that has none.
+type noKey[A any] = func(A) struct{}
+
+func mapping[A any, K comparable, B any](call, name string, limit int, in *Stream[A], key func(A) K, fn func(context.Context, A) (B, error), ordered bool) *Stream[B] {
 	limit = checkStage(call, name, limit, fn == nil)
 	return reading(call, in, buffered(name, limit, func(t *team, out *buffer[B]) error {
-		m := &mapper[A, B]{team: t, out: out, fn: fn, ordered: ordered, calls: watchCalls(t.Outer, t, out)}
+		m := &mapper[A, K, B]{team: t, out: out, key: key, fn: fn, ordered: ordered, window: out.window, calls: watchCalls(t.Outer, t, out)}
+		if key != nil {
+			m.lines = make(keyLines[A, K])
+		}
 		t.Bound(limit)
-		t.Start(sched.Locate(t.Context()), sched.Plan{Work: m, Code: reflect.ValueOf(fn).Pointer(), Limit: limit, Insist: true})
+		t.Start(sched.Locate(t.Context()), sched.Plan{Work: m, Code: reflect.ValueOf(fn).Pointer(), Limit: limit, Insist: key == nil})
 		return in.drive(t.Context(), feeding(out.sink, func(it item[A]) error {
 			m.add(it)
 			if err := out.awaitRoom(t.Context()); err != nil {
@@ -60,26 +68,35 @@ func checkStage(call, name string, limit int, fnIsNil bool) int {
 }
 
 // A mapper is the sched.Work of a Map: one call for each value that has been read.
-type mapper[A, B any] struct {
+type mapper[A any, K comparable, B any] struct {
 	team    *team
 	out     *buffer[B]
+	key     func(A) K // nil except in MapByKey
 	fn      func(context.Context, A) (B, error)
 	ordered bool
+	window  int // that of out, while no value waits for its key
 
 	// Guarded by out.mu.
 	calls   *calls
 	read    int
-	waiting fifo.Queue[errand[A]] // for a runner to take them
+	waiting fifo.Queue[errand[A, K]] // for a runner to take them
+	lines   keyLines[A, K]
+	inLines int
 }
 
 // An errand is a call with its argument.
-type errand[A any] struct {
-	call *call
-	in   item[A]
+type errand[A any, K comparable] struct {
+	key    K
+	hasKey bool
+	call   *call
+	in     item[A]
 }
 
-func (m *mapper[A, B]) add(in item[A]) {
-	e, stage := errand[A]{&call{number: m.read}, in}, sched.Locate(m.team.Outer)
+func (m *mapper[A, K, B]) add(in item[A]) {
+	e, stage := errand[A, K]{call: &call{number: m.read}, in: in}, sched.Locate(m.team.Outer)
+	if m.key != nil && !m.findKey(&e) {
+		return
+	}
 	e.call.region.OpenApart(stage, &m.out.owner.Frame)
 	stopped := stage.Cancelled()
 
@@ -93,34 +110,45 @@ func (m *mapper[A, B]) add(in item[A]) {
 	if stopped {
 		m.calls.cancelAfter(-1)
 	}
+	if e.hasKey && m.waitsForKey(e) {
+		m.out.mu.Unlock()
+		return
+	}
 	m.waiting.Push(e)
 	m.out.mu.Unlock()
 	m.team.Add()
 }
 
 // Worker implements sched.Work.
-func (m *mapper[A, B]) Worker() sched.Worker {
-	return &worker[A, B]{mapper: m, caller: newCaller(m.team.stage(), m.fn)}
+func (m *mapper[A, K, B]) Worker() sched.Worker {
+	return &worker[A, K, B]{mapper: m, caller: newCaller(m.team.stage(), m.fn)}
 }
 
-type worker[A, B any] struct {
-	*mapper[A, B]
+type worker[A any, K comparable, B any] struct {
+	*mapper[A, K, B]
 	caller *caller[A, B]
-	errand errand[A]
+	errand errand[A, K]
 }
 
-func (w *worker[A, B]) Begin(int) (*sched.Task, context.Context) {
+func (w *worker[A, K, B]) Begin(int) (*sched.Task, context.Context) {
 	w.out.mu.Lock()
 	w.errand = w.waiting.Pop()
 	w.out.mu.Unlock()
 	call, in := w.errand.call, w.errand.in
 	in.taken()
-	return w.caller.prepare(&call.frame, in.value), call.region.Context()
+	t, ctx := w.caller.prepare(&call.frame, in.value), call.region.Context()
+	if w.key != nil {
+		t.Withdraw(cancel.Err(ctx))
+	}
+	return t, ctx
 }
 
-func (w *worker[A, B]) End(_ int, t *sched.Task) {
+func (w *worker[A, K, B]) End(_ int, t *sched.Task) {
 	e, result := w.errand, w.caller.take()
-	w.errand = errand[A]{}
+	w.errand = errand[A, K]{}
+	if e.hasKey {
+		defer w.passKeyOn(e.key) // last, so that a failure has cancelled the next value by then
+	}
 	if t.Err != nil {
 		w.fail(e, result, t)
 		return
@@ -135,14 +163,15 @@ func (w *worker[A, B]) End(_ int, t *sched.Task) {
 		number = w.out.claim()
 	}
 	w.calls.end(e.call)
-	w.out.fill(number, w.out.newItem(result, e.call).madeFrom(e.in.owedTo))
+	w.out.fill(number, w.out.newItem(result, e.call).madeFrom(e.in.duties))
 }
 
 // fail stops the input, and the calls whose results cannot be delivered now.
-func (w *worker[A, B]) fail(e errand[A], result B, t *sched.Task) {
+func (w *worker[A, K, B]) fail(e errand[A, K], result B, t *sched.Task) {
 	defer e.call.region.Close()
 	// Leave out the team's context: it is cancelled to stop the input, while this call goes on.
 	w.team.Failures().Record(w.caller.name, e.call.number+1, t.Err, w.team.Outer, e.call.region.Context())
+	why := cancelerr.Explain(e.call.region.Context(), t.Err)
 	last := -1
 	if w.ordered {
 		last = e.call.number
@@ -154,9 +183,10 @@ func (w *worker[A, B]) fail(e errand[A], result B, t *sched.Task) {
 	w.team.Cancel(stageEnded)
 
 	if !e.call.frame.Began() {
-		e.in.discard(w.team)
+		e.in.discardWith(w.team, why)
 		return
 	}
+	defer e.in.receipt.settle(w.team, why)
 	e.in.unfinished(w.team)
 	e.in.delivered()
 	if t.Value == sched.Spoiled { // it is a clean-up that has failed

@@ -15,11 +15,7 @@ func Merge[T any](streams ...*Stream[T]) *Stream[T] {
 		for _, in := range streams {
 			t.spawn("stream.Merge", sched.ItemRole, func(ctx context.Context) error {
 				return in.drive(ctx, out.through(out.pass(ctx)))
-			}, func(succeeded bool) {
-				if !succeeded {
-					t.Cancel(stageEnded)
-				}
-			})
+			}, t.stopOnError)
 		}
 		return nil
 	}))
@@ -47,12 +43,17 @@ func Filter[T any](in *Stream[T], keep func(T) bool) *Stream[T] {
 	return passing("Filter", []*Stream[T]{in}, &Stream[T]{name: "stream.Filter", flow: func(t *team, out sink[T]) error {
 		t.filters = true
 		sift := func(it item[T]) (kept bool) {
+			var failure error
 			defer func() {
 				if !kept {
-					it.discard(t)
+					it.discardWith(t, failure)
 				}
 			}()
-			return keep(it.value)
+			t.Catch(func() error { kept = keep(it.value); return nil }, func(err error) {
+				failure = err
+				t.fail(err)
+			})
+			return kept
 		}
 		return in.drive(t.Context(), out.through(func(it item[T]) error {
 			if sift(it) {

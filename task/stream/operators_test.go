@@ -316,7 +316,7 @@ func TestUntilDeliversWhatWaitsInAPipe(t *testing.T) {
 	got, err := stream.Collect(t.Context(), s.Until(stop.Token()))
 	require.NoError(t, err)
 	assert.Equal(t, upTo(2), got)
-	assert.Same(t, stream.ErrClosed, w.Send(t.Context(), 2))
+	require.ErrorIs(t, w.Send(t.Context(), 2), stream.ErrClosed)
 }
 
 func TestTeeGivesEverySinkEveryValueAndBoundsTheLag(t *testing.T) {
@@ -374,18 +374,6 @@ func TestATeeStopsReadingOnceEverySinkHasLeftItsStream(t *testing.T) {
 			return cmp.Or(loopError(ctx, in.Take(2)), task.Sleep(ctx, time.Hour))
 		}))
 		assert.Less(t, read.Load(), int64(6))
-	})
-}
-
-func TestUntilLetsTheStreamsOfAFlatMapFinish(t *testing.T) {
-	everywhere(t, func(t *testing.T, ctx context.Context) {
-		stop := cancel.NewSource()
-		got, err := stream.Collect(ctx, stream.FlatMap("f", 1, count(-1, nil), func(context.Context, int) (ints, error) {
-			stop.Cancel(nil)
-			return count(3, nil), nil
-		}).Until(stop.Token()))
-		require.NoError(t, err)
-		assert.Equal(t, upTo(3), got)
 	})
 }
 

@@ -19,6 +19,9 @@ import (
 //
 // It only tells that something else has happened. So it is an echo under a context that has
 // ended, and a group that has another failure leaves it out.
+//
+// When Until closes the pipe, Send's error wraps ErrClosed, and the writer may simply return it. A
+// group that has both the writer and the stream's loop lets the loop finish, and does not fail.
 var ErrClosed = errClosed
 
 var errClosed = cancelerr.AsConsequence(errors.New("stream: pipe is closed"))
@@ -29,11 +32,12 @@ type Writer[T any] struct {
 	queue    *tasksync.Queue[T]
 	stream   *Stream[T]
 	unwatch  func() bool
-	reading  atomic.Bool    // the stream has begun, and will deal with whatever is in the queue
-	told     atomic.Bool    // somebody has the error given to Close
-	expiring tasksync.Mutex // held while expire discards, which the stream has to wait for
-	emptied  atomic.Bool    // some value that was sent has been discarded
-	cutShort atomic.Bool    // the pipe's own context ended while the loop still wanted values
+	drain    atomic.Pointer[sched.Drain] // nil unless Until has closed the pipe
+	reading  atomic.Bool                 // the stream has begun, and will deal with whatever is in the queue
+	told     atomic.Bool                 // somebody has the error given to Close
+	expiring tasksync.Mutex              // held while expire discards, which the stream has to wait for
+	emptied  atomic.Bool                 // some value that was sent has been discarded
+	cutShort atomic.Bool                 // the pipe's own context ended while the loop still wanted values
 }
 
 // Pipe returns a stream, and a Writer that feeds it from elsewhere, such as a callback.
@@ -80,13 +84,14 @@ func (w *Writer[T]) flow(t *team, out sink[T]) (err error) {
 	if err := out.untilStopped(t.Context(), read); err != nil || ended || t.Cancelled() {
 		return err
 	}
+	w.drain.Store(&out.owner.drain)
 	w.queue.Close(new(ending)) // Until has stopped it, and what was sent still flows
 	return read(t.Context())
 }
 
 func (w *Writer[T]) drop(t *team, out sink[T]) {
 	w.unwatch()
-	w.empty(t, out.onDiscard)
+	w.empty(t, out)
 	if w.expiring.TryLock() || w.expiring.Lock(context.WithoutCancel(t.Outer)) == nil {
 		w.expiring.Unlock()
 	}
@@ -103,21 +108,21 @@ func (w *Writer[T]) expire() {
 		return
 	}
 	defer w.expiring.Unlock()
-	onDiscard := w.stream.everyOnDiscard()
+	out := w.stream.idleSink()
 	emptied := trycontainer.Catch(func() (struct{}, error) {
-		return struct{}{}, lead(context.WithoutCancel(w.ctx), func(t *team) error { w.empty(t, onDiscard); return nil })
+		return struct{}{}, lead(context.WithoutCancel(w.ctx), func(t *team) error { w.empty(t, out); return nil })
 	})
 	w.lose(emptied.Err())
 }
 
 // empty closes the pipe, and discards what is in it.
-func (w *Writer[T]) empty(t *team, onDiscard []func(T)) {
+func (w *Writer[T]) empty(t *team, out sink[T]) {
 	w.queue.Close(new(ending))
 	always.While(func() bool {
 		value, err := w.queue.TryGet()
 		if end, closed := err.(*ending); !closed {
 			w.emptied.Store(true)
-			item[T]{value: value, onDiscard: onDiscard}.discard(t)
+			item[T]{value: value, onDiscard: out.onDiscard}.withReceipts(out.onDone).discard(t)
 		} else if !w.told.Swap(true) && w.isNews(end.err) {
 			t.record(t.Outer, end.err)
 		}
@@ -144,10 +149,13 @@ func (w *Writer[T]) Send(ctx context.Context, value T) error {
 		w.expire()
 	}
 	err := w.queue.Put(ctx, value)
-	if err == tasksync.ErrClosed {
-		return ErrClosed
+	if err != tasksync.ErrClosed {
+		return err
 	}
-	return err
+	if drain := w.drain.Load(); drain != nil {
+		return drain
+	}
+	return ErrClosed
 }
 
 // Close ends the stream after the values already sent: with err, or normally if that is

@@ -25,7 +25,28 @@ import (
 var chains = flag.Uint64("chains", 400, "how many chains TestRandomChains runs")
 
 // A token is a value that must be finished with exactly once.
-type token struct{ ends atomic.Int64 }
+type token struct {
+	ends      atomic.Int64
+	owed      atomic.Int64 // calls of OnDone
+	succeeded atomic.Bool  // by what OnDone was told
+	used      atomic.Bool  // by the function of a Map, or dropped by a Filter
+}
+
+func (v *token) done(err error) {
+	v.owed.Add(-1)
+	v.succeeded.Store(err == nil)
+}
+
+// awaited marks v as one whose source has an OnDone.
+func (v *token) awaited() *token {
+	v.owed.Add(1)
+	return v
+}
+
+func (v *token) use() {
+	v.used.Store(true)
+	v.end()
+}
 
 func (v *token) end() { v.ends.Add(1) }
 
@@ -38,6 +59,7 @@ type chain struct {
 	pipes    context.Context
 	stop     func()
 	graceful *cancel.Source
+	races    bool // it has a First, which drops errors
 
 	mu       sync.Mutex
 	values   []*token
@@ -84,6 +106,9 @@ func (c *chain) misbehave(how int) error {
 	case 2:
 		runtime.Goexit()
 	}
+	if how != 3 && c.races {
+		return errBoom
+	}
 	c.mu.Lock()
 	failure := fmt.Sprintf("failure #%d#", len(c.failures))
 	c.failures = append(c.failures, failure)
@@ -119,20 +144,20 @@ func (c *chain) source() tokens {
 				if err := mood(context.Background()); err != nil {
 					yield(nil, err)
 					return
-				} else if !yield(c.newToken(), nil) {
+				} else if !yield(c.newToken().awaited(), nil) {
 					return
 				}
 			}
-		}).OnDiscard((*token).end)
+		}).OnDiscard((*token).end).OnDone((*token).done)
 	case 1:
 		return stream.Generate("generate", func(ctx context.Context, yield func(*token) error) (err error) {
 			for i := 0; i < n && err == nil; i++ {
 				if err = mood(ctx); err == nil {
-					err = yield(c.newToken())
+					err = yield(c.newToken().awaited())
 				}
 			}
 			return err
-		}).OnDiscard((*token).end)
+		}).OnDiscard((*token).end).OnDone((*token).done)
 	case 2:
 		tasks := make([]*task.Task[*token], n%6)
 		for i := range tasks {
@@ -141,12 +166,13 @@ func (c *chain) source() tokens {
 		return stream.Completed(tasks...)
 	}
 	w, s := stream.Pipe[*token](c.pipes, c.random.IntN(4)-1)
-	s.OnDiscard((*token).end)
+	s.OnDiscard((*token).end).OnDone((*token).done)
 	go func() {
 		defer w.Close(nil)
 		for range n {
-			if v := c.newToken(); w.Send(context.Background(), v) != nil {
+			if v := c.newToken().awaited(); w.Send(context.Background(), v) != nil {
 				v.end()
+				v.done(stream.ErrClosed)
 			}
 		}
 	}()
@@ -158,12 +184,16 @@ func remake[A any](c *chain, in *stream.Stream[A], parts func(A) []*token) token
 	undo, limit, running := c.random.IntN(2) == 0, []int{1, 2, 5, task.NoLimit}[c.random.IntN(4)], new(atomic.Int64)
 	mapping, create := []func(string, int, *stream.Stream[A], func(context.Context, A) (*token, error)) tokens{
 		stream.Map[A, *token], stream.MapUnordered[A, *token],
-	}[c.random.IntN(2)], c.maker(undo)
+		func(name string, limit int, in *stream.Stream[A], fn func(context.Context, A) (*token, error)) tokens {
+			seen := 0
+			return stream.MapByKey(name, limit, in, func(A) int { seen++; return seen * seen % 3 }, fn)
+		},
+	}[c.random.IntN(3)], c.maker(undo)
 	s := mapping("map", limit, in, func(ctx context.Context, value A) (*token, error) {
 		defer running.Add(-1)
 		assert.True(c.t, running.Add(1) <= int64(limit) || limit < 0)
 		for _, v := range parts(value) {
-			v.end()
+			v.use()
 		}
 		c.mu.Lock()
 		c.kept = append(c.kept, ctx)
@@ -181,7 +211,7 @@ func (c *chain) build(depth int) tokens {
 		return c.source()
 	}
 	in, r := c.build(depth-1), c.random
-	switch r.IntN(12) {
+	switch r.IntN(15) {
 	case 0:
 		return stream.Merge(in, c.build(r.IntN(depth)))
 	case 1:
@@ -192,7 +222,16 @@ func (c *chain) build(depth int) tokens {
 		return remake(c, stream.Batch(1+r.IntN(4), time.Duration(r.IntN(2))*time.Second, in), func(batch []*token) []*token { return batch })
 	case 4:
 		var seen atomic.Int64
-		return stream.Filter(in, func(*token) bool { return seen.Add(1)%3 > 0 })
+		return stream.Filter(in, func(v *token) bool {
+			keep := seen.Add(1)%3 > 0
+			v.used.CompareAndSwap(false, !keep)
+			return keep
+		})
+	case 10:
+		c.races = true
+		return stream.First(in, c.build(r.IntN(depth)))
+	case 11:
+		return in.IdleTimeout(5*time.Second, 2*time.Second)
 	case 5:
 		return in.Take(r.IntN(20))
 	case 6:
@@ -202,7 +241,7 @@ func (c *chain) build(depth int) tokens {
 	case 8:
 		create := c.maker(true)
 		return stream.FlatMap("flat", 1+r.IntN(3), in, func(_ context.Context, v *token) (tokens, error) {
-			v.end()
+			v.use()
 			return stream.Map("inner", 2, count(2, nil), func(ctx context.Context, _ int) (*token, error) { return create(ctx) }), nil
 		})
 	case 9:
@@ -211,6 +250,7 @@ func (c *chain) build(depth int) tokens {
 			var taken sync.Map
 			each := func(ctx context.Context, in tokens) error {
 				return stream.ForEach(ctx, in, func(ctx context.Context, v *token) error {
+					v.used.Store(true)
 					if _, again := taken.LoadOrStore(v, true); again {
 						return mood(ctx)
 					}
@@ -249,7 +289,7 @@ func runChain(ctx context.Context, t *testing.T, r *rand.Rand) {
 			if err != nil {
 				return err
 			}
-			v.end()
+			v.use()
 			if err, breakAt = mood(ctx), breakAt-1; err != nil || breakAt == 0 {
 				logs.Add(fmt.Sprint(err)) // a panic may be raised in place of the return
 				return nil
@@ -268,6 +308,8 @@ func runChain(ctx context.Context, t *testing.T, r *rand.Rand) {
 
 	for i, v := range c.values {
 		assert.EqualValues(t, 1, v.ends.Load(), "value %d of %d", i, len(c.values))
+		assert.Zero(t, v.owed.Load(), "calls of OnDone for value %d", i)
+		assert.True(t, v.used.Load() || !v.succeeded.Load(), "value %d has succeeded, though nobody got it", i)
 	}
 	for _, failure := range c.failures {
 		assert.Contains(t, fmt.Sprint(ended, logs), failure)

@@ -56,6 +56,11 @@ func FromSlice[T any](values []T) *Stream[T] {
 			more = yield(next())
 		}
 	})
+	read := s.flow
+	s.flow = func(t *team, out sink[T]) error {
+		out.flatMap = nil // inside a FlatMap, the values are part of one that Until has promised to deliver
+		return read(t, out)
+	}
 	s.drop = func(t *team, out sink[T]) {
 		if out.onDiscard != nil {
 			always.Each(len(values), func(int) { item[T]{value: next(), onDiscard: out.onDiscard}.discard(t) })
@@ -89,14 +94,19 @@ func source[T any](name string, read func(context.Context, sink[T]) error) *Stre
 
 // untilStopped calls read under a context that the tokens of Until end too, which is no failure.
 func (out *sink[T]) untilStopped(ctx context.Context, read func(context.Context) error) error {
-	if len(out.until) == 0 {
+	tokens := out.tokens()
+	if len(tokens) == 0 {
 		return read(ctx)
 	}
 	r := new(sched.Region)
-	r.OpenMerged(sched.Locate(ctx), out.until...)
+	r.OpenMerged(sched.Locate(ctx), tokens...)
 	defer r.Close()
-	if r.Cancelled() {
-		return nil
+	err := r.Err()
+	if err == nil {
+		err = read(r.Context())
 	}
-	return cancelerr.WithoutEchoes(read(r.Context()), r.Context())
+	if err != nil {
+		out.flatMap.noteCutShort()
+	}
+	return cancelerr.WithoutEchoes(err, r.Context())
 }

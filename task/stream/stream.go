@@ -32,6 +32,7 @@ type Stream[T any] struct {
 	owned     bool
 	passedTo  *Stream[T] // the owner, if that is a stage which passes values on
 	onDiscard []func(T)
+	onDone    []func(T, error)
 	readAhead int
 	until     []context.Context
 }
@@ -46,14 +47,16 @@ type sink[T any] struct {
 	send func(item[T]) error
 
 	onDiscard []func(T)
+	onDone    []func(T, error) // of this stage alone; an item gets its receipts when it leaves the stage
 	readAhead int
 	until     []context.Context // end the sources
+	flatMap   *flatMapUntil     // nil unless the stream is inside a FlatMap that is under an Until
 	owner     *loop
 }
 
 // feeding returns the sink for an input of the stage whose own is out.
 func feeding[A, B any](out sink[B], send func(item[A]) error) sink[A] {
-	return sink[A]{send: send, until: out.until, owner: out.owner}
+	return sink[A]{send: send, until: out.until, flatMap: out.flatMap, owner: out.owner}
 }
 
 // through is feeding for a stage that passes its items on as they are.
@@ -86,13 +89,13 @@ func plus(a, b int) int {
 	return a + b
 }
 
-// Until ends the stream normally once token fires. It stops the sources, wherever it stands,
-// and lets all that they have given flow on: calls finish, and a partial batch is delivered.
-// The tasks of Completed are sources, and are cancelled. The streams inside a FlatMap are not.
+// Until ends the stream normally once token fires. It stops every source that feeds this stream, however
+// far upstream, and lets all that they have given flow on: calls finish, and a partial batch is delivered.
+// The tasks of Completed are sources, and are cancelled. So are the sources inside a [FlatMap].
 //
 // That takes time, so keep the stream's context alive until it has ended. If the stream is cancelled
 // while it holds values, or a function or a loop is cut short on one, it fails with [ErrUndelivered].
-// What Filter, Take and Zip discard by their own rules is no failure.
+// What Filter, First, Take and Zip discard by their own rules is no failure.
 func (s *Stream[T]) Until(token cancel.Token) *Stream[T] {
 	return s.modify("Until", func() { s.until = append(s.until, token.Context()) })
 }
@@ -140,16 +143,16 @@ func (s *Stream[T]) modify(call string, change func()) *Stream[T] {
 
 func claim[T any](call string, s *Stream[T]) { s.modify(call, func() { s.owned = true }) }
 
-// everyOnDiscard returns the functions for a value of s, which is not running.
-func (s *Stream[T]) everyOnDiscard() (all []func(T)) {
-	for s != nil {
-		s.mu.Lock()
-		next := s.passedTo
-		all = append(all, s.onDiscard...)
-		s.mu.Unlock()
-		s = next
+// idleSink returns the functions for a value that is left in s, which is not running.
+func (s *Stream[T]) idleSink() (out sink[T]) {
+	s.mu.Lock()
+	onDiscard, onDone, next := s.onDiscard, s.onDone, s.passedTo
+	s.mu.Unlock()
+	if next != nil {
+		out = next.idleSink()
 	}
-	return all
+	out.onDiscard, out.onDone = both(onDiscard, out.onDiscard), onDone
+	return out
 }
 
 // reading makes s the owner of in, whose values it turns into others.
@@ -176,12 +179,16 @@ func (s *Stream[T]) drive(ctx context.Context, later sink[T]) error {
 	if s.readAhead > 0 && !s.buffered {
 		flow = readingAhead(flow)
 	}
+	if s.onDone != nil {
+		out.send = func(it item[T]) error { return later.send(it.withReceipts(s.onDone)) }
+	}
 	return lead(ctx, func(t *team) error { return flow(t, out) }, func(t *team) { s.abandon(t, later) })
 }
 
-// asking returns the sink of the later stages, with the OnDiscard, ReadAhead and Until of s added.
+// asking returns the sink of the later stages, with what the methods of s have asked for.
 func (s *Stream[T]) asking(out sink[T]) sink[T] {
-	out.onDiscard, out.readAhead, out.until = both(s.onDiscard, out.onDiscard), s.readAhead, both(s.until, out.until)
+	out.onDiscard, out.until = both(s.onDiscard, out.onDiscard), both(s.until, out.until)
+	out.onDone, out.readAhead = s.onDone, s.readAhead
 	return out
 }
 

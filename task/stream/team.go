@@ -65,6 +65,12 @@ func (t *team) record(ctx context.Context, err error) bool {
 	return err == nil
 }
 
+// fail records the panic of one of the user's functions, and stops t.
+func (t *team) fail(err error) {
+	t.record(t.Context(), err)
+	t.Cancel(stageEnded)
+}
+
 // stopIfFailed is for a stage that has discarded a value, which may have gone wrong.
 func (t *team) stopIfFailed() error {
 	if t.Failed() {
@@ -106,16 +112,26 @@ func (t *team) start(ctx context.Context, task *sched.Task, insist bool, settled
 
 // spawn is start for a task of the stream's own. Unlike another task's, its failure does not
 // release the Keeps made in it, since some may belong to values that have been delivered.
-func (t *team) spawn(name string, role sched.Role, body func(context.Context) error, settled func(succeeded bool)) {
+func (t *team) spawn(name string, role sched.Role, body func(context.Context) error, settled func(error)) {
 	t.spawnUnder(t.Context(), name, role, body, settled)
 }
 
 // spawnUnder is spawn under a context inside t.
-func (t *team) spawnUnder(ctx context.Context, name string, role sched.Role, body func(context.Context) error, settled func(succeeded bool)) {
+func (t *team) spawnUnder(ctx context.Context, name string, role sched.Role, body func(context.Context) error, settled func(error)) {
 	p := new(promise.TaskPromise[struct{}])
 	p.InitVoid(name, body)
 	task := sched.TaskOf(p)
 	task.Piecemeal = true
 	task.Claim(name, &sched.Frame{Role: role})
-	t.start(ctx, task, true, func(err error) { settled(t.record(t.Context(), err)) })
+	t.start(ctx, task, true, func(err error) {
+		t.record(t.Context(), err)
+		settled(err)
+	})
+}
+
+// stopOnError is the settled function of a task whose failure stops t.
+func (t *team) stopOnError(err error) {
+	if err != nil {
+		t.Cancel(stageEnded)
+	}
 }

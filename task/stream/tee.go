@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/cotask/cotask/internal/always"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
 )
@@ -20,12 +21,13 @@ import (
 //
 // The sinks share each value. It is discarded only if none of them gets it, so release it with
 // the OnDiscard of in. That of a sink's stream hears only that this sink has missed a value.
+// The OnDone of in gets nil for a value if every sink has succeeded with it, or has missed it and returned nil.
 func Tee[T any](ctx context.Context, lag int, in *Stream[T], sinks ...func(context.Context, *Stream[T]) error) error {
 	if slices.ContainsFunc(sinks, func(fn func(context.Context, *Stream[T]) error) bool { return fn == nil }) {
 		panic("stream: Tee with a nil sink")
 	}
 	return in.consume(ctx, "Tee", func(t *team, owner *loop) error {
-		e := &tee[T]{lag: plus(lag, 0), err: errSourceUnwound}
+		e := &tee[T]{team: t, lag: plus(lag, 0), err: errSourceUnwound}
 		e.reading.Store(int64(len(sinks)))
 		defer e.finish()
 		t.guard(func() error { // a failure is recorded and not returned, which would cancel the sinks
@@ -47,20 +49,55 @@ func Tee[T any](ctx context.Context, lag int, in *Stream[T], sinks ...func(conte
 var errSourceUnwound = cancelerr.AsConsequence(errors.New("stream: the source of Tee has panicked or exited"))
 
 type tee[T any] struct {
+	team     *team // that of the sinks, which ends last
 	lag      int
-	branches []*buffer[T]
+	branches []*branch[T]
 	reading  atomic.Int64 // branches that have yet to end
 	err      error        // the source's, set before the branches are finished
 }
 
+// A branch holds the values that one sink has yet to take.
+type branch[T any] struct {
+	*buffer[T]
+
+	// The receipts of the values that the sink has missed wait until it has returned, since its
+	// error may be why it left its stream. The buffer's lock guards these.
+	missed           []*receipt
+	returned, failed bool
+}
+
+// miss is for a value that the sink is not going to get.
+func (b *branch[T]) miss(t *team, r *receipt) {
+	b.mu.Lock()
+	returned, failed := b.returned, b.failed
+	if !returned {
+		b.missed = r.appendTo(b.missed)
+	}
+	b.mu.Unlock()
+	if failed {
+		r.cutShort(t)
+	} else if returned {
+		r.settle(t, nil)
+	}
+}
+
+// end is for a sink that has returned err.
+func (b *branch[T]) end(t *team, err error) {
+	b.mu.Lock()
+	missed := b.missed
+	b.missed, b.returned, b.failed = nil, true, err != nil
+	b.mu.Unlock()
+	always.Each(len(missed), func(i int) { b.miss(t, missed[i]) })
+}
+
 // branch starts a sink in t. When the last branch has ended, source is cancelled.
 func (e *tee[T]) branch(t, source *team, fn func(context.Context, *Stream[T]) error) {
-	b := newBuffer(sink[T]{}, e.lag)
+	b := &branch[T]{buffer: newBuffer(sink[T]{}, e.lag)}
 	e.branches = append(e.branches, b)
 	var told atomic.Bool // the branch has ended with the source's error, which the others will get in their turn
 	values := &Stream[T]{name: "stream.Tee", flow: func(t *team, out sink[T]) error {
 		return out.untilStopped(t.Context(), func(ctx context.Context) error {
-			if err := b.drain(ctx, func(it item[T]) error { return out.send(out.newItem(it.value, it.origin).madeFrom(it.owedTo)) }); err != nil {
+			if err := b.drain(ctx, func(it item[T]) error { return out.send(out.newItem(it.value, it.origin).madeFrom(it.duties)) }); err != nil {
 				return err
 			}
 			told.Store(e.err != nil)
@@ -73,12 +110,15 @@ func (e *tee[T]) branch(t, source *team, fn func(context.Context, *Stream[T]) er
 		}
 		b.finish()
 		for i := range b.slots.Len() {
-			b.slots.At(i).onDiscard = out.onDiscard
+			left := b.slots.At(i)
+			b.miss(t, left.receipt)
+			left.onDiscard, left.receipt = out.onDiscard, nil
 		}
 		b.discardAll(t)
 	}
-	t.spawn("stream.Tee", sched.TaskRole, func(ctx context.Context) error { return fn(ctx, values) }, func(succeeded bool) {
-		if !succeeded && !told.Load() {
+	t.spawn("stream.Tee", sched.TaskRole, func(ctx context.Context) error { return fn(ctx, values) }, func(err error) {
+		defer b.end(t, err)
+		if err != nil && !told.Load() {
 			t.Cancel(stageEnded)
 		}
 		values.mu.Lock()
@@ -89,10 +129,11 @@ func (e *tee[T]) branch(t, source *team, fn func(context.Context, *Stream[T]) er
 }
 
 func (e *tee[T]) send(t *team, it item[T]) error {
-	s := &shared[T]{item: it}
+	s := &shared[T]{item: it, team: e.team}
 	s.users.Store(int64(len(e.branches)))
 	for _, b := range e.branches {
-		if !b.push(item[T]{value: it.value, origin: s, owedTo: it.owedTo}) {
+		if !b.push(item[T]{value: it.value, origin: s, duties: duties{it.owedTo, it.receipt.copy()}}) {
+			b.miss(t, it.receipt)
 			s.discard(t)
 		}
 	}
@@ -113,6 +154,7 @@ func (e *tee[T]) finish() {
 // A shared is the origin of a value in each branch.
 type shared[T any] struct {
 	item     item[T]
+	team     *team
 	users    atomic.Int64
 	received atomic.Bool // by some sink
 }
@@ -121,7 +163,7 @@ func (s *shared[T]) taken() { s.item.taken() }
 
 func (s *shared[T]) delivered() {
 	s.received.Store(true)
-	s.discard(nil)
+	s.discard(s.team)
 }
 
 func (s *shared[T]) discard(t *team) {
@@ -129,6 +171,7 @@ func (s *shared[T]) discard(t *team) {
 	case s.users.Add(-1) > 0:
 	case s.received.Load():
 		s.item.delivered()
+		s.item.receipt.settle(t, nil)
 	default:
 		s.item.discard(t)
 	}

@@ -24,7 +24,7 @@ func (it item[T]) unfinished(t *team) {
 
 // isCancelled reports whether the context that a loop was given has ended. It does not ask the
 // stream's own contexts, since the loop's body can see a cancellation a moment before they do.
-func isCancelled(l *loop) bool { return cancelerr.HasEnded(l.given) }
+func isCancelled(l *loop) bool { return cancelerr.HasEnded(l.drain.Reader) }
 
 func (t *team) failUndelivered() { t.Failures().Add(t.Outer, ErrUndelivered) }
 

@@ -55,7 +55,7 @@ func readHalf[T, A, B any](t *team, z *zipper[A, B], in *Stream[T], h *half[T]) 
 			}
 			return z.out.awaitRoom(ctx)
 		}))
-	}, func(bool) { t.Cancel(stageEnded) })
+	}, func(error) { t.Cancel(stageEnded) })
 }
 
 // pair calls fill, which fills one half, and returns once the pair is complete.
@@ -75,7 +75,7 @@ func (z *zipper[A, B]) pair(ctx context.Context, fill func()) error {
 	z.first, z.second = half[A]{}, half[B]{}
 	z.out.pending++
 	paired := z.out.newItem(Pair[A, B]{first.value, second.value}, with(with(nil, first), second))
-	z.out.fill(z.out.claim(), paired.madeFrom(first.owedTo).madeFrom(second.owedTo))
+	z.out.fill(z.out.claim(), paired.madeFrom(first.duties).madeFrom(second.duties))
 	z.early.WakeOne()
 	return err
 }

@@ -1,0 +1,87 @@
+package stream
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/cotask/cotask/internal/fifo"
+)
+
+// MapByKey is Map, except that the calls for values with the same key run one at a time, in input
+// order. Use it to keep the events of each account in order while different accounts go on at once.
+// The results come in input order.
+//
+// At most limit calls run at once. A value that waits for its key takes none of that limit, and while any
+// does, MapByKey reads up to 1,024 values further than Map would in search of other keys. ReadAhead
+// adds to that number.
+//
+// After a call fails, no later value is begun, whatever its key. Those that have been read are discarded,
+// and so are those that are still waiting when the stream is cancelled.
+//
+// key is called once for each value, in order. MapByKey panics if limit is 0.
+func MapByKey[A any, K comparable, B any](name string, limit int, in *Stream[A], key func(A) K, fn func(context.Context, A) (B, error)) *Stream[B] {
+	if key == nil {
+		panic(fmt.Sprintf("stream: MapByKey for %q with a nil key function", name))
+	}
+	return mapping("MapByKey", name, limit, in, key, fn, true)
+}
+
+// keyReadAhead bounds the memory of a MapByKey whose input has a long run of one key.
+const keyReadAhead = 1024
+
+// findKey sets the key of e. If the user's function panics, it discards the value and reports false.
+func (m *mapper[A, K, B]) findKey(e *errand[A, K]) (found bool) {
+	m.team.Catch(func() error {
+		key := m.key(e.in.value)
+		e.key = key
+		e.hasKey = e.key == key // a NaN is like no other key; and this panics, with no lock held, if key cannot be hashed
+		found = true
+		return nil
+	}, func(err error) {
+		m.team.fail(err)
+		e.in.discardWith(m.team, err)
+	})
+	return found
+}
+
+// waitsForKey queues e behind the call that has its key, or else gives e the key and reports false.
+// out.mu is held.
+func (m *mapper[A, K, B]) waitsForKey(e errand[A, K]) bool {
+	line, isBusy := m.lines[e.key]
+	if isBusy {
+		line.Push(e)
+		m.countInLines(1)
+	}
+	m.lines[e.key] = line
+	return isBusy
+}
+
+// passKeyOn is for a call that has ended. It starts the next value with that key, if there is one.
+func (m *mapper[A, K, B]) passKeyOn(key K) {
+	m.out.mu.Lock()
+	line := m.lines[key]
+	if line.Len() == 0 {
+		delete(m.lines, key)
+		m.out.mu.Unlock()
+		return
+	}
+	m.waiting.Push(line.Pop())
+	m.lines[key] = line
+	m.countInLines(-1)
+	m.out.mu.Unlock()
+	m.team.Add()
+}
+
+// countInLines adds n to the values that wait for their keys, and widens the window while there are any.
+// out.mu is held.
+func (m *mapper[A, K, B]) countInLines(n int) {
+	m.inLines += n
+	m.out.window = m.window
+	if m.inLines > 0 {
+		m.out.window = plus(m.window, keyReadAhead)
+	}
+}
+
+// keyLines has an entry for each key that a call has, with the values that wait for it. So it is
+// never larger than the limit.
+type keyLines[A any, K comparable] map[K]fifo.Queue[errand[A, K]]
