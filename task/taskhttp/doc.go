@@ -1,4 +1,12 @@
-// Package taskhttp makes an HTTP request a task.
+// Package taskhttp makes an HTTP request a task, on the server and on the client.
+//
+// # Servers
+//
+// [Handler] runs each request as a task that is named by its route, in the caller's trace. The
+// tasks that a handler starts are then one request in traces and on the debug page, and a handler
+// may call task.Defer. service.HTTP wraps its server's handler in this way.
+//
+// # Clients
 //
 // A response body is read through the request's context, and a combinator or
 // modifier cancels the contexts that it derives when it returns. So a body that

@@ -38,3 +38,22 @@ func Example() {
 	fmt.Println(string(data), err)
 	// Output: the file <nil>
 }
+
+func ExampleHandler() {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /users/{id}", func(w http.ResponseWriter, r *http.Request) {
+		ctx := r.Context()
+		task.Defer(ctx, time.Second, func(context.Context) error {
+			fmt.Println("cleaning up")
+			return nil
+		})
+		fmt.Println("in task", task.Stack(ctx)[0].Name)
+		w.WriteHeader(http.StatusNoContent)
+	})
+	handler := taskhttp.Handler(mux)
+
+	handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/users/7", nil))
+	// Output:
+	// in task GET /users/{id}
+	// cleaning up
+}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/propagation"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
@@ -147,13 +148,14 @@ func (e *exchange) describe(site sched.Site) {
 	if isStandard(e.request.Method) {
 		method = semconv.HTTPRequestMethodKey.String(e.request.Method)
 	}
-	span.SetAttributes(method)
-	if name := site.Task().Name(); strings.Contains(name, "/") {
-		span.SetAttributes(semconv.HTTPRoute(name[strings.Index(name, "/"):]))
+	attributes, name := append(make([]attribute.KeyValue, 0, 3), method), site.Task().Name()
+	if path := strings.IndexByte(name, '/'); path >= 0 {
+		attributes = append(attributes, semconv.HTTPRoute(name[path:]))
 	}
 	if status := e.response.status(); status > unsent {
-		span.SetAttributes(semconv.HTTPResponseStatusCode(status))
+		attributes = append(attributes, semconv.HTTPResponseStatusCode(status))
 	}
+	span.SetAttributes(attributes...) // in one call, since the SDK makes room anew for each
 }
 
 // copyBack gives the original request what the handler has stored in its copy. Middleware further

@@ -106,7 +106,7 @@ func TestAClientThatHangsUpIsACancellation(t *testing.T) {
 	}{
 		"no answer":  {func(http.ResponseWriter, *http.Request) {}, "canceled"},
 		"a 500":      {answer(500), "canceled"},
-		"an abort":   {func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(200); panic(http.ErrAbortHandler) }, "canceled"},
+		"an abort":   {func(w http.ResponseWriter, _ *http.Request) { w.(http.Flusher).Flush(); panic(http.ErrAbortHandler) }, "canceled"},
 		"a late 200": {answer(200), "ok"},
 		"a bug":      {func(http.ResponseWriter, *http.Request) { panic("boom") }, "panic"},
 	} {
@@ -126,7 +126,10 @@ func TestAClientThatHangsUpIsACancellation(t *testing.T) {
 func TestADeadlineThatEndsInA500IsATimeout(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		ctx, spans := traced(testkit.Within(ctx, t, time.Second))
-		serveOnce(ctx, func(w http.ResponseWriter, r *http.Request) { <-r.Context().Done(); w.WriteHeader(504) })
+		serveOnce(ctx, func(w http.ResponseWriter, r *http.Request) {
+			<-r.Context().Done()
+			w.WriteHeader(http.StatusGatewayTimeout)
+		})
 		assert.Equal(t, "timeout", attributeOf(onlySpan(t, spans), "task.outcome"))
 	})
 }

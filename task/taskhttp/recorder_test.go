@@ -126,7 +126,7 @@ func TestTheStatusIsTheOneThatTheClientGets(t *testing.T) {
 			defer log.SetOutput(log.Writer())
 			log.SetOutput(io.Discard) // of the superfluous WriteHeader
 			for _, http2 := range []bool{false, true} {
-				server, spans := start(t, http2, func(w http.ResponseWriter, _ *http.Request) { first(w); w.WriteHeader(500) })
+				server, spans := start(t, http2, func(w http.ResponseWriter, _ *http.Request) { first(w); w.WriteHeader(http.StatusInternalServerError) })
 				resp, err := server.Client().Get(server.URL)
 				readAll(t)(resp, err)
 				assert.EqualValues(t, resp.StatusCode, attributeOf(onlySpan(t, spans), "http.response.status_code"))
@@ -168,7 +168,7 @@ func TestTheTemporaryFilesOfAFormAreRemoved(t *testing.T) {
 	t.Setenv("TMPDIR", dir)
 	files := func() []os.DirEntry { entries, _ := os.ReadDir(dir); return entries }
 	server, _ := start(t, false, func(_ http.ResponseWriter, r *http.Request) {
-		assert.NoError(t, r.ParseMultipartForm(0)) //nolint:gosec // the body is the test's own
+		assert.NoError(t, r.ParseMultipartForm(0))
 		assert.Len(t, files(), 1)
 	})
 	var body bytes.Buffer

@@ -38,8 +38,8 @@ func findRoute(h http.Handler, r *http.Request) route {
 // name returns the name for the task of r. There are only as many names as the program has routes
 // and HTTP has methods, whatever a client sends.
 func (rt route) name(r *http.Request) string {
-	if space := strings.IndexAny(rt.pattern, " \t/"); space > 0 && rt.pattern[space] != '/' {
-		return rt.pattern // it begins with a method
+	if hasMethod(rt.pattern) {
+		return rt.pattern
 	}
 	method := r.Method
 	if !isStandard(method) {
@@ -69,6 +69,12 @@ func (rt route) follow(f *sched.Frame, was string, r *http.Request) {
 	if r.Pattern != rt.pattern && f.Name() == was {
 		route{pattern: r.Pattern}.refine(f, r)
 	}
+}
+
+// hasMethod reports whether pattern begins with a method, and not with a host or a path.
+func hasMethod(pattern string) bool {
+	beforePath, _, _ := strings.Cut(pattern, "/")
+	return strings.ContainsAny(beforePath, " \t")
 }
 
 func isStandard(method string) bool {
