@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
@@ -13,12 +14,13 @@ import (
 )
 
 // Every returns a part that calls job at once, and again period after each call began. Rounds
-// never overlap, and those that a slow one or a stall has missed are not made up.
+// never overlap, and those that a slow one or a stall has missed are not made up. [FirstDelay] and
+// [Jitter] put rounds off.
 //
 // Each round is a task with a trace of its own. Its error is logged, and its panic fails the part.
 // If the part has a Restart, the next round then comes at its usual time, whatever the delays of
 // that policy. When the service stops, a round that is under way has the part's Grace to finish.
-func Every(name string, period time.Duration, job func(context.Context) error) Part {
+func Every(name string, period time.Duration, job func(context.Context) error, opts ...EveryOption) Part {
 	if job == nil {
 		panic(fmt.Sprintf("service: Every for %q with a nil job", name))
 	}
@@ -26,21 +28,49 @@ func Every(name string, period time.Duration, job func(context.Context) error) P
 		panic(fmt.Sprintf("service: Every for %q with a period of %v", name, period))
 	}
 	e := &every{name: name, period: period, job: job}
+	for _, opt := range opts {
+		if opt == nil {
+			panic(fmt.Sprintf("service: Every for %q with a nil option", name))
+		}
+		opt(e)
+	}
 	return Part{Name: name, Run: e.run, Stop: e.stop, isPeriodic: true}
 }
 
+// An EveryOption changes when the rounds of [Every] begin.
+type EveryOption func(*every)
+
+// FirstDelay puts off the first round by d. The part is ready meanwhile. It panics if d is negative.
+func FirstDelay(d time.Duration) EveryOption {
+	if d < 0 {
+		panic(fmt.Sprintf("service: FirstDelay of %v", d))
+	}
+	return func(e *every) { e.firstDelay = d }
+}
+
+// Jitter puts off each round, the first too, by a random time of up to d. Processes that were started
+// together then do not all run the job at once. It panics if d is negative.
+func Jitter(d time.Duration) EveryOption {
+	if d < 0 {
+		panic(fmt.Sprintf("service: Jitter of %v", d))
+	}
+	return func(e *every) { e.jitter = d }
+}
+
 type every struct {
-	name    string
-	period  time.Duration
-	job     func(context.Context) error
-	current atomic.Pointer[schedule]
+	name       string
+	period     time.Duration
+	firstDelay time.Duration
+	jitter     time.Duration
+	job        func(context.Context) error
+	current    atomic.Pointer[schedule]
 }
 
 // A schedule is the rounds of one part in one service. It outlives a run, so that a restart keeps to it.
 type schedule struct {
 	service *service
 	busy    tasksync.Mutex // each round holds it, and Stop takes it for good
-	next    time.Time      // zero until the first round
+	next    time.Time      // zero if the first round is due at once
 }
 
 func (e *every) run(ctx context.Context, ready func()) error {
@@ -48,6 +78,10 @@ func (e *every) run(ctx context.Context, ready func()) error {
 	if s == nil || owner == nil || s.service != owner {
 		s = &schedule{service: owner}
 		e.current.Store(s)
+		if e.firstDelay > 0 || e.jitter > 0 {
+			s.next = e.after(e.firstDelay)
+			ready()
+		}
 	}
 	for {
 		if !s.next.IsZero() {
@@ -66,10 +100,19 @@ func (e *every) run(ctx context.Context, ready func()) error {
 	}
 }
 
+// after returns when a round that is due d from now is to begin.
+func (e *every) after(d time.Duration) time.Time {
+	at := time.Now().Add(d)
+	if e.jitter > 0 {
+		at = at.Add(rand.N(e.jitter)) //nolint:gosec // it is no secret
+	}
+	return at
+}
+
 // round is called with s.busy locked, and unlocks it.
 func (e *every) round(ctx context.Context, s *schedule) error {
 	defer s.busy.Unlock()
-	s.next = time.Now().Add(e.period)
+	s.next = e.after(e.period)
 	_, err := task.NewVoid(e.name+" round", e.job).NewTrace().Await(ctx)
 	return err
 }

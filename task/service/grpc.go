@@ -20,6 +20,9 @@ type GRPCServer interface {
 // restarted. When the service stops, calls have the part's Grace to finish, and are then cancelled.
 // A connection that has yet to finish its handshake is closed at once.
 //
+// If server is from taskgrpc.NewServer, its calls get the values of the context that Run was given, and
+// can use [Stopping]. A plain *grpc.Server offers no way to pass values to its calls.
+//
 // The server gets each connection in a wrapper, whose method NetConn returns the listener's own.
 func GRPC(name string, server GRPCServer, listener net.Listener) Part {
 	if server == nil || listener == nil {
@@ -32,6 +35,9 @@ func GRPC(name string, server GRPCServer, listener net.Listener) Part {
 		server.Stop()
 	}
 	run := func(ctx context.Context, ready func()) error {
+		if based, ok := server.(interface{ SetBaseContext(context.Context) }); ok {
+			based.SetBaseContext(requestValues(ctx))
+		}
 		ready()
 		return task.Blocking(context.WithoutCancel(ctx), func() error {
 			defer context.AfterFunc(ctx, stopNow)()

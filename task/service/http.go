@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/taskhttp"
 	"github.com/cotask/cotask/task/tasksync"
 )
 
@@ -24,10 +25,12 @@ import (
 // HTTP/2 unless the server has turned it off. A listener that gives TLS connections already is
 // served as it is. If it wraps them, the wrapper must embed the net.Conn or have a NetConn method.
 //
+// Each request is a task, as under taskhttp.Handler.
+//
 // When the service stops, requests have the part's Grace to finish. Then their contexts are
 // cancelled and their connections closed, and the part ends once their handlers have returned.
-// That includes a handler that has hijacked its connection, which can hear of the stop sooner by
-// server.RegisterOnShutdown. A connection that has sent nothing is closed at once.
+// That includes a handler that has hijacked its connection, or that streams events. Those should
+// return when [Stopping] fires. A connection that has sent nothing is closed at once.
 //
 // Unless server has a BaseContext, requests get the values of the context that Run was given,
 // such as the hooks of taskdebug.Watch, but not its span.
@@ -82,7 +85,7 @@ func (h *httpPart) noteHTTP2Request(conn net.Conn) {
 func (h *httpPart) takeOver(requests context.Context) {
 	s := h.server
 	connContext, connState := s.ConnContext, s.ConnState
-	h.handler = cmp.Or[http.Handler](s.Handler, http.DefaultServeMux)
+	h.handler = taskhttp.Handler(cmp.Or[http.Handler](s.Handler, http.DefaultServeMux))
 	s.Handler, s.BaseContext = h, func(net.Listener) context.Context { return requests }
 	s.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		if connContext != nil {
@@ -124,7 +127,7 @@ func (h *httpPart) run(ctx context.Context, ready func()) error {
 	if h.used.Swap(true) {
 		return errors.New("an HTTP server cannot be run again")
 	}
-	requests, cutOff := context.WithCancel(requestValues(ctx, h.server, h.listener))
+	requests, cutOff := context.WithCancel(h.baseContext(ctx))
 	h.takeOver(requests)
 	listener := withTLS(h.server, h.listener)
 	ready()
@@ -158,12 +161,17 @@ func (h *httpPart) awaitHandlers(ctx context.Context) error {
 	return err
 }
 
-func requestValues(ctx context.Context, server *http.Server, listener net.Listener) context.Context {
-	if server.BaseContext != nil {
-		return server.BaseContext(listener)
+func (h *httpPart) baseContext(ctx context.Context) context.Context {
+	if h.server.BaseContext == nil {
+		return requestValues(ctx)
 	}
-	if s := serviceOf(ctx); s != nil {
-		ctx = s.outside
+	return context.WithValue(h.server.BaseContext(h.listener), instanceKey{}, instanceOf(ctx))
+}
+
+// requestValues returns the context for the requests of a server whose Run has ctx.
+func requestValues(ctx context.Context) context.Context {
+	if in := instanceOf(ctx); in != nil {
+		ctx = in.own(in.service.outside)
 	}
 	return trace.ContextWithSpanContext(context.WithoutCancel(ctx), trace.SpanContext{})
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/internal/testkit"
@@ -67,8 +68,10 @@ func TestAnHTTPPartGivesRequestsItsGraceAndWaitsForThem(t *testing.T) {
 			server := &http.Server{ReadHeaderTimeout: time.Hour, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 				stop()
 				assert.Equal(t, "value", r.Context().Value(valueKey{}))
-				assert.Empty(t, task.Stack(r.Context()))
-				assert.False(t, trace.SpanContextFromContext(r.Context()).IsValid())
+				assert.Len(t, task.Stack(r.Context()), 1, "the request is a task with no parent")
+				if span, ok := trace.SpanFromContext(r.Context()).(sdktrace.ReadOnlySpan); ok {
+					assert.False(t, span.Parent().IsValid())
+				}
 				_ = task.Sleep(r.Context(), takes)
 				time.Sleep(time.Second)
 				l.Add("handled@" + time.Since(l.start).String())

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/task"
@@ -41,7 +42,7 @@ func (in *instance) supervise(ctx context.Context) (failure error) {
 				}
 			}
 			return in.standIn(failure)
-		}).CancelOn(in.restarts.Token()).Retry(in.restartPolicy(&failure)).AwaitTry(ctx)
+		}).CancelOn(in.stopping.Token()).Retry(in.restartPolicy(&failure)).AwaitTry(ctx)
 		refusal := errlist.WithoutAny(ended.Err(), isOwnError)
 		if errtree.Is(refusal, failure) { // OnRetry may have wrapped it
 			failure = nil
@@ -95,13 +96,19 @@ func (in *instance) runOnce(ctx context.Context) (healthy bool, failure error) {
 	since := readyAt.Load()
 	switch {
 	case result.Err() != nil:
-		failure = errlist.Without(result.Err(), func(err error) bool { return cancel.Is(ctx, err) })
+		failure = errlist.Without(result.Err(), func(err error) bool { return cancel.Is(ctx, err) || in.isEchoOfStop(err) })
 		release()
-	case since != nil && in.Restart.MaxAttempts != 0 && in.service.up.Err() == nil:
+	case since != nil && (in.mustLast || in.Restart.MaxAttempts != 0) && in.service.up.Err() == nil:
 		failure = ErrReturned
 		release()
 	default: // ctx lasts until the part is stopped
 		in.becomeReady()
 	}
 	return since != nil && time.Since(*since) >= in.Healthy, in.service.withoutTerminations(ctx, failure)
+}
+
+// isEchoOfStop reports whether err is the error of the Stopping token, or says only that the stop has
+// closed a stream.Pipe that the part writes to.
+func (in *instance) isEchoOfStop(err error) bool {
+	return cancel.Is(in.stopping.Token().Context(), err) || cancelerr.IsConsequence(err) && in.service.up.Err() != nil
 }

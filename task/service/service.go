@@ -2,7 +2,7 @@
 // reverse.
 //
 //	err := service.RunUntilSignal(ctx,
-//		service.Part{Name: "consumer", Run: consume, Restart: task.RetryPolicy{MaxAttempts: 5}},
+//		service.Consumer("orders", consumeOrders),
 //		service.Every("clean up", time.Minute, cleanUp),
 //		service.Part{Name: "background jobs", Stop: jobs.Wait},
 //		service.HTTP("api", server, listener),
@@ -12,21 +12,23 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 	"time"
 
 	"go.uber.org/multierr"
 
+	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
 )
 
-// A Part is something that a service runs. It needs a Name, and Run or Stop or both.
+// A Part is something that a service runs. It needs a Name, and Run or Stop or both, unless
+// [InOrder] or [Together] has made it.
 type Part struct {
 	Name string
 
@@ -44,6 +46,10 @@ type Part struct {
 	// the earlier parts are stopped regardless, and the delay is an error. Zero means 10 s.
 	Grace time.Duration
 
+	// ReadyWithin is how long the part may take to become ready, restarts included. After that it has
+	// failed, and the service stops. Zero means no limit; a part that takes 30 s is then logged, once.
+	ReadyWithin time.Duration
+
 	// Restart says how a Run that has failed is run again. MaxAttempts is how many runs may fail
 	// in a row; zero means that there is no restart. Unlike Task.Retry, it goes on after a panic or
 	// a task.Permanent error, unless RetryIf refuses. If OnRetry is nil, those failures are logged.
@@ -58,10 +64,12 @@ type Part struct {
 
 	listener   io.Closer // of a server, to be closed even if that never starts
 	isPeriodic bool      // Run waits for its own schedule, so a restart needs no delay
+	mustLast   bool      // Run fails with ErrReturned even if there is no Restart
+	group      *group    // nil unless the part is made of others
 }
 
-// ErrReturned is the failure of a part with Restart whose Run called ready, and then returned nil
-// before the service had begun to stop.
+// ErrReturned is the failure of a Consumer that returned nil before the service had begun to stop,
+// or of a part with Restart that called ready and then did so.
 var ErrReturned = errors.New("it returned before the service stopped")
 
 const (
@@ -73,9 +81,11 @@ func (p Part) validate() {
 	switch r := p.Restart; {
 	case p.Name == "":
 		panic("service: Run of a part with no Name")
-	case p.Run == nil && p.Stop == nil:
+	case p.group != nil && (p.Run != nil || p.Stop != nil || r.MaxAttempts != 0):
+		panic(fmt.Sprintf("service: Run of part %q, which is made of others; give Run, Stop and Restart to those", p.Name))
+	case p.group == nil && p.Run == nil && p.Stop == nil:
 		panic(fmt.Sprintf("service: Run of part %q, which has neither Run nor Stop", p.Name))
-	case min(p.Grace, p.Healthy, r.InitialDelay, r.MaxDelay) < 0:
+	case min(p.Grace, p.ReadyWithin, p.Healthy, r.InitialDelay, r.MaxDelay) < 0:
 		panic(fmt.Sprintf("service: Run of part %q, which has a negative duration", p.Name))
 	case r.MaxAttempts < task.NoLimit,
 		r.MaxAttempts == 0 && (r.InitialDelay+r.MaxDelay > 0 || r.RetryIf != nil || r.OnRetry != nil || r.Budget != nil):
@@ -93,34 +103,21 @@ func (p Part) validate() {
 // stop. If ctx reaches its deadline during start-up, the error names the first part that never
 // became ready.
 func Run(ctx context.Context, parts ...Part) error {
-	for _, p := range parts {
-		p.validate()
-		if p.listener != nil {
-			defer p.listener.Close()
-		}
-	}
 	s := &service{outside: ctx}
+	defer s.closeListeners()
+	whole := s.plan(InOrder("", parts...), nil)
 	s.up, s.stop = context.WithCancel(ctx)
 	defer s.stop()
-	var started []*instance
-	lasting := context.WithValue(context.WithoutCancel(ctx), serviceKey{}, s)
-	err := task.Scoped(lasting, func(ctx context.Context, scope *task.Scope) error {
-		for _, p := range parts {
-			if s.up.Err() != nil {
-				break
-			}
-			started = append(started, s.start(scope, p))
-			_ = started[len(started)-1].ready.Wait(s.up)
-		}
+	err := task.Scoped(context.WithoutCancel(ctx), func(ctx context.Context, scope *task.Scope) error {
+		s.scope = scope
+		whole.start(s.up)
 		_ = s.unfinished.Wait(s.up)
 		s.stop()
-		for _, in := range slices.Backward(started) {
-			in.stop(context.WithoutCancel(ctx), scope)
-		}
+		whole.stop(context.WithoutCancel(ctx), time.Time{})
 		return nil
 	})
 	if s.up.Err() == context.DeadlineExceeded {
-		s.failFirstUnready(parts, started)
+		whole.failFirstUnready("by the service's deadline")
 	}
 	return multierr.Append(s.failures, err)
 }
@@ -130,32 +127,34 @@ type service struct {
 	outside    context.Context // the one that Run was given, which belongs to no part's task
 	up         context.Context // ends when the service begins to stop
 	stop       context.CancelFunc
+	scope      *task.Scope
 	unfinished tasksync.WaitGroup // parts that run, or have a Stop
+	listeners  []io.Closer
 
 	mu       sync.Mutex
 	failures error
 }
 
-type serviceKey struct{}
-
-// serviceOf returns the service that has called a part with ctx, or nil if the part was called directly.
-func serviceOf(ctx context.Context) *service {
-	s, _ := ctx.Value(serviceKey{}).(*service)
-	return s
+// plan returns the instance of p, with those of any parts that it is made of.
+func (s *service) plan(p Part, parent *instance) *instance {
+	in := &instance{Part: p, service: s, parent: parent, stopping: cancel.NewSource(), runs: cancel.NewSource()}
+	if p.listener != nil {
+		s.listeners = append(s.listeners, p.listener)
+	}
+	if p.group == nil {
+		in.Grace, in.Healthy = cmp.Or(p.Grace, defaultGrace), cmp.Or(p.Healthy, defaultHealthy)
+		return in
+	}
+	for _, member := range p.group.parts {
+		member.validate()
+		in.members = append(in.members, s.plan(member, in))
+	}
+	return in
 }
 
-// failFirstUnready names the part that held up the start, unless its own failure has done so.
-func (s *service) failFirstUnready(parts []Part, started []*instance) {
-	i := slices.IndexFunc(started, func(in *instance) bool { return !in.ready.IsSet() })
-	text := "it was not ready by the service's deadline"
-	switch {
-	case i >= 0 && !started[i].failed:
-		s.fail(parts[i].Name, lateError(text))
-	case i < 0 && len(started) < len(parts):
-		if len(started) > 0 {
-			text += fmt.Sprintf(", which passed while part %q was starting", started[len(started)-1].Name)
-		}
-		s.fail(parts[len(started)].Name, lateError(text))
+func (s *service) closeListeners() {
+	for _, listener := range s.listeners {
+		_ = listener.Close()
 	}
 }
 
@@ -165,13 +164,18 @@ func lateError(text string) error {
 	return fmt.Errorf("%w: %w", errors.New(text), context.DeadlineExceeded)
 }
 
-// fail stops the service, unless err is nil.
-func (s *service) fail(part string, err error) {
+// fail stops the service with err as a failure of the part, unless err is nil.
+func (in *instance) fail(err error) {
 	if err == nil {
 		return
 	}
+	in.failed.Store(true)
+	for part := in; part.parent != nil; part = part.parent {
+		err = fmt.Errorf("part %q: %w", part.Name, err)
+	}
+	s := in.service
 	defer s.stop()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.failures = multierr.Append(s.failures, fmt.Errorf("part %q: %w", part, err))
+	s.failures = multierr.Append(s.failures, err)
 }

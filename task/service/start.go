@@ -1,0 +1,60 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+)
+
+// start returns once the part is ready, or ctx has ended, or the part has failed by being too slow.
+func (in *instance) start(ctx context.Context) {
+	if ctx.Err() != nil {
+		return
+	}
+	in.started = true
+	limited := ctx
+	if in.ReadyWithin > 0 {
+		var release context.CancelFunc
+		limited, release = context.WithTimeout(ctx, in.ReadyWithin)
+		defer release()
+	}
+	if in.group != nil {
+		in.startMembers(limited)
+	} else {
+		in.launch()
+		in.awaitReady(limited)
+	}
+	if ctx.Err() == nil && limited.Err() != nil {
+		in.failFirstUnready(fmt.Sprintf("within the %v of ReadyWithin", in.ReadyWithin))
+	}
+}
+
+// slowStart is how long a part with no ReadyWithin may hold up the service before that is logged.
+const slowStart = 30 * time.Second
+
+func (in *instance) awaitReady(ctx context.Context) {
+	if in.ReadyWithin == 0 {
+		quiet, release := context.WithTimeout(ctx, slowStart)
+		defer release()
+		if in.ready.Wait(quiet) == nil || ctx.Err() != nil {
+			return
+		}
+		slog.WarnContext(ctx, "cotask: part is not ready yet", "part", in.Name, "after", slowStart)
+	}
+	_ = in.ready.Wait(ctx)
+}
+
+// failFirstUnready names the part that has held up the start of in, unless its own failure has done so.
+func (in *instance) failFirstUnready(when string) {
+	parts, text := in.leaves(), "it was not ready "+when
+	i := slices.IndexFunc(parts, func(part *instance) bool { return !part.ready.IsSet() })
+	if i < 0 || parts[i].failed.Load() {
+		return
+	}
+	if i > 0 && !parts[i].started {
+		text += fmt.Sprintf(", which passed while part %q was starting", parts[i-1].Name)
+	}
+	parts[i].fail(lateError(text))
+}

@@ -1,0 +1,119 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/tasksync"
+)
+
+// Stopping returns a token that fires when the part that ctx belongs to begins to stop. That is when its
+// Stop is called, and before its context ends. So work that would otherwise go on for ever, such as an
+// event stream, can finish within the part's Grace. Returning the token's error is no failure.
+//
+// It works with the context of Run, of a request to an [HTTP] part, and of a call to a [GRPC] part whose
+// server is from taskgrpc.NewServer. For any other context the token never fires.
+func Stopping(ctx context.Context) cancel.Token {
+	if in := instanceOf(ctx); in != nil {
+		return in.stopping.Token()
+	}
+	return cancel.Token{}
+}
+
+// stop returns once the part has ended, or has overstayed a grace. Whatever is left goes on in the
+// service's scope. cutOff is when the Grace of a group around the part runs out, or zero for never.
+func (in *instance) stop(ctx context.Context, cutOff time.Time) {
+	if in.group != nil {
+		in.stopMembers(ctx, cutOff)
+	} else if in.started {
+		in.stopAlone(ctx, cutOff)
+	}
+}
+
+func (in *instance) stopAlone(ctx context.Context, cutOff time.Time) {
+	isStarting := in.beginStop()
+	var over tasksync.Event
+	in.service.scope.Go("stop "+in.Name, func(ctx context.Context) error {
+		defer over.Set()
+		in.windDown(in.own(ctx), cutOff)
+		return nil
+	})
+	// A run that is starting may get ready all the same, and then has something to stop.
+	if isStarting && !in.awaitWithinGrace(ctx, &in.startEnded, cutOff) {
+		if !in.ready.IsSet() {
+			return
+		}
+		in.startEnded.Set() // an earlier run was ready, and this one may be waiting for Stop
+	}
+	_ = in.stopEnded.Wait(ctx)
+	in.awaitWithinGrace(ctx, &over, cutOff)
+}
+
+// beginStop refuses further runs. If one is still starting, it cancels that and reports true.
+func (in *instance) beginStop() (isStarting bool) {
+	in.stopping.Cancel(errStopping)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	isStarting = !in.startEnded.IsSet()
+	if isStarting {
+		in.runs.Cancel(errStopping)
+	}
+	return isStarting
+}
+
+// lastCall is how long after a group's Grace its parts are still stopped in order. A part that obeys
+// its context needs only a moment, but without one the database would be closed under its users.
+const lastCall = 100 * time.Millisecond
+
+// awaitWithinGrace reports whether event came in time, and fails the part if it did not.
+func (in *instance) awaitWithinGrace(ctx context.Context, event *tasksync.Event, cutOff time.Time) bool {
+	patience, when := in.Grace, fmt.Sprintf("%v after it was cancelled", in.Grace)
+	if left := time.Until(cutOff.Add(lastCall)); !cutOff.IsZero() && left < patience {
+		patience, when = left, "after the grace of its group"
+	}
+	if patience <= 0 {
+		return false // it has had no chance, and the group's failure says why
+	}
+	ctx, release := context.WithTimeout(ctx, patience)
+	defer release()
+	inTime := event.Wait(ctx) == nil
+	if !inTime {
+		in.fail(lateError("it was still running " + when))
+	}
+	return inTime
+}
+
+func (in *instance) windDown(ctx context.Context, cutOff time.Time) {
+	defer func() {
+		in.cancelRun()
+		_ = in.ended.Wait(ctx)
+	}()
+	_ = in.startEnded.Wait(ctx)
+	if in.Stop != nil && in.ready.IsSet() {
+		stop := task.NewVoid("Stop", func(ctx context.Context) error { return in.callStop(ctx, cutOff) })
+		in.fail(stop.Timeout(in.Grace).AwaitTry(ctx).Err())
+	}
+}
+
+// callStop applies cutOff inside the task, since a task whose context has ended would not begin.
+func (in *instance) callStop(ctx context.Context, cutOff time.Time) error {
+	if !cutOff.IsZero() {
+		var release context.CancelFunc
+		ctx, release = context.WithDeadline(ctx, cutOff)
+		defer release()
+	}
+	defer context.AfterFunc(ctx, in.cancelRun)() // Stop may ignore ctx, and wait for Run
+	if err := in.service.withoutTerminations(ctx, in.Stop(ctx)); err != nil {
+		return err
+	}
+	return cancel.Err(ctx)
+}
+
+// cancelRun cancels Run's context. It is called once Stop has returned or has run out of grace.
+func (in *instance) cancelRun() {
+	in.runs.Cancel(errStopping)
+	in.stopEnded.Set()
+}

@@ -1,0 +1,155 @@
+package service_test
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/service"
+	"github.com/cotask/cotask/task/stream"
+)
+
+func newServer(handler http.HandlerFunc) *http.Server {
+	return &http.Server{ReadHeaderTimeout: time.Hour, Handler: handler}
+}
+
+func TestStoppingFiresWhenItsOwnPartBeginsToStop(t *testing.T) {
+	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+		l := newTimeline()
+		watcher := service.Part{Name: "watcher", Stop: func(ctx context.Context) error { return task.Sleep(ctx, time.Second) }}
+		watcher.Run = func(ctx context.Context, ready func()) error {
+			ready()
+			<-service.Stopping(ctx).Done()
+			l.mark("stopping")
+			require.NoError(t, ctx.Err())
+			return service.Stopping(ctx).Err()
+		}
+		require.NoError(t, service.Run(testkit.CancelledAfter(ctx, t, 5*time.Second, nil), watcher, l.part("later")))
+		assert.Equal(t, "+later@0s -later@6s stopping@6s", l.String())
+		assert.Nil(t, service.Stopping(ctx).Done())
+	})
+}
+
+func TestAnEventStreamEndsByItselfWhenItsServerStops(t *testing.T) {
+	for _, base := range []func(net.Listener) context.Context{nil, func(net.Listener) context.Context { return context.Background() }} {
+		testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+			start, listener, got := time.Now(), newPipeListener(), make(chan error)
+			server := newServer(func(_ http.ResponseWriter, r *http.Request) {
+				_, err := stream.Collect(r.Context(), stream.FromChan[int](nil).Until(service.Stopping(r.Context())))
+				assert.NoError(t, err)
+			})
+			server.BaseContext = base
+			go func() { got <- listener.get() }()
+			require.NoError(t, service.Run(testkit.CancelledAfter(ctx, t, time.Second, nil), service.HTTP("api", server, listener)))
+			require.NoError(t, <-got)
+			assert.Less(t, time.Since(start), 2*time.Second)
+		})
+	}
+}
+
+func TestAConsumerHasItsGraceToFinishWhatItHasTaken(t *testing.T) {
+	for _, c := range []struct {
+		drain     time.Duration
+		want, err string
+	}{
+		{9 * time.Second, "stop@1s end@10s pool@10s", ""},
+		{time.Hour, "stop@1s end@11s pool@11s", `part "orders": context deadline exceeded: task "Stop" timed out after 10s`},
+	} {
+		testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+			l := newTimeline()
+			pool := service.Part{Name: "pool", Stop: func(context.Context) error { l.mark("pool"); return nil }}
+			err := service.Run(testkit.CancelledAfter(ctx, t, time.Second, nil), pool, service.Consumer("orders", func(ctx context.Context, stop cancel.Token) error {
+				<-stop.Done()
+				l.mark("stop")
+				defer l.mark("end")
+				return task.Sleep(ctx, c.drain)
+			}))
+			assert.Equal(t, c.want, l.String())
+			if c.err == "" {
+				require.NoError(t, err)
+			} else {
+				require.EqualError(t, err, c.err)
+			}
+		})
+	}
+}
+
+func TestAConsumerThatReturnsBeforeTheStopHasFailed(t *testing.T) {
+	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+		runs := 0
+		quitter := service.Consumer("orders", func(context.Context, cancel.Token) error { runs++; return nil })
+		require.ErrorIs(t, service.Run(ctx, quitter), service.ErrReturned)
+
+		testkit.Logs(t)
+		quitter.Restart.MaxAttempts = 3
+		require.ErrorIs(t, service.Run(ctx, quitter), service.ErrReturned)
+		assert.Equal(t, 1+3, runs)
+	})
+}
+
+func TestAPartMayReturnTheErrorOfAPipeThatTheStopHasClosed(t *testing.T) {
+	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+		w, values := stream.Pipe[int](ctx, 2)
+		require.NoError(t, service.Run(testkit.CancelledAfter(ctx, t, time.Minute, nil),
+			service.Consumer("writer", func(ctx context.Context, _ cancel.Token) (err error) {
+				for err == nil {
+					err = w.Send(ctx, 0)
+				}
+				return err
+			}),
+			service.Consumer("reader", func(ctx context.Context, stop cancel.Token) error {
+				return stream.ForEach(ctx, values.Until(stop), func(ctx context.Context, _ int) error { return task.Sleep(ctx, time.Second) })
+			})))
+	})
+}
+
+func TestReadinessTurnsAwayTrafficForItsDrainBeforeAnythingStops(t *testing.T) {
+	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+		l := newTimeline()
+		part, probe := service.Readiness(15 * time.Second)
+		ended := make(chan error)
+		go func() { ended <- service.Run(testkit.CancelledAfter(ctx, t, 2*time.Second, nil), l.part("api"), part) }()
+		var codes []int
+		for _, pause := range []time.Duration{time.Second / 2, time.Second, time.Second, time.Minute} {
+			time.Sleep(pause)
+			w := httptest.NewRecorder()
+			probe.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
+			codes = append(codes, w.Code)
+		}
+		require.NoError(t, <-ended)
+		assert.Equal(t, []int{503, 200, 503, 503}, codes)
+		assert.Equal(t, "+api@0s -api@18s", l.String())
+	})
+}
+
+func TestEveryCanPutOffItsFirstRoundAndSpreadThemAll(t *testing.T) {
+	rounds := func(ctx context.Context, t *testing.T, lasts time.Duration, opts ...service.EveryOption) (gaps []time.Duration) {
+		last := time.Now()
+		every := service.Every("job", time.Minute, func(context.Context) error {
+			gaps, last = append(gaps, time.Since(last)), time.Now()
+			return nil
+		}, opts...)
+		every.ReadyWithin = time.Millisecond
+		require.NoError(t, service.Run(testkit.CancelledAfter(ctx, t, lasts, nil), every))
+		return gaps
+	}
+	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+		assert.Equal(t, []time.Duration{time.Hour, time.Minute}, rounds(ctx, t, time.Hour+90*time.Second, service.FirstDelay(time.Hour)))
+		assert.Empty(t, rounds(ctx, t, time.Minute, service.FirstDelay(time.Hour)))
+
+		gaps := rounds(ctx, t, 5*time.Hour, service.Jitter(10*time.Second))
+		assert.Less(t, gaps[0], 10*time.Second)
+		assert.InDelta(t, 61*time.Second, slices.Min(gaps[1:]), float64(time.Second))
+		assert.InDelta(t, 69*time.Second, slices.Max(gaps[1:]), float64(time.Second))
+	})
+}
