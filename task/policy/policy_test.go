@@ -210,6 +210,9 @@ func TestBadArgumentsPanicInTheNameOfTheCall(t *testing.T) {
 		"NewBudget":   {func() { policy.NewBudget(0, 1) }, func() { policy.NewBudget(math.NaN(), 1) }, func() { policy.NewBudget(1, 0) }, new(policy.Budget).Earn},
 		"Breaker":     {func() { policy.Breaker[int](nil) }},
 		"RateLimit":   {func() { policy.RateLimit(nil) }},
+		"MaxWait":     {func() { policy.MaxWait(-1) }},
+		"PerKey":      {func() { policy.PerKey[int](1, nil) }, func() { policy.PerKey(0, func(int) task.Policy { return nil }) }, func() { new(policy.Keyed[int]).For(0) }},
+		"For":         {func() { bulkheads[float64](nil).For(math.NaN()) }},
 		"Hedge":       {func() { _, _ = policy.Hedge[int](t.Context(), nil, 0) }},
 	} {
 		for _, call := range calls {

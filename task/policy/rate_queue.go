@@ -24,8 +24,9 @@ type tokenBucket interface {
 // only if no later one is reserved. So if all called it, a burst of cancelled tasks would use up
 // the tokens of seconds to come.
 type queuedBucket struct {
-	bucket tokenBucket
-	key    any // in queues
+	bucket  tokenBucket
+	key     any // in queues
+	maxWait time.Duration
 }
 
 func (b queuedBucket) Allow() bool {
@@ -40,8 +41,11 @@ func (b queuedBucket) Wait(ctx context.Context) error {
 	q, ahead := joinQueue(b.key)
 	defer q.leave(b.key)
 	q.wakeIfRateChanged(b.bucket)
-	if deadline, ok := ctx.Deadline(); ok && isDueAfter(b.bucket, ahead, deadline) {
+	if deadline, ok := ctx.Deadline(); ok && isDueAfter(b.bucket, ahead, time.Until(deadline)) {
 		return errTokenTooLate
+	}
+	if b.maxWait != noMaxWait && isDueAfter(b.bucket, ahead, b.maxWait) {
+		return errWaitTooLong
 	}
 	select {
 	case q.front <- struct{}{}:
@@ -131,14 +135,14 @@ func perSecond(b tokenBucket) float64 {
 	return limit.Call(nil)[0].Float()
 }
 
-// isDueAfter reports whether a task with that many ahead of it would get its token after deadline.
-func isDueAfter(b tokenBucket, ahead int64, deadline time.Time) bool {
-	now := time.Now()
-	tokens := b.TokensAt(now)
+// isDueAfter reports whether a task with that many ahead of it would wait longer than d for its token.
+func isDueAfter(b tokenBucket, ahead int64, d time.Duration) bool {
+	const rounding = 1e-9
+	tokens := b.TokensAt(time.Now())
 	if tokens < 0 && ahead > 0 {
 		ahead-- // the first has reserved its token, so that is counted already
 	}
-	return float64(ahead+1)-tokens > perSecond(b)*deadline.Sub(now).Seconds()
+	return float64(ahead+1)-tokens > perSecond(b)*d.Seconds()+rounding
 }
 
 // takeOverdue takes a token that has been lost because the queue moved too slowly, if there is one.

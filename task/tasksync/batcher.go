@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
@@ -23,8 +22,8 @@ type Batcher[K comparable, V any] struct {
 	delay time.Duration
 	fetch func(context.Context, []K) (map[K]V, error)
 
-	flight   Flight[batchNumber, map[K]V] // its mu guards the rest, and each batch until it is sealed
-	open     *batch[K, V]                 // nil if no caller is waiting for others
+	flight   Flight[batchNumber, fetched[K, V]] // its mu guards the rest, and each batch until it is sealed
+	open     *batch[K, V]                       // nil if no caller is waiting for others
 	made     batchNumber
 	lastSize int
 }
@@ -33,7 +32,7 @@ type batchNumber uint64
 
 // A batch is the keys for one run.
 type batch[K comparable, V any] struct {
-	run          *run[batchNumber, map[K]V]
+	run          *run[batchNumber, fetched[K, V]]
 	keys         []K       // in order of arrival; until it is sealed, some may be unwanted or repeated
 	wanted       map[K]int // by how many callers
 	timer        *time.Timer
@@ -63,7 +62,8 @@ func NewBatcher[K comparable, V any](name string, size int, delay time.Duration,
 }
 
 // Get adds key to the next batch, and returns its value. If the batch has none, the error matches
-// ErrMissing. If fetch fails or panics, it does so for each of the batch's callers.
+// ErrMissing. If fetch fails or panics, it does so for each of the batch's callers, unless its error
+// is a [KeyErrors].
 //
 // Cancellation: it is a safe point, and a cancelled caller leaves at once. It takes its key along,
 // unless another wants that or the call has begun. The call is cancelled once all have left.
@@ -91,18 +91,17 @@ func (b *Batcher[K, V]) Get(ctx context.Context, key K) (v V, err error) {
 		return v, err
 	}
 	r.Task.Deliver()
-	values, err := r.result().Raise()
+	found, err := r.result().Raise()
 	if err != nil {
 		return v, err
 	}
-	v, ok := values[key]
-	if !ok {
-		return v, missing(key)
-	}
-	return v, nil
+	return found.get(key)
 }
 
-func missing[K comparable](key K) error { return fmt.Errorf("%w %q", ErrMissing, errtree.Sprint(key)) }
+// Wait waits until no batch is left, as [Flight.Wait] does. That includes a batch that is still gathering keys.
+//
+// Cancellation: it is a safe point, and ends only this wait.
+func (b *Batcher[K, V]) Wait(ctx context.Context) error { return b.flight.Wait(ctx) }
 
 // join adds key to the open batch, and opens one if need be. flight.mu is held.
 func (b *Batcher[K, V]) join(site sched.Site, key K) (joined *batch[K, V], w *wait, err error) {
@@ -128,11 +127,8 @@ func (b *Batcher[K, V]) start(site sched.Site) (*batch[K, V], *wait) {
 	b.open = opened
 	b.made++
 	var w *wait
-	opened.run, w = b.flight.start(site, b.name, b.made, 0, func(ctx context.Context) (map[K]V, error) {
-		if err := opened.sealed.Wait(ctx); err != nil {
-			return nil, err
-		}
-		return b.fetch(ctx, opened.keys)
+	opened.run, w = b.flight.start(site, b.name, b.made, 0, func(ctx context.Context) (fetched[K, V], error) {
+		return b.run(ctx, opened)
 	})
 	opened.timerStopped = site.Timer(b.delay)
 	opened.timer = time.AfterFunc(b.delay, site.Callback(func() {
@@ -143,6 +139,20 @@ func (b *Batcher[K, V]) start(site sched.Site) (*batch[K, V], *wait) {
 		}
 	}))
 	return opened, w
+}
+
+// run is the body of a batch's task.
+func (b *Batcher[K, V]) run(ctx context.Context, of *batch[K, V]) (found fetched[K, V], err error) {
+	if err := of.sealed.Wait(ctx); err != nil {
+		return found, err
+	}
+	found.values, err = b.fetch(ctx, of.keys)
+	failed, isByKey := err.(KeyErrors[K])                       //nolint:errorlint // one that is wrapped fails the batch
+	if !isByKey || ctx.Err() != nil && failed.Unwrap() != nil { // with no caller left, the failures have to be logged
+		return found, err
+	}
+	found.failed = failed
+	return found, nil
 }
 
 // seal lets the open batch go. flight.mu is held.

@@ -120,3 +120,38 @@ func TestNewBatcherRefusesBadArguments(t *testing.T) {
 	assert.Panics(t, func() { tasksync.NewBatcher[int, int]("t", 1, 0, nil) })
 	assert.Panics(t, func() { _, _ = new(tasksync.Batcher[int, int]).Get(t.Context(), 1) })
 }
+
+func TestABatchCanFailSingleKeys(t *testing.T) {
+	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+		errOdd, logs := errors.New("odd"), testkit.Logs(t)
+		b := tasksync.NewBatcher("evens", 4, 0, func(ctx context.Context, _ []int) (map[int]int, error) {
+			_ = task.Sleep(ctx, time.Minute)
+			return map[int]int{1: 1, 2: 2, 4: 4}, tasksync.KeyErrors[int]{1: errOdd, 4: nil}
+		})
+		got := task.AllTry(ctx, lookUp(b, 0, 1), lookUp(b, 0, 2), lookUp(b, 0, 3), lookUp(b, 0, 4))
+		assert.Equal(t, trycontainer.Of(0, errOdd), got[0])
+		assert.Equal(t, trycontainer.Of(2, nil), got[1])
+		require.ErrorIs(t, got[2].Err(), tasksync.ErrMissing)
+		assert.Equal(t, trycontainer.Of(4, nil), got[3])
+		assert.Empty(t, logs.Entries())
+
+		_, err := b.Get(testkit.Within(ctx, t, time.Second), 1)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.NoError(t, b.Wait(ctx))
+		assert.Contains(t, logs.String(), `key \"1\": odd`, "nobody was left to tell")
+	})
+}
+
+func TestWaitWaitsForABatchThatIsGatheringOrUnwinding(t *testing.T) {
+	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+		start := time.Now()
+		b := tasksync.NewBatcher("slow", 10, 5*time.Second, func(context.Context, []int) (map[int]int, error) {
+			time.Sleep(time.Minute)
+			return nil, nil
+		})
+		go func() { _, _ = b.Get(testkit.Within(ctx, t, 6*time.Second), 1) }()
+		time.Sleep(time.Second)
+		require.NoError(t, b.Wait(ctx))
+		assert.Equal(t, 65*time.Second, time.Since(start))
+	})
+}

@@ -28,7 +28,7 @@ const (
 	OpAcquire   promise.Op = "acquire"   // Semaphore.Acquire
 	OpEvent     promise.Op = "event"     // Event.Wait
 	OpLatch     promise.Op = "latch"     // Latch.Wait
-	OpWaitGroup promise.Op = "waitgroup" // WaitGroup.Wait
+	OpWaitGroup promise.Op = "waitgroup" // the Wait of a WaitGroup, a Flight or a Batcher
 	OpCond      promise.Op = "cond"      // Cond.Wait
 	OpPut       promise.Op = "put"       // Queue.Put
 	OpGet       promise.Op = "get"       // Queue.Get

@@ -18,6 +18,16 @@ type Flight[K comparable, V any] struct {
 	// OnDiscard, if set, gets the value of a run that every caller has left.
 	OnDiscard func(V)
 
+	// Linger is how long a run goes on after its last caller has left, so that work which is nearly
+	// done is not thrown away when a client hangs up or retries. Newcomers join the run meanwhile, even
+	// if its starter's deadline has passed. A run that has been kept going in this way for ten times
+	// the sum of Linger and its starter's timeout counts as stalled, and newcomers start afresh.
+	//
+	// Set the fields before the first call of Do.
+	Linger time.Duration
+
+	running WaitGroup // every run that has yet to end, joinable or not
+
 	mu   sync.Mutex
 	runs map[K]*run[K, V] // those that a newcomer may join
 
@@ -41,7 +51,7 @@ type Flight[K comparable, V any] struct {
 // A run that asks for its own key, directly or through other runs, gets ErrCycle.
 //
 // Cancellation: it is a safe point, and a cancelled caller leaves at once. When the
-// last has left, the run is cancelled and its failure, if any, is logged. A newcomer
+// last has left, and any Linger is over, the run is cancelled and its failure, if any, is logged. A newcomer
 // starts afresh, even while that run is still unwinding.
 func (f *Flight[K, V]) Do(ctx context.Context, name string, key K, fn func(context.Context) (V, error)) (v V, err error) {
 	if fn == nil {
@@ -78,6 +88,18 @@ func (f *Flight[K, V]) Forget(key K) {
 	delete(f.runs, key)
 }
 
+// Wait waits until no run is left. That includes the runs that linger, and those that have been cancelled
+// and are still unwinding. Call it once the callers have stopped, before closing what the runs use.
+// It panics in one of f's own runs.
+//
+// Cancellation: it is a safe point, and ends only this wait.
+func (f *Flight[K, V]) Wait(ctx context.Context) error {
+	if from := runAt(sched.Locate(ctx)); from != nil && from.countedIn.Load() == &f.running {
+		panic("tasksync: Flight.Wait or Batcher.Wait in one of its own runs, which would wait for itself")
+	}
+	return f.running.Wait(ctx)
+}
+
 // join returns the run for key with f.mu locked, and the caller's wait for it if the caller is a run too.
 // It returns no run with an error, or if a Lazy has its value.
 func (f *Flight[K, V]) join(site sched.Site, name string, key K, fn func(context.Context) (V, error)) (joined *run[K, V], _ *wait, _ error) {
@@ -105,6 +127,7 @@ func (f *Flight[K, V]) join(site sched.Site, name string, key K, fn func(context
 		if err != nil {
 			return nil, nil, err
 		}
+		r.lingering.stop()
 		return r, w, nil
 	}
 	r, w := f.start(site, name, key, patience, fn)
@@ -124,6 +147,7 @@ func (f *Flight[K, V]) start(site sched.Site, name string, key K, patience time.
 		}
 	}
 	w, _ := r.shared.awaitedBy(waiter) // before it starts, and so closes no cycle
+	f.running.Add(1)
 	r.Start(site.Executor(), &r.shared.node)
 	if f.runs == nil {
 		f.runs = make(map[K]*run[K, V])

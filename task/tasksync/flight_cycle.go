@@ -19,10 +19,11 @@ var ErrCycle = errors.New("tasksync: shared work waits for itself")
 
 // A node is a run of any type, in the graph of which runs wait for which.
 type node struct {
-	vertex   dag.Vertex[fmt.Stringer] // its value describes the run
-	deadline time.Time                // after which a Flight's newcomers start afresh; zero if none
-	over     atomic.Bool
-	callers  atomic.Pointer[func() []context.Context] // nil once the run is over, since it leads to the result
+	vertex    dag.Vertex[fmt.Stringer] // its value describes the run
+	deadline  time.Time                // after which a Flight's newcomers start afresh; zero if none
+	over      atomic.Bool
+	callers   atomic.Pointer[func() []context.Context] // nil once the run is over, since it leads to the result
+	countedIn atomic.Pointer[WaitGroup]                // that of its Flight; nil once it is over, for the same reason
 }
 
 // Callers implements sched.SharedWork.

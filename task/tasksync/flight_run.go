@@ -29,6 +29,7 @@ type run[K comparable, V any] struct {
 	patience  time.Duration // how long after its start newcomers join it, if it has a deadline
 	nextProbe time.Time     // zero unless it has replaced a stale run; see isDueAProbe
 	probed    *run[K, V]    // the run beside which it was started, if it is a probe
+	lingering *lingering    // nil until it has gone on with no callers
 	abandoned bool          // it is a Memo's, and has been cancelled
 }
 
@@ -50,6 +51,7 @@ func (s *shared[K]) String() string {
 func (f *Flight[K, V]) newRun(from sched.Site, name string, key K, fn func(context.Context) (V, error)) *run[K, V] {
 	s := &shared[K]{key: key}
 	s.vertex.Value = s
+	s.countedIn.Store(&f.running)
 	if _, isBatch := any(key).(batchNumber); isBatch || f.kept != nil {
 		s.keyless = new(name)
 	}
@@ -89,7 +91,7 @@ func (r *run[K, V]) noteSpan(fn func(context.Context) (V, error)) func(context.C
 // as late as the run's starter, as when both serve one request, gains nothing by that.
 func (r *run[K, V]) isStaleFor(deadline time.Time) bool {
 	own := r.shared.deadline
-	return !own.IsZero() && (deadline.IsZero() || deadline.After(own)) && time.Until(own) <= 0
+	return !own.IsZero() && (deadline.IsZero() || deadline.After(own)) && time.Until(own) <= 0 && !r.lingering.welcomesNewcomers()
 }
 
 const probeInterval = 10 * time.Second
@@ -122,14 +124,13 @@ var (
 	lastTimedOut = cancelerr.Cause(fmt.Errorf("%w: %w", errAllLeft, cancelerr.ErrCallerTimedOut))
 )
 
-// cancel is for a run whose last caller, who has ctx, has left. The cause says whether that caller
-// ran out of time, because a circuit breaker inside the run has to count that as a failure.
-func (r *run[K, V]) cancel(ctx context.Context) {
+// causeOfLeaving returns the cause for a run whose last caller, who has ctx, has left. It says whether that
+// caller ran out of time, because a circuit breaker inside the run has to count that as a failure.
+func causeOfLeaving(ctx context.Context) error {
 	if cancelerr.RanOutOfTime(ctx) {
-		r.shared.region.Cancel(lastTimedOut)
-	} else {
-		r.shared.region.Cancel(allLeft)
+		return lastTimedOut
 	}
+	return allLeft
 }
 
 // await unlocks flight.mu, waits for the result, and then ends w. If the caller is cancelled first
@@ -140,13 +141,22 @@ func (r *run[K, V]) await(site sched.Site, op promise.Op, w *wait, left func()) 
 	return err
 }
 
-// left is for a caller whose ctx has ended. It cancels the run if that was the last caller. It
-// does so under flight.mu, so no newcomer can join a run that is cancelled.
+// left is for a caller whose ctx has ended. If that was the last caller, the run lingers or is cancelled.
+// flight.mu is held.
 func (r *run[K, V]) left(ctx context.Context) {
-	if !r.shared.over.Load() && r.callers.Len() == 0 {
-		r.unlist()
-		r.cancel(ctx)
+	switch {
+	case r.shared.over.Load() || r.callers.Len() > 0:
+	case r.flight.Linger > 0:
+		r.linger(causeOfLeaving(ctx))
+	default:
+		r.cancel(causeOfLeaving(ctx))
 	}
+}
+
+// cancel is called under flight.mu, so no newcomer can join a run that is cancelled.
+func (r *run[K, V]) cancel(cause error) {
+	r.unlist()
+	r.shared.region.Cancel(cause)
 }
 
 func (r *run[K, V]) unlist() {
@@ -158,11 +168,14 @@ func (r *run[K, V]) unlist() {
 // Settled gives the result to the callers, or disposes of it if none is left.
 func (r *run[K, V]) Settled(*sched.Job) {
 	f := r.flight
+	defer f.running.Done()
 	v, err := r.result().Get()
 	r.shared.callers.Store(nil)
+	r.shared.countedIn.Store(nil)
 
 	f.mu.Lock()
 	r.unlist()
+	r.lingering.stop()
 	r.shared.over.Store(true)
 	kept := f.kept != nil && err == nil && f.kept.CompareAndSwap(nil, new(v))
 	if f.outcomes != nil && (err == nil || !r.abandoned) {

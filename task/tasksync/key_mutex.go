@@ -2,16 +2,16 @@ package tasksync
 
 import (
 	"context"
-	"maps"
 	"sync"
+
+	"github.com/cotask/cotask/internal/elastic"
 )
 
 // A KeyMutex is a Mutex for each key. It keeps nothing of a key that nobody holds or waits for.
 // The zero value is ready.
 type KeyMutex[K comparable] struct {
 	mu    sync.Mutex
-	locks map[K]*keyLock
-	peak  int // the most that locks has held
+	locks elastic.Map[K, *keyLock]
 }
 
 type keyLock struct {
@@ -57,7 +57,7 @@ func (m *KeyMutex[K]) Unlock(key K) {
 func (m *KeyMutex[K]) find(key K) *keyLock {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.locks[key]
+	return m.locks.Get(key)
 }
 
 func (m *KeyMutex[K]) use(call string, key K) *keyLock {
@@ -66,14 +66,10 @@ func (m *KeyMutex[K]) use(call string, key K) *keyLock {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	l := m.locks[key]
+	l := m.locks.Get(key)
 	if l == nil {
-		if m.locks == nil {
-			m.locks = make(map[K]*keyLock)
-		}
 		l = new(keyLock)
-		m.locks[key] = l
-		m.peak = max(m.peak, len(m.locks))
+		m.locks.Put(key, l)
 	}
 	l.users++
 	return l
@@ -83,11 +79,7 @@ func (m *KeyMutex[K]) leave(key K, l *keyLock) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	l.users--
-	if l.users > 0 {
-		return
-	}
-	delete(m.locks, key)
-	if m.peak > 64 && len(m.locks) < m.peak/8 { // a map never shrinks by itself
-		m.locks, m.peak = maps.Collect(maps.All(m.locks)), len(m.locks)
+	if l.users == 0 {
+		m.locks.Delete(key)
 	}
 }

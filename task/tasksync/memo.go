@@ -118,7 +118,7 @@ func (r *run[K, V]) abandon(ctx context.Context) bool {
 		return false
 	}
 	r.abandoned = true
-	r.cancel(ctx)
+	r.shared.region.Cancel(causeOfLeaving(ctx))
 	return true
 }
 

@@ -1,0 +1,76 @@
+package clients_test
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/time/rate"
+
+	"github.com/cotask/cotask/internal/testkit"
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/policy"
+)
+
+// plainLimiter hides all but the two methods of a Limiter.
+type plainLimiter struct{ policy.Limiter }
+
+func TestMaxWaitRefusesAtOnceAndTakesNoToken(t *testing.T) {
+	const interval = 49 * time.Second // a rate that floating point cannot hold
+	for name, wrap := range map[string]func(*rate.Limiter) policy.Limiter{
+		"x/time":  func(l *rate.Limiter) policy.Limiter { return l },
+		"another": func(l *rate.Limiter) policy.Limiter { return plainLimiter{l} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			for maxWait, admitted := range map[time.Duration]int{0: 2, interval - time.Millisecond: 2, 3*interval + time.Millisecond: 5} {
+				testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+					limiter, start := rate.NewLimiter(rate.Every(interval), 2), time.Now()
+					pace := policy.RateLimit(wrap(limiter), policy.MaxWait(maxWait))
+					var calls sync.WaitGroup
+					for i := range 10 {
+						calls.Go(func() {
+							_, err := answer(0, nil).Through(pace).Await(ctx)
+							if i < admitted {
+								assert.NoError(t, err)
+								return
+							}
+							assert.ErrorIs(t, err, policy.ErrRateLimited)
+							assert.ErrorIs(t, err, task.ErrRefused)
+							assert.Zero(t, time.Since(start))
+						})
+						synctest.Wait()
+					}
+					calls.Wait()
+					assert.InDelta(t, 0, limiter.Tokens(), 1e-6)
+				})
+			}
+		})
+	}
+}
+
+func TestAWaitOfExactlyMaxWaitIsAllowed(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		pace := policy.RateLimit(rate.NewLimiter(rate.Every(49*time.Second), 1), policy.MaxWait(49*time.Second))
+		require.NoError(t, task.Join(ctx, answer(0, nil).Through(pace), answer(0, nil).Through(pace)))
+	})
+}
+
+// blindLimiter has no token, and does not read deadlines.
+type blindLimiter struct{}
+
+func (blindLimiter) Allow() bool                    { return false }
+func (blindLimiter) Wait(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
+
+func TestALimiterThatCannotForeseeItsWaitIsCutOffAtMaxWait(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		start := time.Now()
+		_, err := answer(0, nil).Through(policy.RateLimit(blindLimiter{}, policy.MaxWait(time.Second))).Await(ctx)
+		require.ErrorIs(t, err, policy.ErrRateLimited)
+		require.NotErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, time.Second, time.Since(start))
+	})
+}
