@@ -4,6 +4,7 @@ go 1.26.0
 
 require (
 	github.com/jackc/pgx/v5 v5.14.1
+	github.com/maypok86/otter/v2 v2.4.0
 	github.com/cotask/cotask v0.0.0
 	github.com/cotask/cotask/task/remote v0.0.0
 	github.com/cotask/cotask/task/taskgrpc v0.0.0

@@ -90,7 +90,7 @@ func TestSnippetsCompile(t *testing.T) {
 	packages := append(strings.Fields(run(t, root, nil, "go", "list", "./task/...", "./promise", "./cancel", "./executor", "./safepoint", "./trycontainer")),
 		"context", "database/sql", "errors", "fmt", "io", "iter", "log/slog", "net", "net/http", "os", "os/exec", "os/signal", "runtime", "sync", "syscall", "testing", "time",
 		"github.com/stretchr/testify/assert", "go.opentelemetry.io/otel", "golang.org/x/time/rate",
-		module+"/task/remote", "github.com/nats-io/nats.go", "github.com/sony/gobreaker/v2", "github.com/jackc/pgx/v5", "github.com/jackc/pgx/v5/pgxpool",
+		module+"/task/remote", "github.com/nats-io/nats.go", "github.com/maypok86/otter/v2", "github.com/sony/gobreaker/v2", "github.com/jackc/pgx/v5", "github.com/jackc/pgx/v5/pgxpool",
 		module+"/task/taskgrpc", "google.golang.org/grpc", "google.golang.org/grpc/codes", "google.golang.org/grpc/status", "google.golang.org/grpc/health/grpc_health_v1")
 	for _, page := range pages(t) {
 		t.Run(filepath.Base(page), func(t *testing.T) {
