@@ -57,6 +57,8 @@ func tables() []table {
 		{"Policies and batches", "CPU time for each call, with 16 in flight, or for each batch.", cpuClock, serviceRows()},
 		{"Streams", "CPU time for each value of an ordered `stream.Map`.", cpuClock, streamRows()},
 		{"Streams that wait", "Time by the clock for each value.", wallClock, waitingStreamRows()},
+		{"Keys", "CPU time for each value, or for each call with 16 in flight.", cpuClock, keyedRows()},
+		{"Keys that wait", "Time by the clock for each value.", wallClock, waitingKeyedRows()},
 		{"Guards", "Time by the clock.", wallClock, speedRows()},
 		{"Single calls", "Time by the clock.", wallClock, featureRows()},
 		{"Toolbox", "Time by the clock.", wallClock, toolboxRows()},

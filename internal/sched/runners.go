@@ -103,6 +103,15 @@ func (r *Runners) Add() {
 	r.dispatch()
 }
 
+// AddFromEnd is Add for a Worker's End. It starts no goroutine, since the one that has called End is
+// about to look for the next task.
+func (r *Runners) AddFromEnd() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.running++
+	r.plan.Tasks++
+}
+
 // Widen lets one more task be in flight.
 func (r *Runners) Widen() {
 	r.mu.Lock()

@@ -69,7 +69,7 @@ func (m *mapper[A, K, B]) passKeyOn(key K) {
 	m.lines[key] = line
 	m.countInLines(-1)
 	m.out.mu.Unlock()
-	m.team.Add()
+	m.team.AddFromEnd()
 }
 
 // countInLines adds n to the values that wait for their keys, and widens the window while there are any.
