@@ -10,7 +10,13 @@ import (
 	"net/http"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/taskgrpc"
 )
 
 // mirrors is how many copies of each file there are.
@@ -27,7 +33,7 @@ type backends struct {
 func (b *backends) routes() http.Handler {
 	mux := http.NewServeMux()
 	route := func(pattern string, serve func(context.Context, http.ResponseWriter, *http.Request) error) {
-		mux.Handle(pattern, handle("backend "+pattern, func(ctx context.Context, w http.ResponseWriter, r *http.Request) error {
+		mux.Handle(pattern, handle(func(ctx context.Context, w http.ResponseWriter, r *http.Request) error {
 			if healthy, err := b.misbehave(ctx, w, r); !healthy {
 				return err
 			}
@@ -73,4 +79,24 @@ func (b *backends) misbehave(ctx context.Context, w http.ResponseWriter, r *http
 	}
 	err := task.Sleep(ctx, b.latency)
 	return err == nil, err
+}
+
+func (b *backends) loyaltyServer(opts ...grpc.ServerOption) *taskgrpc.Server {
+	points := func(ctx context.Context, user any) (any, error) {
+		if rand.Float64() < b.faults {
+			return nil, status.Error(codes.Unavailable, "overloaded")
+		}
+		return wrapperspb.Int64(100 * int64(len(user.(*wrapperspb.StringValue).Value))), task.Sleep(ctx, b.latency)
+	}
+	// protoc would generate this handler. It has to call the interceptor, which makes the call a task.
+	handler := func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
+		user := new(wrapperspb.StringValue)
+		if err := decode(user); err != nil {
+			return nil, err
+		}
+		return intercept(ctx, user, &grpc.UnaryServerInfo{FullMethod: pointsMethod}, points)
+	}
+	server := taskgrpc.NewServer(opts...)
+	server.RegisterService(&grpc.ServiceDesc{ServiceName: loyaltyService, Methods: []grpc.MethodDesc{{MethodName: "Points", Handler: handler}}}, nil)
+	return server
 }

@@ -4,29 +4,28 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"log/slog"
-	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"time"
 
-	"go.opentelemetry.io/otel/propagation"
+	"github.com/sony/gobreaker/v2"
+	"google.golang.org/grpc"
 
-	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/policy"
+	"github.com/cotask/cotask/task/stream"
 	"github.com/cotask/cotask/task/taskhttp"
 )
 
 // A gateway answers each request by calling several backends.
 type gateway struct {
-	backends   string // base URL
-	client     *http.Client
-	timeout    time.Duration // for one attempt at one call
-	hedgeDelay time.Duration
-	loyalty    *loyalty
-	audit      *auditor
+	backends       string // base URL
+	client         *http.Client
+	timeout        time.Duration // for one attempt at one call
+	hedgeDelay     time.Duration
+	mirrorBreakers *policy.Keyed[int]
+	loyalty        *grpc.ClientConn
+	audit          *auditor
 }
 
 type (
@@ -42,10 +41,40 @@ type (
 
 var retry = task.RetryPolicy{MaxAttempts: 3, InitialDelay: 10 * time.Millisecond}
 
+func newGateway(ctx context.Context, c config, records store) (*gateway, error) {
+	loyalty, err := dialLoyalty(c.loyaltyAddr, c.timeout)
+	if err != nil {
+		return nil, err
+	}
+	return &gateway{
+		backends:       c.backendsURL,
+		client:         &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}},
+		timeout:        c.timeout,
+		hedgeDelay:     c.hedgeDelay,
+		mirrorBreakers: policy.PerKey(10*time.Minute, func(int) task.Policy { return newBreaker(isNotFound) }),
+		loyalty:        loyalty,
+		audit:          newAuditor(ctx, records, c.timeout),
+	}, nil
+}
+
+// newBreaker returns a breaker that opens for five seconds after six failures in a row. An error
+// for which isAnswer returns true is no failure, since it comes from a backend that works.
+func newBreaker(isAnswer func(error) bool) task.Policy {
+	return policy.Breaker(gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
+		Timeout:      5 * time.Second,
+		IsSuccessful: func(err error) bool { return err == nil || isAnswer(err) },
+	}))
+}
+
+func (g *gateway) closeClients(context.Context) error {
+	g.client.CloseIdleConnections()
+	return g.loyalty.Close()
+}
+
 func (g *gateway) routes() *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.Handle("GET /page/{user}", handle("serve page", g.servePage))
-	mux.Handle("GET /download/{name}", handle("serve download", g.serveDownload))
+	mux.Handle("GET /page/{user}", handle(g.servePage))
+	mux.Handle("GET /download/{name}", handle(g.serveDownload))
 	return mux
 }
 
@@ -56,7 +85,7 @@ func (g *gateway) servePage(ctx context.Context, w http.ResponseWriter, r *http.
 	orders := getJSON[[]order](g, "load orders", "/orders/"+id).Timeout(g.timeout).Retry(retry)
 	tips := getJSON[[]string](g, "load recommendations", "/recommendations/"+id).Timeout(g.timeout).
 		OrElse(func(error) ([]string, error) { return []string{"bestsellers"}, nil })
-	points := g.loyalty.points(id).OrElse(func(error) (*int64, error) { return nil, nil })
+	points := g.points(id).OrElse(func(error) (*int64, error) { return nil, nil })
 	if err := task.Join(ctx, who, orders, tips, points); err != nil {
 		return err
 	}
@@ -67,30 +96,25 @@ func (g *gateway) servePage(ctx context.Context, w http.ResponseWriter, r *http.
 	return json.NewEncoder(w).Encode(page{who.Value(), orders.Value(), tips.Value(), points.Value()})
 }
 
-// serveDownload asks up to three mirrors, and streams the first answer.
+// serveDownload sends no status until a mirror has answered, so that it can still send an error.
 func (g *gateway) serveDownload(ctx context.Context, w http.ResponseWriter, r *http.Request) error {
 	name := url.PathEscape(r.PathValue("name"))
-	var attempts []*task.Task[*http.Response]
-	for _, mirror := range rand.Perm(mirrors)[:3] {
-		req, err := g.newRequest(fmt.Sprintf("/mirror/%d/%s", mirror, name))
-		if err != nil {
-			return err
+	begun := false
+	err := stream.ForEach(ctx, g.download(name), func(ctx context.Context, chunk []byte) error {
+		if !begun {
+			if err := g.audit.record(ctx, "download "+name); err != nil {
+				return err
+			}
+			w.Header().Set("Content-Type", "application/octet-stream")
+			begun = true
 		}
-		attempts = append(attempts, g.askMirror(req).Retry(retry))
-	}
-	resp, err := task.Hedge(ctx, g.hedgeDelay, attempts...)
-	if err != nil {
+		_, err := w.Write(chunk)
 		return err
-	}
-	defer resp.Body.Close()
-	if err := g.audit.record(ctx, "download "+name); err != nil {
-		return err
-	}
-	w.Header().Set("Content-Type", "application/octet-stream")
-	if _, err := io.Copy(w, resp.Body); err != nil {
+	})
+	if err != nil && begun {
 		return errors.Join(errTruncated, err)
 	}
-	return nil
+	return err
 }
 
 func (g *gateway) newRequest(path string) (*http.Request, error) {
@@ -111,30 +135,5 @@ func getJSON[T any](g *gateway, name, path string) *task.Task[T] {
 		defer resp.Body.Close()
 		err = json.NewDecoder(resp.Body).Decode(&v)
 		return v, err
-	})
-}
-
-var errTruncated = errors.New("the response was cut short")
-
-// handle runs each request as a task, in the caller's trace, and turns its error
-// into a status. The request's context ends when the client disconnects.
-func handle(name string, serve func(context.Context, http.ResponseWriter, *http.Request) error) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
-		_, err := task.NewVoid(name, func(ctx context.Context) error { return serve(ctx, w, r) }).Await(ctx)
-
-		status, _ := errors.AsType[*taskhttp.StatusError](err)
-		switch {
-		case err == nil || cancel.Is(ctx, err): // done, or nobody is listening
-		case errors.Is(err, errTruncated):
-			panic(http.ErrAbortHandler) // a clean end would pass for the whole file
-		case status != nil && status.StatusCode == http.StatusNotFound:
-			http.NotFound(w, r)
-		case errors.Is(err, task.ErrScopeFull) || errors.Is(err, task.ErrScopeClosed):
-			http.Error(w, "try again later", http.StatusServiceUnavailable)
-		default:
-			slog.ErrorContext(ctx, "request failed", "handler", name, "error", err)
-			http.Error(w, "a backend failed", http.StatusBadGateway)
-		}
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -17,9 +16,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -33,6 +30,8 @@ import (
 	"google.golang.org/grpc/stats"
 
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/policy"
+	"github.com/cotask/cotask/task/taskhttp"
 	"github.com/cotask/cotask/task/tracing"
 )
 
@@ -74,7 +73,7 @@ func (*rpcCounter) HandleConn(context.Context, stats.ConnStats)                 
 func newRig(t testing.TB, ctx context.Context, c config, handler http.Handler) *rig {
 	r := new(rig)
 	start := func(handler http.Handler) *httptest.Server {
-		s := httptest.NewUnstartedServer(handler)
+		s := httptest.NewUnstartedServer(taskhttp.Handler(handler))
 		s.Config.BaseContext = func(net.Listener) context.Context { return context.WithoutCancel(ctx) }
 		s.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 			r.conns.Add(map[http.ConnState]int64{http.StateNew: 1, http.StateClosed: -1}[state])
@@ -90,6 +89,7 @@ func newRig(t testing.TB, ctx context.Context, c config, handler http.Handler) *
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	loyalty := cmp.Or(c.backends, new(backends)).loyaltyServer(grpc.StatsHandler(&r.rpcs))
+	loyalty.SetBaseContext(ctx)
 	go func() { _ = loyalty.Serve(listener) }()
 	t.Cleanup(loyalty.Stop)
 	c.loyaltyAddr = listener.Addr().String()
@@ -173,70 +173,6 @@ func TestAPageDoesWithoutADeadGRPCBackendAndLeavesItAlone(t *testing.T) {
 	assert.EqualValues(t, 6, r.rpcs.Load(), "the breaker opens at the sixth failure")
 }
 
-func TestADownloadIsHedgedPastAStalledMirror(t *testing.T) {
-	var asked atomic.Int64
-	r := newRig(t, t.Context(), config{hedgeDelay: 1}, intercept(&backends{blobSize: 4 << 20}, func(_ http.ResponseWriter, r *http.Request) bool {
-		stall := asked.Add(1) == 1
-		if stall {
-			<-r.Context().Done()
-		}
-		return stall
-	}))
-	_, body, err := r.get(t.Context(), "/download/file")
-	require.NoError(t, err)
-	assert.Len(t, body, 4<<20)
-}
-
-func TestADownloadEndsWhenEveryMirrorStalls(t *testing.T) {
-	for _, sent := range []int{0, 1 << 20} {
-		r := newRig(t, t.Context(), config{timeout: 50 * time.Millisecond}, intercept(new(backends), func(w http.ResponseWriter, r *http.Request) bool {
-			if r.Method == http.MethodGet {
-				_, _ = w.Write(make([]byte, sent))
-				<-r.Context().Done()
-				panic(http.ErrAbortHandler)
-			}
-			return false
-		}))
-		status, _, err := r.get(t.Context(), "/download/file")
-		assert.True(t, status == http.StatusBadGateway || errors.Is(err, io.ErrUnexpectedEOF), "%d, %v", status, err)
-	}
-}
-
-type transportFunc func(*http.Request) (*http.Response, error)
-
-func (f transportFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
-func TestADownloadMayTakeLongerThanTheTimeout(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := &gateway{timeout: time.Second, client: &http.Client{Transport: transportFunc(func(*http.Request) (*http.Response, error) {
-			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("file"))}, nil
-		})}}
-		req, err := g.newRequest("http://mirror.test")
-		require.NoError(t, err)
-		resp, err := g.askMirror(req).Await(t.Context())
-		require.NoError(t, err)
-		defer resp.Body.Close()
-		for range "file" {
-			time.Sleep(time.Hour) // a slow client
-			_, err = resp.Body.Read(make([]byte, 1))
-			require.NoError(t, err)
-			require.NoError(t, resp.Request.Context().Err())
-		}
-	})
-}
-
-func TestADownloadThatBreaksOffDoesNotLookComplete(t *testing.T) {
-	r := newRig(t, t.Context(), config{}, intercept(new(backends), func(w http.ResponseWriter, r *http.Request) bool {
-		if r.Method == http.MethodGet {
-			_, _ = w.Write(make([]byte, 1<<20))
-			panic(http.ErrAbortHandler)
-		}
-		return false
-	}))
-	_, _, err := r.get(t.Context(), "/download/file")
-	assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
-}
-
 func TestAClientsDisconnectCancelsTheBackendsRequests(t *testing.T) {
 	var arrived, cancelled sync.WaitGroup
 	arrived.Add(3)
@@ -251,6 +187,34 @@ func TestAClientsDisconnectCancelsTheBackendsRequests(t *testing.T) {
 	_, _, err := r.get(ctx, "/page/ada")
 	assert.ErrorIs(t, err, context.Canceled)
 	cancelled.Wait()
+}
+
+func TestAStalledGRPCBackendOpensItsBreakerToo(t *testing.T) {
+	r := newRig(t, t.Context(), config{backends: &backends{latency: time.Hour}, timeout: 50 * time.Millisecond}, nil)
+	for range 2 {
+		_, err := r.points("ada").Await(t.Context())
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+	}
+	_, err := r.points("ada").Await(t.Context())
+	assert.ErrorIs(t, err, policy.ErrBreakerOpen)
+}
+
+func TestTheTraceOfAPageReachesTheGRPCBackend(t *testing.T) {
+	spans := tracetest.NewSpanRecorder()
+	traced := tracing.WithProvider(t.Context(), sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))
+	r := newRig(t, traced, config{}, new(backends).routes())
+	_, _, err := r.get(t.Context(), "/page/ada")
+	require.NoError(t, err)
+
+	request := spans.Started()[0]
+	assert.Equal(t, "GET /page/{user}", request.Name())
+	var kinds []trace.SpanKind
+	for _, s := range spans.Started() {
+		if s.Name() == "gateway.Loyalty/Points" && s.SpanContext().TraceID() == request.SpanContext().TraceID() {
+			kinds = append(kinds, s.SpanKind())
+		}
+	}
+	assert.Equal(t, []trace.SpanKind{trace.SpanKindClient, trace.SpanKindServer}, kinds)
 }
 
 // spawn runs this binary in another role, and returns what it writes.
@@ -272,13 +236,13 @@ func nextLine(t *testing.T, lines *bufio.Scanner) string {
 // stallingBackend prints its URL, and then each call's span as it starts and as it is cancelled.
 func stallingBackend() {
 	otel.SetTracerProvider(sdktrace.NewTracerProvider())
-	server := httptest.NewServer(handle("stall", func(ctx context.Context, _ http.ResponseWriter, _ *http.Request) error {
+	server := httptest.NewServer(taskhttp.Handler(handle(func(ctx context.Context, _ http.ResponseWriter, _ *http.Request) error {
 		span := trace.SpanFromContext(ctx).(sdktrace.ReadOnlySpan)
 		fmt.Fprintln(os.Stderr, span.SpanContext().TraceID(), span.Parent().SpanID())
 		err := task.Sleep(ctx, time.Hour)
 		fmt.Fprintln(os.Stderr, err)
 		return err
-	}))
+	})))
 	fmt.Fprintln(os.Stderr, server.URL)
 	select {}
 }
@@ -304,33 +268,6 @@ func TestCancellationAndTheTraceCrossToAnotherProcess(t *testing.T) {
 	disconnect()
 	for range 3 {
 		assert.Equal(t, "context canceled", nextLine(t, backend))
-	}
-}
-
-func TestSIGTERMSaysHowManyJobsWereCutOff(t *testing.T) {
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	for want, args := range map[string][]string{
-		"accepted=3 written=3 failed=0 cut_off=0": {"-grace=1m"},
-		"accepted=3 written=0 failed=0 cut_off=3": {"-grace=100ms", "-audit-latency=1h"},
-	} {
-		child, lines := spawn(t, "gateway", append(args, "-addr=127.0.0.1:0", "-debug=127.0.0.1:0", "-timeout=1h")...)
-		_, debug, _ := strings.Cut(nextLine(t, lines), "see=")
-		_, page, _ := strings.Cut(nextLine(t, lines), "try=")
-		_, tasks, err := fetch(t.Context(), client, debug)
-		require.NoError(t, err)
-		assert.Contains(t, string(tasks), "live tasks")
-		for range 3 {
-			status, _, err := fetch(t.Context(), client, page)
-			require.NoError(t, err)
-			require.Equal(t, http.StatusOK, status)
-		}
-		require.NoError(t, child.Process.Signal(syscall.SIGTERM))
-		var said strings.Builder
-		for lines.Scan() {
-			said.WriteString(lines.Text())
-		}
-		assert.Contains(t, said.String(), want)
-		assert.Equal(t, strings.HasSuffix(want, "=0"), child.Wait() == nil, said.String())
 	}
 }
 

@@ -5,6 +5,7 @@ go 1.26.0
 require (
 	github.com/jackc/pgx/v5 v5.14.1
 	github.com/cotask/cotask v0.0.0
+	github.com/cotask/cotask/task/taskgrpc v0.0.0
 	github.com/sony/gobreaker/v2 v2.4.0
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.48.0
@@ -14,7 +15,7 @@ require (
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
 	go.opentelemetry.io/otel/trace v1.48.0
 	go.uber.org/goleak v1.3.0
-	google.golang.org/grpc v1.85.0
+	google.golang.org/grpc v1.86.0
 	google.golang.org/protobuf v1.36.12
 )
 
@@ -45,3 +46,5 @@ require (
 )
 
 replace github.com/cotask/cotask => ../..
+
+replace github.com/cotask/cotask/task/taskgrpc => ../../task/taskgrpc

@@ -2,11 +2,16 @@
 // It starts its backends on loopback, unless it is given their addresses.
 //
 //	GET /page/{user}      a typed fan-out to HTTP and gRPC, with timeouts, retries, a breaker and fallbacks
-//	GET /download/{name}  a hedged download, streamed to the client
+//	GET /download/{name}  a hedged download with a breaker for each mirror, streamed to the client
+//	GET /ready            a readiness probe for a load balancer
 //
-// Both hand an audit record to a scope that lives as long as the server. The records go to
-// PostgreSQL if DATABASE_URL is set, and otherwise stay in memory. On SIGTERM or Ctrl-C it
-// finishes what it can, and says how many records it cut off.
+// Each request is a task that is named by its route. A page or a download hands an audit record to
+// a scope that lives as long as the server. The records go to PostgreSQL if DATABASE_URL is set,
+// and otherwise stay in memory.
+//
+// On SIGTERM or Ctrl-C the probe begins to fail, and the gateway goes on serving for the time of
+// -drain. Then it finishes what it can, and says how many records it cut off. Whatever is still at
+// work when -grace has passed since the signal is cancelled.
 //
 // Its live tasks are at /debug/tasks, on an address of their own. If
 // OTEL_EXPORTER_OTLP_ENDPOINT is set, it sends spans and metrics there, over HTTP.
@@ -14,6 +19,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"log/slog"
 	"net"
@@ -22,8 +28,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/cotask/cotask/task/service"
 )
@@ -32,7 +36,7 @@ type config struct {
 	addr, debugAddr          string
 	backendsURL, loyaltyAddr string
 	timeout, hedgeDelay      time.Duration
-	grace                    time.Duration
+	drain, grace             time.Duration
 	backends                 *backends
 	memory                   *memoryStore
 }
@@ -45,7 +49,8 @@ func main() {
 	flag.StringVar(&c.loyaltyAddr, "loyalty", "", "use the gRPC backend at this `address`, and start none")
 	flag.DurationVar(&c.timeout, "timeout", 200*time.Millisecond, "limit each attempt at a call, and each silence of a mirror")
 	flag.DurationVar(&c.hedgeDelay, "hedge", 10*time.Millisecond, "ask another mirror after this long")
-	flag.DurationVar(&c.grace, "grace", 5*time.Second, "at shutdown, wait this long for requests, and again for audit records")
+	flag.DurationVar(&c.drain, "drain", 0, "at shutdown, fail the readiness probe for this long before refusing requests")
+	flag.DurationVar(&c.grace, "grace", 25*time.Second, "limit the whole shutdown, including the drain")
 	flag.DurationVar(&c.memory.latency, "audit-latency", 0, "make each audit record in memory take this long")
 	flag.Float64Var(&c.backends.faults, "faults", 0, "make this share of backend calls fail, as many stall and as many panic")
 	flag.Parse()
@@ -57,6 +62,9 @@ func main() {
 
 // run lists each part after those that it needs, so that it stops before them.
 func run(ctx context.Context, c config) error {
+	if c.timeout <= 0 || c.drain < 0 || c.drain >= c.grace {
+		return errors.New("-timeout must be positive, and -drain must be at least zero and less than -grace")
+	}
 	ctx, parts, err := observe(ctx, c)
 	if err != nil {
 		return err
@@ -93,36 +101,25 @@ func run(ctx context.Context, c config) error {
 	if err != nil {
 		return err
 	}
-	api := service.HTTP("api", newServer(g.routes()), listener)
-	api.Grace = c.grace
-	return service.RunUntilSignal(ctx, append(parts,
-		service.Part{Name: "clients", Stop: g.closeClients},
-		service.Part{Name: "audit", Stop: g.audit.close, Grace: c.grace},
-		api,
-		service.Part{Name: "greeting", Run: func(context.Context, func()) error {
-			slog.Info("listening", "try", "http://"+listener.Addr().String()+"/page/ada")
-			return nil
-		}})...)
+	readiness, probe := service.Readiness(c.drain)
+	mux := g.routes()
+	mux.Handle("GET /ready", probe)
+
+	// Requests get half of the time after the drain, and audit records a quarter. So neither
+	// can use up the time of the parts that stop after it.
+	api := service.HTTP("api", newServer(mux), listener)
+	api.Grace = (c.grace - c.drain) / 2
+	audit := service.Part{Name: "audit", Stop: g.audit.close, Grace: api.Grace / 2}
+	clients := service.Part{Name: "clients", Stop: g.closeClients}
+
+	all := service.InOrder("gateway", append(parts, clients, audit, api, readiness)...)
+	all.Grace = c.grace
+	return service.RunUntilSignal(ctx, all, service.Part{Name: "greeting", Run: func(context.Context, func()) error {
+		slog.Info("listening", "try", "http://"+listener.Addr().String()+"/page/ada")
+		return nil
+	}})
 }
 
 func newServer(handler http.Handler) *http.Server {
 	return &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
-}
-
-func newGateway(ctx context.Context, c config, records store) (*gateway, error) {
-	conn, err := grpc.NewClient(c.loyaltyAddr, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	if err != nil {
-		return nil, err
-	}
-	return &gateway{
-		backends: c.backendsURL, timeout: c.timeout, hedgeDelay: c.hedgeDelay,
-		client:  &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}},
-		loyalty: newLoyalty(conn, c.timeout),
-		audit:   newAuditor(ctx, records, c.timeout),
-	}, nil
-}
-
-func (g *gateway) closeClients(context.Context) error {
-	g.client.CloseIdleConnections()
-	return g.loyalty.conn.Close()
 }

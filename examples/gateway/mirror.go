@@ -4,40 +4,65 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
-	"time"
 
-	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/stream"
 	"github.com/cotask/cotask/task/taskhttp"
 )
 
-// askMirror gives up on a mirror that is silent for g.timeout, before its answer or
-// during it. A Timeout would count the whole download, and cut off a large file.
-func (g *gateway) askMirror(req *http.Request) *task.Task[*http.Response] {
-	return task.New("ask mirror", func(ctx context.Context) (*http.Response, error) {
-		stalled := cancel.NewSource()
-		timer := time.AfterFunc(g.timeout, func() {
-			stalled.Cancel(fmt.Errorf("the mirror was silent for %v: %w", g.timeout, context.DeadlineExceeded))
-		})
-		defer timer.Stop()
-		resp, err := taskhttp.RequestOK("GET", g.client, req).CancelOn(stalled.Token()).Await(ctx)
-		if err == nil {
-			resp.Body = &timedBody{resp.Body, timer, g.timeout}
+// download asks up to three mirrors for a file, and streams the first answer. The first chunk is
+// empty, and says that a mirror has answered. Each chunk is valid until the loop asks for the next.
+//
+// The stream fails if that mirror then falls silent for g.timeout. A Timeout would count the whole
+// download, and so cut off a large file or a slow client.
+func (g *gateway) download(name string) *stream.Stream[[]byte] {
+	return stream.Generate("download", func(ctx context.Context, yield func([]byte) error) error {
+		var attempts []*task.Task[*http.Response]
+		for _, mirror := range rand.Perm(mirrors)[:3] {
+			attempts = append(attempts, g.askMirror(mirror, name).Through(g.mirrorBreakers.For(mirror)).Retry(retry))
 		}
-		return resp, err
+		// stream.First would ask all three at once, where Hedge usually needs only one.
+		resp, err := task.Hedge(ctx, g.hedgeDelay, attempts...)
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+		if err := yield(nil); err != nil {
+			return err
+		}
+		_, err = io.Copy(writerFunc(yield), resp.Body)
+		return err
+	}).IdleTimeout(0, g.timeout) // askMirror limits each wait for an answer
+}
+
+// askMirror waits g.timeout for a mirror to answer. It makes the request a stream of one value,
+// because IdleTimeout stops counting at that value, and a Timeout would go on while the body is read.
+func (g *gateway) askMirror(mirror int, name string) *task.Task[*http.Response] {
+	return task.New("ask mirror", func(ctx context.Context) (*http.Response, error) {
+		req, err := g.newRequest(fmt.Sprintf("/mirror/%d/%s", mirror, name))
+		if err != nil {
+			return nil, task.Permanent(err)
+		}
+		answer := stream.Completed(taskhttp.RequestOK("GET", g.client, req)).IdleTimeout(g.timeout, 0)
+		responses, err := stream.Collect(ctx, answer)
+		if err != nil {
+			for _, late := range responses { // it came just as this task was cancelled
+				_ = late.Body.Close()
+			}
+			return nil, err
+		}
+		return responses[0], nil
 	}).OnDiscard(func(resp *http.Response) { _ = resp.Body.Close() })
 }
 
-// A timedBody runs the timer only during a Read, so that a slow client does not count.
-type timedBody struct {
-	io.ReadCloser
-	timer *time.Timer
-	limit time.Duration
-}
+// A writerFunc is an io.Writer that passes each chunk to a function.
+type writerFunc func([]byte) error
 
-func (b *timedBody) Read(p []byte) (int, error) {
-	b.timer.Reset(b.limit)
-	defer b.timer.Stop()
-	return b.ReadCloser.Read(p)
+func (f writerFunc) Write(chunk []byte) (int, error) {
+	if err := f(chunk); err != nil {
+		return 0, err
+	}
+	return len(chunk), nil
 }

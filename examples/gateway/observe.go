@@ -15,10 +15,12 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/cotask/cotask/task/service"
 	"github.com/cotask/cotask/task/taskdebug"
 	"github.com/cotask/cotask/task/taskmetrics"
+	"github.com/cotask/cotask/task/tracing"
 )
 
 // observe returns the context to run the service under, and its first parts: the page of live
@@ -31,8 +33,13 @@ func observe(ctx context.Context, c config) (context.Context, []service.Part, er
 	ctx, monitor := taskdebug.Watch(taskdebug.Profile(ctx))
 	mux := http.NewServeMux()
 	mux.Handle("/debug/tasks", monitor)
+	server := newServer(mux)
+	// The page polls itself. Its requests are neither watched nor traced, so that they do not crowd the real ones.
+	server.BaseContext = func(net.Listener) context.Context {
+		return tracing.WithProvider(context.Background(), noop.NewTracerProvider())
+	}
 	slog.Info("watching", "see", "http://"+listener.Addr().String()+"/debug/tasks")
-	parts := []service.Part{service.HTTP("debug page", newServer(mux), listener)}
+	parts := []service.Part{service.HTTP("debug page", server, listener)}
 	if os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT") == "" {
 		return ctx, parts, nil
 	}

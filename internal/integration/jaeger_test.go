@@ -63,6 +63,7 @@ func spansByName(t *testing.T, query string) map[string][]span {
 }
 
 // backends has one mirror that stalls, and a second that fails once and then answers.
+// It fails to find one user, and fails outright for another.
 // It also takes the metrics, which Jaeger does not.
 func backends(metrics chan<- []byte) http.Handler {
 	var asked atomic.Int32
@@ -77,6 +78,9 @@ func backends(metrics chan<- []byte) http.Handler {
 			_, _ = io.WriteString(w, "contents")
 		}
 	})
+	mux.HandleFunc("GET /user/nobody", http.NotFound)
+	mux.HandleFunc("GET /user/broken", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNotImplemented) })
+	mux.HandleFunc("GET /orders/", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "[]") })
 	mux.HandleFunc("POST /metrics", func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		metrics <- body
@@ -92,27 +96,34 @@ func TestARetriedAndHedgedRequestInJaeger(t *testing.T) {
 		jaegerProgram, "--config", "jaeger.yaml")
 	server := httptest.NewServer(backends(metrics))
 	defer server.Close()
-	addr := freeAddress(t)
+	addr, debug := freeAddress(t), freeAddress(t)
 	gateway := start(t, "listening",
 		[]string{"DATABASE_URL=", "OTEL_EXPORTER_OTLP_ENDPOINT=http://" + otlp, "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT=" + server.URL + "/metrics"},
-		gatewayProgram, "-addr", addr, "-debug", "127.0.0.1:0", "-backends", server.URL, "-hedge", "2s", "-timeout", "1m", "-grace", "1m")
+		gatewayProgram, "-addr", addr, "-debug", debug, "-backends", server.URL, "-hedge", "2s", "-timeout", "1m", "-grace", "1m")
 
 	assert.Equal(t, "contents", string(get(t, "http://"+addr+"/download/file")))
-	missing, err := http.Get("http://" + addr + "/page/nobody")
-	require.NoError(t, err)
-	require.NoError(t, missing.Body.Close())
+	for _, user := range []string{"nobody", "broken"} {
+		resp, err := http.Get("http://" + addr + "/page/" + user)
+		require.NoError(t, err)
+		require.NoError(t, resp.Body.Close())
+	}
+	get(t, "http://"+debug+"/debug/tasks")
 	gateway.stop(t, os.Interrupt) // it flushes as it stops
 
 	spans := spansByName(t, query)
-	require.Len(t, spans["serve download"], 1)
-	request := spans["serve download"][0]
+	require.Len(t, spans["GET /download/{name}"], 1)
+	request := spans["GET /download/{name}"][0]
 	assert.Empty(t, request.References)
 	assert.Equal(t, "ok", request.Tags.byKey()["task.outcome"])
+
+	require.Len(t, spans["download"], 1)
+	download := spans["download"][0]
+	assert.Equal(t, []reference{request.as("CHILD_OF")}, download.References)
 
 	require.Len(t, spans["ask mirror"], 2, "the third was never needed")
 	mirrors := map[any]span{}
 	for _, s := range spans["ask mirror"] {
-		assert.Equal(t, []reference{request.as("CHILD_OF")}, s.References)
+		assert.Equal(t, []reference{download.as("CHILD_OF")}, s.References)
 		assert.NotContains(t, s.Tags.byKey(), "error", "a loser is no failure")
 		mirrors[s.Tags.byKey()["task.outcome"]] = s
 	}
@@ -127,8 +138,14 @@ func TestARetriedAndHedgedRequestInJaeger(t *testing.T) {
 	assert.NotEqual(t, request.TraceID, audit.TraceID)
 	assert.Equal(t, []reference{request.as("FOLLOWS_FROM")}, audit.References)
 
-	require.Len(t, spans["serve page"], 1)
-	assert.Subset(t, spans["serve page"][0].Tags.byKey(), map[string]any{"otel.status_code": "ERROR", "task.outcome": "error"})
+	require.Len(t, spans["GET /page/{user}"], 2)
+	pages := map[any]map[string]any{}
+	for _, s := range spans["GET /page/{user}"] {
+		pages[s.Tags.byKey()["http.response.status_code"]] = s.Tags.byKey()
+	}
+	assert.Subset(t, pages[404.0], map[string]any{"span.kind": "server", "task.outcome": "ok"})
+	assert.Subset(t, pages[502.0], map[string]any{"otel.status_code": "ERROR", "task.outcome": "error"})
+	assert.NotContains(t, spans, "GET /debug/tasks")
 
 	require.NotEmpty(t, metrics)
 	assert.True(t, bytes.Contains(<-metrics, []byte("task.duration")))
