@@ -8,7 +8,7 @@ PLATFORMS     := linux/arm64 linux/386 darwin/arm64 windows/amd64 wasip1/wasm
 # each runs a command in every module.
 each = @set -e; for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)); done
 
-.PHONY: demo gateway cluster test test-all browser integration soak gallery lint vet bench
+.PHONY: demo gateway cluster consumer test test-all browser integration soak gallery lint vet bench
 
 demo:
 	go run ./examples/treehash $(ARGS)
@@ -18,6 +18,11 @@ gateway:
 
 cluster:
 	go -C examples/cluster run . $(ARGS)
+
+# go run would exit with an error after Ctrl-C, even though the program has drained.
+consumer:
+	go -C examples/consumer build -o $(CURDIR)/bin/consumer .
+	bin/consumer $(ARGS)
 
 test:
 	go test -race -short ./...
@@ -31,6 +36,7 @@ test-all:
 	go -C task/remote test -race -p 1 ./...
 	go -C task/taskgrpc test -race ./...
 	go -C examples/cluster test -race ./...
+	go -C examples/consumer test -race ./...
 	go -C cmd/taskvet test -race ./...
 	go -C cmd/tasktest test ./...
 	go -C cmd/tasktest build -o $(CURDIR)/bin/tasktest .
