@@ -15,7 +15,6 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
-	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/cotask/cotask/task/service"
 	"github.com/cotask/cotask/task/taskdebug"
@@ -34,10 +33,7 @@ func observe(ctx context.Context, c config) (context.Context, []service.Part, er
 	mux := http.NewServeMux()
 	mux.Handle("/debug/tasks", monitor)
 	server := newServer(mux)
-	// The page polls itself. Its requests are neither watched nor traced, so that they do not crowd the real ones.
-	server.BaseContext = func(net.Listener) context.Context {
-		return tracing.WithProvider(context.Background(), noop.NewTracerProvider())
-	}
+	server.BaseContext = func(net.Listener) context.Context { return tracing.Disable(context.Background()) } // each poll would be a trace
 	slog.Info("watching", "see", "http://"+listener.Addr().String()+"/debug/tasks")
 	parts := []service.Part{service.HTTP("debug page", server, listener)}
 	if os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT") == "" {

@@ -3,6 +3,7 @@ package clients_test
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -72,5 +73,33 @@ func TestALimiterThatCannotForeseeItsWaitIsCutOffAtMaxWait(t *testing.T) {
 		require.ErrorIs(t, err, policy.ErrRateLimited)
 		require.NotErrorIs(t, err, context.DeadlineExceeded)
 		assert.Equal(t, time.Second, time.Since(start))
+	})
+}
+
+// A pausingLimiter holds up the first task that asks how many tokens there are.
+type pausingLimiter struct {
+	*rate.Limiter
+	paused atomic.Bool
+	resume chan struct{}
+}
+
+func (l *pausingLimiter) TokensAt(at time.Time) float64 {
+	tokens := l.Limiter.TokensAt(at)
+	if !l.paused.Swap(true) {
+		<-l.resume
+	}
+	return tokens
+}
+
+func TestATaskThatIsBeingRefusedKeepsNoOtherFromItsToken(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		limiter := &pausingLimiter{Limiter: rate.NewLimiter(1, 1), resume: make(chan struct{})}
+		pace := policy.RateLimit(limiter, policy.MaxWait(time.Millisecond))
+		require.True(t, limiter.Allow())
+		go func() { assert.ErrorIs(t, answer(0, nil).Through(pace).AwaitTry(ctx).Err(), policy.ErrRateLimited) }()
+		time.Sleep(time.Second)
+		require.NoError(t, answer(0, nil).Through(pace).AwaitTry(ctx).Err())
+		close(limiter.resume)
+		synctest.Wait()
 	})
 }

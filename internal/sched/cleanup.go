@@ -64,6 +64,14 @@ func (f *Frame) HasUndos() (waiting, haveRun bool) {
 	return waiting, haveRun
 }
 
+// WouldUndo reports whether the running task f has an Undo.
+func (f *Frame) WouldUndo() (found bool) {
+	f.withExtras(func(x *extras) {
+		found = slices.ContainsFunc(x.cleanups, func(c cleanup) bool { return c.undo != nil })
+	})
+	return found
+}
+
 // DropUndos forgets the Undos of f, whose value has been delivered.
 func (f *Frame) DropUndos() { f.withExtras(func(x *extras) { x.undos = nil }) }
 

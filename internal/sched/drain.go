@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/errtree"
 )
 
@@ -16,16 +16,22 @@ type Drain struct {
 	failed atomic.Bool
 }
 
-// Fail says that the loop has not got all the values. From then on d is an ordinary error, since it may
-// be the very one that the loop fails with.
+// Fail says that the loop has not got all the values. From then on d is an ordinary error. A loop that
+// sends to its own pipe fails with d itself, and its group must not take that for a writer's.
 func (d *Drain) Fail() { d.failed.Store(true) }
 
 // IsDrainIn reports whether err is only the Drain of a loop that runs under the context of a group.
 // Such an error is no failure of that group, which must not cancel the loop because of it.
 func IsDrainIn(group context.Context, err error) bool {
-	if !cancelerr.IsConsequence(err) {
-		return false
+	return errtree.Only(err, func(err error) (accepted, decided bool) {
+		d, isDrain := err.(*Drain)
+		return isDrain && !d.failed.Load() && d.runsUnder(group), isDrain || errlist.IsList(err) // a list may be long, and is not worth searching
+	})
+}
+
+func (d *Drain) runsUnder(group context.Context) bool {
+	if f, isFrame := group.(*Frame); isFrame {
+		return f.contains(frameOf(d.Reader))
 	}
-	d, found := errtree.Find[*Drain](err)
-	return found && !d.failed.Load() && descends(d.Reader, group)
+	return descends(d.Reader, group) // that of an errgroup
 }

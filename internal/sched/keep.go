@@ -156,9 +156,14 @@ func (f *Frame) IsKept() (isKept bool) {
 // ReleaseKeeps releases the Keeps that hold f and were made after KeepMark returned mark.
 // A mark of zero stands for all of them.
 func (f *Frame) ReleaseKeeps(mark int64) {
-	if x := f.ownExtras(); x != nil {
-		x.releaseSince(mark)
+	x := f.ownExtras()
+	if x == nil {
+		return
 	}
+	if spared := f.env.spared; spared != nil {
+		mark = max(mark, spared.Load())
+	}
+	x.releaseSince(mark)
 }
 
 // HoldBack notes that a group has the value of the task f, and will not hand it to the user's code

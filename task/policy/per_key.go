@@ -33,8 +33,8 @@ type Keyed[K comparable] struct {
 // idle that is longer than the policy has to remember: the time for which a breaker stays open, or the time
 // in which a limiter earns its whole burst.
 //
-// There is no goroutine or timer. The calls themselves remove the idle policies, so memory follows
-// the number of keys that were used within idle. PerKey panics unless idle is positive.
+// There is no goroutine or timer. The calls themselves remove the idle policies, so while calls keep
+// coming, memory follows the number of keys that were used within idle. PerKey panics unless idle is positive.
 func PerKey[K comparable](idle time.Duration, newPolicy func(K) task.Policy) *Keyed[K] {
 	if newPolicy == nil {
 		panic("policy: PerKey with a nil function")
@@ -75,15 +75,25 @@ type keyEntry[K comparable] struct {
 	node        list.Node[keyEntry[K]]
 }
 
+// maxForgotten is how many idle policies one call removes, since every other call waits meanwhile.
+const maxForgotten = 1024
+
 // enter counts a call into the entry for key.
 func (k *Keyed[K]) enter(key K) *keyEntry[K] {
 	now := time.Since(k.epoch)
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for e := k.unused.Front(); e != nil && now-e.unusedSince >= k.idle; e = k.unused.Front() {
+	isExpired := func(e *keyEntry[K]) bool {
+		return e != nil && e.calls == 0 && (now-e.unusedSince).Abs() >= k.idle // the clock goes back between synctest bubbles
+	}
+	for n := 0; n < maxForgotten && isExpired(k.unused.Front()); n++ {
 		k.entries.Delete(k.unused.Pop().key)
 	}
 	e := k.entries.Get(key)
+	if isExpired(e) {
+		k.unused.Remove(&e.node)
+		e = nil
+	}
 	if e == nil {
 		e = &keyEntry[K]{keyed: k, key: key}
 		k.entries.Put(key, e)

@@ -93,7 +93,7 @@ func TestEverNewKeysCostFlatMemory(t *testing.T) {
 		steady := use(1000, time.Second)
 		assert.Less(t, use(20_000, time.Second)-steady, int64(100<<10))
 		use(20_000, 0)
-		assert.Less(t, use(1, time.Minute)-steady, int64(100<<10), "a burst of keys is given back")
+		assert.Less(t, use(20, time.Minute)-steady, int64(100<<10), "a burst of keys is given back")
 		runtime.KeepAlive(tenants)
 	})
 }

@@ -40,18 +40,14 @@ func RateLimit(l Limiter, opts ...RateOption) task.Policy {
 		}
 		opt(&o)
 	}
-	maxWait := o.maxWait
 	if bucket, ok := l.(tokenBucket); ok {
-		l = queuedBucket{bucket, errtree.Identity(l), maxWait}
-	} else if maxWait != noMaxWait {
-		l = impatientLimiter{l, maxWait}
+		l = queuedBucket{bucket, errtree.Identity(l), o.maxWait}
+	} else if o.maxWait != noMaxWait {
+		l = impatientLimiter{l, o.maxWait}
 	}
 	return func(ctx context.Context, call func(context.Context) error) error {
 		err := safepoint.Check(ctx)
 		if err == nil && !l.Allow() {
-			if maxWait == 0 {
-				return errNoTokenNow
-			}
 			err = task.Blocking(ctx, func() error { return awaitToken(ctx, l) })
 		}
 		if err != nil {
@@ -71,8 +67,8 @@ const noMaxWait time.Duration = -1
 // MaxWait refuses a task at once, taking no token, if it would have to wait longer than d for one. With
 // zero no task ever waits, which suits a server that answers 429. MaxWait panics if d is negative.
 //
-// The wait of a *rate.Limiter can be worked out beforehand. Any other Limiter is given a context that
-// ends after d, and so refuses at once only if it reads that deadline.
+// The wait of a *rate.Limiter is worked out when the task arrives, at the rate that it has then. Any other
+// Limiter is given a context that ends after d, and so refuses at once only if it reads that deadline.
 func MaxWait(d time.Duration) RateOption {
 	if d < 0 {
 		panic(fmt.Sprintf("policy: MaxWait of %v", d))
@@ -80,10 +76,7 @@ func MaxWait(d time.Duration) RateOption {
 	return func(o *rateOptions) { o.maxWait = d }
 }
 
-var (
-	errWaitTooLong = errors.New("the wait for a token would be too long")
-	errNoTokenNow  = fmt.Errorf("%w: %w", ErrRateLimited, errWaitTooLong)
-)
+var errWaitTooLong = errors.New("the wait for a token would be too long")
 
 // An impatientLimiter gives up a wait after maxWait.
 type impatientLimiter struct {
@@ -92,6 +85,9 @@ type impatientLimiter struct {
 }
 
 func (l impatientLimiter) Wait(ctx context.Context) error {
+	if l.maxWait == 0 {
+		return errWaitTooLong
+	}
 	limited, release := context.WithTimeout(ctx, l.maxWait)
 	defer release()
 	err := l.Limiter.Wait(limited)

@@ -38,15 +38,11 @@ var errTokenTooLate = errors.New("the token would come after the deadline")
 
 func (b queuedBucket) Wait(ctx context.Context) error {
 	arrived := time.Now()
-	q, ahead := joinQueue(b.key)
+	q, err := b.join(ctx)
+	if err != nil {
+		return err
+	}
 	defer q.leave(b.key)
-	q.wakeIfRateChanged(b.bucket)
-	if deadline, ok := ctx.Deadline(); ok && isDueAfter(b.bucket, ahead, time.Until(deadline)) {
-		return errTokenTooLate
-	}
-	if b.maxWait != noMaxWait && isDueAfter(b.bucket, ahead, b.maxWait) {
-		return errWaitTooLong
-	}
 	select {
 	case q.front <- struct{}{}:
 		defer func() { <-q.front }()
@@ -79,18 +75,43 @@ type tokenQueue struct {
 // in a policy, since a program may call RateLimit for each task.
 var queues sync.Map
 
-func joinQueue(key any) (q *tokenQueue, ahead int64) {
+// join counts a task into the bucket's queue, unless its wait would be too long. A task that is refused
+// is never counted, or under a flood such tasks would make the queue look too long to each other.
+func (b queuedBucket) join(ctx context.Context) (*tokenQueue, error) {
 	for {
-		found, ok := queues.Load(key)
-		if !ok {
-			found, _ = queues.LoadOrStore(key, &tokenQueue{front: make(chan struct{}, 1)})
+		found, exists := queues.Load(b.key)
+		q, _ := found.(*tokenQueue)
+		var ahead int64
+		if exists {
+			q.wakeIfRateChanged(b.bucket)
+			ahead = q.length.Load()
 		}
-		q := found.(*tokenQueue)
-		if length := q.length.Add(1); length > 0 {
-			return q, length - 1
+		if ahead < 0 {
+			queues.CompareAndDelete(b.key, q)
+			continue
 		}
-		queues.CompareAndDelete(key, q)
+		if err := b.refusal(ctx, ahead); err != nil {
+			return nil, err
+		}
+		if !exists {
+			found, _ = queues.LoadOrStore(b.key, &tokenQueue{front: make(chan struct{}, 1)})
+			q = found.(*tokenQueue)
+		}
+		if q.length.CompareAndSwap(ahead, ahead+1) {
+			return q, nil
+		}
 	}
+}
+
+// refusal returns why a task with that many ahead of it must not wait, or nil.
+func (b queuedBucket) refusal(ctx context.Context, ahead int64) error {
+	if deadline, ok := ctx.Deadline(); ok && isDueAfter(b.bucket, ahead, time.Until(deadline)) {
+		return errTokenTooLate
+	}
+	if b.maxWait != noMaxWait && isDueAfter(b.bucket, ahead, b.maxWait) {
+		return errWaitTooLong
+	}
+	return nil
 }
 
 func (q *tokenQueue) leave(key any) {

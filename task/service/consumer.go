@@ -13,6 +13,9 @@ import (
 // When the part begins to stop, the token fires, and consume has the part's Grace to return. Pass the token to
 // a stream's Until, or stop taking work in some other way. After the grace ctx is cancelled, and that is
 // an error. If consume returns nil before the service has begun to stop, it has failed with [ErrReturned].
+//
+// You may give the part a Stop, such as one that unsubscribes. It is called once the token has fired, and
+// shares the grace with consume.
 func Consumer(name string, consume func(ctx context.Context, stop cancel.Token) error) Part {
 	if consume == nil {
 		panic(fmt.Sprintf("service: Consumer for %q with a nil function", name))
@@ -21,13 +24,5 @@ func Consumer(name string, consume func(ctx context.Context, stop cancel.Token) 
 		ready()
 		return consume(ctx, Stopping(ctx))
 	}
-	return Part{Name: name, Run: run, Stop: awaitRun, mustLast: true}
-}
-
-// awaitRun is the Stop of a part whose Run ends by itself.
-func awaitRun(ctx context.Context) error {
-	if in := instanceOf(ctx); in != nil {
-		return in.ended.Wait(ctx)
-	}
-	return nil
+	return Part{Name: name, Run: run, isConsumer: true}
 }

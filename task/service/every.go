@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
 )
@@ -79,7 +80,7 @@ func (e *every) run(ctx context.Context, ready func()) error {
 		s = &schedule{service: owner}
 		e.current.Store(s)
 		if e.firstDelay > 0 || e.jitter > 0 {
-			s.next = e.after(e.firstDelay)
+			s.next = e.after(ctx, e.firstDelay)
 			ready()
 		}
 	}
@@ -93,7 +94,7 @@ func (e *every) run(ctx context.Context, ready func()) error {
 			return err
 		}
 		ready()
-		err := owner.withoutTerminations(ctx, e.round(ctx, s))
+		err := instanceOf(ctx).withoutStop(owner.withoutTerminations(ctx, e.round(ctx, s)))
 		if err != nil && !cancel.Is(ctx, err) {
 			slog.ErrorContext(ctx, "cotask: round failed", "part", e.name, "error", err)
 		}
@@ -101,9 +102,9 @@ func (e *every) run(ctx context.Context, ready func()) error {
 }
 
 // after returns when a round that is due d from now is to begin.
-func (e *every) after(d time.Duration) time.Time {
+func (e *every) after(ctx context.Context, d time.Duration) time.Time {
 	at := time.Now().Add(d)
-	if e.jitter > 0 {
+	if e.jitter > 0 && !sched.Locate(ctx).Scheduled() { // a test's schedule has to be repeatable
 		at = at.Add(rand.N(e.jitter)) //nolint:gosec // it is no secret
 	}
 	return at
@@ -112,7 +113,7 @@ func (e *every) after(d time.Duration) time.Time {
 // round is called with s.busy locked, and unlocks it.
 func (e *every) round(ctx context.Context, s *schedule) error {
 	defer s.busy.Unlock()
-	s.next = e.after(e.period)
+	s.next = e.after(ctx, e.period)
 	_, err := task.NewVoid(e.name+" round", e.job).NewTrace().Await(ctx)
 	return err
 }

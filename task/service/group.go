@@ -15,7 +15,7 @@ import (
 //
 // If you give the result a Grace, that bounds its whole stop, while each of its parts still has its own
 // as well. When it runs out, that is an error, and every Stop and Run that is left gets a context that
-// has ended. They then have a tenth of a second between them, after which none waits for another.
+// has ended. They then have 100 ms in all to stop in order, after which none waits for another.
 // Use this to fit the time that your platform allows:
 //
 //	all := service.InOrder("shop", database, orders, api, readiness)

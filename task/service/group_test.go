@@ -71,12 +71,15 @@ func TestAGroupsGraceBoundsItsWholeStop(t *testing.T) {
 		l := newTimeline()
 		inner := service.InOrder("inner", patient(l, "a"), patient(l, "b"))
 		inner.Grace = time.Hour
-		group := service.InOrder("all", inner, patient(l, "c"), patient(l, "d"))
+		prompt := service.Part{Name: "prompt", Stop: func(context.Context) error { return nil }}
+		group := service.InOrder("all", prompt, inner, patient(l, "c"), patient(l, "d"))
 		group.Grace = 12 * time.Second
 		err := service.Run(testkit.CancelledAfter(ctx, t, time.Second, nil), patient(l, "outside"), group)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		require.ErrorContains(t, err, `part "all": its parts had not all stopped after its Grace of 12s`)
+		require.ErrorContains(t, err, `part "c": context deadline exceeded: the grace of its group has run out`)
 		assert.NotContains(t, err.Error(), "outside")
+		assert.NotContains(t, err.Error(), "prompt")
 		assert.Equal(t, "stop d@1s stop c@9s stop b@13s stop a@13s stop outside@13s", l.String())
 		assert.Equal(t, 21*time.Second, time.Since(l.start))
 	})

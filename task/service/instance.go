@@ -25,7 +25,7 @@ type instance struct {
 	ready     tasksync.Event // some run has been ready, so Stop has to be called
 	stopEnded tasksync.Event // Stop has returned, has run out of grace, or is not needed
 	ended     tasksync.Event // the last run has returned
-	failed    atomic.Bool    // the service's error names the part
+	failed    atomic.Bool    // the service's error says why the part is not running
 
 	// startEnded is set unless a run is still starting. Stop is not called until it is set, because
 	// Stop cannot release what a run has yet to acquire.
@@ -95,6 +95,9 @@ func (in *instance) becomeReady() {
 
 // end is for a part whose last run has returned.
 func (in *instance) end(err error) {
+	if err != nil {
+		in.failed.Store(true)
+	}
 	in.fail(err)
 	if in.Stop == nil {
 		in.service.unfinished.Done()

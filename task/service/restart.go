@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/task"
@@ -96,19 +95,13 @@ func (in *instance) runOnce(ctx context.Context) (healthy bool, failure error) {
 	since := readyAt.Load()
 	switch {
 	case result.Err() != nil:
-		failure = errlist.Without(result.Err(), func(err error) bool { return cancel.Is(ctx, err) || in.isEchoOfStop(err) })
+		failure = in.withoutStop(errlist.Without(result.Err(), func(err error) bool { return cancel.Is(ctx, err) }))
 		release()
-	case since != nil && (in.mustLast || in.Restart.MaxAttempts != 0) && in.service.up.Err() == nil:
+	case since != nil && (in.isConsumer || in.Restart.MaxAttempts != 0) && in.service.up.Err() == nil:
 		failure = ErrReturned
 		release()
 	default: // ctx lasts until the part is stopped
 		in.becomeReady()
 	}
 	return since != nil && time.Since(*since) >= in.Healthy, in.service.withoutTerminations(ctx, failure)
-}
-
-// isEchoOfStop reports whether err is the error of the Stopping token, or says only that the stop has
-// closed a stream.Pipe that the part writes to.
-func (in *instance) isEchoOfStop(err error) bool {
-	return cancel.Is(in.stopping.Token().Context(), err) || cancelerr.IsConsequence(err) && in.service.up.Err() != nil
 }

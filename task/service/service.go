@@ -23,6 +23,7 @@ import (
 	"go.uber.org/multierr"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
 )
@@ -43,7 +44,8 @@ type Part struct {
 	Stop func(ctx context.Context) error
 
 	// Grace is how long Stop may take, and then again how long Run may take to return. After that
-	// the earlier parts are stopped regardless, and the delay is an error. Zero means 10 s.
+	// the earlier parts are stopped regardless, and the delay is an error. Zero means 10 s, or no
+	// limit for a part that is made of others.
 	Grace time.Duration
 
 	// ReadyWithin is how long the part may take to become ready, restarts included. After that it has
@@ -64,7 +66,7 @@ type Part struct {
 
 	listener   io.Closer // of a server, to be closed even if that never starts
 	isPeriodic bool      // Run waits for its own schedule, so a restart needs no delay
-	mustLast   bool      // Run fails with ErrReturned even if there is no Restart
+	isConsumer bool      // Run has to last until the stop, which then waits for it
 	group      *group    // nil unless the part is made of others
 }
 
@@ -108,6 +110,12 @@ func Run(ctx context.Context, parts ...Part) error {
 	whole := s.plan(InOrder("", parts...), nil)
 	s.up, s.stop = context.WithCancel(ctx)
 	defer s.stop()
+	returned := false
+	defer func() {
+		if !returned { // a part has called runtime.Goexit
+			report.Displaced(ctx, s.failures)
+		}
+	}()
 	err := task.Scoped(context.WithoutCancel(ctx), func(ctx context.Context, scope *task.Scope) error {
 		s.scope = scope
 		whole.start(s.up)
@@ -116,8 +124,9 @@ func Run(ctx context.Context, parts ...Part) error {
 		whole.stop(context.WithoutCancel(ctx), time.Time{})
 		return nil
 	})
+	returned = true
 	if s.up.Err() == context.DeadlineExceeded {
-		whole.failFirstUnready("by the service's deadline")
+		whole.failUnready("by the service's deadline")
 	}
 	return multierr.Append(s.failures, err)
 }
@@ -169,7 +178,6 @@ func (in *instance) fail(err error) {
 	if err == nil {
 		return
 	}
-	in.failed.Store(true)
 	for part := in; part.parent != nil; part = part.parent {
 		err = fmt.Errorf("part %q: %w", part.Name, err)
 	}

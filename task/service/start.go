@@ -27,7 +27,7 @@ func (in *instance) start(ctx context.Context) {
 		in.awaitReady(limited)
 	}
 	if ctx.Err() == nil && limited.Err() != nil {
-		in.failFirstUnready(fmt.Sprintf("within the %v of ReadyWithin", in.ReadyWithin))
+		in.failUnready(fmt.Sprintf("within the %v of ReadyWithin", in.ReadyWithin))
 	}
 }
 
@@ -46,15 +46,19 @@ func (in *instance) awaitReady(ctx context.Context) {
 	_ = in.ready.Wait(ctx)
 }
 
-// failFirstUnready names the part that has held up the start of in, unless its own failure has done so.
-func (in *instance) failFirstUnready(when string) {
+// failUnready names the parts that have held up the start of in, unless their own failures have done so. If
+// none was starting when the time ran out, it names the one that was next.
+func (in *instance) failUnready(when string) {
 	parts, text := in.leaves(), "it was not ready "+when
-	i := slices.IndexFunc(parts, func(part *instance) bool { return !part.ready.IsSet() })
-	if i < 0 || parts[i].failed.Load() {
-		return
+	first := slices.IndexFunc(parts, func(part *instance) bool { return !part.ready.IsSet() })
+	for i, part := range parts {
+		if part.ready.IsSet() || !part.started && i != first || part.failed.Swap(true) {
+			continue
+		}
+		if i > 0 && !part.started {
+			part.fail(lateError(fmt.Sprintf("%s, which passed while part %q was starting", text, parts[i-1].Name)))
+		} else {
+			part.fail(lateError(text))
+		}
 	}
-	if i > 0 && !parts[i].started {
-		text += fmt.Sprintf(", which passed while part %q was starting", parts[i-1].Name)
-	}
-	parts[i].fail(lateError(text))
 }

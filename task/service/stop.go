@@ -2,25 +2,45 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
 )
 
-// Stopping returns a token that fires when the part that ctx belongs to begins to stop. That is when its
-// Stop is called, and before its context ends. So work that would otherwise go on for ever, such as an
-// event stream, can finish within the part's Grace. Returning the token's error is no failure.
+// Stopping returns a token that fires when the part that ctx belongs to begins to stop. Work that would
+// otherwise go on for ever, such as an event stream, can then end by itself. Returning the token's error
+// is no failure.
 //
-// It works with the context of Run, of a request to an [HTTP] part, and of a call to a [GRPC] part whose
-// server is from taskgrpc.NewServer. For any other context the token never fires.
+// Run's context ends once the part's Stop has returned. So a Run has time to finish after the token only
+// if there is a Stop that waits for it, as there is in a [Consumer].
+//
+// It works with the context of Run or Stop, of a request to an [HTTP] part, and of a call to a [GRPC] part
+// whose server is from taskgrpc.NewServer. Outside a service the token never fires.
 func Stopping(ctx context.Context) cancel.Token {
 	if in := instanceOf(ctx); in != nil {
 		return in.stopping.Token()
 	}
 	return cancel.Token{}
+}
+
+// withoutStop removes from a part's error whatever is only the cancellation by its Stopping token, or the
+// refusal of a stream.Pipe that the stop has closed. in may be nil.
+//
+// Not every echo counts. The part's own context may be live, and then a command that was killed has failed.
+func (in *instance) withoutStop(err error) error {
+	if in == nil || in.service.up.Err() == nil {
+		return err
+	}
+	return errlist.Without(err, func(err error) bool {
+		return cancelerr.IsConsequence(err) || errtree.Is(err, context.Canceled) && cancel.Is(in.stopping.Token().Context(), err)
+	})
 }
 
 // stop returns once the part has ended, or has overstayed a grace. Whatever is left goes on in the
@@ -92,24 +112,37 @@ func (in *instance) windDown(ctx context.Context, cutOff time.Time) {
 		_ = in.ended.Wait(ctx)
 	}()
 	_ = in.startEnded.Wait(ctx)
-	if in.Stop != nil && in.ready.IsSet() {
+	if (in.Stop != nil || in.isConsumer) && in.ready.IsSet() {
 		stop := task.NewVoid("Stop", func(ctx context.Context) error { return in.callStop(ctx, cutOff) })
 		in.fail(stop.Timeout(in.Grace).AwaitTry(ctx).Err())
 	}
 }
 
+var errCutOff = errors.New("the grace of its group has run out")
+
 // callStop applies cutOff inside the task, since a task whose context has ended would not begin.
 func (in *instance) callStop(ctx context.Context, cutOff time.Time) error {
 	if !cutOff.IsZero() {
 		var release context.CancelFunc
-		ctx, release = context.WithDeadline(ctx, cutOff)
+		ctx, release = context.WithDeadlineCause(ctx, cutOff, errCutOff)
 		defer release()
 	}
 	defer context.AfterFunc(ctx, in.cancelRun)() // Stop may ignore ctx, and wait for Run
-	if err := in.service.withoutTerminations(ctx, in.Stop(ctx)); err != nil {
-		return err
+	hadTime := ctx.Err() == nil
+	var err error
+	if in.Stop != nil {
+		err = in.withoutStop(in.service.withoutTerminations(ctx, in.Stop(ctx)))
 	}
-	return cancel.Err(ctx)
+	if in.isConsumer {
+		_ = in.ended.Wait(ctx)
+	}
+	if err == nil && hadTime {
+		return cancel.Err(ctx)
+	}
+	if errors.Is(context.Cause(ctx), errCutOff) {
+		return cancelerr.Explain(ctx, err)
+	}
+	return err
 }
 
 // cancelRun cancels Run's context. It is called once Stop has returned or has run out of grace.

@@ -2,6 +2,7 @@ package service_test
 
 import (
 	"context"
+	"database/sql"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -151,5 +152,32 @@ func TestEveryCanPutOffItsFirstRoundAndSpreadThemAll(t *testing.T) {
 		assert.Less(t, gaps[0], 10*time.Second)
 		assert.InDelta(t, 61*time.Second, slices.Min(gaps[1:]), float64(time.Second))
 		assert.InDelta(t, 69*time.Second, slices.Max(gaps[1:]), float64(time.Second))
+	})
+}
+
+func TestOnlyTheCancellationByStoppingIsNoFailureDuringADrain(t *testing.T) {
+	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+		logs := testkit.Logs(t)
+		untilStopped := func(ctx context.Context) error { <-service.Stopping(ctx).Done(); return service.Stopping(ctx).Err() }
+		err := service.Run(testkit.CancelledAfter(ctx, t, time.Second, nil),
+			service.Every("job", time.Hour, untilStopped),
+			service.Part{Name: "pool", Stop: untilStopped},
+			service.Consumer("orders", func(_ context.Context, stop cancel.Token) error { <-stop.Done(); return sql.ErrTxDone }))
+		require.EqualError(t, err, `part "orders": `+sql.ErrTxDone.Error())
+		assert.Empty(t, logs.Entries())
+	})
+}
+
+func TestAConsumerWithAStopOfItsOwnStillDrains(t *testing.T) {
+	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+		l := newTimeline()
+		orders := service.Consumer("orders", func(ctx context.Context, stop cancel.Token) error {
+			<-stop.Done()
+			defer l.mark("drained")
+			return task.Sleep(ctx, 5*time.Second)
+		})
+		orders.Stop = func(context.Context) error { l.mark("unsubscribed"); return nil }
+		require.NoError(t, service.Run(testkit.CancelledAfter(ctx, t, time.Second, nil), orders))
+		assert.Equal(t, "unsubscribed@1s drained@6s", l.String())
 	})
 }

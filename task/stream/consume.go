@@ -73,7 +73,7 @@ func (s *Stream[T]) deliver(ctx context.Context, call string, each func(*team, i
 				return nil
 			}
 			owner.drain.Fail()
-			it.unfinished(t)
+			it.unfinished(t, outcome)
 			t.Cancel(loopLeft)
 			return cancel.Err(t.Context())
 		}})

@@ -2,10 +2,12 @@ package stream
 
 import (
 	"cmp"
+	"context"
 	"sync/atomic"
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/unwind"
 )
 
@@ -22,8 +24,8 @@ import (
 //   - Otherwise an error that matches context.Canceled or context.DeadlineExceeded. Nothing is known
 //     to be wrong with such a value. The stream was cancelled, left, or stopped by the failure of another.
 //
-// Values that were still waiting in the stream's own buffer, such as those sent to a Pipe, get
-// their call too. The elements that FromSlice has not reached do not.
+// Values that the stream has made and still holds, such as those sent to a Pipe or the results
+// of a Map, get their call too. The elements that FromSlice has not reached do not.
 //
 // Calls may come from several goroutines at once, and all have returned when the loop ends. A panic in
 // fn stops the stream, and is raised in the loop.
@@ -39,6 +41,7 @@ func (s *Stream[T]) OnDone(fn func(T, error)) *Stream[T] {
 type receipt struct {
 	copies  atomic.Int64          // how many holders there are besides one
 	failure atomic.Pointer[error] // the first that a holder has reported
+	stop    atomic.Pointer[error] // the first cancellation; it counts only if there is no failure
 	notify  func(error)           // nil if the receipt only stands for those in earlier
 	earlier []*receipt            // those that the value had already, which are settled with it
 }
@@ -81,13 +84,15 @@ func (r *receipt) settle(t *team, err error) {
 	if r == nil {
 		return
 	}
-	if err != nil {
+	if errtree.Is(err, context.Canceled) || cancel.Is(t.Outer, err) {
+		r.noteStop(err)
+	} else if err != nil {
 		r.failure.CompareAndSwap(nil, new(unwind.Unmark(err)))
 	}
 	if r.copies.Add(-1) >= 0 {
 		return
 	}
-	if failure := r.failure.Load(); failure != nil {
+	if failure := cmp.Or(r.failure.Load(), r.stop.Load()); failure != nil {
 		err = *failure
 	}
 	defer always.Each(len(r.earlier), func(i int) { r.earlier[i].settle(t, err) })
@@ -95,6 +100,9 @@ func (r *receipt) settle(t *team, err error) {
 		t.Catch(func() error { r.notify(err); return nil }, t.fail)
 	}
 }
+
+// noteStop says that some of the value's work has been cancelled. The caller must hold r.
+func (r *receipt) noteStop(err error) { r.stop.CompareAndSwap(nil, new(err)) }
 
 // cutShort is settle for a holder that t has left behind.
 func (r *receipt) cutShort(t *team) {

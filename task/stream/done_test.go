@@ -173,6 +173,28 @@ func TestWhatOnDoneIsTold(t *testing.T) {
 				return stream.ForEach(ctx, s, func(ctx context.Context, i int) error { return errors.Join(anHour(ctx), failAt(1)(ctx, i)) })
 			})
 		}, inOrder("ok", "boom")},
+		"a failure comes after a cancellation": {func(ctx context.Context, s ints) error {
+			parts := stream.FlatMap("f", 1, s, func(context.Context, int) (ints, error) { return count(-1, nil), nil })
+			return stream.ForEach(ctx, stream.Batch(100, 0, parts.Take(2)), func(context.Context, []int) error { return errBoom })
+		}, inOrder("boom")},
+		"FlatMap's stream has an Until of its own": {func(ctx context.Context, s ints) error {
+			stop := cancel.NewSource()
+			stop.Cancel(nil)
+			return all(ctx, stream.FlatMap("f", 1, s, func(_ context.Context, i int) (ints, error) {
+				return stream.FromSlice(upTo(3)).Until([]cancel.Token{{}, stop.Token()}[i%2]), nil
+			}))
+		}, inOrder("ok", "cancelled", "ok", "cancelled")},
+		"every sink of a Tee filters": {func(ctx context.Context, s ints) error {
+			none := func(ctx context.Context, s ints) error {
+				return all(ctx, stream.Filter(s, func(int) bool { return false }))
+			}
+			return stream.Tee(ctx, 1, s, none, none)
+		}, inOrder("ok", "ok", "ok", "ok")},
+		"one sink of a Tee has an Until of its own": {func(ctx context.Context, s ints) error {
+			soon, stop := context.WithTimeout(ctx, 1500*time.Millisecond)
+			defer stop()
+			return stream.Tee(ctx, 9, s, all, func(ctx context.Context, s ints) error { return all(ctx, s.Until(cancel.FromContext(soon))) })
+		}, inOrder("ok", "ok", "cancelled", "cancelled")},
 		"one sink of a Tee wants no more": {func(ctx context.Context, s ints) error {
 			slowly := stream.Map("m", 1, s, func(ctx context.Context, i int) (int, error) { return i, anHour(ctx) })
 			return stream.Tee(ctx, 0, slowly, all, func(ctx context.Context, s ints) error { return all(ctx, s.Take(1)) })
@@ -246,7 +268,7 @@ func TestAValueWhoseFlatMapStreamUntilCutsShortHasNotSucceeded(t *testing.T) {
 				case 1: // its source has ended by the time that the token fires
 					return stream.Map("slow", 2, count(1, nil), func(ctx context.Context, i int) (int, error) { return i, anHour(ctx) }), nil
 				}
-				return stream.FromChan[int](nil).Until(cancel.FromContext(testkit.Within(ctx, t, time.Second))), nil
+				return count(-1, nil).Take(2), nil
 			}), nil
 		})
 		_, err := stream.Collect(ctx, s.Until(stop))

@@ -61,7 +61,7 @@ func (r *race[T]) enter(in *Stream[T], entrant *sched.Region) {
 				it.discard(t)
 				return cancel.Err(ctx)
 			}))
-		})
+		}, func(t *team) { in.abandon(t, r.out.sink) }) // it may have lost before it could begin
 		if r.winner.Load() == entrant {
 			return err
 		}

@@ -89,3 +89,16 @@ func TestAnUndoThatFailsInALoserOfFirstIsLogged(t *testing.T) {
 		assert.Contains(t, logs.String(), "boom")
 	})
 }
+
+func TestALoserOfFirstThatNeverBeganIsReleasedAtOnce(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		w, loser := stream.Pipe[int](ctx, 0)
+		failed, broken := stream.Pipe[int](ctx, 0)
+		failed.Close(errBoom)
+		require.NoError(t, stream.ForEach(ctx, stream.First(count(1, nil), loser, broken), func(ctx context.Context, _ int) error {
+			require.NoError(t, anHour(ctx))
+			require.ErrorIs(t, w.Send(ctx, 0), stream.ErrClosed)
+			return nil
+		}))
+	})
+}

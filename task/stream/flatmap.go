@@ -1,9 +1,8 @@
 package stream
 
 import (
-	"cmp"
 	"context"
-	"sync/atomic"
+	"slices"
 
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
@@ -19,9 +18,9 @@ import (
 // fn gets each value that was read, if need be with a cancelled context, and then owns it.
 //
 // An Until on the result of FlatMap, or on a later stage, also stops the sources of the streams that fn
-// makes. The OnDone of a value whose stream is cut short in that way gets the token's error. A FromSlice
-// among them is read to its end, since its values have been taken already. To let all of fn's streams
-// finish, give Until to in instead.
+// makes, and whatever those had yet to give is never read. The exception is FromSlice, which is read to
+// its end. To let all of fn's streams finish, give Until to in instead. If any Until cuts one of them short,
+// the OnDone of the value that it was made from gets the token's error.
 //
 // FlatMap panics if limit is 0.
 func FlatMap[A, B any](name string, limit int, in *Stream[A], fn func(context.Context, A) (*Stream[B], error)) *Stream[B] {
@@ -49,7 +48,7 @@ type flattener[A, B any] struct {
 
 // begin starts the call for one value, on a goroutine of its own.
 func (f *flattener[A, B]) begin(in item[A]) {
-	t, region, until := f.team, new(sched.Region), f.out.untilInside()
+	t, region := f.team, new(sched.Region)
 	region.Open(sched.Locate(t.Context()))
 	began, passed := false, false
 	t.spawnUnder(region.Context(), t.stage(), sched.ItemRole, func(ctx context.Context) error {
@@ -69,12 +68,13 @@ func (f *flattener[A, B]) begin(in item[A]) {
 			passed = true
 			return pass(it.madeFrom(duties{in.owedTo, in.receipt.copy()}))
 		})
-		out.until, out.flatMap = nil, until
+		out.within = withinFlatMap{both(out.until, out.within.until), in.receipt.appendTo(slices.Clip(out.within.receipts))}
+		out.until = nil
 		return inner.drive(ctx, out)
 	}, func(err error) {
-		defer in.receipt.settle(t, cmp.Or(cancelerr.Explain(region.Context(), err), until.err()))
+		defer in.receipt.settle(t, cancelerr.Explain(region.Context(), err))
 		if err != nil {
-			in.unfinished(t)
+			in.unfinished(t, err)
 			t.Cancel(stageEnded)
 		}
 		if err != nil && !passed {
@@ -89,43 +89,8 @@ func (f *flattener[A, B]) begin(in item[A]) {
 	})
 }
 
-// A flatMapUntil carries the tokens of Until into the stream of one call of FlatMap's function.
-// A nil one has no tokens.
-type flatMapUntil struct {
-	tokens   []context.Context
-	outer    *flatMapUntil // that of a FlatMap further out, whose stream this one is part of
-	cutShort atomic.Bool   // a source of the stream has been stopped before its end
-}
-
-// untilInside returns the flatMapUntil for a new call of a FlatMap whose sink is out.
-func (out *sink[T]) untilInside() *flatMapUntil {
-	tokens := out.tokens()
-	if len(tokens) == 0 {
-		return nil
-	}
-	return &flatMapUntil{tokens: tokens, outer: out.flatMap}
-}
-
-// tokens returns all that stop a source whose sink is out.
-func (out *sink[T]) tokens() []context.Context {
-	if out.flatMap == nil {
-		return out.until
-	}
-	return both(out.until, out.flatMap.tokens)
-}
-
-func (u *flatMapUntil) noteCutShort() {
-	for ; u != nil; u = u.outer {
-		u.cutShort.Store(true)
-	}
-}
-
-// err returns the error of a token that has cut the stream short, or else nil.
-func (u *flatMapUntil) err() (err error) {
-	if u != nil && u.cutShort.Load() { // which may also be the doing of an Until of the stream's own
-		for _, token := range u.tokens {
-			err = cmp.Or(err, cancelerr.Ended(token))
-		}
-	}
-	return err
+// withinFlatMap is what a stream's sources need to know of the FlatMaps around it.
+type withinFlatMap struct {
+	until    []context.Context // the tokens that those are under
+	receipts []*receipt        // of the values that the stream was made from, which fail if it is stopped early
 }

@@ -33,3 +33,20 @@ func TestAValueThatIsYieldedFromInsideATaskStaysKept(t *testing.T) {
 		assert.Error(t, kept.Err())
 	})
 }
+
+func TestATaskThatReturnsTheErrorOfYieldReleasesOnlyTheKeepOfAValueThatWasNotDelivered(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		var made []context.Context
+		s := stream.Generate("g", func(ctx context.Context, yield func(func()) error) error {
+			return stream.ForEach(ctx, count(3, nil), func(ctx context.Context, _ int) error {
+				made = append(made, ctx)
+				return yield(task.Keep(ctx))
+			})
+		})
+		releases, err := stream.Collect(ctx, s.Take(1))
+		require.NoError(t, err)
+		require.NoError(t, made[0].Err())
+		releases[0]()
+		require.Error(t, made[0].Err())
+	})
+}

@@ -12,8 +12,9 @@ import (
 )
 
 // IdleTimeout fails the stream if its first value takes longer than first to come, or if the next
-// value or the end takes longer than between. The clock runs only while a value is being waited for, so
-// the time that the loop or a later stage spends on one does not count. Zero means no limit.
+// value or the end takes longer than between. The clock runs only while the loop or the next stage is waiting
+// for a value, and not while it is busy with one. A stage such as Map asks for values ahead of the loop, so
+// if your source waits for the loop, give IdleTimeout to the last stage. Zero means no limit.
 //
 // The error matches context.DeadlineExceeded and is a net.Error. It is a failure, and never an echo of
 // the caller's own deadline. All that is at work upstream is cancelled, and a breaker there counts

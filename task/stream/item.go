@@ -44,7 +44,7 @@ func (out *sink[T]) newItem(value T, from origin) item[T] {
 
 // owedTo returns the loop if this stage is under an Until, and otherwise nil.
 func (out *sink[T]) owedTo() *loop {
-	if len(out.until) == 0 && out.flatMap == nil {
+	if len(out.until) == 0 && len(out.within.until) == 0 {
 		return nil
 	}
 	return out.owner
@@ -86,7 +86,7 @@ func (it item[T]) discardWith(t *team, err error) {
 }
 
 func (it item[T]) release(t *team) {
-	it.unfinished(t)
+	it.unfinished(t, nil)
 	if it.origin != nil {
 		defer it.origin.discard(t)
 	}

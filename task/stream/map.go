@@ -187,7 +187,7 @@ func (w *worker[A, K, B]) fail(e errand[A, K], result B, t *sched.Task) {
 		return
 	}
 	defer e.in.receipt.settle(w.team, why)
-	e.in.unfinished(w.team)
+	e.in.unfinished(w.team, t.Err)
 	e.in.delivered()
 	if t.Value == sched.Spoiled { // it is a clean-up that has failed
 		w.out.newItem(result, nil).discard(w.team)

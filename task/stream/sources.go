@@ -58,7 +58,7 @@ func FromSlice[T any](values []T) *Stream[T] {
 	})
 	read := s.flow
 	s.flow = func(t *team, out sink[T]) error {
-		out.flatMap = nil // inside a FlatMap, the values are part of one that Until has promised to deliver
+		out.within.until = nil // inside a FlatMap, the values are part of one that Until has promised to deliver
 		return read(t, out)
 	}
 	s.drop = func(t *team, out sink[T]) {
@@ -94,7 +94,7 @@ func source[T any](name string, read func(context.Context, sink[T]) error) *Stre
 
 // untilStopped calls read under a context that the tokens of Until end too, which is no failure.
 func (out *sink[T]) untilStopped(ctx context.Context, read func(context.Context) error) error {
-	tokens := out.tokens()
+	tokens := both(out.until, out.within.until)
 	if len(tokens) == 0 {
 		return read(ctx)
 	}
@@ -105,8 +105,10 @@ func (out *sink[T]) untilStopped(ctx context.Context, read func(context.Context)
 	if err == nil {
 		err = read(r.Context())
 	}
-	if err != nil {
-		out.flatMap.noteCutShort()
+	if stopped := cancelerr.Ended(r.Context()); err != nil && stopped != nil && ctx.Err() == nil {
+		for _, receipt := range out.within.receipts {
+			receipt.noteStop(stopped)
+		}
 	}
 	return cancelerr.WithoutEchoes(err, r.Context())
 }

@@ -50,13 +50,13 @@ type sink[T any] struct {
 	onDone    []func(T, error) // of this stage alone; an item gets its receipts when it leaves the stage
 	readAhead int
 	until     []context.Context // end the sources
-	flatMap   *flatMapUntil     // nil unless the stream is inside a FlatMap that is under an Until
+	within    withinFlatMap
 	owner     *loop
 }
 
 // feeding returns the sink for an input of the stage whose own is out.
 func feeding[A, B any](out sink[B], send func(item[A]) error) sink[A] {
-	return sink[A]{send: send, until: out.until, flatMap: out.flatMap, owner: out.owner}
+	return sink[A]{send: send, until: out.until, within: out.within, owner: out.owner}
 }
 
 // through is feeding for a stage that passes its items on as they are.

@@ -21,7 +21,9 @@ import (
 //
 // The sinks share each value. It is discarded only if none of them gets it, so release it with
 // the OnDiscard of in. That of a sink's stream hears only that this sink has missed a value.
-// The OnDone of in gets nil for a value if every sink has succeeded with it, or has missed it and returned nil.
+//
+// The OnDone of in waits for every sink. A value that a sink has missed counts once that sink has returned:
+// as a cancellation if the sink has failed or its own Until has stopped it, and otherwise not at all.
 func Tee[T any](ctx context.Context, lag int, in *Stream[T], sinks ...func(context.Context, *Stream[T]) error) error {
 	if slices.ContainsFunc(sinks, func(fn func(context.Context, *Stream[T]) error) bool { return fn == nil }) {
 		panic("stream: Tee with a nil sink")
@@ -64,6 +66,8 @@ type branch[T any] struct {
 	// error may be why it left its stream. The buffer's lock guards these.
 	missed           []*receipt
 	returned, failed bool
+
+	cutShort atomic.Bool // an Until of the sink's own has ended its stream
 }
 
 // miss is for a value that the sink is not going to get.
@@ -85,7 +89,7 @@ func (b *branch[T]) miss(t *team, r *receipt) {
 func (b *branch[T]) end(t *team, err error) {
 	b.mu.Lock()
 	missed := b.missed
-	b.missed, b.returned, b.failed = nil, true, err != nil
+	b.missed, b.returned, b.failed = nil, true, err != nil || b.cutShort.Load()
 	b.mu.Unlock()
 	always.Each(len(missed), func(i int) { b.miss(t, missed[i]) })
 }
@@ -96,10 +100,13 @@ func (e *tee[T]) branch(t, source *team, fn func(context.Context, *Stream[T]) er
 	e.branches = append(e.branches, b)
 	var told atomic.Bool // the branch has ended with the source's error, which the others will get in their turn
 	values := &Stream[T]{name: "stream.Tee", flow: func(t *team, out sink[T]) error {
+		drained := false
+		defer func() { b.cutShort.Store(!drained && !t.Cancelled()) }()
 		return out.untilStopped(t.Context(), func(ctx context.Context) error {
 			if err := b.drain(ctx, func(it item[T]) error { return out.send(out.newItem(it.value, it.origin).madeFrom(it.duties)) }); err != nil {
 				return err
 			}
+			drained = true
 			told.Store(e.err != nil)
 			return e.err
 		})
@@ -157,6 +164,7 @@ type shared[T any] struct {
 	team     *team
 	users    atomic.Int64
 	received atomic.Bool // by some sink
+	filtered atomic.Bool // a Filter in some sink has dropped it
 }
 
 func (s *shared[T]) taken() { s.item.taken() }
@@ -167,11 +175,16 @@ func (s *shared[T]) delivered() {
 }
 
 func (s *shared[T]) discard(t *team) {
+	if t.filters {
+		s.filtered.Store(true)
+	}
 	switch {
 	case s.users.Add(-1) > 0:
 	case s.received.Load():
 		s.item.delivered()
 		s.item.receipt.settle(t, nil)
+	case s.filtered.Load():
+		s.item.discardWith(t, nil)
 	default:
 		s.item.discard(t)
 	}

@@ -11,13 +11,18 @@ import (
 )
 
 // ErrUndelivered matches the error of a stream with Until that was cancelled while it still held
-// values from its sources. It is a failure, and does not match the cancellation.
+// values from its sources, or whose function could not pass one on to a Pipe that Until had closed.
+// It is a failure, and does not match the cancellation.
 var ErrUndelivered = errors.New("stream: cancelled before it had delivered all the values that it took from its sources")
 
-// unfinished is for an item that has been discarded, or whose function did not succeed. If Until
-// has promised to deliver the item, and a cancellation is why it has not, that is a failure of t.
-func (it item[T]) unfinished(t *team) {
-	if it.owedTo != nil && isCancelled(it.owedTo) && !t.filters {
+// unfinished is for an item that has been discarded, or whose function has returned err. If Until has
+// promised to deliver the item, and a stop is why it has not, that is a failure of t. The stop is a
+// cancellation, or the refusal of a Pipe further on, which its group would otherwise excuse.
+func (it item[T]) unfinished(t *team, err error) {
+	if it.owedTo == nil || t.filters {
+		return
+	}
+	if _, refused := errtree.Find[*sched.Drain](err); refused || isCancelled(it.owedTo) {
 		t.failUndelivered()
 	}
 }

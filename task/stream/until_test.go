@@ -2,6 +2,7 @@ package stream_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -65,6 +66,11 @@ var groups = map[string]func(ctx context.Context, write, read body) error{
 			return err
 		}))
 	},
+	"Join, with a shielded reader and a joined error": func(ctx context.Context, write, read body) error {
+		return task.Join(ctx,
+			task.NewVoid("write", func(ctx context.Context) error { return errors.Join(write(ctx), nil) }),
+			task.NewVoid("read", func(ctx context.Context) error { return read(context.WithoutCancel(ctx)) }))
+	},
 	"a scope whose body reads": func(ctx context.Context, write, read body) error {
 		return task.Scoped(ctx, func(ctx context.Context, s *task.Scope) error { s.Go("write", write); return read(ctx) })
 	},
@@ -110,7 +116,7 @@ func TestARefusedSendIsStillAFailureWhereItMeansThatAValueIsLost(t *testing.T) {
 		w, s := stream.Pipe[int](ctx, 5)
 		require.NoError(t, w.Send(ctx, 0))
 		err := task.Join(ctx, task.NewVoid("feeds itself", func(ctx context.Context) error { return stream.ForEach(ctx, s.Until(stopped), w.Send) }))
-		require.ErrorIs(t, err, stream.ErrClosed)
+		require.ErrorIs(t, err, stream.ErrUndelivered)
 
 		w, s = stream.Pipe[int](ctx, 0)
 		_, err = task.All(ctx,
@@ -120,5 +126,17 @@ func TestARefusedSendIsStillAFailureWhereItMeansThatAValueIsLost(t *testing.T) {
 
 		err = task.Join(ctx, task.NewVoid("the reader is elsewhere", func(ctx context.Context) error { return w.Send(ctx, 0) }))
 		require.ErrorIs(t, err, stream.ErrClosed)
+	})
+}
+
+func TestADrainThatAnotherDrainRefusesIsNotExcused(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		stop := inAMinute(ctx, t)
+		w, s := stream.Pipe[int](ctx, 2)
+		require.ErrorIs(t, groups["Join"](ctx,
+			func(ctx context.Context) error {
+				return stream.ForEach(ctx, stream.Map("m", 8, count(-1, nil).Until(stop), same), w.Send)
+			},
+			func(ctx context.Context) error { return stream.ForEach(ctx, s.Until(stop), failAt(-1)) }), stream.ErrUndelivered)
 	})
 }

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+
+	"github.com/cotask/cotask/internal/sched"
 )
 
 var (
@@ -42,6 +44,7 @@ var policy = sync.OnceValue(func() string {
 // nothing. The query's format may be html, which is the default, text or json. Its filter
 // narrows the first two to the tasks and requests that mention it.
 func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	m.ignoreRequest()
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		w.Header().Set("Allow", "GET, HEAD")
 		http.Error(w, "taskdebug is read-only", http.StatusMethodNotAllowed)
@@ -66,5 +69,14 @@ func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = page().Execute(w, view())
 	default:
 		http.Error(w, "format must be html, text or json", http.StatusBadRequest)
+	}
+}
+
+// ignoreRequest leaves the task of the request that this goroutine is serving off the page, if there is one.
+func (m *Monitor) ignoreRequest() {
+	if s := m.mine.Get(); s != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.top.isOwnPage = s.top.frame.Role == sched.ServerRole
 	}
 }

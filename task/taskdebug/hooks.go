@@ -149,7 +149,7 @@ func (m *Monitor) finished(ctx context.Context, _ promise.Info, err error) {
 
 	watch.stop()
 	r.become(r.activity, now)
-	if !r.isBranch {
+	if !r.isBranch && !r.isOwnPage {
 		m.conclude(ctx, r, err, now)
 	}
 	if r.below != nil {

@@ -34,11 +34,12 @@ var spareStrands = sync.Pool{New: func() any { return new(strand) }}
 // A record is one live task.
 type record struct {
 	course
-	executor executor.Executor
-	ctx      context.Context
-	frame    *sched.Frame // of the task, or that of which it is a branch; nil until it has begun
-	isBranch bool
-	began    time.Duration
+	executor  executor.Executor
+	ctx       context.Context
+	frame     *sched.Frame // of the task, or that of which it is a branch; nil until it has begun
+	isBranch  bool
+	isOwnPage bool // it is a request for the Monitor's page, which polls, and would crowd out the real ones
+	began     time.Duration
 	activity
 
 	below        *record       // the task on this goroutine that awaits it

@@ -127,6 +127,9 @@ func (m *Monitor) observe() []*observed {
 	m.eachStrand(func(s *strand) {
 		above, holds := uint64(0), s.top != nil && s.top.state == Running && s.top.executor != executor.Default()
 		for r := s.top; r != nil; r = r.below {
+			if r.isOwnPage {
+				continue
+			}
 			m.watch(r)
 			o := note(r)
 			o.above, o.slot, above = above, s.slot, r.id

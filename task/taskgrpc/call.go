@@ -2,7 +2,6 @@ package taskgrpc
 
 import (
 	"context"
-	"reflect"
 	"slices"
 
 	"google.golang.org/grpc"
@@ -20,10 +19,9 @@ type clientCall struct {
 	invoke     grpc.UnaryInvoker
 	opts       []grpc.CallOption // the caller's, and one that sets trailer
 
-	trace    outgoing
-	trailer  metadata.MD   // of the latest attempt
-	sent     bool          // an attempt has been made
-	pristine reflect.Value // a copy of what reply first pointed to, if it has no Reset method
+	trace   outgoing
+	trailer metadata.MD // of the latest attempt
+	sent    bool        // an attempt has been made
 }
 
 // A resetter is a reply that can empty itself, as any protocol buffer can.
@@ -32,11 +30,6 @@ type resetter interface{ Reset() }
 func newClientCall(method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts []grpc.CallOption) *clientCall {
 	c := &clientCall{method: method, req: req, reply: reply, conn: conn, invoke: invoke}
 	c.opts = append(slices.Clip(opts), grpc.Trailer(&c.trailer))
-	_, resets := reply.(resetter)
-	if pointer := reflect.ValueOf(reply); !resets && pointer.Kind() == reflect.Pointer && !pointer.IsNil() {
-		c.pristine = reflect.New(pointer.Type().Elem()).Elem()
-		c.pristine.Set(pointer.Elem())
-	}
 	return c
 }
 
@@ -60,9 +53,7 @@ func (c *clientCall) attempt(ctx context.Context) (any, error) {
 // clearReply removes what an attempt has left. A server may send a reply and then fail, and some
 // codecs add to a reply rather than replace it.
 func (c *clientCall) clearReply() {
-	if c.pristine.IsValid() {
-		reflect.ValueOf(c.reply).Elem().Set(c.pristine)
-	} else if reply, ok := c.reply.(resetter); ok && c.sent {
+	if reply, ok := c.reply.(resetter); ok && c.sent {
 		reply.Reset()
 	}
 }

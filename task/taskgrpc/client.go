@@ -27,7 +27,8 @@ type Method struct {
 	Policies []task.Policy
 
 	// Idempotent says that it is safe for the server to receive the same call twice.
-	// Nothing is retried unless it is set.
+	// Nothing is retried unless it is set. Without it, the error of a call that may have been sent is also
+	// task.Permanent, unless the server has named a delay.
 	Idempotent bool
 
 	// Retry is used if the method is Idempotent and MaxAttempts is not zero.
@@ -65,6 +66,9 @@ func UnaryClientInterceptor(byDefault Method, methods map[string]Method) grpc.Un
 		c := newClientCall(method, req, reply, conn, invoke, opts)
 		if _, err := m.apply(ctx, task.New(nameOf(method), c.attempt)).Await(ctx); err != nil {
 			c.clearReply()
+			if c.sent && !m.Idempotent && !errtree.Is(err, errInvited) {
+				err = task.Permanent(err) // for a Retry further up
+			}
 			return withStatus(ctx, err)
 		}
 		return nil

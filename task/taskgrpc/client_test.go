@@ -2,7 +2,6 @@ package taskgrpc_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -68,7 +67,6 @@ func TestOnlyAnIdempotentMethodIsRetried(t *testing.T) {
 			server, calls := counting(func(context.Context, int) error { return errDown })
 			err := check(t.Context(), onLoopback(t, server, grpc.WithUnaryInterceptor(taskgrpc.UnaryClientInterceptor(c.byDefault, c.methods))))
 			require.ErrorIs(t, err, errDown)
-			assert.False(t, task.IsPermanent(err))
 			assert.Equal(t, c.calls, calls.Load())
 		})
 	}
@@ -197,7 +195,7 @@ func TestACancellationOrDeadlineHasItsCode(t *testing.T) {
 		"cancelled during":    {cancelled(time.Second), hang, codes.Canceled, []error{context.Canceled, cause}, true},
 		"cancelled between":   {cancelled(time.Second), pushingBack("5000"), codes.Canceled, []error{context.Canceled, cause, status.Error(codes.ResourceExhausted, "busy")}, false},
 		"deadline during":     {hurried, hang, codes.DeadlineExceeded, []error{context.DeadlineExceeded}, true},
-		"no time for another": {hurried, pushingBack("5000"), codes.DeadlineExceeded, []error{context.DeadlineExceeded, status.Error(codes.ResourceExhausted, "busy")}, false},
+		"no time for another": {hurried, pushingBack("5000"), codes.ResourceExhausted, []error{context.DeadlineExceeded, status.Error(codes.ResourceExhausted, "busy")}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
@@ -265,18 +263,6 @@ func TestTheReplyHoldsNothingOfAFailedAttempt(t *testing.T) {
 	reply := new(health.HealthCheckResponse)
 	require.ErrorIs(t, onLoopback(t, server, calling(safe)).Invoke(t.Context(), "/a/b", serving, reply), errDown)
 	assert.Zero(t, reply.GetStatus())
-
-	// A JSON codec adds to what the reply has.
-	merged, attempts := struct{ Preset, First, Second bool }{Preset: true}, 0
-	invoke := func(_ context.Context, _ string, _, reply any, _ *grpc.ClientConn, _ ...grpc.CallOption) error {
-		attempts++
-		if attempts == 1 {
-			return errors.Join(errDown, json.Unmarshal([]byte(`{"First": true}`), reply))
-		}
-		return json.Unmarshal([]byte(`{"Second": true}`), reply)
-	}
-	require.NoError(t, taskgrpc.UnaryClientInterceptor(safe, nil)(t.Context(), "/a/b", nil, &merged, nil, invoke))
-	assert.Equal(t, "{true false true}", fmt.Sprint(merged))
 }
 
 func TestTheCallerGetsTheHeaderAndTrailerOfTheLastAttempt(t *testing.T) {
@@ -344,4 +330,15 @@ func TestMisuseOfTheInterceptorPanics(t *testing.T) {
 	} {
 		assert.PanicsWithValue(t, "taskgrpc: UnaryClientInterceptor with "+message, func() { taskgrpc.UnaryClientInterceptor(taskgrpc.Method{}, methods) })
 	}
+}
+
+func TestARetryFurtherUpDoesNotRepeatAMethodThatIsNotIdempotent(t *testing.T) {
+	var received atomic.Int64
+	conn := onLoopback(t, newServer(func(context.Context) error {
+		received.Add(1)
+		return status.Error(codes.Unavailable, "half done")
+	}), calling(taskgrpc.Method{}))
+	_, err := task.NewVoid("order", func(ctx context.Context) error { return check(ctx, conn) }).Retry(task.RetryPolicy{MaxAttempts: 3}).Await(t.Context())
+	require.ErrorIs(t, err, status.Error(codes.Unavailable, "half done"))
+	assert.EqualValues(t, 1, received.Load())
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/internal/spans"
+	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -21,52 +22,70 @@ import (
 var errInternal = status.Error(codes.Internal, "internal error")
 
 // A serverCall is one call that a Server has received.
+//
+// The handler runs as an item inside the call's task. After a code such as NotFound the item fails, so that its
+// Undos run in their place among its clean-ups, while the task does not.
 type serverCall struct {
-	promise promise.TaskPromise[any]
-	handle  func(context.Context) (reply any, err error)
+	task   promise.TaskPromise[struct{}]
+	item   promise.TaskPromise[any]
+	handle func(context.Context) (reply any, err error)
 
-	answer  error // for the client
-	failure error // what run has returned, unless that has to be logged
+	returned error // by the handler
+	reply    any
+	answer   error // for the client
 }
 
 // serve runs handle as the task of a call, and returns the answer for the client.
 func serve(ctx context.Context, name string, handle func(context.Context) (any, error)) (any, error) {
-	c := &serverCall{handle: handle}
-	c.promise.Init(name, c.run)
-	t := sched.TaskOf(&c.promise)
+	c := &serverCall{handle: handle, answer: errInternal}
+	c.task.InitVoid(name, c.run)
+	t := sched.TaskOf(&c.task)
 	if sched.Locate(ctx).NeedsServerSpan() {
 		t.NeedOptions().Span.Kind = trace.SpanKindServer
 		ctx = spans.Extract(ctx, incoming{ctx})
 	}
 	t.Serve(ctx)
-
-	// After a code such as NotFound the task has not failed, but its work has been in vain.
-	if c.answer != nil {
-		if err := t.Discard(); err != nil {
-			report.Failure(t.Frame(), name, err)
-		}
+	if unwind.Is(t.Err) {
+		report.Failure(t.Frame(), name, t.Err)
 	}
-	reply, err := c.promise.Take().Get()
-	if err != nil && !errtree.Same(err, c.failure) { // a panic, or a clean-up has failed
-		report.Failure(t.Frame(), name, err)
-		if c.answer == nil {
-			return nil, errInternal
-		}
-	}
-	return reply, c.answer
+	return c.reply, c.answer
 }
 
 // run is the body of the task.
-func (c *serverCall) run(ctx context.Context) (any, error) {
-	code := codes.Internal // unless the handler returns, and with no panic in its error
-	defer func() { describe(ctx, code) }()
-	reply, err := c.handle(ctx)
-	if _, panicked := errors.AsType[*trycontainer.PanicError](err); panicked {
-		return nil, err
+func (c *serverCall) run(ctx context.Context) error {
+	defer func() { describe(ctx, statusOf(c.answer).Code()) }()
+	site, item := sched.Locate(ctx), sched.TaskOf(&c.item)
+	c.item.Init(site.Task().Name(), c.callHandler)
+	item.Claim("Serve", &sched.Frame{Role: sched.ItemRole})
+	item.Promise.Run(site, nil)
+
+	_, returnedPanic := errors.AsType[*trycontainer.PanicError](c.returned)
+	if c.returned != nil && !returnedPanic {
+		c.answer = withoutCause(c.returned)
 	}
-	answered := statusOf(err)
-	code, c.answer, c.failure = answered.Code(), err, failureOf(ctx, err, answered)
-	return reply, c.failure
+	reply, err := c.item.Take().Raise()
+	if returnedPanic || !errtree.Same(err, c.returned) { // which they are unless a clean-up has failed
+		report.Failure(ctx, item.Name, err)
+		return err
+	}
+	if err == nil {
+		c.reply, c.answer = reply, nil
+	}
+	return failureOf(ctx, err, statusOf(err))
+}
+
+func (c *serverCall) callHandler(ctx context.Context) (reply any, err error) {
+	reply, c.returned = c.handle(ctx)
+	return reply, c.returned
+}
+
+// withoutCause returns the answer for a handler's error. The message of a cancellation quotes its cause, which
+// may be another task's panic, and so is not sent.
+func withoutCause(err error) error {
+	if errtree.Is(err, context.Canceled) && statusOf(err).Code() == codes.Canceled {
+		return status.FromContextError(context.Canceled).Err()
+	}
+	return err
 }
 
 // statusOf returns the status that gRPC sends for a handler's error.

@@ -47,12 +47,15 @@ func NewServer(opts ...grpc.ServerOption) *Server {
 // of taskdebug.Watch. A call's own values come first. Calls get neither the cancellation of ctx
 // nor its span, and are not children of any task in it.
 //
-// There is no need to call it for a server that is given to service.GRPC.
+// service.GRPC calls it with the service's context. If it is called again, the earlier values come first.
 func (s *Server) SetBaseContext(ctx context.Context) {
 	if ctx == nil {
 		panic("taskgrpc: SetBaseContext with a nil context")
 	}
 	base := trace.ContextWithSpanContext(sched.Locate(ctx).HandOff(context.Background()), trace.SpanContext{})
+	if earlier := s.base.Load(); earlier != nil {
+		base = &based{*earlier, base}
+	}
 	s.base.Store(&base)
 }
 
@@ -63,7 +66,7 @@ func (s *Server) withBase(ctx context.Context) context.Context {
 	return ctx
 }
 
-// A based context is that of a call, with the values of base where the call has none.
+// A based context has the values of base where it has none of its own.
 type based struct {
 	context.Context
 	base context.Context

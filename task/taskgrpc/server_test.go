@@ -260,3 +260,39 @@ func TestCallsGetOnlyTheValuesOfTheBaseContext(t *testing.T) {
 		new(taskgrpc.Server).SetBaseContext(nil) //nolint:staticcheck // the misuse is the test
 	})
 }
+
+func TestCleanUpsRunLastFirstWhateverTheCode(t *testing.T) {
+	for _, code := range []codes.Code{codes.Internal, codes.FailedPrecondition} {
+		var order testkit.Journal
+		conn := onLoopback(t, newServer(func(ctx context.Context) error {
+			task.Defer(ctx, 0, func(context.Context) error { order.Add("release"); return nil })
+			task.Undo(ctx, 0, func(context.Context) error { order.Add("roll back"); return nil })
+			return status.Error(code, "no")
+		}))
+		assert.Equal(t, code, status.Code(check(t.Context(), conn)))
+		assert.Equal(t, []string{"roll back", "release"}, order.Entries())
+	}
+}
+
+func TestThePanicBehindACancellationIsNotSent(t *testing.T) {
+	conn := onLoopback(t, newServer(func(ctx context.Context) error {
+		bystander := task.NewVoid("bystander", func(ctx context.Context) error { return task.Sleep(ctx, time.Hour) })
+		testkit.Ending(func() error {
+			return task.Join(ctx, bystander, task.NewVoid("job", func(context.Context) error { panic("secret") }))
+		})
+		assert.ErrorContains(t, bystander.Result().Err(), "secret")
+		return bystander.Result().Err()
+	}))
+	require.ErrorIs(t, check(t.Context(), conn), status.Error(codes.Canceled, "context canceled"))
+}
+
+func TestASecondBaseContextAddsToTheFirst(t *testing.T) {
+	type key int
+	server := newServer(func(ctx context.Context) error {
+		assert.Equal(t, []any{"first", "second"}, []any{ctx.Value(key(0)), ctx.Value(key(1))})
+		return nil
+	})
+	server.SetBaseContext(context.WithValue(t.Context(), key(0), "first"))
+	server.SetBaseContext(context.WithValue(context.WithValue(t.Context(), key(0), "second"), key(1), "second"))
+	require.NoError(t, check(t.Context(), onLoopback(t, server)))
+}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/policy"
@@ -49,6 +50,7 @@ func codeName(c codes.Code) string { return code.Code(c).String() } //nolint:gos
 
 // withStatus gives a status to the error of a client's task, which may hold several failures.
 // A cancellation or a deadline comes first, then what the server has said, and then a refusal.
+// A deadline that the server's delay would only pass later does not hide the server's status.
 func withStatus(ctx context.Context, err error) *statusError {
 	if e, ok := err.(*statusError); ok {
 		return e
@@ -60,7 +62,7 @@ func withStatus(ctx context.Context, err error) *statusError {
 	switch {
 	case ctx.Err() == context.Canceled && errtree.Is(err, context.Canceled):
 		return as(codes.Canceled)
-	case errtree.Is(err, context.DeadlineExceeded):
+	case errtree.Is(err, context.DeadlineExceeded) && (cancelerr.HasEnded(ctx) || !errtree.Is(err, errInvited)):
 		return as(codes.DeadlineExceeded)
 	case answered && answer.GRPCStatus() != nil:
 		return &statusError{err: err, status: answer.GRPCStatus()}

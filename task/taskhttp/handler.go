@@ -15,6 +15,7 @@ import (
 
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/internal/spans"
@@ -28,8 +29,8 @@ import (
 // method alone if no route is known. If a middleware copies the request before a ServeMux gets it,
 // the route is hidden. Then wrap that mux in Handler too: the request is still one task.
 //
-// The task fails if the status is 500 or more, or if h panics. It is cancelled if the client hangs
-// up before h has sent a status below 500. A panic is raised again as a *trycontainer.PanicError,
+// The task fails if the status is 500 or more, or if h panics. It counts as cancelled if the client has
+// hung up, and h then returns without having sent a status below 500. A panic is raised again as a *trycontainer.PanicError,
 // which has its stack, except that http.ErrAbortHandler is raised as itself. The error of a
 // clean-up is logged.
 //
@@ -51,29 +52,42 @@ func Handler(h http.Handler) http.Handler {
 type handler struct{ next http.Handler }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	ctx := r.Context()
-	site, route := sched.Locate(ctx), findRoute(h.next, r)
-	if f := site.Task(); f != nil && f.Role == sched.ServerRole && !f.Ended() {
-		route.refine(f, r) // a Handler further out has made the task
-		defer route.follow(f, f.Name(), r)
+	if r.Method == "PRI" && r.RequestURI == "*" { // no request, but the beginning of an HTTP/2 connection
 		h.next.ServeHTTP(w, r)
 		return
 	}
+	ctx, route := r.Context(), findRoute(h.next, r)
+	switch f, outer := enclosing(r); {
+	case f == nil:
+	case outer.status.Load() == hijacked:
+		ctx = apart(ctx)
+	case outer.target == r.RequestURI:
+		route.refine(f, r)
+		if outer.isOnCallersGoroutine() && !f.Ended() {
+			defer route.follow(f, f.Name(), r)
+			h.next.ServeHTTP(w, r)
+			return
+		}
+	}
+	h.serveAsTask(ctx, w, r, route)
+}
 
-	e := &exchange{next: h.next, request: r, route: route}
-	e.response.inner = w
+func (h *handler) serveAsTask(ctx context.Context, w http.ResponseWriter, r *http.Request, route route) {
+	s := &served{target: r.RequestURI, goroutine: gls.ID()}
+	e := &exchange{next: h.next, request: r, route: route, response: recorder{inner: w, sent: &s.status}}
 	e.promise.InitVoid(route.name(r), e.serve)
 	t := sched.TaskOf(&e.promise)
 	t.Code = codeOf(route.handler)
 	switch {
-	case !site.NeedsServerSpan():
+	case !sched.Locate(ctx).NeedsServerSpan():
 	case isOtelHTTP(t.Code):
 		t.NeedOptions().Span.Omit = true
 	default:
 		t.NeedOptions().Span.Kind = trace.SpanKindServer
 		ctx = spans.Extract(ctx, propagation.HeaderCarrier(r.Header))
 	}
-	t.Serve(ctx)
+	s.Context = ctx
+	t.Serve(s)
 
 	if _, err := e.promise.Take().Raise(); !errtree.Same(err, e.err) { // a clean-up has failed
 		report.Failure(t.Frame(), t.Frame().Name(), err)
@@ -91,7 +105,7 @@ type exchange struct {
 	route    route
 	response recorder
 
-	aborted bool  // next has panicked with http.ErrAbortHandler
+	aborted bool  // the response has to end with a panic of http.ErrAbortHandler
 	err     error // what serve has returned
 }
 
@@ -103,6 +117,11 @@ func (e *exchange) serve(ctx context.Context) error {
 	defer copyBack(e.request, r)
 	e.call(r)
 	e.err = e.result(ctx)
+	if e.err == nil {
+		site.Task().SplitUndos(new(int)) // the client has its answer, so not even a clean-up that fails may undo the work
+	} else if e.response.status() == unsent && site.Task().WouldUndo() {
+		e.aborted = true // or net/http would send 200 for work that is undone
+	}
 	return e.err
 }
 
@@ -159,15 +178,12 @@ func (e *exchange) describe(site sched.Site) {
 }
 
 // copyBack gives the original request what the handler has stored in its copy. Middleware further
-// out may read those fields, and net/http removes the temporary files of a MultipartForm.
+// out may read the Pattern, and net/http removes the temporary files of a MultipartForm.
 //
 // A field is written only if the handler has written it, so as not to cause a data race.
 func copyBack(original, copied *http.Request) {
 	if original.Pattern != copied.Pattern {
 		original.Pattern = copied.Pattern
-	}
-	if original.Form == nil && copied.Form != nil {
-		original.Form, original.PostForm = copied.Form, copied.PostForm
 	}
 	if original.MultipartForm != copied.MultipartForm {
 		original.MultipartForm = copied.MultipartForm

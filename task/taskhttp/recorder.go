@@ -5,14 +5,13 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strings"
 	"sync/atomic"
 )
 
 // A recorder is a ResponseWriter that notes the status. A handler may keep it, so it is never reused.
 type recorder struct {
 	inner http.ResponseWriter
-	sent  atomic.Int64 // see status; a goroutine of the handler's may still be writing when that is called
+	sent  *atomic.Int64 // see status; a goroutine of the handler's may still be writing when that is called
 }
 
 // These stand in for a status.
@@ -33,21 +32,10 @@ func (r *recorder) Header() http.Header { return r.inner.Header() }
 func (r *recorder) Unwrap() http.ResponseWriter { return r.inner }
 
 func (r *recorder) WriteHeader(status int) {
-	if status == http.StatusRequestEntityTooLarge && r.status() == unsent {
-		closeAfterReply(r.inner)
-	}
 	r.inner.WriteHeader(status)
 	if status >= http.StatusOK || status == http.StatusSwitchingProtocols { // another status follows any other 1xx
 		r.note(status)
 	}
-}
-
-// closeAfterReply has an HTTP/1 server close the connection, as it does once the limit of an
-// http.MaxBytesReader is passed. That reader tells the server by an unexported method of the
-// ResponseWriter, which no wrapper can have. So a 413 is taken as the sign, and passed on by
-// overrunning a reader that has the inner writer.
-func closeAfterReply(w http.ResponseWriter) {
-	_, _ = io.ReadAll(http.MaxBytesReader(w, io.NopCloser(strings.NewReader("x")), 0))
 }
 
 func (r *recorder) Write(p []byte) (int, error) {

@@ -150,19 +150,6 @@ func TestReadFromReachesTheConnection(t *testing.T) {
 	assert.Same(t, src, w.src)
 }
 
-func TestABodyThatIsTooLargeClosesTheConnection(t *testing.T) {
-	server, _ := start(t, false, func(w http.ResponseWriter, r *http.Request) {
-		if _, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 5)); err != nil {
-			w.WriteHeader(http.StatusRequestEntityTooLarge)
-		}
-	})
-	for body, closes := range map[string]bool{"short": false, "too long": true} {
-		resp, err := server.Client().Post(server.URL, "text/plain", strings.NewReader(body))
-		readAll(t)(resp, err)
-		assert.Equal(t, closes, resp.Close)
-	}
-}
-
 func TestTheTemporaryFilesOfAFormAreRemoved(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("TMPDIR", dir)

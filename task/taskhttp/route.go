@@ -66,7 +66,8 @@ func (rt route) refine(f *sched.Frame, r *http.Request) {
 // renames f if a router that findRoute could not see has put its pattern in r. If f has another
 // name by now, that came from a Handler further in, which knows better.
 func (rt route) follow(f *sched.Frame, was string, r *http.Request) {
-	if r.Pattern != rt.pattern && f.Name() == was {
+	// A mux that redirects a CONNECT reports the path as its pattern, and a middleware may hide that method.
+	if r.Pattern != rt.pattern && r.Pattern != r.URL.Path+"/" && f.Name() == was {
 		route{pattern: r.Pattern}.refine(f, r)
 	}
 }

@@ -147,9 +147,12 @@ func (b *Batcher[K, V]) run(ctx context.Context, of *batch[K, V]) (found fetched
 		return found, err
 	}
 	found.values, err = b.fetch(ctx, of.keys)
-	failed, isByKey := err.(KeyErrors[K])                       //nolint:errorlint // one that is wrapped fails the batch
-	if !isByKey || ctx.Err() != nil && failed.Unwrap() != nil { // with no caller left, the failures have to be logged
+	failed, isByKey := err.(KeyErrors[K]) //nolint:errorlint // one that is wrapped fails the batch
+	if !isByKey {
 		return found, err
+	}
+	if ctx.Err() != nil && len(failed.Unwrap()) > 0 {
+		return found, err // every caller has left, so the failures have to be logged
 	}
 	found.failed = failed
 	return found, nil

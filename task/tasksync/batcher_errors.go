@@ -9,7 +9,7 @@ import (
 
 // KeyErrors is the error with which a Batcher's function fails single keys. The callers of each key in it
 // get that key's error, and the other callers get their values as usual. A nil error counts as none,
-// and so does an empty KeyErrors.
+// and so does an empty KeyErrors. The errors are logged only if every caller has left.
 //
 // Return it as it is. Wrapped in another error, it fails the whole batch.
 type KeyErrors[K comparable] map[K]error

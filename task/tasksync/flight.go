@@ -20,8 +20,10 @@ type Flight[K comparable, V any] struct {
 
 	// Linger is how long a run goes on after its last caller has left, so that work which is nearly
 	// done is not thrown away when a client hangs up or retries. Newcomers join the run meanwhile, even
-	// if its starter's deadline has passed. A run that has been kept going in this way for ten times
-	// the sum of Linger and its starter's timeout counts as stalled, and newcomers start afresh.
+	// if its starter's deadline has passed.
+	//
+	// Callers that come one by one could keep a stalled run going for ever. So a run is joined in this way
+	// only for a while after it first lingers: about ten times Linger, plus ten times its starter's timeout.
 	//
 	// Set the fields before the first call of Do.
 	Linger time.Duration

@@ -50,6 +50,3 @@ func (l *lingering) stop() {
 		l.timer = nil
 	}
 }
-
-// welcomesNewcomers reports whether the run's last caller left less than a Linger ago. l may be nil.
-func (l *lingering) welcomesNewcomers() bool { return l != nil && time.Until(l.joinUntil) > 0 }

@@ -96,3 +96,15 @@ func TestWaitInItsOwnRunPanics(t *testing.T) {
 	})
 	assert.Contains(t, testkit.PanicValue(ended), "would wait for itself")
 }
+
+func TestAStalledRunWhoseStarterHadNoDeadlineIsNotJoinedForEver(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		f, start := tasksync.Flight[string, int]{Linger: time.Second}, time.Now()
+		_, err := f.Do(testkit.CancelledAfter(ctx, t, time.Second, nil), "load", "k", counting(time.Hour))
+		for err != nil {
+			_, err = f.Do(testkit.Within(ctx, t, time.Second), "load", "k", counting(0))
+		}
+		assert.Equal(t, 11*time.Second, time.Since(start))
+		require.NoError(t, f.Wait(ctx))
+	})
+}

@@ -90,8 +90,15 @@ func (r *run[K, V]) noteSpan(fn func(context.Context) (V, error)) func(context.C
 // isStaleFor reports whether a caller with that deadline should start afresh. One that is
 // as late as the run's starter, as when both serve one request, gains nothing by that.
 func (r *run[K, V]) isStaleFor(deadline time.Time) bool {
+	switch l := r.lingering; {
+	case l == nil:
+	case time.Until(l.joinUntil) > 0:
+		return false
+	case l.timer != nil: // it has no caller, and has lingered for as long as it may
+		return true
+	}
 	own := r.shared.deadline
-	return !own.IsZero() && (deadline.IsZero() || deadline.After(own)) && time.Until(own) <= 0 && !r.lingering.welcomesNewcomers()
+	return !own.IsZero() && (deadline.IsZero() || deadline.After(own)) && time.Until(own) <= 0
 }
 
 const probeInterval = 10 * time.Second

@@ -66,7 +66,7 @@ func (c *checker) cancelledBy(call *ast.CallExpr) []ast.Expr {
 		}
 		return []ast.Expr{request}
 	}
-	if c.callsPrefix(call, indifferent...) || c.readsValue(call) || typeName(firstResult(c.info.TypeOf(call))) == "context.Context" {
+	if c.callsPrefix(call, indifferent...) || c.readsValue(call) || c.isLoggerCall(call) || typeName(firstResult(c.info.TypeOf(call))) == "context.Context" {
 		return nil
 	}
 	operands := slices.Clone(call.Args)
@@ -76,11 +76,18 @@ func (c *checker) cancelledBy(call *ast.CallExpr) []ast.Expr {
 	return slices.DeleteFunc(operands, func(e ast.Expr) bool { return !c.isContext(e) })
 }
 
+// isLoggerCall reports whether call looks like that of a logger, which only reads values from its context.
+func (c *checker) isLoggerCall(call *ast.CallExpr) bool {
+	name := c.shortName(call)
+	return slices.ContainsFunc([]string{"Debug", "Info", "Warn", "Error", "Log"}, func(level string) bool { return strings.HasPrefix(name, level) }) &&
+		c.info.Types[call].IsVoid()
+}
+
 // readsValue reports whether call looks like a look-up in its context: by its name, as in userFrom(ctx),
 // or because it takes nothing else and cannot fail.
 func (c *checker) readsValue(call *ast.CallExpr) bool {
 	fn, ok := c.info.TypeOf(call.Fun).(*types.Signature)
-	if !ok || !takesContext(fn) || fn.Results().Len() == 0 {
+	if !ok || !takesContext(fn) || fn.Results().Len() == 0 || fn.Results().Len() == 1 && returnsError(fn) {
 		return false
 	}
 	name := c.shortName(call)

@@ -4,7 +4,10 @@ import (
 	"go/ast"
 	"go/types"
 	"slices"
+
 	"strings"
+
+	"golang.org/x/tools/go/ast/edge"
 )
 
 var (
@@ -107,9 +110,9 @@ func isAssigned(use cursor) bool {
 
 // statementOf returns the statement of a block that cannot run without evaluating cur.
 func statementOf(cur cursor) (cursor, bool) {
-	for ; !is[*ast.BlockStmt](cur.Parent()); cur = cur.Parent() {
+	for ; !isInBody(cur); cur = cur.Parent() {
 		switch parent := cur.Parent().Node().(type) {
-		case *ast.SelectorExpr, *ast.CallExpr, *ast.AssignStmt, *ast.ExprStmt, *ast.ReturnStmt:
+		case *ast.SelectorExpr, *ast.CallExpr, *ast.AssignStmt, *ast.ExprStmt, *ast.ReturnStmt, *ast.ValueSpec, *ast.GenDecl, *ast.DeclStmt:
 		case *ast.RangeStmt:
 			if parent.X != cur.Node() {
 				return cur, false
@@ -123,6 +126,12 @@ func statementOf(cur cursor) (cursor, bool) {
 		}
 	}
 	return cur, true
+}
+
+// isInBody reports whether cur is one of the statements of a block or of a case.
+func isInBody(cur cursor) bool {
+	kind, _ := cur.ParentEdge()
+	return kind == edge.BlockStmt_List || kind == edge.CaseClause_Body || kind == edge.CommClause_Body
 }
 
 func alwaysBefore(first, second cursor) bool {

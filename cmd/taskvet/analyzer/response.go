@@ -33,12 +33,26 @@ func (c *checker) checkEarlyReturns(cur cursor, f *fate) {
 		if read.Node().Pos() < cur.Node().End() || !alwaysBefore(cur, read) {
 			continue // the variable may hold another response
 		}
-		for _, ret := range nodes[*ast.ReturnStmt](reachedAfter(read), false) {
+		reached := reachedAfter(read)
+		for at, ret := range nodes[*ast.ReturnStmt](reached, false) {
+			if at.Parent() != reached && isAlternative(read) {
+				continue // the code may have tested again which side of the || was true
+			}
 			if ret.End() > read.Node().Pos() && !slices.ContainsFunc(mayClose, func(use cursor) bool { return use.Node().Pos() < ret.End() }) {
 				c.report(ret, nil, "this return leaves the response open, so its connection leaks: defer its Body.Close right after checking the error")
 			}
 		}
 	}
+}
+
+// isAlternative reports whether cur is an operand of ||, as in err != nil || resp.StatusCode != 200.
+func isAlternative(cur cursor) bool {
+	for ; is[ast.Expr](cur); cur = cur.Parent() {
+		if binary, ok := cur.Node().(*ast.BinaryExpr); ok && binary.Op == token.LOR {
+			return true
+		}
+	}
+	return false
 }
 
 func (c *checker) inTest(n ast.Node) bool { return strings.HasSuffix(c.line(n).Filename, "_test.go") }

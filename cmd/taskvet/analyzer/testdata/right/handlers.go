@@ -77,3 +77,14 @@ func serves(ctx context.Context, outgoing *http.Request) {
 		return http.ListenAndServe("", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = load(r.Context()) }))
 	}).Detach(ctx)
 }
+
+type logger struct{}
+
+func (logger) Info(context.Context, string) {}
+
+func logsWithItsOwnLogger(l logger, r *http.Request) {
+	_ = background.TrySubmit(r.Context(), "audit", func(ctx context.Context) error {
+		l.Info(r.Context(), "audit")
+		return ctx.Err()
+	})
+}

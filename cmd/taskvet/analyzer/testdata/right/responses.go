@@ -125,3 +125,14 @@ func recursive(ctx context.Context) (int, error) {
 	_, _ = again(ctx)
 	return task.New("recursive", recursive).Await(ctx)
 }
+
+func testsTheErrorAgain(ctx context.Context, req *http.Request) error {
+	resp, err := taskhttp.Request("a", nil, req).Await(ctx)
+	if err != nil || resp.StatusCode != http.StatusOK {
+		if err != nil {
+			return err
+		}
+		log.Print(resp.Status)
+	}
+	return resp.Body.Close()
+}

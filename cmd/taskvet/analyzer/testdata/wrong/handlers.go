@@ -59,3 +59,9 @@ func outgoing(background *task.Scope, r *http.Request) {
 	})
 	taskhttp.Request("hook", nil, hook).Detach(r.Context()) // want "this request has r.Context" "never closed"
 }
+
+func loadFromDB(ctx context.Context) error { return ctx.Err() }
+
+func (s *server) namedLikeALookUp(r *http.Request) {
+	_ = s.background.TrySubmit(r.Context(), "a", func(context.Context) error { return loadFromDB(r.Context()) }) // want "uses r.Context"
+}

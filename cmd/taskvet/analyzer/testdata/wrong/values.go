@@ -46,3 +46,11 @@ func valueAfterLogging(w http.ResponseWriter, r *http.Request) {
 	}
 	log.Print(t.Value()) // want "the error of Join"
 }
+
+func valueInACase(ctx context.Context, t *task.Task[int], wanted bool) {
+	switch {
+	case wanted:
+		var _ = task.Join(ctx, t)
+		log.Print(t.Value()) // want "the error of Join"
+	}
+}
