@@ -104,7 +104,7 @@ func (r *Runners) Add() {
 }
 
 // AddFromEnd is Add for a Worker's End. It starts no goroutine, since the one that has called End is
-// about to look for the next task.
+// about to look for the next task. So unlike Add, it may be called under a lock that Begin takes.
 func (r *Runners) AddFromEnd() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

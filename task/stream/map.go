@@ -146,9 +146,6 @@ func (w *worker[A, K, B]) Begin(int) (*sched.Task, context.Context) {
 func (w *worker[A, K, B]) End(_ int, t *sched.Task) {
 	e, result := w.errand, w.caller.take()
 	w.errand = errand[A, K]{}
-	if e.hasKey {
-		defer w.passKeyOn(e.key) // last, so that a failure has cancelled the next value by then
-	}
 	if t.Err != nil {
 		w.fail(e, result, t)
 		return
@@ -163,6 +160,7 @@ func (w *worker[A, K, B]) End(_ int, t *sched.Task) {
 		number = w.out.claim()
 	}
 	w.calls.end(e.call)
+	w.passKeyOn(e)
 	w.out.fill(number, w.out.newItem(result, e.call).madeFrom(e.in.duties))
 }
 
@@ -179,6 +177,7 @@ func (w *worker[A, K, B]) fail(e errand[A, K], result B, t *sched.Task) {
 	w.out.mu.Lock()
 	w.calls.end(e.call)
 	w.calls.cancelAfter(last)
+	w.passKeyOn(e) // the next value is cancelled by now, and will only be discarded
 	w.out.mu.Unlock()
 	w.team.Cancel(stageEnded)
 

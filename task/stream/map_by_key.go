@@ -56,19 +56,20 @@ func (m *mapper[A, K, B]) waitsForKey(e errand[A, K]) bool {
 	return isBusy
 }
 
-// passKeyOn is for a call that has ended. It starts the next value with that key, if there is one.
-func (m *mapper[A, K, B]) passKeyOn(key K) {
-	m.out.mu.Lock()
-	line := m.lines[key]
+// passKeyOn is for a call that has ended. If a value waits for its key, it adds that value's call to the
+// team. out.mu is held.
+func (m *mapper[A, K, B]) passKeyOn(ended errand[A, K]) {
+	if !ended.hasKey {
+		return
+	}
+	line := m.lines[ended.key]
 	if line.Len() == 0 {
-		delete(m.lines, key)
-		m.out.mu.Unlock()
+		delete(m.lines, ended.key)
 		return
 	}
 	m.waiting.Push(line.Pop())
-	m.lines[key] = line
+	m.lines[ended.key] = line
 	m.countInLines(-1)
-	m.out.mu.Unlock()
 	m.team.AddFromEnd()
 }
 
