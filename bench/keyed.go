@@ -110,7 +110,7 @@ func perKeyRow(how string, keys int, fn job) row {
 		return func(ctx context.Context, times int) {
 			all := known()
 			serving(func(ctx context.Context) {
-				v, err := taskOf(fn, 1).Through(all.policyOf(all.names[rand.IntN(keys)])).Await(ctx) //nolint:gosec // no secret
+				v, err := taskOf(fn, 1).Through(all.policyOf(all.names[rand.IntN(keys)])).Await(ctx)
 				check(v, 1, err)
 			})(ctx, times)
 		}

@@ -105,7 +105,7 @@ func (e *every) run(ctx context.Context, ready func()) error {
 func (e *every) after(ctx context.Context, d time.Duration) time.Time {
 	at := time.Now().Add(d)
 	if e.jitter > 0 && !sched.Locate(ctx).Scheduled() { // a test's schedule has to be repeatable
-		at = at.Add(rand.N(e.jitter)) //nolint:gosec // it is no secret
+		at = at.Add(rand.N(e.jitter))
 	}
 	return at
 }

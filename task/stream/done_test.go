@@ -27,13 +27,14 @@ type outcomes struct {
 
 func (o *outcomes) note(value int, err error) {
 	word := "ok"
-	if _, isPanic := errors.AsType[*trycontainer.PanicError](err); isPanic {
+	switch _, isPanic := errors.AsType[*trycontainer.PanicError](err); {
+	case isPanic:
 		word = "panic"
-	} else if errors.Is(err, context.Canceled) {
+	case errors.Is(err, context.Canceled):
 		word = "cancelled"
-	} else if errors.Is(err, context.DeadlineExceeded) {
+	case errors.Is(err, context.DeadlineExceeded):
 		word = "deadline"
-	} else if err != nil {
+	case err != nil:
 		word = err.Error()
 	}
 	o.mu.Lock()

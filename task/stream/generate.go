@@ -35,7 +35,7 @@ func Generate[T any](name string, body func(ctx context.Context, yield func(T) e
 		return out.untilStopped(t.Context(), func(ctx context.Context) error {
 			site, g := sched.Locate(ctx), &generator{users: 1}
 			g.region.OpenApart(site, &out.owner.Frame)
-			g.region.ShowKeeps(&g.spared) // the body may yield from inside a task of its own
+			g.region.ShowKeeps(&g.stopMark) // the body may yield from inside a task of its own
 			defer g.leave(0)
 			defer g.returned()
 			defer sched.AfterFunc(ctx, func() { g.stop(ctx) })()
@@ -57,9 +57,9 @@ func Generate[T any](name string, body func(ctx context.Context, yield func(T) e
 type generator struct {
 	region sched.Region
 
-	// spared is the mark of the Keeps when yield first returned the stop. A task inside the body then fails
+	// stopMark is the mark of the Keeps when yield first returned the stop. A task inside the body then fails
 	// with that error, and would release the Keep of a value that it has yielded. So that is left to leave.
-	spared atomic.Int64
+	stopMark atomic.Int64
 
 	mu       sync.Mutex
 	users    int         // the body, and the values that are neither delivered nor discarded yet
@@ -114,7 +114,7 @@ func (g *generator) endYield(ctx context.Context, err error) error {
 	if !stopped {
 		return err
 	}
-	g.spared.CompareAndSwap(0, sched.KeepMark())
+	g.stopMark.CompareAndSwap(0, sched.KeepMark())
 	g.stop(ctx)
 	if ignored {
 		g.region.Cancel(stageEnded)
@@ -154,7 +154,7 @@ func (g *generator) leave(claim int64) {
 	last, claimed := g.users == 0, g.claimed
 	g.mu.Unlock()
 	if last {
-		g.spared.Store(0)
+		g.stopMark.Store(0)
 		g.region.ReleaseKeeps(claimed)
 		g.region.Close()
 	}

@@ -15,13 +15,15 @@ import (
 	"github.com/cotask/cotask/task/stream"
 )
 
+func seconds(n int) time.Duration { return time.Duration(n) * time.Second }
+
 func TestIdleTimeoutBoundsEachWaitForAValue(t *testing.T) {
 	for name, c := range map[string]struct {
 		gaps           []int
-		first, between time.Duration
+		first, between int
 		got            int
 		text           string
-		after          time.Duration
+		after          int
 	}{
 		"in time":          {[]int{9, 2, 2, 2, 2}, 10, 3, 5, "", 17},
 		"the first":        {[]int{11}, 10, 30, 0, `stream "s" timed out after waiting 10s for its first value`, 10},
@@ -32,9 +34,9 @@ func TestIdleTimeoutBoundsEachWaitForAValue(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			everywhere(t, func(t *testing.T, ctx context.Context) {
 				start := time.Now()
-				got, err := drain(ctx, t, paced("s", nil, c.gaps...).IdleTimeout(c.first*time.Second, c.between*time.Second))
+				got, err := drain(ctx, t, paced("s", nil, c.gaps...).IdleTimeout(seconds(c.first), seconds(c.between)))
 				assert.Len(t, got, c.got)
-				assert.Equal(t, c.after*time.Second, time.Since(start))
+				assert.Equal(t, seconds(c.after), time.Since(start))
 				if c.text == "" {
 					require.NoError(t, err)
 				} else {
