@@ -80,7 +80,10 @@ func (g *gateway) routes() *http.ServeMux {
 
 // servePage is a typed fan-out: two calls that it needs, and two that it can do without.
 func (g *gateway) servePage(ctx context.Context, w http.ResponseWriter, r *http.Request) error {
-	id := url.PathEscape(r.PathValue("user"))
+	id, err := segment(r, "user")
+	if err != nil {
+		return err
+	}
 	who := getJSON[user](g, "load user", "/user/"+id).Timeout(g.timeout).Retry(retry)
 	orders := getJSON[[]order](g, "load orders", "/orders/"+id).Timeout(g.timeout).Retry(retry)
 	tips := getJSON[[]string](g, "load recommendations", "/recommendations/"+id).Timeout(g.timeout).
@@ -96,11 +99,17 @@ func (g *gateway) servePage(ctx context.Context, w http.ResponseWriter, r *http.
 	return json.NewEncoder(w).Encode(page{who.Value(), orders.Value(), tips.Value(), points.Value()})
 }
 
+// clientPatience is how long a client may take over one chunk. Without it, one that stops reading would hold its download for ever.
+const clientPatience = 10 * time.Second
+
 // serveDownload sends no status until a mirror has answered, so that it can still send an error.
 func (g *gateway) serveDownload(ctx context.Context, w http.ResponseWriter, r *http.Request) error {
-	name := url.PathEscape(r.PathValue("name"))
+	name, err := segment(r, "name")
+	if err != nil {
+		return err
+	}
 	begun := false
-	err := stream.ForEach(ctx, g.download(name), func(ctx context.Context, chunk []byte) error {
+	err = stream.ForEach(ctx, g.download(name), func(ctx context.Context, chunk []byte) error {
 		if !begun {
 			if err := g.audit.record(ctx, "download "+name); err != nil {
 				return err
@@ -108,6 +117,7 @@ func (g *gateway) serveDownload(ctx context.Context, w http.ResponseWriter, r *h
 			w.Header().Set("Content-Type", "application/octet-stream")
 			begun = true
 		}
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(clientPatience)) // not every writer has one
 		_, err := w.Write(chunk)
 		return err
 	})
@@ -115,6 +125,15 @@ func (g *gateway) serveDownload(ctx context.Context, w http.ResponseWriter, r *h
 		return errors.Join(errTruncated, err)
 	}
 	return err
+}
+
+// segment returns a value from the request's path, in a form that is safe in the path of a backend.
+func segment(r *http.Request, name string) (string, error) {
+	value := r.PathValue(name)
+	if value == "." || value == ".." { // PathEscape leaves these alone, and they would name another directory
+		return "", errBadName
+	}
+	return url.PathEscape(value), nil
 }
 
 func (g *gateway) newRequest(path string) (*http.Request, error) {

@@ -298,3 +298,12 @@ func BenchmarkHedging(b *testing.B) {
 		})
 	}
 }
+
+func TestANameCannotLeadOutOfABackendsDirectory(t *testing.T) {
+	r := newRig(t, t.Context(), config{}, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("a backend was asked for %s", r.URL) }))
+	for _, path := range []string{"/download/%2e%2e", "/page/%2e"} {
+		status, _, err := r.get(t.Context(), path)
+		require.NoError(t, err)
+		assert.Equal(t, http.StatusNotFound, status)
+	}
+}

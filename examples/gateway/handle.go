@@ -13,6 +13,8 @@ import (
 // errTruncated marks an error that came after the response had begun.
 var errTruncated = errors.New("the response was cut short")
 
+var errBadName = errors.New("nothing can have that name")
+
 // handle turns the error of serve into a status. service.HTTP has made the request a task
 // already, in the caller's trace, and its context ends when the client disconnects.
 func handle(serve func(context.Context, http.ResponseWriter, *http.Request) error) http.HandlerFunc {
@@ -25,7 +27,7 @@ func handle(serve func(context.Context, http.ResponseWriter, *http.Request) erro
 		case errors.Is(err, errTruncated):
 			slog.ErrorContext(ctx, "request failed", "route", r.Pattern, "error", err)
 			panic(http.ErrAbortHandler) // a clean end would pass for the whole file
-		case isNotFound(err):
+		case isNotFound(err) || errors.Is(err, errBadName):
 			http.NotFound(w, r)
 		case errors.Is(err, task.ErrScopeFull) || errors.Is(err, task.ErrScopeClosed):
 			http.Error(w, "try again later", http.StatusServiceUnavailable)

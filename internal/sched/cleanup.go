@@ -72,6 +72,9 @@ func (f *Frame) WouldUndo() (found bool) {
 	return found
 }
 
+// WithdrawUndos removes the Undos that the running task f has added so far.
+func (f *Frame) WithdrawUndos() { f.SplitUndos(new(0)) }
+
 // DropUndos forgets the Undos of f, whose value has been delivered.
 func (f *Frame) DropUndos() { f.withExtras(func(x *extras) { x.undos = nil }) }
 

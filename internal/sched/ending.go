@@ -93,7 +93,9 @@ func (t *Task) drop(e *exit, to ValueState) {
 // letGo gives the value, if there is one, to the OnDiscard functions, and runs the Undos. Only then
 // does it release the contexts that were kept for the value, since those functions may need them.
 func (t *Task) letGo(e *exit, hasValue bool) {
-	defer t.releaseKeeps(e.ctx)
+	if hasValue || !t.Frame().env.earlyHolds || !sparesKeeps.Holds(e.err) { // all frames in a Generate take their holds early
+		defer t.releaseKeeps(e.ctx)
+	}
 	defer e.undo()
 	if hasValue {
 		t.callEach(e, t.options().OnDiscard)

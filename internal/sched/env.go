@@ -23,8 +23,6 @@ type env struct {
 	merged   *merge.Context    // the nearest, which safe points have to poll
 	shared   SharedWork        // for a goroutine that the engine has not started
 	place    PlaceInfo         // of the nearest member, and only under hooks
-
-	spared *atomic.Int64 // see Region.ShowKeeps
 }
 
 // observers are the hooks and the tracer that watch the tasks under a context.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cotask/cotask/internal/embedded"
+	"github.com/cotask/cotask/internal/errtree"
 )
 
 // A frame counts what keeps it alive in a list of holds. A call of Keep puts one hold on the
@@ -156,15 +157,21 @@ func (f *Frame) IsKept() (isKept bool) {
 // ReleaseKeeps releases the Keeps that hold f and were made after KeepMark returned mark.
 // A mark of zero stands for all of them.
 func (f *Frame) ReleaseKeeps(mark int64) {
-	x := f.ownExtras()
-	if x == nil {
-		return
+	if x := f.ownExtras(); x != nil {
+		x.releaseSince(mark)
 	}
-	if spared := f.env.spared; spared != nil {
-		mark = max(mark, spared.Load())
-	}
-	x.releaseSince(mark)
 }
+
+// SparingKeeps returns an error with which a task can fail and yet release no Keep. It is for the error of a
+// Generate's yield: a task that returns that may have yielded the very value that its Keep belongs to.
+func SparingKeeps(err error) error { return sparing{errtree.Wrapper{Err: err}} }
+
+type sparing struct{ errtree.Wrapper }
+
+var sparesKeeps = errtree.NewTest(func(err error) bool {
+	_, ok := err.(sparing)
+	return ok
+})
 
 // HoldBack notes that a group has the value of the task f, and will not hand it to the user's code
 // before the frame by has ended. If the group does so sooner, it calls HandOver.

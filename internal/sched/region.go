@@ -3,7 +3,6 @@ package sched
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/cotask/cotask/internal/merge"
@@ -60,11 +59,7 @@ func (r *Region) OpenApart(s Site, above *Frame) {
 
 // ShowKeeps makes every frame inside r take its hold early. IsKept and ReleaseKeeps then know of a
 // Keep anywhere inside r, even in a task that is still running. Call it straight after r is opened.
-//
-// No failure inside r releases a Keep that was made before KeepMark returned the value in spared.
-func (r *Region) ShowKeeps(spared *atomic.Int64) {
-	r.changeEnv(func(e *env) { e.earlyHolds, e.spared = true, spared })
-}
+func (r *Region) ShowKeeps() { r.changeEnv(func(e *env) { e.earlyHolds = true }) }
 
 // OpenShared opens a region for a run of shared work, which nothing above it can cancel.
 // It has the values and the span of s.

@@ -52,7 +52,9 @@ func (in *instance) failUnready(when string) {
 	parts, text := in.leaves(), "it was not ready "+when
 	first := slices.IndexFunc(parts, func(part *instance) bool { return !part.ready.IsSet() })
 	for i, part := range parts {
-		if part.ready.IsSet() || !part.started && i != first || part.failed.Swap(true) {
+		// The first is late even if it has got ready just now, since the parts after it have been skipped.
+		isLate := i == first || part.started && !part.ready.IsSet()
+		if !isLate || part.failed.Swap(true) {
 			continue
 		}
 		if i > 0 && !part.started {

@@ -10,6 +10,7 @@ import (
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
 )
@@ -31,7 +32,7 @@ func Stopping(ctx context.Context) cancel.Token {
 }
 
 // withoutStop removes from a part's error whatever is only the cancellation by its Stopping token, or the
-// refusal of a stream.Pipe that the stop has closed. in may be nil.
+// refusal of a stream.Pipe that Until has closed. in may be nil.
 //
 // Not every echo counts. The part's own context may be live, and then a command that was killed has failed.
 func (in *instance) withoutStop(err error) error {
@@ -39,7 +40,11 @@ func (in *instance) withoutStop(err error) error {
 		return err
 	}
 	return errlist.Without(err, func(err error) bool {
-		return cancelerr.IsConsequence(err) || errtree.Is(err, context.Canceled) && cancel.Is(in.stopping.Token().Context(), err)
+		_, isDrain := errtree.Find[*sched.Drain](err)
+		if isDrain {
+			return cancelerr.IsConsequence(err)
+		}
+		return errtree.Is(err, context.Canceled) && cancel.Is(in.stopping.Token().Context(), err)
 	})
 }
 
@@ -113,7 +118,11 @@ func (in *instance) windDown(ctx context.Context, cutOff time.Time) {
 	}()
 	_ = in.startEnded.Wait(ctx)
 	if (in.Stop != nil || in.isConsumer) && in.ready.IsSet() {
-		stop := task.NewVoid("Stop", func(ctx context.Context) error { return in.callStop(ctx, cutOff) })
+		name := "Stop"
+		if in.Stop == nil {
+			name = "drain"
+		}
+		stop := task.NewVoid(name, func(ctx context.Context) error { return in.callStop(ctx, cutOff) })
 		in.fail(stop.Timeout(in.Grace).AwaitTry(ctx).Err())
 	}
 }

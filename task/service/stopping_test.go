@@ -64,7 +64,7 @@ func TestAConsumerHasItsGraceToFinishWhatItHasTaken(t *testing.T) {
 		want, err string
 	}{
 		{9 * time.Second, "stop@1s end@10s pool@10s", ""},
-		{time.Hour, "stop@1s end@11s pool@11s", `part "orders": context deadline exceeded: task "Stop" timed out after 10s`},
+		{time.Hour, "stop@1s end@11s pool@11s", `part "orders": context deadline exceeded: task "drain" timed out after 10s`},
 	} {
 		testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
 			l := newTimeline()
@@ -162,8 +162,9 @@ func TestOnlyTheCancellationByStoppingIsNoFailureDuringADrain(t *testing.T) {
 		err := service.Run(testkit.CancelledAfter(ctx, t, time.Second, nil),
 			service.Every("job", time.Hour, untilStopped),
 			service.Part{Name: "pool", Stop: untilStopped},
+			service.Part{Name: "flush", Stop: func(context.Context) error { return stream.ErrClosed }},
 			service.Consumer("orders", func(_ context.Context, stop cancel.Token) error { <-stop.Done(); return sql.ErrTxDone }))
-		require.EqualError(t, err, `part "orders": `+sql.ErrTxDone.Error())
+		require.EqualError(t, err, `part "orders": `+sql.ErrTxDone.Error()+`; part "flush": stream: pipe is closed`)
 		assert.Empty(t, logs.Entries())
 	})
 }

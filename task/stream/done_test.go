@@ -196,6 +196,13 @@ func TestWhatOnDoneIsTold(t *testing.T) {
 			defer stop()
 			return stream.Tee(ctx, 9, s, all, func(ctx context.Context, s ints) error { return all(ctx, s.Until(cancel.FromContext(soon))) })
 		}, inOrder("ok", "ok", "cancelled", "cancelled")},
+		"a sink of a Tee returns nil when it is cancelled": {func(ctx context.Context, s ints) error {
+			ctx, stop := context.WithCancel(ctx)
+			defer stop()
+			time.AfterFunc(1500*time.Millisecond, stop)
+			quick := func(ctx context.Context, s ints) error { return loopError(ctx, s) }
+			return stream.Tee(ctx, 9, s, quick, func(ctx context.Context, s ints) error { _ = all(ctx, s); return nil })
+		}, inOrder("ok", "cancelled", "cancelled", "cancelled")},
 		"one sink of a Tee wants no more": {func(ctx context.Context, s ints) error {
 			slowly := stream.Map("m", 1, s, func(ctx context.Context, i int) (int, error) { return i, anHour(ctx) })
 			return stream.Tee(ctx, 0, slowly, all, func(ctx context.Context, s ints) error { return all(ctx, s.Take(1)) })

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/cotask/cotask/cancel"
@@ -35,7 +34,7 @@ func Generate[T any](name string, body func(ctx context.Context, yield func(T) e
 		return out.untilStopped(t.Context(), func(ctx context.Context) error {
 			site, g := sched.Locate(ctx), &generator{users: 1}
 			g.region.OpenApart(site, &out.owner.Frame)
-			g.region.ShowKeeps(&g.stopMark) // the body may yield from inside a task of its own
+			g.region.ShowKeeps() // the body may yield from inside a task of its own
 			defer g.leave(0)
 			defer g.returned()
 			defer sched.AfterFunc(ctx, func() { g.stop(ctx) })()
@@ -56,10 +55,6 @@ func Generate[T any](name string, body func(ctx context.Context, yield func(T) e
 // A generator is the context that the body of Generate shares with its values.
 type generator struct {
 	region sched.Region
-
-	// stopMark is the mark of the Keeps when yield first returned the stop. A task inside the body then fails
-	// with that error, and would release the Keep of a value that it has yielded. So that is left to leave.
-	stopMark atomic.Int64
 
 	mu       sync.Mutex
 	users    int         // the body, and the values that are neither delivered nor discarded yet
@@ -114,12 +109,11 @@ func (g *generator) endYield(ctx context.Context, err error) error {
 	if !stopped {
 		return err
 	}
-	g.stopMark.CompareAndSwap(0, sched.KeepMark())
 	g.stop(ctx)
 	if ignored {
 		g.region.Cancel(stageEnded)
 	}
-	return cmp.Or(cancel.Err(g.region.Context()), cancelerr.AsConsequence(err)) // an echo, to groups in the body too
+	return cmp.Or(cancel.Err(g.region.Context()), cancelerr.AsConsequence(sched.SparingKeeps(err))) // an echo, to groups in the body too
 }
 
 // stop cancels the body's context. If there are Keeps, and yield can tell the body to stop, it
@@ -154,7 +148,6 @@ func (g *generator) leave(claim int64) {
 	last, claimed := g.users == 0, g.claimed
 	g.mu.Unlock()
 	if last {
-		g.stopMark.Store(0)
 		g.region.ReleaseKeeps(claimed)
 		g.region.Close()
 	}

@@ -22,8 +22,9 @@ import (
 // The sinks share each value. It is discarded only if none of them gets it, so release it with
 // the OnDiscard of in. That of a sink's stream hears only that this sink has missed a value.
 //
-// The OnDone of in waits for every sink. A value that a sink has missed counts once that sink has returned:
-// as a cancellation if the sink has failed or its own Until has stopped it, and otherwise not at all.
+// The OnDone of in waits for every sink. A value that a sink has missed counts once that sink has returned.
+// It counts as a success if the sink simply wanted no more. If the sink has failed, has been cancelled, or has
+// been stopped by an Until of its own, it counts as a cancellation.
 func Tee[T any](ctx context.Context, lag int, in *Stream[T], sinks ...func(context.Context, *Stream[T]) error) error {
 	if slices.ContainsFunc(sinks, func(fn func(context.Context, *Stream[T]) error) bool { return fn == nil }) {
 		panic("stream: Tee with a nil sink")
@@ -67,7 +68,7 @@ type branch[T any] struct {
 	missed           []*receipt
 	returned, failed bool
 
-	cutShort atomic.Bool // an Until of the sink's own has ended its stream
+	stoppedEarly atomic.Bool // an Until of the sink's own has ended its stream
 }
 
 // miss is for a value that the sink is not going to get.
@@ -89,7 +90,7 @@ func (b *branch[T]) miss(t *team, r *receipt) {
 func (b *branch[T]) end(t *team, err error) {
 	b.mu.Lock()
 	missed := b.missed
-	b.missed, b.returned, b.failed = nil, true, err != nil || b.cutShort.Load()
+	b.missed, b.returned, b.failed = nil, true, err != nil || b.stoppedEarly.Load() || t.Cancelled()
 	b.mu.Unlock()
 	always.Each(len(missed), func(i int) { b.miss(t, missed[i]) })
 }
@@ -101,7 +102,7 @@ func (e *tee[T]) branch(t, source *team, fn func(context.Context, *Stream[T]) er
 	var told atomic.Bool // the branch has ended with the source's error, which the others will get in their turn
 	values := &Stream[T]{name: "stream.Tee", flow: func(t *team, out sink[T]) error {
 		drained := false
-		defer func() { b.cutShort.Store(!drained && !t.Cancelled()) }()
+		defer func() { b.stoppedEarly.Store(!drained && !t.Cancelled()) }()
 		return out.untilStopped(t.Context(), func(ctx context.Context) error {
 			if err := b.drain(ctx, func(it item[T]) error { return out.send(out.newItem(it.value, it.origin).madeFrom(it.duties)) }); err != nil {
 				return err

@@ -13,7 +13,7 @@ import (
 // ErrUndelivered matches the error of a stream with Until that was cancelled while it still held
 // values from its sources, or whose function could not pass one on to a Pipe that Until had closed.
 // It is a failure, and does not match the cancellation.
-var ErrUndelivered = errors.New("stream: cancelled before it had delivered all the values that it took from its sources")
+var ErrUndelivered = errors.New("stream: stopped before it had delivered all the values that it took from its sources")
 
 // unfinished is for an item that has been discarded, or whose function has returned err. If Until has
 // promised to deliver the item, and a stop is why it has not, that is a failure of t. The stop is a

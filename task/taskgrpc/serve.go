@@ -82,7 +82,8 @@ func (c *serverCall) callHandler(ctx context.Context) (reply any, err error) {
 // withoutCause returns the answer for a handler's error. The message of a cancellation quotes its cause, which
 // may be another task's panic, and so is not sent.
 func withoutCause(err error) error {
-	if errtree.Is(err, context.Canceled) && statusOf(err).Code() == codes.Canceled {
+	// statusOf comes first. If a method of err panics, it does so here, in the task, and not later in gRPC.
+	if statusOf(err).Code() == codes.Canceled && errtree.Is(err, context.Canceled) {
 		return status.FromContextError(context.Canceled).Err()
 	}
 	return err

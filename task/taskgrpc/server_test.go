@@ -296,3 +296,9 @@ func TestASecondBaseContextAddsToTheFirst(t *testing.T) {
 	server.SetBaseContext(context.WithValue(context.WithValue(t.Context(), key(0), "second"), key(1), "second"))
 	require.NoError(t, check(t.Context(), onLoopback(t, server)))
 }
+
+func TestANilPointerReturnedAsAnErrorIsInternal(t *testing.T) {
+	testkit.Logs(t)
+	conn := onLoopback(t, newServer(func(context.Context) error { return (*net.ParseError)(nil) }))
+	assert.Equal(t, codes.Internal, status.Code(check(t.Context(), conn)))
+}

@@ -118,7 +118,7 @@ func (e *exchange) serve(ctx context.Context) error {
 	e.call(r)
 	e.err = e.result(ctx)
 	if e.err == nil {
-		site.Task().SplitUndos(new(int)) // the client has its answer, so not even a clean-up that fails may undo the work
+		site.Task().WithdrawUndos() // the client has its answer, so not even a clean-up that fails may undo the work
 	} else if e.response.status() == unsent && site.Task().WouldUndo() {
 		e.aborted = true // or net/http would send 200 for work that is undone
 	}

@@ -75,17 +75,19 @@ func TestAHandlerBehindATimeoutHandlerKeepsItsCleanUpsUntilItReturns(t *testing.
 		note := func(event string) func(context.Context) error {
 			return func(context.Context) error { events.Add(event); return nil }
 		}
-		slow := usersMux(func(_ http.ResponseWriter, r *http.Request) {
+		slow := usersMux(func(w http.ResponseWriter, r *http.Request) {
+			task.Undo(r.Context(), 0, note("undone"))
 			task.Defer(r.Context(), 0, note("early"))
 			time.Sleep(time.Minute)
 			task.Defer(r.Context(), 0, note("late"))
+			_, _ = w.Write([]byte("too late"))
 			events.Add("returned")
 		})
 		ctx, spans := traced(ctx)
 		taskhttp.Handler(http.TimeoutHandler(slow, time.Second, "")).ServeHTTP(httptest.NewRecorder(), get(ctx, "/users/7"))
 		assert.Equal(t, "GET /users/{id}", onlySpan(t, spans).Name())
 		time.Sleep(time.Hour)
-		assert.Equal(t, "returned late early", events.String())
+		assert.Equal(t, "returned late early undone", events.String())
 	})
 }
 

@@ -2,6 +2,7 @@ package taskhttp
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -40,12 +41,20 @@ func (r *recorder) WriteHeader(status int) {
 
 func (r *recorder) Write(p []byte) (int, error) {
 	r.note(http.StatusOK)
-	return r.inner.Write(p)
+	return r.wrote(r.inner.Write(p))
 }
 
 func (r *recorder) WriteString(s string) (int, error) {
 	r.note(http.StatusOK)
-	return io.WriteString(r.inner, s)
+	return r.wrote(io.WriteString(r.inner, s))
+}
+
+// wrote passes on the result of a write, and notes if an http.TimeoutHandler has answered in the handler's place.
+func (r *recorder) wrote(n int, err error) (int, error) {
+	if errors.Is(err, http.ErrHandlerTimeout) {
+		r.sent.Store(http.StatusServiceUnavailable)
+	}
+	return n, err
 }
 
 // ReadFrom lets the inner writer use sendfile.

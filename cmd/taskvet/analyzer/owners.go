@@ -4,7 +4,6 @@ import (
 	"go/ast"
 	"go/types"
 	"slices"
-
 	"strings"
 
 	"golang.org/x/tools/go/ast/edge"
