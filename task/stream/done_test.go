@@ -200,8 +200,7 @@ func TestWhatOnDoneIsTold(t *testing.T) {
 			ctx, stop := context.WithCancel(ctx)
 			defer stop()
 			time.AfterFunc(1500*time.Millisecond, stop)
-			quick := func(ctx context.Context, s ints) error { return loopError(ctx, s) }
-			return stream.Tee(ctx, 9, s, quick, func(ctx context.Context, s ints) error { _ = all(ctx, s); return nil })
+			return stream.Tee(ctx, 9, s, loopError[int], func(ctx context.Context, s ints) error { _ = all(ctx, s); return nil })
 		}, inOrder("ok", "cancelled", "cancelled", "cancelled")},
 		"one sink of a Tee wants no more": {func(ctx context.Context, s ints) error {
 			slowly := stream.Map("m", 1, s, func(ctx context.Context, i int) (int, error) { return i, anHour(ctx) })
