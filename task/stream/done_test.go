@@ -210,8 +210,13 @@ func TestWhatOnDoneIsTold(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			everywhere(t, func(t *testing.T, ctx context.Context) {
 				var got outcomes
-				trycontainer.Catch(func() (int, error) { return 0, c.run(ctx, count(4, nil).OnDone(got.note)) })
-				assert.Equal(t, c.want, got.all())
+				var read atomic.Int64
+				trycontainer.Catch(func() (int, error) { return 0, c.run(ctx, count(4, &read).OnDone(got.note)) })
+				want := maps.Clone(c.want)
+				for i := len(want); i < int(read.Load()); i++ { // a source may get one further before it hears of the stop
+					want[i] = "cancelled"
+				}
+				assert.Equal(t, want, got.all())
 			})
 		})
 	}
