@@ -189,7 +189,7 @@ func TestNothingIsAllocatedForTracingWithoutAProvider(t *testing.T) {
 	without := testing.AllocsPerRun(100, func() { h.ServeHTTP(w, r) })
 	r.Header.Set("Traceparent", traceparent)
 	assert.Equal(t, without, testing.AllocsPerRun(100, func() { h.ServeHTTP(w, r) }))
-	assert.LessOrEqual(t, without, 6.0)
+	assert.LessOrEqual(t, without, 7.0) // one of them only with -tags purego
 }
 
 func TestAHandlerCanDeferAndUndo(t *testing.T) {
