@@ -32,3 +32,10 @@ func (m *Map[K, V]) Delete(key K) {
 		m.entries, m.peak = maps.Collect(maps.All(m.entries)), len(m.entries)
 	}
 }
+
+// IsFindable reports whether a map could find key again, which it cannot if key is or holds a NaN. It
+// panics if key cannot be hashed, so call it before taking the lock that guards the map.
+func IsFindable[K comparable](key K) bool {
+	same := key
+	return same == key
+}

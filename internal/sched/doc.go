@@ -62,7 +62,7 @@
 //	goroutine, stack          what belongs to a goroutine
 //	keep, drain               task.Keep, and the error of a stream that is finishing
 //	site, layer               what a wait finds in its context, and how that is changed
-//	park, waitlist            waiting
+//	park, waitlist, alarm     waiting
 //	observe, cleanup          spans, hooks, and the user's code that runs at a task's end
 //	region, timeout, shield   contexts that can be cancelled
 //	event, exit               a result to wait for, and the guard around the user's code at a task's end

@@ -51,7 +51,7 @@ func (k *Keyed[K]) For(key K) task.Policy {
 	if k.newPolicy == nil {
 		panic("policy: For on a Keyed not made by PerKey")
 	}
-	if same := key; same != key { // a NaN; or this panics, with no lock held, if key cannot be hashed
+	if !elastic.IsFindable(key) {
 		panic("policy: For of a key that is not equal to itself")
 	}
 	return func(ctx context.Context, call func(context.Context) error) error {

@@ -49,10 +49,8 @@ type idleClock struct {
 	team   *team
 	stream string
 
-	mu           sync.Mutex // guards the rest
-	timer        *time.Timer
-	timerStopped func() // tells a test scheduler
-	ended        int    // how many waits have ended, so that a timer which fires late leaves the next one alone
+	mu    sync.Mutex
+	alarm sched.Alarm
 }
 
 // start begins the wait for the first or the next value.
@@ -62,26 +60,17 @@ func (c *idleClock) start(which string, limit time.Duration) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	site, wait := sched.Locate(c.team.Context()), c.ended
-	c.timerStopped = site.Timer(limit)
-	c.timer = time.AfterFunc(limit, site.Callback(func() { c.expire(wait, which, limit) }))
+	c.alarm.Set(sched.Locate(c.team.Context()), limit, &c.mu, func() { c.expire(which, limit) })
 }
 
 func (c *idleClock) stop() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.timer != nil {
-		c.timer.Stop()
-		c.timerStopped()
-		c.timer = nil
-		c.ended++
-	}
+	c.alarm.Stop()
 }
 
-func (c *idleClock) expire(wait int, which string, limit time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if wait != c.ended || cancelerr.HasEnded(c.team.Context()) { // a stream that is stopping may take its time
+func (c *idleClock) expire(which string, limit time.Duration) {
+	if cancelerr.HasEnded(c.team.Context()) { // a stream that is stopping may take its time
 		return
 	}
 	text := fmt.Sprintf("stream %q timed out after waiting %v for its %s value", c.stream, limit, which)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/cotask/cotask/internal/elastic"
 	"github.com/cotask/cotask/internal/fifo"
 )
 
@@ -32,9 +33,8 @@ const keyReadAhead = 1024
 // findKey sets the key of e. If the user's function panics, it discards the value and reports false.
 func (m *mapper[A, K, B]) findKey(e *errand[A, K]) (found bool) {
 	m.team.Catch(func() error {
-		key := m.key(e.in.value)
-		e.key = key
-		e.hasKey = e.key == key // a NaN is like no other key; and this panics, with no lock held, if key cannot be hashed
+		e.key = m.key(e.in.value)
+		e.hasKey = elastic.IsFindable(e.key) // a NaN waits for no other key
 		found = true
 		return nil
 	}, func(err error) {

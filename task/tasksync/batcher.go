@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cotask/cotask/internal/elastic"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
@@ -32,17 +33,11 @@ type batchNumber uint64
 
 // A batch is the keys for one run.
 type batch[K comparable, V any] struct {
-	run          *run[batchNumber, fetched[K, V]]
-	keys         []K       // in order of arrival; until it is sealed, some may be unwanted or repeated
-	wanted       map[K]int // by how many callers
-	timer        *time.Timer
-	timerStopped func() // tells a test scheduler
-	sealed       Event
-}
-
-func (b *batch[K, V]) stopTimer() {
-	b.timer.Stop()
-	b.timerStopped()
+	run    *run[batchNumber, fetched[K, V]]
+	keys   []K         // in order of arrival; until it is sealed, some may be unwanted or repeated
+	wanted map[K]int   // by how many callers
+	alarm  sched.Alarm // seals the batch after the delay
+	sealed Event
 }
 
 // NewBatcher returns a Batcher that calls fetch once size different keys are wanted, or delay
@@ -75,7 +70,7 @@ func (b *Batcher[K, V]) Get(ctx context.Context, key K) (v V, err error) {
 	if err != nil {
 		return v, err
 	}
-	if same := key; same != key { // a NaN; or this panics, with no lock held, if key cannot be hashed
+	if !elastic.IsFindable(key) {
 		return v, missing(key)
 	}
 	b.flight.mu.Lock()
@@ -130,14 +125,11 @@ func (b *Batcher[K, V]) start(site sched.Site) (*batch[K, V], *wait) {
 	opened.run, w = b.flight.start(site, b.name, b.made, 0, func(ctx context.Context) (fetched[K, V], error) {
 		return b.run(ctx, opened)
 	})
-	opened.timerStopped = site.Timer(b.delay)
-	opened.timer = time.AfterFunc(b.delay, site.Callback(func() {
-		b.flight.mu.Lock()
-		defer b.flight.mu.Unlock()
-		if b.open == opened {
+	opened.alarm.Set(site, b.delay, &b.flight.mu, func() {
+		if b.open == opened { // it has been replaced if its executor refused it
 			b.seal(opened)
 		}
-	}))
+	})
 	return opened, w
 }
 
@@ -168,7 +160,7 @@ func (b *Batcher[K, V]) seal(open *batch[K, V]) {
 		})
 	}
 	b.open, b.lastSize, open.wanted = nil, len(open.keys), nil
-	open.stopTimer()
+	open.alarm.Stop()
 	open.sealed.Set()
 }
 
@@ -184,6 +176,6 @@ func (b *Batcher[K, V]) left(ctx context.Context, from *batch[K, V], key K) {
 	}
 	if len(from.wanted) == 0 {
 		b.open = nil
-		from.stopTimer()
+		from.alarm.Stop()
 	}
 }

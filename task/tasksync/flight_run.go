@@ -94,7 +94,7 @@ func (r *run[K, V]) isStaleFor(deadline time.Time) bool {
 	case l == nil:
 	case time.Until(l.joinUntil) > 0:
 		return false
-	case l.timer != nil: // it has no caller, and has lingered for as long as it may
+	case l.alarm.IsSet(): // it has no caller, and has lingered for as long as it may
 		return true
 	}
 	own := r.shared.deadline

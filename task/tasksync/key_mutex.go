@@ -61,7 +61,7 @@ func (m *KeyMutex[K]) find(key K) *keyLock {
 }
 
 func (m *KeyMutex[K]) use(call string, key K) *keyLock {
-	if same := key; same != key {
+	if !elastic.IsFindable(key) {
 		panic("tasksync: KeyMutex." + call + " of a key that is not equal to itself, and so could not be unlocked")
 	}
 	m.mu.Lock()
