@@ -22,6 +22,10 @@ func (s *Stream[T]) All(ctx context.Context) iter.Seq2[T, error] {
 		left := false
 		err := s.deliver(ctx, "All", func(_ *team, it item[T]) error {
 			it.taken()
+			if it.owedTo != nil && loopsInUntil.Get() == nil {
+				loopsInUntil.Set(it.owedTo)
+				defer loopsInUntil.Clear()
+			}
 			left = !yield(it.value, nil)
 			if left {
 				return loopLeft

@@ -288,3 +288,14 @@ func TestAValueWhoseFlatMapStreamUntilCutsShortHasNotSucceeded(t *testing.T) {
 		assert.Equal(t, inOrder("cancelled", "ok", "ok"), got.all())
 	})
 }
+
+func TestASinkThatHasTakenWhatItWantsHoldsUpNoOnDone(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		var got outcomes
+		require.NoError(t, stream.Tee(ctx, 1, count(4, nil).OnDone(got.note), loopError[int], func(ctx context.Context, s ints) error {
+			err := errors.Join(loopError(ctx, s.Take(1)), anHour(ctx))
+			assert.Equal(t, inOrder("ok", "ok", "ok", "ok"), got.all())
+			return err
+		}))
+	})
+}

@@ -152,7 +152,7 @@ func (w *Writer[T]) Send(ctx context.Context, value T) error {
 	if err != tasksync.ErrClosed {
 		return err
 	}
-	if drain := w.drain.Load(); drain != nil {
+	if drain := w.drain.Load(); drain != nil && loopsInUntil.Get() == nil {
 		return drain
 	}
 	return ErrClosed

@@ -22,7 +22,8 @@ import (
 // The sinks share each value. It is discarded only if none of them gets it, so release it with
 // the OnDiscard of in. That of a sink's stream hears only that this sink has missed a value.
 //
-// The OnDone of in waits for every sink. A value that a sink has missed counts once that sink has returned.
+// The OnDone of in waits for every sink. A value that a sink has missed counts once that sink has returned,
+// or at once if Take has ended its stream.
 // It counts as a success if the sink simply wanted no more. If the sink has failed, has been cancelled, or has
 // been stopped by an Until of its own, it counts as a cancellation.
 func Tee[T any](ctx context.Context, lag int, in *Stream[T], sinks ...func(context.Context, *Stream[T]) error) error {
@@ -86,7 +87,7 @@ func (b *branch[T]) miss(t *team, r *receipt) {
 	}
 }
 
-// end is for a sink that has returned err.
+// end settles what the sink has missed. It is for a sink that has returned err, or that Take has satisfied.
 func (b *branch[T]) end(t *team, err error) {
 	b.mu.Lock()
 	missed := b.missed
@@ -102,7 +103,12 @@ func (e *tee[T]) branch(t, source *team, fn func(context.Context, *Stream[T]) er
 	var told atomic.Bool // the branch has ended with the source's error, which the others will get in their turn
 	values := &Stream[T]{name: "stream.Tee", flow: func(t *team, out sink[T]) error {
 		drained := false
-		defer func() { b.stoppedEarly.Store(!drained && !t.Cancelled()) }()
+		defer func() {
+			b.stoppedEarly.Store(!drained && !t.Cancelled())
+			if context.Cause(t.Context()) == taken { // the sink wants no more, whatever it goes on to return
+				b.end(e.team, nil)
+			}
+		}()
 		return out.untilStopped(t.Context(), func(ctx context.Context) error {
 			if err := b.drain(ctx, func(it item[T]) error { return out.send(out.newItem(it.value, it.origin).madeFrom(it.duties)) }); err != nil {
 				return err

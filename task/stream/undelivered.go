@@ -6,6 +6,7 @@ import (
 
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
 )
@@ -14,6 +15,11 @@ import (
 // values from its sources, or whose function could not pass one on to a Pipe that Until had closed.
 // It is a failure, and does not match the cancellation.
 var ErrUndelivered = errors.New("stream: stopped before it had delivered all the values that it took from its sources")
+
+// loopsInUntil has the goroutines that are in the body of a range loop, with a value that Until has
+// promised to deliver. The stream never sees the error with which such a body returns. So if a Pipe refuses
+// the value, Send has to give an error that no group will ignore, or the value would be lost in silence.
+var loopsInUntil gls.Table[loop]
 
 // unfinished is for an item that has been discarded, or whose function has returned err. If Until has
 // promised to deliver the item, and a stop is why it has not, that is a failure of t. The stop is a

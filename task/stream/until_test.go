@@ -140,3 +140,25 @@ func TestADrainThatAnotherDrainRefusesIsNotExcused(t *testing.T) {
 			func(ctx context.Context) error { return stream.ForEach(ctx, s.Until(stop), failAt(-1)) }), stream.ErrUndelivered)
 	})
 }
+
+func TestARangeLoopThatIsDrainingIsNotExcusedWhenAPipeRefusesItsValue(t *testing.T) {
+	for name, group := range map[string]func(context.Context, body, body) error{"Join": groups["Join"], "errgroup": groups["errgroup"]} {
+		t.Run(name, func(t *testing.T) {
+			everywhere(t, func(t *testing.T, ctx context.Context) {
+				stop := inAMinute(ctx, t)
+				w, s := stream.Pipe[int](ctx, 2)
+				require.Error(t, group(ctx, func(ctx context.Context) error {
+					for i, err := range stream.Map("m", 8, count(-1, nil).Until(stop), same).All(ctx) {
+						if err == nil {
+							err = w.Send(ctx, i)
+						}
+						if err != nil {
+							return err
+						}
+					}
+					return nil
+				}, func(ctx context.Context) error { return stream.ForEach(ctx, s.Until(stop), failAt(-1)) }))
+			})
+		})
+	}
+}
