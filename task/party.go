@@ -141,8 +141,8 @@ func (p *party) End(i int, t *sched.Task) {
 	}
 }
 
-// excuses reports whether t has only written to a stream in the party until that was stopped. A task
-// that should have returned a value has failed all the same.
+// excuses reports whether the error of t is no failure, because it only says that Until has closed a
+// stream.Pipe whose loop runs in the party. A task that should have returned a value is never excused.
 func (p *party) excuses(t *sched.Task) bool {
 	_, isVoid := t.Promise.(interface{ Value() *struct{} })
 	return isVoid && sched.IsDrainIn(p.Context(), t.Err)

@@ -93,7 +93,10 @@ func (t *Task) drop(e *exit, to ValueState) {
 // letGo gives the value, if there is one, to the OnDiscard functions, and runs the Undos. Only then
 // does it release the contexts that were kept for the value, since those functions may need them.
 func (t *Task) letGo(e *exit, hasValue bool) {
-	if hasValue || !t.Frame().env.earlyHolds || !sparesKeeps.Holds(e.err) { // all frames in a Generate take their holds early
+	// Only a task in a Generate can have an error from SparingKeeps. Every frame there has earlyHolds, so testing
+	// that first saves other failures the search.
+	isSpared := !hasValue && t.Frame().env.earlyHolds && sparesKeeps.Holds(e.err)
+	if !isSpared {
 		defer t.releaseKeeps(e.ctx)
 	}
 	defer e.undo()

@@ -10,7 +10,7 @@
 //
 // [Breaker] and [RateLimit] adapt those of other libraries, such as sony/gobreaker and
 // x/time/rate. [NewBulkhead] bounds the calls in flight, and a [Budget] the retries and hedges.
-// [PerKey] keeps one of any of them for each tenant or host.
+// [PerKey] keeps a separate policy for each tenant or host.
 //
 // When a policy refuses a task, the error matches task.ErrRefused as well as the reason.
 package policy

@@ -75,7 +75,7 @@ func (in *instance) forEach(ctx context.Context, verb string, members []*instanc
 	_ = calls.Wait(context.WithoutCancel(ctx))
 }
 
-// leaves returns the parts of in that are no groups, in order. For such a part, that is itself.
+// leaves returns, in order, every part inside in that is not itself a group. If in is not a group, it returns in.
 func (in *instance) leaves() (all []*instance) {
 	if in.group == nil {
 		return []*instance{in}

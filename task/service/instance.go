@@ -59,7 +59,7 @@ func (in *instance) own(ctx context.Context) context.Context {
 	return context.WithValue(context.WithoutCancel(ctx), instanceKey{}, in)
 }
 
-// launch begins the runs of a part that is no group.
+// launch begins the runs of a part that is not a group.
 func (in *instance) launch() {
 	in.service.unfinished.Add(1)
 	if in.Run == nil {

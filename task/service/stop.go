@@ -90,7 +90,7 @@ func (in *instance) beginStop() (isStarting bool) {
 }
 
 // lastCall is how long after a group's Grace its parts are still stopped in order. A part that obeys
-// its context needs only a moment, but without one the database would be closed under its users.
+// its context needs only a moment to end. Without that moment, a database would be closed while it is in use.
 const lastCall = 100 * time.Millisecond
 
 // awaitWithinGrace reports whether event came in time, and fails the part if it did not.

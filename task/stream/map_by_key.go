@@ -16,8 +16,8 @@ import (
 // does, MapByKey reads up to 1,024 values further than Map would in search of other keys. ReadAhead
 // adds to that number.
 //
-// After a call fails, no later value is begun, whatever its key. Those that have been read are discarded,
-// and so are those that are still waiting when the stream is cancelled.
+// After a call fails, no later value is begun, whatever its key. The later values that have been read
+// are discarded. So are the values that are still waiting for their keys when the stream is cancelled.
 //
 // key is called once for each value, in order. MapByKey panics if limit is 0.
 func MapByKey[A any, K comparable, B any](name string, limit int, in *Stream[A], key func(A) K, fn func(context.Context, A) (B, error)) *Stream[B] {

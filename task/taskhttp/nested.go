@@ -29,7 +29,8 @@ func (s *served) Value(key any) any {
 	return s.Context.Value(key)
 }
 
-// enclosing returns the task of a Handler further out, with its served, if r has come straight from there.
+// enclosing returns the task that a Handler further out has made, and its served. It returns nil unless that
+// is the innermost task in the context of r.
 func enclosing(r *http.Request) (*sched.Frame, *served) {
 	f := sched.Locate(r.Context()).Task()
 	if f == nil || f.Role != sched.ServerRole {
@@ -42,8 +43,8 @@ func enclosing(r *http.Request) (*sched.Frame, *served) {
 	return f, s
 }
 
-// isOnCallersGoroutine reports whether the task has to outlast the caller. Behind an http.TimeoutHandler it
-// does not, and may run its clean-ups while the caller is still at work.
+// isOnCallersGoroutine reports whether the outer task runs on the calling goroutine, and so cannot end before
+// the inner handler does. Behind an http.TimeoutHandler it can, and would run the handler's clean-ups too soon.
 func (s *served) isOnCallersGoroutine() bool { return s.goroutine == gls.ID() }
 
 // apart returns the context for a request that has come over a hijacked connection, as those of

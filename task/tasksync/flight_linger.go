@@ -15,7 +15,8 @@ type lingering struct {
 	latest    time.Time // joinUntil never passes this
 }
 
-// maxLingers keeps a call that never returns from holding its key for as long as callers come one by one.
+// maxLingers limits how long newcomers go on joining a run that lingers, as a multiple of Linger plus its
+// starter's timeout. Otherwise a call that never returns would hold its key for as long as callers kept coming.
 const maxLingers = 10
 
 // linger lets r, whose last caller has just left, go on for the flight's Linger. Unless a newcomer has
