@@ -22,9 +22,9 @@ type Info struct {
 	// Unstarted is set for a task that is queued and has yet to begin, or is skipped.
 	Unstarted bool
 
-	// Body is the address of the body's code, or of the call that made a taskhttp task, for
-	// runtime.FuncForPC.
-	// It is zero unless hooks watch the task.
+	// Body is the address of the task's source, for runtime.FuncForPC. That is the function of yours
+	// that the task runs. If it runs none, as in stream.Merge or taskhttp.Request, it is your call that
+	// made the task, or its stage or part. It is zero unless hooks watch the task.
 	Body uintptr
 
 	// Blocker is set only for Suspend, and only if the wait is for known tasks:

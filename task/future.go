@@ -38,7 +38,7 @@ func (t *Task[T]) newFuture(ctx context.Context, call string, role sched.Role) *
 	core.NeedOptions().OnRead = f.read
 	f.region = new(sched.Region)
 	f.region.Open(sched.Locate(ctx))
-	f.job = sched.Job{Task: core, Context: f.region.Context(), Ended: &f.ended}
+	f.job = sched.Job{Task: core, Context: f.region.Context(), Ended: &f.ended, Insist: core.Insists}
 	return f
 }
 

@@ -20,7 +20,7 @@ import (
 type Task struct {
 	Promise   Promise // nil in a Task that was not made by task.New
 	Name      string
-	Code      uintptr // the address of the user's function
+	Code      uintptr // the address of the user's function, or else of the user's call that made the task
 	Outermost Step    // the last modifier, or else the call of the body
 	// Err is final once the task has ended, and others may then read it. Until then it is that of
 	// the attempt which is ending, or why the task has been withdrawn. Package unwind may have marked it.
@@ -34,6 +34,7 @@ type Task struct {
 	// Piecemeal is set for the tasks of a stream, which deliver values before they end. So their
 	// failure releases no Keep.
 	Piecemeal bool
+	Insists   bool // if it is given a Future, its Job has Insist set
 }
 
 // A ValueState says what has become of the value of a task's latest attempt.

@@ -10,6 +10,8 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task"
 )
 
@@ -27,6 +29,7 @@ type definition struct {
 	marshal   func(any) ([]byte, error)
 	unmarshal func([]byte, any) error
 	body      func(ctx context.Context, argument []byte) (result []byte, err error)
+	source    uintptr // the address of the user's function, which hooks see on both sides of a call
 }
 
 func (d *definition) untyped() *definition { return d }
@@ -46,7 +49,7 @@ func Define[A, R any](name string, body func(context.Context, A) (R, error), opt
 	if name == "" || len(name) > longestName || !utf8.ValidString(name) || body == nil {
 		panic(fmt.Sprintf("remote: Define of %q needs a body, and a name of 1 to %d bytes of UTF-8", name, longestName))
 	}
-	d := &Definition[A, R]{definition{name: name, limit: defaultLimit, runs: 1, sentinels: slices.Clone(builtInSentinels)}}
+	d := &Definition[A, R]{definition{name: name, limit: defaultLimit, runs: 1, sentinels: slices.Clone(builtInSentinels), source: callsite.Func(body)}}
 	for _, opt := range opts {
 		opt(&d.definition)
 	}
@@ -81,7 +84,7 @@ func (d *Definition[A, R]) Task(c *Cluster, argument A) *task.Task[R] {
 	if c == nil {
 		panic(fmt.Sprintf("remote: Task of %q with a nil Cluster", d.name))
 	}
-	return task.New(d.name, func(ctx context.Context) (zero R, err error) {
+	return newTask(&d.definition, trace.SpanKindClient, func(ctx context.Context) (zero R, err error) {
 		encoded, err := encode(&d.definition, "argument", argument)
 		if err == nil {
 			encoded, err = c.caller.call(ctx, &d.definition, encoded)
@@ -90,7 +93,14 @@ func (d *Definition[A, R]) Task(c *Cluster, argument A) *task.Task[R] {
 			return zero, err
 		}
 		return decode[R](&d.definition, "result", encoded)
-	}).SpanKind(trace.SpanKindClient)
+	})
+}
+
+// newTask returns the task for one side of a call of d.
+func newTask[T any](d *definition, side trace.SpanKind, body func(context.Context) (T, error)) *task.Task[T] {
+	t := task.New(d.name, body).SpanKind(side)
+	sched.TaskOf(t.Promise()).Code = d.source
+	return t
 }
 
 // An Option configures a Definition.

@@ -8,8 +8,6 @@ import (
 
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
-
-	"github.com/cotask/cotask/task"
 )
 
 // A run is one delivery of a call to a worker, from its claim to its result.
@@ -37,13 +35,13 @@ func (r *run) perform(acknowledge func()) {
 	}
 	defer r.ctx.limit(grant.TimeLeft)()
 	ctx := context.WithValue(propagator().Extract(r.ctx, propagation.MapCarrier(r.call.Trace)), placeKey{}, r.place)
-	body := task.New(d.name, func(ctx context.Context) ([]byte, error) {
+	body := newTask(d, trace.SpanKindServer, func(ctx context.Context) ([]byte, error) {
 		result, err := d.body(ctx, r.call.payload)
 		if most := w.broker.largestFrame() - envelope; len(result) > most {
 			return nil, tooLarge(d, "result", len(result), most)
 		}
 		return result, err
-	}).SpanKind(trace.SpanKindServer)
+	})
 
 	defer func() { // which outlives a Goexit
 		r.place.leave()

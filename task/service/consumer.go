@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/callsite"
 )
 
 // Consumer returns a part for work that has to finish what it has taken, such as the messages of a
@@ -24,5 +25,5 @@ func Consumer(name string, consume func(ctx context.Context, stop cancel.Token) 
 		ready()
 		return consume(ctx, Stopping(ctx))
 	}
-	return Part{Name: name, Run: run, isConsumer: true}
+	return Part{Name: name, Run: run, isConsumer: true}.withSource(callsite.Func(consume))
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
@@ -35,7 +36,7 @@ func Every(name string, period time.Duration, job func(context.Context) error, o
 		}
 		opt(e)
 	}
-	return Part{Name: name, Run: e.run, Stop: e.stop, isPeriodic: true}
+	return Part{Name: name, Run: e.run, Stop: e.stop, isPeriodic: true}.withSource(callsite.Func(job))
 }
 
 // An EveryOption changes when the rounds of [Every] begin.

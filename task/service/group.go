@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/task/tasksync"
 )
 
@@ -30,7 +31,7 @@ func InOrder(name string, parts ...Part) Part {
 // Together is [InOrder] for parts that do not need each other. It starts them all at once, and stops them
 // all at once, so their times do not add up.
 func Together(name string, parts ...Part) Part {
-	return Part{Name: name, group: &group{parts: slices.Clone(parts), together: true}}
+	return Part{Name: name, group: &group{parts: slices.Clone(parts), together: true}}.withSource(callsite.Caller())
 }
 
 type group struct {
@@ -66,7 +67,7 @@ func (in *instance) forEach(ctx context.Context, verb string, members []*instanc
 	}
 	calls := tasksync.NewLatch(len(members))
 	for _, member := range members {
-		in.service.scope.Go(verb+" a part of "+in.Name, func(context.Context) error {
+		in.service.spawn(verb+" a part of "+in.Name, in.source, func(context.Context) error {
 			defer calls.CountDown()
 			fn(member)
 			return nil

@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync/atomic"
 
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/task"
 )
 
@@ -57,5 +58,5 @@ func GRPC(name string, server GRPCServer, listener net.Listener) Part {
 			return nil
 		})
 	}
-	return Part{Name: name, Run: run, Stop: stop, listener: listener}
+	return Part{Name: name, Run: run, Stop: stop, listener: listener}.withSource(callsite.Caller())
 }

@@ -13,6 +13,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/taskhttp"
 	"github.com/cotask/cotask/task/tasksync"
@@ -38,14 +39,15 @@ func HTTP(name string, server *http.Server, listener net.Listener) Part {
 	if server == nil || listener == nil {
 		panic(fmt.Sprintf("service: HTTP for %q with a nil server or listener", name))
 	}
-	h := &httpPart{server: server, listener: listener}
-	return Part{Name: name, Run: h.run, Stop: h.stop, listener: listener}
+	h := &httpPart{server: server, listener: listener, source: callsite.Caller()}
+	return Part{Name: name, Run: h.run, Stop: h.stop, listener: listener}.withSource(h.source)
 }
 
 type httpPart struct {
 	server   *http.Server
 	listener net.Listener
 	handler  http.Handler
+	source   uintptr // the call of HTTP
 
 	used, closed atomic.Bool
 	handlers     tasksync.RWMutex // each handler is a reader
@@ -86,6 +88,7 @@ func (h *httpPart) takeOver(requests context.Context) {
 	s := h.server
 	connContext, connState := s.ConnContext, s.ConnState
 	h.handler = taskhttp.Handler(cmp.Or[http.Handler](s.Handler, http.DefaultServeMux))
+	h.handler = h.handler.(interface{ MadeAt(uintptr) http.Handler }).MadeAt(h.source)
 	s.Handler, s.BaseContext = h, func(net.Listener) context.Context { return requests }
 	s.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		if connContext != nil {

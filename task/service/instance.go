@@ -67,7 +67,7 @@ func (in *instance) launch() {
 		in.end(nil)
 		return
 	}
-	in.service.scope.Go("part "+in.Name, func(ctx context.Context) error {
+	in.service.spawn("part "+in.Name, in.runSource(), func(ctx context.Context) error {
 		err := trycontainer.ErrGoexit // unless supervise returns
 		defer func() { in.end(err) }()
 		err = in.supervise(in.own(ctx))

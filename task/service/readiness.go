@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/task"
 )
 
@@ -20,7 +21,7 @@ func Readiness(drain time.Duration) (Part, http.Handler) {
 		panic(fmt.Sprintf("service: Readiness with a drain of %v", drain))
 	}
 	r := &readiness{drain: drain}
-	return Part{Name: "readiness", Run: r.run, Stop: r.stop, Grace: drain + defaultGrace}, r
+	return Part{Name: "readiness", Run: r.run, Stop: r.stop, Grace: drain + defaultGrace}.withSource(callsite.Caller()), r
 }
 
 type readiness struct {

@@ -34,7 +34,7 @@ func (in *instance) supervise(ctx context.Context) (failure error) {
 	// Each Retry begins with the failure that has led to it, and ends after a healthy run.
 	for healthy := in.Restart.MaxAttempts != 0; healthy && failure != nil; {
 		healthy = false
-		ended := task.NewVoid("restart "+in.Name, func(ctx context.Context) error {
+		ended := newTask("restart "+in.Name, in.runSource(), func(ctx context.Context) error {
 			if failure == nil {
 				if healthy, failure = in.runOnce(ctx); healthy || failure == nil {
 					return nil
@@ -91,7 +91,7 @@ func (in *instance) runOnce(ctx context.Context) (healthy bool, failure error) {
 		}
 	}
 	ctx, release := cancel.Merge(context.WithoutCancel(ctx), in.runs.Token())
-	result := task.NewVoid(in.Name, func(ctx context.Context) error { return in.Run(ctx, ready) }).NewTrace().AwaitTry(ctx)
+	result := newTask(in.Name, in.runSource(), func(ctx context.Context) error { return in.Run(ctx, ready) }).NewTrace().AwaitTry(ctx)
 	since := readyAt.Load()
 	switch {
 	case result.Err() != nil:

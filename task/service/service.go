@@ -68,6 +68,10 @@ type Part struct {
 	isPeriodic bool      // Run waits for its own schedule, so a restart needs no delay
 	isConsumer bool      // Run has to last until the stop, which then waits for it
 	group      *group    // nil unless the part is made of others
+
+	// See withSource. Both are zero in a part that the user has made.
+	source  uintptr
+	builtIn []uintptr
 }
 
 // ErrReturned is the failure of a Consumer that returned nil before the service had begun to stop,

@@ -11,7 +11,6 @@ import (
 	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
 )
 
@@ -61,7 +60,7 @@ func (in *instance) stop(ctx context.Context, cutOff time.Time) {
 func (in *instance) stopAlone(ctx context.Context, cutOff time.Time) {
 	isStarting := in.beginStop()
 	var over tasksync.Event
-	in.service.scope.Go("stop "+in.Name, func(ctx context.Context) error {
+	in.service.spawn("stop "+in.Name, in.stopSource(), func(ctx context.Context) error {
 		defer over.Set()
 		in.windDown(in.own(ctx), cutOff)
 		return nil
@@ -122,7 +121,7 @@ func (in *instance) windDown(ctx context.Context, cutOff time.Time) {
 		if in.Stop == nil {
 			name = "drain"
 		}
-		stop := task.NewVoid(name, func(ctx context.Context) error { return in.callStop(ctx, cutOff) })
+		stop := newTask(name, in.stopSource(), func(ctx context.Context) error { return in.callStop(ctx, cutOff) })
 		in.fail(stop.Timeout(in.Grace).AwaitTry(ctx).Err())
 	}
 }

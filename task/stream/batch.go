@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/sched"
 )
 
@@ -20,7 +21,7 @@ func Batch[T any](size int, maxWait time.Duration, in *Stream[T]) *Stream[[]T] {
 	if size == 0 || size < 0 && maxWait <= 0 {
 		panic(fmt.Sprintf("stream: Batch with size %d and maxWait %v", size, maxWait))
 	}
-	return reading("Batch", in, buffered("stream.Batch", 1, func(t *team, out *buffer[[]T]) error {
+	return reading("Batch", in, buffered("stream.Batch", callsite.Caller(), 1, func(t *team, out *buffer[[]T]) error {
 		b := &batcher[T]{size: size, maxWait: maxWait, out: out, ctx: t.Context()}
 		defer b.flush(anyBatch)
 		return in.drive(t.Context(), feeding(out.sink, func(it item[T]) error {

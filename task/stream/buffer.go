@@ -38,12 +38,12 @@ func newBuffer[T any](out sink[T], window int) *buffer[T] {
 }
 
 // buffered returns a stream whose items come from a task, which calls produce with a team of
-// its own, and may run ahead by window.
-func buffered[T any](name string, window int, produce func(*team, *buffer[T]) error) *Stream[T] {
+// its own, and may run ahead by window. Hooks see source as the source of that task.
+func buffered[T any](name string, source uintptr, window int, produce func(*team, *buffer[T]) error) *Stream[T] {
 	return &Stream[T]{name: name, buffered: true, flow: func(t *team, out sink[T]) error {
 		b := newBuffer(out, window)
 		t.cleanUps = append(t.cleanUps, b.discardAll)
-		t.spawn(name, sched.TaskRole, func(ctx context.Context) error {
+		t.spawn(name, source, func(ctx context.Context) error {
 			return lead(ctx, func(t *team) error {
 				if !t.guard(func() error { return produce(t, b) }) {
 					t.Cancel(stageEnded)
@@ -185,6 +185,6 @@ func (b *buffer[T]) pass(ctx context.Context) func(item[T]) error {
 }
 
 // readingAhead gives a flow that has no buffer the one that its sink asks for.
-func readingAhead[T any](plain flow[T]) flow[T] {
-	return buffered("stream.ReadAhead", 0, func(t *team, b *buffer[T]) error { return plain(t, b.through(b.pass(t.Context()))) }).flow
+func readingAhead[T any](plain flow[T], source uintptr) flow[T] {
+	return buffered("stream.ReadAhead", source, 0, func(t *team, b *buffer[T]) error { return plain(t, b.through(b.pass(t.Context()))) }).flow
 }

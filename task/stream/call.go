@@ -3,8 +3,8 @@ package stream
 import (
 	"context"
 	"math"
-	"reflect"
 
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
@@ -92,7 +92,7 @@ type caller[A, B any] struct {
 }
 
 func newCaller[A, B any](name string, fn func(context.Context, A) (B, error)) *caller[A, B] {
-	c := &caller[A, B]{name: name, code: reflect.ValueOf(fn).Pointer()}
+	c := &caller[A, B]{name: name, code: callsite.Func(fn)}
 	c.body = func(ctx context.Context) (err error) {
 		arg := c.arg
 		c.arg = *new(A)

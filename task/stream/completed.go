@@ -8,6 +8,7 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/internal/unwind"
@@ -22,7 +23,7 @@ import (
 // Each task has a span below the stream's, and a context of its own, which ends when the
 // loop has finished with its value, unless it calls task.Keep.
 func Completed[T any](tasks ...*task.Task[T]) *Stream[T] {
-	return completing("Completed", tasks, func(result trycontainer.Try[T]) (T, bool) {
+	return completing("Completed", callsite.Caller(), tasks, func(result trycontainer.Try[T]) (T, bool) {
 		value, err := result.Get()
 		return value, err == nil
 	})
@@ -31,13 +32,13 @@ func Completed[T any](tasks ...*task.Task[T]) *Stream[T] {
 // CompletedTry is Completed with a result for each task. A failure or a panic cancels nobody.
 // If the stream is stopped before such a result is delivered, the stream reports it.
 func CompletedTry[T any](tasks ...*task.Task[T]) *Stream[trycontainer.Try[T]] {
-	return completing("CompletedTry", tasks, func(result trycontainer.Try[T]) (trycontainer.Try[T], bool) { return result, true })
+	return completing("CompletedTry", callsite.Caller(), tasks, func(result trycontainer.Try[T]) (trycontainer.Try[T], bool) { return result, true })
 }
 
 // completing yields what accept makes of each result, and fails at one that it refuses.
-func completing[T, V any](form string, tasks []*task.Task[T], accept func(trycontainer.Try[T]) (V, bool)) *Stream[V] {
+func completing[T, V any](form string, source uintptr, tasks []*task.Task[T], accept func(trycontainer.Try[T]) (V, bool)) *Stream[V] {
 	entries := claimAll(form, tasks)
-	s := buffered("stream."+form, 1, func(t *team, out *buffer[V]) error {
+	s := buffered("stream."+form, source, 1, func(t *team, out *buffer[V]) error {
 		return out.untilStopped(t.Context(), func(ctx context.Context) error {
 			return lead(ctx, func(t *team) error {
 				running := watchCalls(ctx, t, out)

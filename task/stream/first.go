@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task"
 )
@@ -22,7 +23,7 @@ import (
 // streams it fails with task.ErrNoTasks.
 func First[T any](streams ...*Stream[T]) *Stream[T] {
 	streams = slices.Clone(streams)
-	return passing("First", streams, buffered("stream.First", 0, func(t *team, out *buffer[T]) error {
+	return passing("First", streams, buffered("stream.First", callsite.Caller(), 0, func(t *team, out *buffer[T]) error {
 		if len(streams) == 0 {
 			return fmt.Errorf("stream: First of no streams: %w", task.ErrNoTasks)
 		}
@@ -51,7 +52,7 @@ type race[T any] struct {
 
 // enter runs in on a goroutine of its own.
 func (r *race[T]) enter(in *Stream[T], entrant *sched.Region) {
-	r.team.spawnUnder(entrant.Context(), "stream.First", sched.ItemRole, func(ctx context.Context) error {
+	r.team.spawnItem(entrant.Context(), "stream.First", func(ctx context.Context) error {
 		pass := r.out.pass(ctx)
 		err := lead(ctx, func(t *team) error {
 			return in.drive(t.Context(), r.out.through(func(it item[T]) error {

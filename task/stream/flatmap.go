@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
 )
@@ -25,7 +26,7 @@ import (
 // FlatMap panics if limit is 0.
 func FlatMap[A, B any](name string, limit int, in *Stream[A], fn func(context.Context, A) (*Stream[B], error)) *Stream[B] {
 	limit = checkStage("FlatMap", name, limit, fn == nil)
-	return reading("FlatMap", in, buffered(name, 1, func(t *team, out *buffer[B]) error {
+	return reading("FlatMap", in, buffered(name, callsite.Func(fn), 1, func(t *team, out *buffer[B]) error {
 		f := &flattener[A, B]{team: t, out: out, fn: fn}
 		t.Bound(limit)
 		return in.drive(t.Context(), feeding(out.sink, func(it item[A]) error {
@@ -51,7 +52,7 @@ func (f *flattener[A, B]) begin(in item[A]) {
 	t, region := f.team, new(sched.Region)
 	region.Open(sched.Locate(t.Context()))
 	began, passed := false, false
-	t.spawnUnder(region.Context(), t.stage(), sched.ItemRole, func(ctx context.Context) error {
+	t.spawnItem(region.Context(), t.stage(), func(ctx context.Context) error {
 		began = true
 		in.taken()
 		inner, err := f.fn(ctx, in.value)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
 )
@@ -30,7 +31,7 @@ func Generate[T any](name string, body func(ctx context.Context, yield func(T) e
 	if body == nil {
 		panic(fmt.Sprintf("stream: Generate for %q with a nil body", name))
 	}
-	return buffered(name, 0, func(t *team, out *buffer[T]) error {
+	return buffered(name, callsite.Func(body), 0, func(t *team, out *buffer[T]) error {
 		return out.untilStopped(t.Context(), func(ctx context.Context) error {
 			site, g := sched.Locate(ctx), &generator{users: 1}
 			g.region.OpenApart(site, &out.owner.Frame)

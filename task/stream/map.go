@@ -3,9 +3,9 @@ package stream
 import (
 	"context"
 	"fmt"
-	"reflect"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/fifo"
 	"github.com/cotask/cotask/internal/sched"
@@ -39,13 +39,14 @@ type noKey[A any] = func(A) struct{}
 
 func mapping[A any, K comparable, B any](call, name string, limit int, in *Stream[A], key func(A) K, fn func(context.Context, A) (B, error), ordered bool) *Stream[B] {
 	limit = checkStage(call, name, limit, fn == nil)
-	return reading(call, in, buffered(name, limit, func(t *team, out *buffer[B]) error {
+	return reading(call, in, buffered(name, callsite.Func(fn), limit, func(t *team, out *buffer[B]) error {
 		m := &mapper[A, K, B]{team: t, out: out, key: key, fn: fn, ordered: ordered, window: out.window, calls: watchCalls(t.Outer, t, out)}
 		if key != nil {
 			m.lines = make(keyLines[A, K])
 		}
 		t.Bound(limit)
-		t.Start(sched.Locate(t.Context()), sched.Plan{Work: m, Code: reflect.ValueOf(fn).Pointer(), Limit: limit, Insist: key == nil})
+		// The stage's task has the address of fn already, and needs a stack of another size than the calls do.
+		t.Start(sched.Locate(t.Context()), sched.Plan{Work: m, Code: callsite.Func(fn) + 1, Limit: limit, Insist: key == nil})
 		return in.drive(t.Context(), feeding(out.sink, func(it item[A]) error {
 			m.add(it)
 			if err := out.awaitRoom(t.Context()); err != nil {

@@ -4,16 +4,16 @@ import (
 	"context"
 	"slices"
 
-	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/callsite"
 )
 
 // Merge returns the values of all the streams as they come. Each is read on a goroutine
 // of its own, and keeps its order. The first failure cancels the others.
 func Merge[T any](streams ...*Stream[T]) *Stream[T] {
 	streams = slices.Clone(streams)
-	return passing("Merge", streams, buffered("stream.Merge", max(len(streams), 1), func(t *team, out *buffer[T]) error {
+	return passing("Merge", streams, buffered("stream.Merge", callsite.Caller(), max(len(streams), 1), func(t *team, out *buffer[T]) error {
 		for _, in := range streams {
-			t.spawn("stream.Merge", sched.ItemRole, func(ctx context.Context) error {
+			t.spawnItem(t.Context(), "stream.Merge", func(ctx context.Context) error {
 				return in.drive(ctx, out.through(out.pass(ctx)))
 			}, t.stopOnError)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/sched"
 )
 
@@ -19,9 +20,8 @@ import (
 // It runs once, for its one owner: the first loop, ForEach, Collect, Tee or stage that is
 // given it. A second owner panics. Its methods change it and return it, as a task's do.
 type Stream[T any] struct {
-	name     string
-	flow     flow[T]
-	buffered bool // flow has a buffer, which ReadAhead can enlarge
+	name string
+	flow flow[T]
 
 	// drop releases whatever the stream holds that flow has not dealt with, and may not have
 	// run to deal with. Nothing may be sent to out. It is nil if there can be nothing.
@@ -30,11 +30,14 @@ type Stream[T any] struct {
 
 	mu        sync.Mutex // guards the rest, which a Pipe reads whenever its context ends
 	owned     bool
+	buffered  bool       // flow has a buffer, which ReadAhead can enlarge; it never changes, so needs no lock
 	passedTo  *Stream[T] // the owner, if that is a stage which passes values on
 	onDiscard []func(T)
 	onDone    []func(T, error)
 	readAhead int
 	until     []context.Context
+
+	readAheadCall uintptr // the source of the task that reads ahead, unless the stream is buffered
 }
 
 // A flow sends a stream's items to out, on the calling goroutine, until there are no more,
@@ -78,7 +81,11 @@ func (s *Stream[T]) OnDiscard(fn func(T)) *Stream[T] {
 // ReadAhead lets n more values wait for the loop than would otherwise, or any number for
 // task.NoLimit. With it, one slow call of a Map holds up the others less.
 func (s *Stream[T]) ReadAhead(n int) *Stream[T] {
-	return s.modify("ReadAhead", func() { s.readAhead = plus(s.readAhead, n) })
+	var call uintptr
+	if s != nil && !s.buffered {
+		call = callsite.Caller()
+	}
+	return s.modify("ReadAhead", func() { s.readAhead, s.readAheadCall = plus(s.readAhead, n), call })
 }
 
 // plus adds two limits, of which any that is negative is none.
@@ -177,7 +184,7 @@ func passing[T any](call string, inputs []*Stream[T], s *Stream[T]) *Stream[T] {
 func (s *Stream[T]) drive(ctx context.Context, later sink[T]) error {
 	out, flow := s.asking(later), s.flow
 	if s.readAhead > 0 && !s.buffered {
-		flow = readingAhead(flow)
+		flow = readingAhead(flow, s.readAheadCall)
 	}
 	if s.onDone != nil {
 		out.send = func(it item[T]) error { return later.send(it.withReceipts(s.onDone)) }

@@ -7,6 +7,7 @@ import (
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
@@ -112,16 +113,21 @@ func (t *team) start(ctx context.Context, task *sched.Task, insist bool, settled
 
 // spawn is start for a task of the stream's own. Unlike another task's, its failure does not
 // release the Keeps made in it, since some may belong to values that have been delivered.
-func (t *team) spawn(name string, role sched.Role, body func(context.Context) error, settled func(error)) {
-	t.spawnUnder(t.Context(), name, role, body, settled)
+// Hooks see source, which is in the user's code, in place of body.
+func (t *team) spawn(name string, source uintptr, body func(context.Context) error, settled func(error)) {
+	t.spawnAs(t.Context(), name, sched.TaskRole, source, body, settled)
 }
 
-// spawnUnder is spawn under a context inside t.
-func (t *team) spawnUnder(ctx context.Context, name string, role sched.Role, body func(context.Context) error, settled func(error)) {
+// spawnItem is spawn for an item, under a context inside t. Hooks see it as a branch of the stage's task.
+func (t *team) spawnItem(ctx context.Context, name string, body func(context.Context) error, settled func(error)) {
+	t.spawnAs(ctx, name, sched.ItemRole, callsite.Func(body), body, settled)
+}
+
+func (t *team) spawnAs(ctx context.Context, name string, role sched.Role, code uintptr, body func(context.Context) error, settled func(error)) {
 	p := new(promise.TaskPromise[struct{}])
 	p.InitVoid(name, body)
 	task := sched.TaskOf(p)
-	task.Piecemeal = true
+	task.Code, task.Piecemeal = code, true
 	task.Claim(name, &sched.Frame{Role: role})
 	t.start(ctx, task, true, func(err error) {
 		t.record(t.Context(), err)

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/sched"
 )
 
 // Tee runs in, and calls each of the sinks concurrently with a stream of all its values.
@@ -130,7 +130,7 @@ func (e *tee[T]) branch(t, source *team, fn func(context.Context, *Stream[T]) er
 		}
 		b.discardAll(t)
 	}
-	t.spawn("stream.Tee", sched.TaskRole, func(ctx context.Context) error { return fn(ctx, values) }, func(err error) {
+	t.spawn("stream.Tee", callsite.Func(fn), func(ctx context.Context) error { return fn(ctx, values) }, func(err error) {
 		defer b.end(t, err)
 		if err != nil && !told.Load() {
 			t.Cancel(stageEnded)

@@ -3,6 +3,7 @@ package stream
 import (
 	"context"
 
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/sched"
 )
 
@@ -17,7 +18,7 @@ type Pair[A, B any] struct {
 func Zip[A, B any](a *Stream[A], b *Stream[B]) *Stream[Pair[A, B]] {
 	claim("Zip", a)
 	claim("Zip", b)
-	s := buffered("stream.Zip", 1, func(t *team, out *buffer[Pair[A, B]]) error {
+	s := buffered("stream.Zip", callsite.Caller(), 1, func(t *team, out *buffer[Pair[A, B]]) error {
 		z := &zipper[A, B]{out: out}
 		t.cleanUps = append(t.cleanUps, z.first.discard, z.second.discard)
 		readHalf(t, z, a, &z.first)
@@ -48,7 +49,7 @@ func (h *half[T]) discard(t *team) {
 }
 
 func readHalf[T, A, B any](t *team, z *zipper[A, B], in *Stream[T], h *half[T]) {
-	t.spawn("stream.Zip", sched.ItemRole, func(ctx context.Context) error {
+	t.spawnItem(t.Context(), "stream.Zip", func(ctx context.Context) error {
 		return in.drive(ctx, feeding(z.out.sink, func(it item[T]) error {
 			if err := z.pair(ctx, func() { h.slot = slot[T]{it, true} }); err != nil {
 				return err

@@ -21,6 +21,7 @@ package taskexec
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,8 @@ import (
 	"path/filepath"
 	"reflect"
 
+	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task"
 )
 
@@ -52,7 +55,7 @@ import (
 func Run(ctx context.Context, cmd *exec.Cmd) error {
 	mustBeNew("Run", cmd)
 	name := filepath.Base(cmd.Path)
-	_, err := task.NewVoid(name, func(ctx context.Context) error {
+	t := task.NewVoid(name, func(ctx context.Context) error {
 		stderr := captureStderr(cmd)
 		err := task.Blocking(ctx, func() error { return runUntil(ctx, cmd) })
 		if err == nil {
@@ -62,7 +65,12 @@ func Run(ctx context.Context, cmd *exec.Cmd) error {
 			exit.Stderr = stderr.Bytes()
 		}
 		return fmt.Errorf("%s: %w%s", printable(name), err, stderr.suffix())
-	}).Await(ctx)
+	})
+	if sched.Locate(ctx).Hooks() != nil {
+		core := sched.TaskOf(t.Promise())
+		core.Code = cmp.Or(callsite.Find(callsite.IsWritten), core.Code) // there may be no call, if Run was passed to a Map
+	}
+	_, err := t.Await(ctx)
 	return err
 }
 

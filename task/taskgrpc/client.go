@@ -1,6 +1,7 @@
 package taskgrpc
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task"
@@ -58,13 +60,18 @@ func UnaryClientInterceptor(byDefault Method, methods map[string]Method) grpc.Un
 		}
 		known[name] = m.checked(name)
 	}
+	madeAt := callsite.Caller()
 	return func(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 		m, ok := known[method]
 		if !ok {
 			m = fallback
 		}
 		c := newClientCall(method, req, reply, conn, invoke, opts)
-		if _, err := m.apply(ctx, task.New(nameOf(method), c.attempt)).Await(ctx); err != nil {
+		t := task.New(nameOf(method), c.attempt)
+		if sched.Locate(ctx).Hooks() != nil {
+			sched.TaskOf(t.Promise()).Code = cmp.Or(userCall(), madeAt)
+		}
+		if _, err := m.apply(ctx, t).Await(ctx); err != nil {
 			c.clearReply()
 			if c.sent && !m.Idempotent && !errtree.Is(err, errInvited) {
 				err = task.Permanent(err) // for a Retry further up

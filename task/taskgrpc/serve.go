@@ -35,12 +35,17 @@ type serverCall struct {
 	answer   error // for the client
 }
 
-// serve runs handle as the task of a call, and returns the answer for the client.
-func serve(ctx context.Context, name string, handle func(context.Context) (any, error)) (any, error) {
+// serve runs handle as the task of a call to service, and returns the answer for the client.
+func (s *Server) serve(ctx context.Context, service any, name string, handle func(context.Context) (any, error)) (any, error) {
+	ctx = s.withBase(ctx)
 	c := &serverCall{handle: handle, answer: errInternal}
 	c.task.InitVoid(name, c.run)
 	t := sched.TaskOf(&c.task)
-	if sched.Locate(ctx).NeedsServerSpan() {
+	site := sched.Locate(ctx)
+	if site.Hooks() != nil {
+		t.Code = s.sourceOf(service, name)
+	}
+	if site.NeedsServerSpan() {
 		t.NeedOptions().Span.Kind = trace.SpanKindServer
 		ctx = spans.Extract(ctx, incoming{ctx})
 	}

@@ -4,11 +4,13 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/sched"
 )
 
@@ -29,6 +31,9 @@ import (
 type Server struct {
 	*grpc.Server
 	base atomic.Pointer[context.Context] // nil until SetBaseContext is called
+
+	madeAt  uintptr  // the call of NewServer
+	sources sync.Map // of the registered methods, by name; see sourceOf
 }
 
 // NewServer is grpc.NewServer for a Server.
@@ -37,7 +42,7 @@ type Server struct {
 // the task. One that is given by grpc.UnaryInterceptor or grpc.StreamInterceptor runs outside it,
 // because gRPC puts that before all others.
 func NewServer(opts ...grpc.ServerOption) *Server {
-	s := new(Server)
+	s := &Server{madeAt: callsite.Caller()}
 	first := []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.unary), grpc.ChainStreamInterceptor(s.stream)}
 	s.Server = grpc.NewServer(slices.Concat(first, opts)...)
 	return s
@@ -80,7 +85,7 @@ func (b *based) Value(key any) any {
 }
 
 func (s *Server) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	return serve(s.withBase(ctx), nameOf(info.FullMethod), func(ctx context.Context) (any, error) { return handler(ctx, req) })
+	return s.serve(ctx, info.Server, nameOf(info.FullMethod), func(ctx context.Context) (any, error) { return handler(ctx, req) })
 }
 
 func (s *Server) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
@@ -88,7 +93,7 @@ func (s *Server) stream(service any, stream grpc.ServerStream, info *grpc.Stream
 	if service == nil && info.IsClientStream && info.IsServerStream { // this is how gRPC calls an UnknownServiceHandler
 		name = unknownMethod
 	}
-	_, err := serve(s.withBase(stream.Context()), name, func(ctx context.Context) (any, error) {
+	_, err := s.serve(stream.Context(), service, name, func(ctx context.Context) (any, error) {
 		return nil, handler(service, &taskStream{stream, ctx})
 	})
 	return err

@@ -3,7 +3,6 @@ package taskhttp
 import (
 	"context"
 	"net/http"
-	"reflect"
 	"runtime"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/gls"
@@ -46,10 +46,13 @@ func Handler(h http.Handler) http.Handler {
 	if _, wrapped := h.(*handler); wrapped {
 		return h
 	}
-	return &handler{h}
+	return &handler{next: h, madeAt: callsite.Caller()}
 }
 
-type handler struct{ next http.Handler }
+type handler struct {
+	next   http.Handler
+	madeAt uintptr // the call of Handler, which is the source of a request whose handler is not the user's
+}
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == "PRI" && r.RequestURI == "*" { // no request, but the beginning of an HTTP/2 connection
@@ -77,10 +80,13 @@ func (h *handler) serveAsTask(ctx context.Context, w http.ResponseWriter, r *htt
 	e := &exchange{next: h.next, request: r, route: route, response: recorder{inner: w, sent: &s.status}}
 	e.promise.InitVoid(route.name(r), e.serve)
 	t := sched.TaskOf(&e.promise)
-	t.Code = codeOf(route.handler)
+	site := sched.Locate(ctx)
+	if site.Hooks() != nil {
+		t.Code = h.sourceOf(route.handler)
+	}
 	switch {
-	case !sched.Locate(ctx).NeedsServerSpan():
-	case isOtelHTTP(t.Code):
+	case !site.NeedsServerSpan():
+	case isOtelHTTP(codeOf(route.handler)):
 		t.NeedOptions().Span.Omit = true
 	default:
 		t.NeedOptions().Span.Kind = trace.SpanKindServer
@@ -188,14 +194,6 @@ func copyBack(original, copied *http.Request) {
 	if original.MultipartForm != copied.MultipartForm {
 		original.MultipartForm = copied.MultipartForm
 	}
-}
-
-// codeOf returns the address of the code of h, for the debug page.
-func codeOf(h http.Handler) uintptr {
-	if fn, ok := h.(http.HandlerFunc); ok {
-		return reflect.ValueOf(fn).Pointer()
-	}
-	return reflect.ValueOf((*handler).ServeHTTP).Pointer()
 }
 
 // isOtelHTTP reports whether code is that of an otelhttp handler. Such a handler starts a server

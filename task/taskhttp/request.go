@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"runtime"
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/internal/spans"
@@ -37,15 +37,15 @@ import (
 // call req.GetBody; if there is none, their error matches ErrBodyConsumed. They all use the
 // same req.Trailer, so a request whose body sets trailers must not be sent twice at once.
 func Request(name string, client *http.Client, req *http.Request) *task.Task[*http.Response] {
-	return newTask("Request", name, client, req, func(*http.Response) error { return nil })
+	return newTask("Request", callsite.Caller(), name, client, req, func(*http.Response) error { return nil })
 }
 
 // RequestOK is Request, but fails with the error of CheckStatus.
 func RequestOK(name string, client *http.Client, req *http.Request) *task.Task[*http.Response] {
-	return newTask("RequestOK", name, client, req, CheckStatus)
+	return newTask("RequestOK", callsite.Caller(), name, client, req, CheckStatus)
 }
 
-func newTask(call, name string, client *http.Client, req *http.Request, check func(*http.Response) error) *task.Task[*http.Response] {
+func newTask(call string, source uintptr, name string, client *http.Client, req *http.Request, check func(*http.Response) error) *task.Task[*http.Response] {
 	if req == nil {
 		panic(fmt.Sprintf("taskhttp: %s for %q with a nil request", call, name))
 	}
@@ -55,9 +55,7 @@ func newTask(call, name string, client *http.Client, req *http.Request, check fu
 			_ = resp.Body.Close()
 		}
 	})
-	var caller [1]uintptr
-	runtime.Callers(3, caller[:])
-	sched.TaskOf(t.Promise()).Code = caller[0] - 1 // inside the call, and not after it
+	sched.TaskOf(t.Promise()).Code = source
 	if s.body != nil {
 		t.Finally(func(trycontainer.Try[*http.Response]) { s.body.leave() })
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/elastic"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
@@ -121,10 +122,11 @@ func (b *Batcher[K, V]) start(site sched.Site) (*batch[K, V], *wait) {
 	opened := &batch[K, V]{keys: make([]K, 0, room), wanted: make(map[K]int, room)}
 	b.open = opened
 	b.made++
-	var w *wait
-	opened.run, w = b.flight.start(site, b.name, b.made, 0, func(ctx context.Context) (fetched[K, V], error) {
+	opened.run = b.flight.newRun(site, b.name, b.made, func(ctx context.Context) (fetched[K, V], error) {
 		return b.run(ctx, opened)
 	})
+	opened.run.Task.Code = callsite.Func(b.fetch)
+	w := b.flight.start(site, opened.run, 0)
 	opened.alarm.Set(site, b.delay, &b.flight.mu, func() {
 		if b.open == opened { // it has been replaced if its executor refused it
 			b.seal(opened)

@@ -121,7 +121,8 @@ func (f *Flight[K, V]) join(site sched.Site, name string, key K, fn func(context
 	case r.isStaleFor(deadlineOf(site.Context(), waiter)):
 		patience = 2 * r.patience // so that in the end a run has callers for as long as it needs
 	case r.isDueAProbe(waiter != nil):
-		probe, w := f.start(site, name, key, 0, fn)
+		probe := f.newRun(site, name, key, fn)
+		w := f.start(site, probe, 0)
 		probe.probed, r.nextProbe, f.runs[key] = r, time.Now().Add(probeInterval), r // newcomers still join r
 		return probe, w, nil
 	default:
@@ -132,14 +133,14 @@ func (f *Flight[K, V]) join(site sched.Site, name string, key K, fn func(context
 		r.lingering.stop()
 		return r, w, nil
 	}
-	r, w := f.start(site, name, key, patience, fn)
-	return r, w, nil
+	r := f.newRun(site, name, key, fn)
+	return r, f.start(site, r, patience), nil
 }
 
-// start begins a run for key, which the caller at site is going to wait for. Newcomers will join it until the
+// start begins the new run r, which the caller at site is going to wait for. Newcomers will join it until the
 // caller's deadline, or for patience if that is longer. f.mu is held.
-func (f *Flight[K, V]) start(site sched.Site, name string, key K, patience time.Duration, fn func(context.Context) (V, error)) (*run[K, V], *wait) {
-	r, waiter := f.newRun(site, name, key, fn), runAt(site)
+func (f *Flight[K, V]) start(site sched.Site, r *run[K, V], patience time.Duration) *wait {
+	key, waiter := r.shared.key, runAt(site)
 	if deadline := deadlineOf(site.Context(), waiter); !deadline.IsZero() {
 		now := time.Now()
 		r.patience = max(deadline.Sub(now), patience)
@@ -157,7 +158,7 @@ func (f *Flight[K, V]) start(site sched.Site, name string, key K, patience time.
 	if key == r.shared.key { // a NaN could never be found or deleted again
 		f.runs[key] = r
 	}
-	return r, w
+	return w
 }
 
 // deadlineOf returns when a caller's time is up, or zero for never. A run has no deadline,

@@ -9,6 +9,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/sched"
@@ -63,11 +64,13 @@ func (f *Flight[K, V]) newRun(from sched.Site, name string, key K, fn func(conte
 		defer f.mu.Unlock()
 		return append(r.callers.Contexts(), starter)
 	}))
+	source := callsite.Func(fn)
 	if from.Tracer() != nil {
 		fn = r.noteSpan(fn)
 	}
 	r.promise.Init(name, fn)
 	r.Task, r.Context, r.Owner = sched.TaskOf(&r.promise), s.region.Context(), r
+	r.Task.Code = source
 	if from.Hooks() != nil {
 		r.Task.NeedOptions() // so that the task can say who holds up its callers
 	}

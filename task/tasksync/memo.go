@@ -105,7 +105,8 @@ func (m *Memo[K, V]) join(site sched.Site, name string, key K, fn func(context.C
 	}
 	r := f.runs[key]
 	if r == nil {
-		r, w = f.start(site, name, key, 0, fn)
+		r = f.newRun(site, name, key, fn)
+		w = f.start(site, r, 0)
 	} else if w, err = r.shared.awaitedBy(waiter); err != nil {
 		return nil, nil, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cotask/cotask/internal/bubble"
 	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/trycontainer"
@@ -118,7 +119,9 @@ func (s *scheduler) test(t *testing.T, fn func(*testing.T, context.Context)) {
 			time.Sleep(time.Hour) // so that what was cancelled can unwind
 		}
 	})
-	result := task.NewVoid("test", func(ctx context.Context) error { fn(t, ctx); return nil }).AwaitTry(promise.WithHooks(ctx, s.hooks()))
+	test := task.NewVoid("test", func(ctx context.Context) error { fn(t, ctx); return nil })
+	sched.TaskOf(test.Promise()).Code = callsite.Func(fn)
+	result := test.AwaitTry(promise.WithHooks(ctx, s.hooks()))
 	if result.Unwound() {
 		t.Error(result.Err())
 	}
