@@ -103,8 +103,8 @@ func (t *Task) Observe(s Site) *Observation {
 // BeginAttempt is called before each call of the body, which gets ctx. The caller defers EndAttempt,
 // and puts the body's error in t.Err.
 func (t *Task) BeginAttempt(ctx context.Context) {
-	t.Value, t.Err = NoValue, unwind.Goexit                                    // unless the body returns or panics
-	if seen := t.Frame().Observation(); seen != nil && len(seen.Started) > 0 { // only hooks ask for it
+	t.Value, t.Err = NoValue, unwind.Goexit                                                                         // unless the body returns or panics
+	if seen := t.Frame().Observation(); seen != nil && len(seen.Started) > 0 && ctx != context.Context(t.Frame()) { // only hooks ask for it
 		seen.Attempt.Store(new(ctx))
 	}
 }
@@ -120,7 +120,7 @@ func (t *Task) EndAttempt(ctx context.Context, err *error) {
 		t.Value = Made
 	}
 	t.CleanUp(ctx)
-	if seen := t.Frame().Observation(); seen != nil && len(seen.Started) > 0 {
+	if seen := t.Frame().Observation(); seen != nil && seen.Attempt.Load() != nil {
 		seen.Attempt.Store(nil)
 	}
 	*err = t.Err

@@ -91,7 +91,7 @@ type Observation struct {
 	IsEntry bool              // the task begins a trace, or serves a request from another process
 	IsHedge bool              // the task belongs to a Hedge, and is not its first
 
-	Attempt atomic.Pointer[context.Context] // the body's context, with what its modifiers added; nil between attempts
+	Attempt atomic.Pointer[context.Context] // the body's context during an attempt, if a modifier or a hook has added to the frame
 	Shields atomic.Int32                    // how many of its shields and clean-ups are within their grace
 }
 

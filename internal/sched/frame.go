@@ -101,6 +101,9 @@ func (f *Frame) Task() *Frame { return f.nearest(MemberRole) }
 // Parent returns the task that f was begun under, or nil.
 func (f *Frame) Parent() *Frame { return f.outer.Task() }
 
+// InItem reports whether the task f was begun by an item of its parent, and not by the parent's own code.
+func (f *Frame) InItem() bool { return f.outer.nearest(ItemRole) != f.Parent() }
+
 // Group returns the group that the task f was begun in, or nil if f was simply awaited.
 func (f *Frame) Group() *Frame {
 	for f = f.outer; f != nil && !f.IsTask(); f = f.outer {

@@ -55,6 +55,14 @@ func (l *WaitList[T]) Contexts() (all []context.Context) {
 	return all
 }
 
+// Oldest returns the value of the oldest waiter, if there is one. Unlike Front, it changes nothing.
+func (l *WaitList[T]) Oldest() (value T, ok bool) {
+	if w := l.waiters.Front(); w != nil {
+		return w.Value, true
+	}
+	return value, false
+}
+
 // Front returns the value of the oldest waiter, which the caller may change before WakeFront, or
 // nil if there is none. It first drops the waiters that are cancelled and have yet to notice.
 func (l *WaitList[T]) Front() *T {

@@ -1,5 +1,5 @@
-// Package watched carries what packages tasksync and taskhttp tell package taskdebug, beyond what
-// hooks are told.
+// Package watched carries what package taskdebug and the packages errgroup, tasksync and taskhttp
+// tell each other, beyond what hooks are told.
 package watched
 
 import (
@@ -11,7 +11,7 @@ import (
 // touches it.
 type Goroutine struct {
 	Task *sched.Frame // the innermost that runs there
-	Slot int          // for its pprof label
+	Slot int          // a number from 1 that no other watched goroutine has at the moment
 }
 
 // Goroutines has an entry for each goroutine that runs a watched task.

@@ -5,9 +5,9 @@
 // counted by taskmetrics, is on the page of taskdebug, and is scheduled by tasktest. A group that
 // is made in one of the functions nests under it.
 //
-// Those tools are found through the context. A zero Group has none, so it shows only if it is used
-// in a function of a group that does, or in a test under tasktest. Elsewhere, its functions are
-// at most root spans of the global provider.
+// Those tools are found through the context. A zero Group has none, so it takes those of the task that
+// calls Go, if that task is a function of another group, is watched by taskdebug, or runs under
+// tasktest. Elsewhere, its functions are at most root spans of the global provider.
 //
 // To a task on an executor, Wait and a Go that has to wait are like cotask's other waits: they
 // give up its turn. The functions always run on the default executor.
@@ -19,7 +19,6 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/cotask/cotask/internal/ambient"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
@@ -53,7 +52,7 @@ type Group struct {
 func WithContext(ctx context.Context) (*Group, context.Context) {
 	g := new(Group)
 	g.ctx, g.cancel = context.WithCancelCause(ctx)
-	g.adopted = ambient.Current().Adopt(g.ctx)
+	g.adopted = callingTask().Adopt(g.ctx)
 	return g, g.ctx
 }
 
@@ -125,7 +124,7 @@ func (g *Group) fail(err error) {
 // the calling goroutine is as far as that is known. The call goes on even if it is cancelled.
 func (g *Group) enter(op promise.Op) sched.Site {
 	ctx := cmp.Or(g.adopted, context.Background())
-	if task := ambient.Current(); task != nil {
+	if task := callingTask(); task != nil {
 		ctx = task.Context
 	}
 	at, _ := promise.AwaitTransform(ctx, op)

@@ -13,6 +13,7 @@ import (
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/internal/unwind"
+	"github.com/cotask/cotask/internal/watched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -52,7 +53,7 @@ func (g *Group) newMember(f func() error) *member {
 // zeroContext returns the context that a zero Group's function begins under, and the one that it
 // may have captured.
 func (g *Group) zeroContext() (ctx, captured context.Context) {
-	task := ambient.Current()
+	task := callingTask()
 	if task == nil {
 		return context.Background(), nil
 	}
@@ -60,6 +61,15 @@ func (g *Group) zeroContext() (ctx, captured context.Context) {
 		return sibling.job.Context, task.Captured
 	}
 	return task.Adopt(context.Background()), task.Captured
+}
+
+// callingTask returns the innermost task of the calling goroutine, or nil if that is not known.
+func callingTask() *ambient.Task {
+	task, running := ambient.Current(), watched.RunningTask()
+	if running != nil && (task == nil || sched.Locate(task.Context).Task() != running) {
+		return &ambient.Task{Context: running}
+	}
+	return task
 }
 
 // names has an entry for each call of Go in the program that has been observed.

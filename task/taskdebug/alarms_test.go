@@ -1,6 +1,7 @@
 package taskdebug_test
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -17,6 +18,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/taskdebug"
@@ -86,37 +88,6 @@ func lineAt(t *testing.T, place string) string {
 	line, err := strconv.Atoi(number)
 	require.NoError(t, err)
 	return strings.Split(string(source), "\n")[line-1]
-}
-
-func TestACycleIsLeftToATimeoutOrRaceThatMayBreakItSoon(t *testing.T) {
-	type void = *task.Task[struct{}]
-	race := func(stuck, rival void) void {
-		return task.NewVoid("race", func(ctx context.Context) error { _, err := task.Race(ctx, stuck, rival); return err })
-	}
-	for name, c := range map[string]struct {
-		wrap        func(one, other void) void
-		early, late bool // whether it is reported after a second, and after 2 minutes
-	}{
-		"a timeout": {func(one, other void) void {
-			return task.NewVoid("both", func(ctx context.Context) error { return task.Join(ctx, one.Timeout(30*time.Second), other) })
-		}, false, false},
-		"a distant timeout": {func(one, other void) void {
-			return task.NewVoid("both", func(ctx context.Context) error { return task.Join(ctx, one, other) }).Timeout(time.Hour)
-		}, true, true},
-		"a rival that never wins": {func(one, other void) void {
-			return task.NewVoid("both", func(ctx context.Context) error { return task.Join(ctx, race(one, task.NewVoid("rival", sleep)), other) })
-		}, false, true},
-		"no rival that is free": {race, true, true},
-	} {
-		t.Run(name, func(t *testing.T) {
-			watch(t, func(t *testing.T, r *rig) {
-				var a, b tasksync.Mutex
-				c.wrap(task.NewVoid("one", lockBoth(&a, &b)), task.NewVoid("other", lockBoth(&b, &a))).Start(r.scope)
-				assert.Equal(t, c.early, len(r.after(time.Second).Findings) > 0)
-				assert.Equal(t, c.late, len(r.after(2*time.Minute).Findings) > 0)
-			})
-		})
-	}
 }
 
 func TestAHeldTurnIsBlamedOnTheTaskThatHasHeldIt(t *testing.T) {
@@ -204,6 +175,26 @@ func TestALimitWhoseHoldersAreAllParkedIsFound(t *testing.T) {
 				} else {
 					assert.Empty(t, s.Findings)
 				}
+			})
+		})
+	}
+}
+
+func TestWorkInsideBlockingIsNoAlarm(t *testing.T) {
+	for name, before := range map[string]body{"plain": nothing, "after a wait of cotask's": pause(time.Millisecond), "after a child": func(ctx context.Context) error { return task.Join(ctx, task.NewVoid("child", nothing)) }} {
+		t.Run(name, func(t *testing.T) {
+			watch(t, func(t *testing.T, r *rig) {
+				s := task.NewScope(r.ctx, func(string, error) {}, task.Limit(1))
+				task.NewVoid("holder", func(ctx context.Context) error {
+					return task.Blocking(ctx, func() error { return cmp.Or(before(ctx), r.ignoreContext(ctx)) })
+				}).On(executor.NewSerial("ui")).Start(s)
+				s.Go("waiting", nothing)
+				r.scope.Go("join", s.Wait)
+				seen := r.after(time.Minute)
+				assert.Equal(t, promise.OpBlocking, find(t, seen, "holder").Op)
+				assert.Equal(t, taskdebug.Queued, find(t, seen, "waiting").State)
+				assert.Empty(t, seen.Findings)
+				assert.Empty(t, seen.PastFindings)
 			})
 		})
 	}

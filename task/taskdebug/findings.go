@@ -3,10 +3,7 @@ package taskdebug
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 )
 
@@ -18,8 +15,12 @@ type Finding struct {
 	Count   int    `json:"count"`          // of tasks like it with this finding; it is the worst
 	Message string `json:"message"`
 
+	Since    time.Time `json:"since"`             // when the culprit began to do it
+	Deadline time.Time `json:"deadline,omitzero"` // that will end a Cycle, if there is one
+
 	// At is the file:line where the culprit waits, or else where its body is. For UnreleasedKeep,
-	// this and the stack are of the call of Keep.
+	// this and the stack are of the call of Keep. The stack is in the form of Stack.Text. It is
+	// empty if it could not be told for certain from those of other goroutines.
 	At      string `json:"at"`
 	Stack   string `json:"stack,omitempty"`
 	TraceID string `json:"trace_id,omitempty"`
@@ -37,131 +38,48 @@ const (
 	UnreleasedKeep      Kind = "unreleased Keep"      // see Limits.Keep
 )
 
-// A tree indexes tasks. Those whose parent is not live are the children of ID 0.
-type tree struct {
-	tasks    []Task
-	byID     map[uint64]*Task
-	children map[uint64][]*Task
+// finding blames culprit for something that has lasted so long.
+func (in *inquiry) finding(culprit *observed, lasted time.Duration, message string) Finding {
+	p := in.evidence(culprit)
+	return Finding{
+		TaskID: culprit.ID, Task: culprit.Name, Message: message, Since: in.ago(lasted),
+		At: cmp.Or(p.site(), culprit.Defined), Stack: p.String(), TraceID: culprit.TraceID,
+	}
 }
 
-func newTree(tasks []Task) *tree {
-	t := &tree{tasks: tasks, byID: make(map[uint64]*Task, len(tasks)), children: map[uint64][]*Task{}}
-	for i := range tasks {
-		t.byID[tasks[i].ID] = &tasks[i]
-	}
-	for i := range tasks {
-		parent := tasks[i].ParentID
-		if t.byID[parent] == nil {
-			parent = 0
+// likeness is the same for tasks that are instances of one thing.
+func (t *Task) likeness() string { return t.Name + "\x00" + t.Defined }
+
+func (in *inquiry) heldTurns() []lead {
+	limit, all := in.monitor.limits.Turn, tally[*observed]{}
+	for _, o := range in.tasks {
+		calleeIsToBlame := o.above != nil && o.above.TurnHeld >= limit
+		if o.TurnHeld >= limit && !calleeIsToBlame {
+			all.add(o.likeness(), o, o.TurnHeld)
 		}
-		t.children[parent] = append(t.children[parent], &tasks[i])
 	}
-	return t
-}
-
-// An inquiry looks for what is wrong in one snapshot.
-type inquiry struct {
-	*tree
-	monitor *Monitor
-	seen    map[uint64]*observed
-	profile func() profile // taken only if there is a finding
-}
-
-func (m *Monitor) findings(tasks []Task, seen []*observed) []Finding {
-	in := &inquiry{tree: newTree(tasks), monitor: m, seen: byID(seen), profile: sync.OnceValue(takeProfile)}
-	return slices.Concat(in.cycles(), in.heldTurns(), in.stalledLimits(), in.ignoredCancellations(), m.unreleasedKeeps())
-}
-
-// stackOf returns the stack of the goroutine that task is on, and where that is.
-func (in *inquiry) stackOf(task *Task) (s stack, at string) {
-	o := in.seen[task.ID]
-	for in.seen[o.above] != nil {
-		o = in.seen[o.above]
-	}
-	if o.frame != nil {
-		s = in.profile().stackOf(o)
-	}
-	return s, cmp.Or(s.site(), task.Defined)
-}
-
-func (in *inquiry) finding(kind Kind, culprit *Task, message string) Finding {
-	s, at := in.stackOf(culprit)
-	return Finding{Kind: kind, TaskID: culprit.ID, Task: culprit.Name, Message: message, At: at, Stack: s.String(), TraceID: culprit.TraceID}
-}
-
-func (in *inquiry) heldTurns() []Finding {
-	limit := in.monitor.limits.Turn
-	return in.worstOfEach(HeldTurn, func(task *Task) time.Duration {
-		if called := in.byID[in.seen[task.ID].above]; called != nil && called.TurnHeld >= limit {
-			return -1 // that one has held it for long enough by itself
-		}
-		return task.TurnHeld - limit
-	}, func(task *Task) string {
-		return fmt.Sprintf("task %s has held a turn of executor %s for %s without waiting in cotask", task.title(), quote(task.Executor), brief(task.TurnHeld))
+	return all.leads(HeldTurn, func(o *observed) Finding {
+		return in.finding(o, o.TurnHeld, fmt.Sprintf(
+			"task %s has held a turn of executor %s for %s without waiting in cotask", o.title(), quote(o.Executor), brief(o.TurnHeld)))
 	})
 }
 
-func (in *inquiry) ignoredCancellations() []Finding {
-	return in.worstOfEach(IgnoredCancellation, func(task *Task) time.Duration {
-		// One that waits for a cancelled child is a victim.
-		if task.CleaningUp || task.State == Parked && slices.ContainsFunc(in.children[task.ID], func(child *Task) bool { return child.Cause != "" }) {
-			return -1
+func (in *inquiry) ignoredCancellations() []lead {
+	all := tally[*observed]{}
+	for _, o := range in.tasks {
+		if o.CancelledFor < in.monitor.limits.Cancelled || o.CleaningUp {
+			continue
 		}
-		return task.CancelledFor - in.monitor.limits.Cancelled
-	}, func(task *Task) string {
-		message := fmt.Sprintf("task %s is still %s, %s after it was cancelled (%s)", task.title(), task.doing(), brief(task.CancelledFor), plain(task.Cause))
-		if owner := in.byID[task.ParentID]; owner != nil {
-			message += ", and holds up " + owner.title()
+		isVictim := o.State == Parked && slices.ContainsFunc(o.children, func(child *observed) bool { return child.Cause != "" })
+		if !isVictim {
+			all.add(o.likeness(), o, o.CancelledFor)
 		}
-		return message
+	}
+	return all.leads(IgnoredCancellation, func(o *observed) Finding {
+		message := fmt.Sprintf("task %s is still %s, %s after it was cancelled (%s)", o.title(), o.doing(), brief(o.CancelledFor), plain(o.Cause))
+		if o.owner != nil {
+			message += ", and holds up " + o.owner.title()
+		}
+		return in.finding(o, o.CancelledFor, message)
 	})
-}
-
-// worstOfEach makes a finding for each kind of task whose excess is not negative.
-func (in *inquiry) worstOfEach(kind Kind, excess func(*Task) time.Duration, describe func(*Task) string) []Finding {
-	var all tally[*Task]
-	for i := range in.tasks {
-		task := &in.tasks[i]
-		if by := excess(task); by >= 0 {
-			all.add(task.Name+"\x00"+task.Defined, task, by)
-		}
-	}
-	return all.findings(func(task *Task) Finding { return in.finding(kind, task, describe(task)) })
-}
-
-// A tally counts culprits that are alike, and keeps the worst of each kind.
-type tally[T any] map[string]*tallied[T]
-
-type tallied[T any] struct {
-	worst T
-	by    time.Duration
-	count int
-}
-
-// mostFindings bounds those of one Kind, in case tasks have ids in their names.
-const mostFindings = 50
-
-func (t *tally[T]) add(kind string, culprit T, by time.Duration) {
-	if *t == nil {
-		*t = tally[T]{}
-	}
-	entry := (*t)[kind]
-	if entry == nil {
-		entry = &tallied[T]{worst: culprit, by: by}
-		(*t)[kind] = entry
-	}
-	entry.count++
-	if by > entry.by {
-		entry.worst, entry.by = culprit, by
-	}
-}
-
-func (t *tally[T]) findings(describe func(T) Finding) (findings []Finding) {
-	kinds := slices.SortedFunc(maps.Keys(*t), func(a, b string) int { return cmp.Or(cmp.Compare((*t)[b].by, (*t)[a].by), strings.Compare(a, b)) })
-	for _, kind := range kinds[:min(len(kinds), mostFindings)] {
-		f := describe((*t)[kind].worst)
-		f.Count = (*t)[kind].count
-		findings = append(findings, f)
-	}
-	return findings
 }

@@ -8,7 +8,6 @@ import (
 	"html/template"
 	"io"
 	"net/http"
-	"strings"
 	"sync"
 
 	"github.com/cotask/cotask/internal/sched"
@@ -27,7 +26,7 @@ var page = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
 		"css":   func() template.CSS { return template.CSS(pageCSS) }, //nolint:gosec // our own
 		"js":    func() template.JS { return template.JS(pageJS) },    //nolint:gosec // our own
-		"plain": plain, "brief": brief,
+		"plain": plain, "plainLines": plainLines, "brief": brief, "stamp": stamp, "number": number, "percent": percent, "slower": slower,
 	}).Parse(pageHTML))
 })
 
@@ -40,9 +39,14 @@ var policy = sync.OnceValue(func() string {
 	return "default-src 'none'; connect-src 'self'; form-action 'self'; img-src data:; style-src " + hash(pageCSS) + "; script-src " + hash(pageJS)
 })
 
-// ServeHTTP serves a snapshot, at whatever path the Monitor is mounted on, and changes
-// nothing. The query's format may be html, which is the default, text or json. Its filter
-// narrows the first two to the tasks and requests that mention it.
+// ServeHTTP serves a snapshot, at whatever path the Monitor is mounted on, and changes nothing in
+// the program. These parameters of the query say how:
+//
+//   - format is html, which is the default, text or json.
+//   - filter narrows the first two to what mentions it.
+//   - stacks=all adds the stack of each live task.
+//
+// The page adds others, which say what the reader has opened.
 func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.ignoreRequest()
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
@@ -52,21 +56,27 @@ func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	query := r.URL.Query()
-	view := func() *view { return m.Snapshot().view(query.Get("filter"), strings.Split(query.Get("unfold"), ",")) }
+	q := parseQuery(r.URL.Query())
+	snapshot := func() *Snapshot {
+		s := m.snapshot(len(q.stacks) > 0)
+		m.links.restore(s, q.open)
+		return s
+	}
 
 	// A write fails only if the client has gone.
-	switch query.Get("format") {
+	switch r.URL.Query().Get("format") {
 	case "json":
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(m.Snapshot())
+		_ = json.NewEncoder(w).Encode(snapshot())
 	case "text":
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		_, _ = io.WriteString(w, view().text())
+		_, _ = io.WriteString(w, snapshot().view(q).text())
 	case "html", "":
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		w.Header().Set("Content-Security-Policy", policy())
-		_ = page().Execute(w, view())
+		v := snapshot().view(q)
+		m.links.offer(v.Requests)
+		_ = page().Execute(w, v)
 	default:
 		http.Error(w, "format must be html, text or json", http.StatusBadRequest)
 	}

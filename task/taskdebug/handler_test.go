@@ -1,11 +1,14 @@
 package taskdebug_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,6 +19,7 @@ import (
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/taskdebug"
+	"github.com/cotask/cotask/task/tasksync"
 	"github.com/cotask/cotask/task/tracing"
 )
 
@@ -94,5 +98,67 @@ func TestWhatIsPastedIntoTheFilterMatches(t *testing.T) {
 			assert.Contains(t, shown, "\n  \"below\" running, cancelled", text)
 			assert.NotContains(t, shown, "hay", text)
 		}
+	})
+}
+
+func TestTheFilterAppliesToFindings(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		traced := tracing.WithProvider(r.ctx, sdktrace.NewTracerProvider())
+		var a, b tasksync.Mutex
+		require.NoError(t, r.scope.Submit(traced, "debit", lockBoth(&a, &b)))
+		require.NoError(t, r.scope.Submit(traced, "credit", lockBoth(&b, &a)))
+		task.NewVoid("hog", r.ignoreContext).On(executor.NewSerial("ui")).Start(r.scope)
+		task.NewVoid("earlier hog", deaf(2*time.Second)).On(executor.NewSerial("db")).Start(r.scope)
+		s := r.after(time.Minute)
+		for filter, want := range map[string][]string{
+			"":                          {"CYCLE", "HELD TURN", "PAST HELD TURN"},
+			"debit":                     {"CYCLE"},
+			find(t, s, "debit").TraceID: {"CYCLE"}, // the finding has the trace of credit
+			"hog":                       {"HELD TURN", "PAST HELD TURN"},
+			"earlier":                   {"PAST HELD TURN"},
+			"nothing like it":           nil,
+		} {
+			assert.Equal(t, want, regexp.MustCompile(`(?m)^[A-Z][A-Z ]+`).FindAllString(r.get("format=text&filter="+url.QueryEscape(filter)), -1), filter)
+		}
+		assert.Contains(t, r.get("filter=zzz"), "Findings that the filter hides: 2")
+		assert.NotContains(t, r.get("filter=zzz"), "Nothing looks wrong")
+	})
+}
+
+func TestTheFilterKeepsTheAncestorsAndDescendantsInAWaterfall(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		parent := func(name string, children ...void) void {
+			return task.NewVoid(name, func(ctx context.Context) error {
+				for _, child := range children {
+					child.AwaitTry(ctx)
+				}
+				return task.Sleep(ctx, 1)
+			})
+		}
+		parent("root", parent("hay", parent("straw")), parent("above", parent("needle", parent("below")), parent("beside"))).AwaitTry(r.ctx)
+		_, waterfall, _ := strings.Cut(r.get("format=text&filter=needle"), "\nrequest, ")
+		assert.Equal(t, []string{`"root"`, `"above"`, `"needle"`, `"below"`}, regexp.MustCompile(`"\w+"`).FindAllString(waterfall, -1))
+		assert.Contains(t, waterfall, "and 3 that the filter hides")
+	})
+}
+
+func TestALinkToARequestOutlivesTheHistory(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		traffic := func(pages int) {
+			for range pages {
+				taking("request", time.Second, errBoom).AwaitTry(r.ctx)
+				r.get("")
+			}
+		}
+		taking("request", 7*time.Second, errBoom).AwaitTry(r.ctx)
+		link := "open=" + regexp.MustCompile(`request-\w+`).FindString(r.get(""))
+		isShown := func(format string) bool {
+			return regexp.MustCompile(`(?s)Recent requests.*7s from|\nrequest, [^\n]*\n[^\n]*7s from|"recent".*"duration":7000000000`).MatchString(r.get(link + "&format=" + format))
+		}
+		traffic(10) // before the reader has clicked
+		assert.True(t, isShown("html"))
+		traffic(200)
+		assert.True(t, isShown("html") && isShown("text") && isShown("json"))
+		assert.Contains(t, r.get("open=request-zzz"), "no longer kept")
 	})
 }

@@ -2,6 +2,7 @@ package taskdebug
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -77,23 +78,26 @@ func (h *history) drop(chosen func(kept) bool) bool {
 	return i >= 0
 }
 
-// requests returns those that went wrong, latest first, and then the slowest, slowest first.
+// requests returns copies of those that are kept, in the order of inListOrder.
 func (h *history) requests() []Request {
 	h.mu.Lock()
 	all := slices.Clone(h.kept)
 	h.mu.Unlock()
-	slices.Reverse(all)
-	rank := func(k kept) time.Duration {
-		if k.Why == Slowest {
-			return k.took()
-		}
-		return 1<<63 - 1
+	requests := make([]Request, 0, len(all))
+	for _, k := range slices.Backward(all) {
+		requests = append(requests, k.clone())
 	}
-	slices.SortStableFunc(all, func(a, b kept) int { return cmp.Compare(rank(b), rank(a)) })
-	requests := make([]Request, len(all))
-	for i, k := range all {
-		requests[i] = *k.Request
-		requests[i].Tasks = slices.Clone(k.Tasks)
-	}
+	slices.SortStableFunc(requests, inListOrder)
 	return requests
+}
+
+// inListOrder puts the requests that went wrong first, latest first, and then the slowest, slowest first.
+func inListOrder(a, b Request) int {
+	rank := func(r *Request) time.Duration {
+		if r.Why == Slowest {
+			return r.Tasks[0].Duration
+		}
+		return math.MaxInt64
+	}
+	return cmp.Or(cmp.Compare(rank(&b), rank(&a)), b.Time.Compare(a.Time))
 }

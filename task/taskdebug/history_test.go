@@ -154,7 +154,7 @@ func TestTheHistoryIsBoundedAndHoldsNoContextOrResult(t *testing.T) {
 				return errBoom
 			}).Await(r.ctx)
 		}
-		assert.Less(t, testkit.LiveHeap()-before, int64(10<<20))
+		assert.Less(t, testkit.LiveHeap()-before, int64(24<<20))
 		s := r.after(0)
 		assert.Len(t, s.Names, 201)
 		assert.Equal(t, "(other names)", s.Names[0].Name)

@@ -16,12 +16,13 @@ import (
 
 func (m *Monitor) queued(ctx context.Context, t promise.Info) {
 	if !t.Unstarted { // it has been woken
-		m.change(activity{state: Queued})
+		m.change(activity{state: Queued}, 0)
 		return
 	}
 	r := &record{course: course{born: m.now()}}
 	r.describe(ctx, t)
 	r.become(activity{state: Queued}, r.born)
+	defer m.stir()
 	sh := m.shard(t.ID)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
@@ -35,12 +36,14 @@ func (m *Monitor) queued(ctx context.Context, t promise.Info) {
 // may not be, would only be clutter.
 func (m *Monitor) skipped(ctx context.Context, t promise.Info, err error) {
 	queued, q := m.dequeue(t.ID), m.requestOf(sched.Locate(ctx).Task())
+	m.stir()
 	if queued == nil || q == nil || q.begun.Add(1) > mostTasks {
 		return
 	}
 	r, now := *queued, m.now() // a snapshot may be reading the other
 	r.become(r.activity, now)
-	q.add(&ending{course: r.course, at: now, kind: outcome.Canceled, err: err, cause: cancel.Err(ctx)}, true)
+	e := ending{course: r.course, at: now, kind: outcome.Canceled, err: err, cause: cancel.Err(ctx)}
+	q.gather(func(g *gathered) { g.add(&e, true, nil) })
 }
 
 // dequeue returns the record of a task that was queued, or nil.
@@ -100,14 +103,12 @@ func (m *Monitor) push(ctx context.Context, t promise.Info, isBranch bool) {
 		r.below, r.resume, s.top = s.top, s.top.activity, r
 		r.below.become(activity{state: Parked, op: promise.OpAwait}, now)
 		if r.hops() {
-			s.turnSince = now
+			s.move(now)
 		}
 		s.mu.Unlock()
 	}
 	s.watched.Task = r.frame
-	if !m.sweeping.Load() && !m.sweeping.Swap(true) {
-		time.AfterFunc(sweepAfter, m.sweep)
-	}
+	m.stir()
 }
 
 // hops reports whether r holds another turn than the task below it does.
@@ -120,13 +121,15 @@ func (m *Monitor) register(ctx context.Context, s *strand, now time.Duration) {
 	m.mine.Set(s)
 	s.watched = watched.Goroutines.Get()
 	if s.watched == nil {
-		s.watched, s.own.Slot = &s.own, int(s.first.id%slots)
+		s.ownSlot = takeSlot(s.first.id)
+		s.watched, s.own.Slot = &s.own, s.ownSlot.number
 		watched.Goroutines.Set(s.watched)
-		relabel(ctx)
+		s.ownSlot.wear(ctx)
 	}
 	sh := m.shard(s.first.id)
 	s.mu.Lock()
-	s.top, s.turnSince, s.slot, s.shard = &s.first, now, s.watched.Slot, sh
+	s.top, s.turnSince, s.shard = &s.first, now, sh
+	s.standing = standing{user: s.first.id, slot: s.watched.Slot}
 	s.mu.Unlock()
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
@@ -138,15 +141,18 @@ func (m *Monitor) finished(ctx context.Context, _ promise.Info, err error) {
 	s.mu.Lock()
 	r := s.top
 	s.top = r.below
-	if s.top != nil {
+	if s.top == nil {
+		s.standing = standing{}
+	} else {
 		s.top.become(r.resume, now)
 		if r.hops() {
-			s.turnSince = now
+			s.move(now)
 		}
 	}
 	watch := r.cancellation
 	s.mu.Unlock()
 
+	m.stir()
 	watch.stop()
 	r.become(r.activity, now)
 	if !r.isBranch && !r.isOwnPage {
@@ -160,35 +166,44 @@ func (m *Monitor) finished(ctx context.Context, _ promise.Info, err error) {
 	if s.watched == &s.own {
 		watched.Goroutines.Clear()
 		relabel(ctx)
+		s.ownSlot.free()
 	}
 	m.mine.Clear()
 	sh := m.shard(r.id)
 	sh.mu.Lock()
 	sh.strands.Remove(&s.node)
 	sh.mu.Unlock()
-	s.first, s.own, s.watched = record{}, watched.Goroutine{}, nil
+	s.first, s.own, s.watched, s.ownSlot = record{}, watched.Goroutine{}, nil, nil
 	spareStrands.Put(s)
 }
 
 func (m *Monitor) suspended(ctx context.Context, t promise.Info, op promise.Op) {
 	if op == promise.OpTurn || op == promise.OpYield {
-		m.change(activity{state: Queued})
+		m.change(activity{state: Queued}, 1)
 	} else {
-		m.change(activity{state: Parked, op: op, blocker: t.Blocker, under: ctx})
+		m.change(activity{state: Parked, op: op, blocker: t.Blocker, under: ctx}, 1)
 	}
 }
 
-func (m *Monitor) resumed(context.Context, promise.Info) { m.change(activity{state: Running}) }
+func (m *Monitor) resumed(context.Context, promise.Info) { m.change(activity{state: Running}, -1) }
 
-// change sets the activity of the task that runs on this goroutine, if one does.
-func (m *Monitor) change(a activity) {
-	if s := m.mine.Get(); s != nil {
-		now := m.now()
-		s.mu.Lock()
-		s.top.become(a, now)
-		s.turnSince = now
-		s.mu.Unlock()
+// change sets the activity of the task that runs on this goroutine, if one does. waits is 1 if
+// the task enters a wait, and -1 if it leaves one.
+func (m *Monitor) change(a activity, waits int32) {
+	s := m.mine.Get()
+	if s == nil {
+		return
 	}
+	now := m.now()
+	s.mu.Lock()
+	s.top.waits += waits
+	if a.state == Running && s.top.waits > 0 { // it is back in task.Blocking, and has no turn
+		a = activity{state: Parked, op: promise.OpBlocking}
+	}
+	s.top.become(a, now)
+	s.move(now)
+	s.mu.Unlock()
+	m.stir()
 }
 
 func (m *Monitor) retried(ctx context.Context, t promise.Info, _ int, err error) {

@@ -6,27 +6,27 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/promise"
 )
 
 // A standstill is the members of one scope that has a Limit.
 type standstill struct {
 	queued, holders int
-	oldest          *Task // of the queued
-	culprit         *Task // of what the holders are doing, the wait that has lasted longest
+	oldest          *observed // of the queued
+	culprit         *observed // of what the holders are doing, the wait that has lasted longest
 	moving          bool
 }
 
 // stalledLimits finds members that have long been queued, while nothing has stirred in those that
 // hold the places.
-func (in *inquiry) stalledLimits() []Finding {
+func (in *inquiry) stalledLimits() []lead {
 	limit := in.monitor.limits.Stalled
 	scopes := map[sync.Locker]*standstill{}
-	for i := range in.tasks {
-		task := &in.tasks[i]
-		if task.State != Queued || in.seen[task.ID].frame != nil {
+	for _, task := range in.tasks {
+		if task.State != Queued || task.frame != nil {
 			continue
 		}
-		if scope, isQueued, _ := in.standing(task); isQueued {
+		if scope, isQueued, _ := task.underLimit(); isQueued {
 			if scopes[scope] == nil {
 				scopes[scope] = &standstill{oldest: task}
 			}
@@ -34,41 +34,41 @@ func (in *inquiry) stalledLimits() []Finding {
 		}
 	}
 	for i := 0; i < len(in.tasks) && len(scopes) > 0; i++ {
-		if scope, _, hasPlace := in.standing(&in.tasks[i]); hasPlace && scopes[scope] != nil {
+		if scope, _, hasPlace := in.tasks[i].underLimit(); hasPlace && scopes[scope] != nil {
 			scopes[scope].holders++
-			in.inspect(scopes[scope], &in.tasks[i], limit)
+			scopes[scope].inspect(in.tasks[i], limit)
 		}
 	}
 
-	var all tally[*standstill]
+	all := tally[*standstill]{}
 	for _, s := range scopes {
 		if !s.moving && s.culprit != nil && s.oldest.InState >= limit {
-			all.add(s.culprit.Name+"\x00"+s.culprit.Defined, s, s.oldest.InState)
+			all.add(s.culprit.likeness(), s, s.oldest.InState)
 		}
 	}
-	return all.findings(func(s *standstill) Finding {
-		return in.finding(StalledLimit, s.culprit, fmt.Sprintf(
+	return all.leads(StalledLimit, func(s *standstill) Finding {
+		return in.finding(s.culprit, min(s.culprit.InState, s.oldest.InState), fmt.Sprintf(
 			"task %s has been %s for %s in a place under a Limit, all %d of whose holders are parked; %d members are queued, %s for %s",
 			s.culprit.title(), s.culprit.doing(), brief(s.culprit.InState), s.holders, s.queued, s.oldest.title(), brief(s.oldest.InState)))
 	})
 }
 
-// standing is sched.PlaceInfo.Standing for a task, which may be no member of a scope with a limit.
-func (in *inquiry) standing(task *Task) (scope sync.Locker, isQueued, hasPlace bool) {
-	place := sched.Locate(in.seen[task.ID].ctx).Place()
-	if parent := in.byID[task.ParentID]; place == nil || parent != nil && place == sched.Locate(in.seen[parent.ID].ctx).Place() {
+// underLimit is sched.PlaceInfo.Standing for a task, which may be no member of a scope with a limit.
+func (o *observed) underLimit() (scope sync.Locker, isQueued, hasPlace bool) {
+	place := sched.Locate(o.ctx).Place()
+	if place == nil || o.owner != nil && place == sched.Locate(o.owner.ctx).Place() {
 		return nil, false, false
 	}
 	return place.Standing()
 }
 
 // inspect looks at a holder and all below it.
-func (in *inquiry) inspect(s *standstill, holder *Task, limit time.Duration) {
-	for pending := []*Task{holder}; len(pending) > 0 && !s.moving; {
+func (s *standstill) inspect(holder *observed, limit time.Duration) {
+	for pending := []*observed{holder}; len(pending) > 0 && !s.moving; {
 		task := pending[len(pending)-1]
-		pending = append(pending[:len(pending)-1], in.children[task.ID]...)
-		s.moving = task.State == Running || task.InState < limit
-		if task.State == Parked && len(in.children[task.ID]) == 0 && (s.culprit == nil || task.InState > s.culprit.InState) {
+		pending = append(pending[:len(pending)-1], task.children...)
+		s.moving = task.State == Running || task.Op == promise.OpBlocking || task.InState < limit
+		if task.State == Parked && len(task.children) == 0 && (s.culprit == nil || task.InState > s.culprit.InState) {
 			s.culprit = task
 		}
 	}

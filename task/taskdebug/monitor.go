@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/cotask/cotask/internal/gls"
@@ -24,10 +23,15 @@ type Monitor struct {
 	mine   gls.Table[strand]
 	shards [shardCount]shard
 
-	names   nameIndex
-	history history
+	sweeper  sweeper
+	evidence evidenceCache
 
-	sweeping atomic.Bool // a sweep is due
+	// These remember what is over.
+	names    index[*account]
+	history  history
+	failures failures
+	journal  journal
+	links    links
 }
 
 // Limits say how long is too long. A zero field has the default.
@@ -46,7 +50,6 @@ func (l Limits) Watch(ctx context.Context) (context.Context, *Monitor) {
 	m := &Monitor{epoch: time.Now(), limits: Limits{
 		cmp.Or(l.Turn, time.Second), cmp.Or(l.Cancelled, 5*time.Second), cmp.Or(l.Keep, time.Minute), cmp.Or(l.Stalled, 10*time.Second),
 	}}
-	m.names.other.name = otherNames
 	return promise.WithHooks(ctx, promise.Hooks{
 		Queue: m.queued, Skip: m.skipped, Start: m.started, Finish: m.finished,
 		Suspend: m.suspended, Resume: m.resumed, Branch: m.branched, Keep: m.kept, Retry: m.retried,
@@ -54,6 +57,9 @@ func (l Limits) Watch(ctx context.Context) (context.Context, *Monitor) {
 }
 
 func (m *Monitor) now() time.Duration { return time.Since(m.epoch) }
+
+// clock turns what now has returned into a time.
+func (m *Monitor) clock(at time.Duration) time.Time { return m.epoch.Add(at) }
 
 const shardCount = 64
 

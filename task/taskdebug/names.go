@@ -2,118 +2,67 @@ package taskdebug
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"math/bits"
 	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// A Name is how the tasks of one name have fared in the last four or five minutes.
+// A Name is how the tasks of one name have fared lately. Its periods move on in steps of ten seconds.
 type Name struct {
-	Name   string  `json:"name"`
-	Ended  int     `json:"ended"`
-	Failed int     `json:"failed"` // by an error, a timeout or a panic, and not a cancellation
-	Rate   float64 `json:"rate"`   // of endings, a second
+	Name       string  `json:"name"`
+	Figures            // of the last five minutes
+	LastMinute Figures `json:"last_minute"`
+	Before     Figures `json:"before"` // the four minutes before the last
+
+	// Slowdown is the last minute's P50 divided by that before it, if the change stands out. Otherwise it is zero.
+	Slowdown float64 `json:"slowdown,omitempty"`
+
+	Children []Child `json:"children,omitempty"` // the one whose time has grown most comes first, if any stands out
+}
+
+// Figures describe the tasks that ended in some period.
+type Figures struct {
+	Ended  int           `json:"ended"`
+	Failed int           `json:"failed"` // by an error, a timeout or a panic, and not a cancellation
+	Rate   float64       `json:"rate"`   // of endings, a second
+	Mean   time.Duration `json:"mean"`
 
 	// These are right to within an eighth.
 	P50 time.Duration `json:"p50"`
 	P99 time.Duration `json:"p99"`
 }
 
-const (
-	mostNames  = 200
-	otherNames = "(other names)"
-
-	windows = 5
-	window  = time.Minute
-	memory  = windows * window
-)
-
-// A nameIndex has the accounts of the names. Tasks read it without a lock.
-type nameIndex struct {
-	accounts atomic.Pointer[map[string]*account] // replaced, and never changed
-	other    account
-	fullTill atomic.Int64 // no name will have been idle for long enough to make room before then
-
-	mu sync.Mutex // for writers
-}
+const mostNames = 200
 
 // An account is the figures of one name.
 type account struct {
-	name    string
-	mu      sync.Mutex // for starting a window afresh
-	windows [windows]tallies
-	bar     bar
+	name string
+	recent[durations]
+	children index[*recent[spending]]
+	bar      bar
 }
 
-// tallies count the tasks that ended in one window.
-type tallies struct {
-	number    atomic.Int64 // of the window, from 1
-	failed    atomic.Uint32
-	durations [4 * 42]atomic.Uint32 // four buckets for each doubling of nanoseconds
+// durations count the tasks that ended in one window.
+type durations struct {
+	total   atomic.Int64
+	failed  atomic.Uint32
+	buckets [bucketCount]atomic.Uint32
 }
 
-func (x *nameIndex) all() map[string]*account {
-	if accounts := x.accounts.Load(); accounts != nil {
-		return *accounts
-	}
-	return nil
-}
+const bucketCount = 4 * 42 // four for each doubling of nanoseconds
 
-func (x *nameIndex) account(name string, now time.Duration) *account {
-	if len(name) > mostText {
-		name = clip(name)
-	}
-	if a := x.all()[name]; a != nil {
-		return a
-	}
-	if now < time.Duration(x.fullTill.Load()) {
-		return &x.other
-	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if a := x.all()[name]; a != nil {
-		return a
-	}
-	accounts := maps.Collect(maps.All(x.all()))
-	if len(accounts) == mostNames {
-		maps.DeleteFunc(accounts, func(_ string, a *account) bool { return a.summary(now).Ended == 0 })
-	}
-	if len(accounts) == mostNames {
-		x.fullTill.Store(int64(now + window))
-		return &x.other
-	}
-	a := &account{name: strings.Clone(name)}
-	accounts[a.name] = a
-	x.accounts.Store(&accounts)
-	return a
+func (m *Monitor) account(name string, now time.Duration) *account {
+	return m.names.get(name, now, mostNames, func(name string) *account { return &account{name: name} })
 }
 
 func (a *account) count(now, took time.Duration, failed bool) {
-	number := int64(now/window) + 1
-	w := &a.windows[number%windows]
-	if w.number.Load() < number {
-		a.restart(w, number)
-	}
-	w.durations[min(bucketOf(took), len(w.durations)-1)].Add(1)
+	w := a.at(now)
+	w.buckets[min(bucketOf(took), bucketCount-1)].Add(1)
+	w.total.Add(int64(took))
 	if failed {
 		w.failed.Add(1)
-	}
-}
-
-func (a *account) restart(w *tallies, number int64) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if w.number.Load() < number {
-		for i := range w.durations {
-			w.durations[i].Store(0)
-		}
-		w.failed.Store(0)
-		w.number.Store(number)
 	}
 }
 
@@ -128,36 +77,60 @@ func middleOf(bucket int) time.Duration {
 	return time.Duration(bucket-4*shift)<<shift + 1<<shift/2
 }
 
-func (a *account) summary(now time.Duration) Name {
-	n, oldest := Name{Name: a.name}, max(int64(now/window)+2-windows, 1)
-	var counts [len(a.windows[0].durations)]int
-	for i := range a.windows {
-		if w := &a.windows[i]; w.number.Load() >= oldest {
-			n.Failed += int(w.failed.Load())
-			for bucket := range counts {
-				ended := int(w.durations[bucket].Load())
-				counts[bucket], n.Ended = counts[bucket]+ended, n.Ended+ended
-			}
+func (a *account) figures(p period) (f Figures) {
+	var counts [bucketCount]int
+	var total time.Duration
+	for w := range a.in(p) {
+		f.Failed, total = f.Failed+int(w.failed.Load()), total+time.Duration(w.total.Load())
+		for bucket := range counts {
+			ended := int(w.buckets[bucket].Load())
+			counts[bucket], f.Ended = counts[bucket]+ended, f.Ended+ended
 		}
+	}
+	if f.Ended == 0 {
+		return Figures{}
 	}
 	quantile := func(q float64) time.Duration {
 		bucket := 0
-		for rank := int(math.Ceil(q * float64(n.Ended))); rank > counts[bucket]; bucket++ {
+		for rank := int(math.Ceil(q * float64(f.Ended))); rank > counts[bucket]; bucket++ {
 			rank -= counts[bucket]
 		}
 		return middleOf(bucket)
 	}
-	n.Rate = float64(n.Ended) / max(now-time.Duration(oldest-1)*window, time.Second).Seconds()
-	n.P50, n.P99 = quantile(0.5), quantile(0.99)
+	f.Rate = float64(f.Ended) / max(p.length, time.Second).Seconds()
+	f.Mean, f.P50, f.P99 = total/time.Duration(f.Ended), quantile(0.5), quantile(0.99)
+	return f
+}
+
+func (a *account) summary(now time.Duration) Name {
+	lastMinute, before := periodOf(now, time.Minute, 0), periodOf(now, memory, time.Minute)
+	n := Name{Name: a.name, Figures: a.figures(periodOf(now, memory, 0)), LastMinute: a.figures(lastMinute), Before: a.figures(before)}
+	n.Slowdown = n.slowdown(n.LastMinute.P50, n.Before.P50)
+	n.Children = a.childrenOf(&n, lastMinute, before)
 	return n
 }
 
+// slowdown returns last divided by before, or zero if the change may well be chance. Both are
+// times that were measured over the tasks of n.
+func (n *Name) slowdown(last, before time.Duration) float64 {
+	const fewestTasks, leastRatio, leastGrowth = 3, 1.5, time.Millisecond
+	if min(n.LastMinute.Ended, n.Before.Ended) < fewestTasks || before == 0 || last-before < leastGrowth {
+		return 0
+	}
+	if ratio := float64(last) / float64(before); ratio >= leastRatio {
+		return ratio
+	}
+	return 0
+}
+
 // summaries are in the order of the names, so that rows stay where they are.
-func (x *nameIndex) summaries(now time.Duration) []Name {
-	names := []Name{x.other.summary(now)}
-	for _, a := range x.all() {
-		names = append(names, a.summary(now))
+func (m *Monitor) summaries() []Name {
+	names, now := []Name{}, m.now()
+	for _, a := range m.names.all() {
+		if n := a.summary(now); n.Ended > 0 {
+			names = append(names, n)
+		}
 	}
 	slices.SortFunc(names, func(a, b Name) int { return cmp.Compare(a.Name, b.Name) })
-	return slices.DeleteFunc(names, func(n Name) bool { return n.Ended == 0 })
+	return names
 }

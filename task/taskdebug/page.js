@@ -1,33 +1,77 @@
 "use strict";
 const [filter, live, trouble, main] = ["filter", "live", "trouble", "taskdebug"].map((id) => document.getElementById(id));
 
-// What the reader has chosen, so that a refresh keeps it so.
-const closed = new Map(); // by path
-const unfolded = new Set(); // of keys
+// The view. All that the reader has chosen is in the URL, and nowhere else.
+
+const parameter = (name) => new URLSearchParams(location.search).get(name) ?? "";
+const listed = (list) => parameter(list).split(".").filter(Boolean);
+
+// address returns the page's query with some changes. It has no user or password, which fetch would refuse, and print.
+function address(changes) {
+  const query = new URLSearchParams(location.search);
+  for (const [name, value] of Object.entries(changes)) {
+    if (value) query.set(name, value);
+    else query.delete(name);
+  }
+  return `?${query}`;
+}
 
 function applyChoices(root) {
-  for (const node of [root, ...root.querySelectorAll("[data-path]")]) {
-    if (!closed.has(node.dataset.path)) continue;
-    node.toggleAttribute("data-closed", closed.get(node.dataset.path));
-    node.querySelector(":scope > .row > .twist")?.setAttribute("aria-expanded", !closed.get(node.dataset.path));
+  for (const button of root.querySelectorAll("[data-list]")) {
+    const { list, item } = button.dataset;
+    const isListed = listed(list).includes(item) || listed(list).includes("all");
+    button.setAttribute("aria-expanded", isListed !== (list === "closed"));
   }
 }
 
-main.addEventListener("click", (event) => {
-  const node = event.target.closest(".node");
-  if (event.target.matches(".twist")) {
-    closed.set(node.dataset.path, !node.hasAttribute("data-closed"));
-    applyChoices(node);
-  } else if (event.target.matches("button.count")) {
-    if (!unfolded.delete(node.dataset.key)) unfolded.add(node.dataset.key);
-    closed.set(node.dataset.path, false);
-    refresh();
-  }
+function viewChanged() {
+  applyChoices(main);
+  for (const link of document.querySelectorAll("a[data-format]")) link.setAttribute("href", address({ format: link.dataset.format }));
+}
+
+main.addEventListener("click", ({ target }) => {
+  const { list, item } = target.dataset;
+  if (!list) return;
+  const every = [...main.querySelectorAll(`[data-list="${list}"]`)].map((button) => button.dataset.item);
+  const items = new Set(listed(list).includes("all") ? every : listed(list));
+  if (!items.delete(item)) items.add(item);
+  history.pushState(null, "", address({ [list]: [...items].join(".") }));
+  viewChanged();
+  // Some parts are sent only when they are open. And the service keeps a request once it hears that it is open.
+  if ((target.hasAttribute("data-fetches") && (items.has(item) || list === "unfold")) || (live.checked && list === "open")) refresh();
 });
 
-// Updating in place. Whatever has the focus or is selected is never moved, removed or rewritten.
+let typing;
+filter.addEventListener("input", () => {
+  // One spell of typing is one step for the Back button.
+  history[history.state === "typing" ? "replaceState" : "pushState"]("typing", "", address({ filter: filter.value }));
+  viewChanged();
+  clearTimeout(typing);
+  typing = setTimeout(refresh, 200);
+});
+filter.addEventListener("change", () => history.replaceState(null, ""));
+filter.form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  clearTimeout(typing);
+  refresh();
+});
+addEventListener("popstate", () => {
+  filter.value = parameter("filter");
+  viewChanged();
+  refresh();
+});
+
+viewChanged();
+if (performance.getEntriesByType("navigation")[0]?.type === "navigate") { // by a link, which may be to something far down
+  const opened = [...main.querySelectorAll('#lost, [aria-expanded="true"]:not([data-list="closed"])')];
+  const latest = listed("open").at(-1);
+  (opened.find((part) => part.dataset.item === latest) ?? opened.at(-1))?.scrollIntoView();
+}
+
+// Updating in place. Unless the filter has changed, whatever has the focus or is selected is never moved, removed or rewritten.
 
 let heldBack = false; // the selection has kept some text from changing
+let spares = true; // what is in use stays, although it is no longer there
 
 function isSelected(node) {
   const selection = getSelection();
@@ -35,9 +79,6 @@ function isSelected(node) {
 }
 
 const isInUse = (node) => node.contains(document.activeElement) || isSelected(node);
-
-// A waterfall that is being read stays, although newer requests have taken its place.
-const isPinned = (node) => isInUse(node) || node.matches?.(".request:not([data-closed])");
 
 // keyed gives each child a key that its counterpart has too.
 function keyed(parent) {
@@ -64,7 +105,7 @@ function update(node, next) {
   const staying = new Set();
   for (const [key, child] of old) {
     if (fresh.has(key)) continue;
-    if (isPinned(child)) {
+    if (spares && isInUse(child)) {
       child.classList?.add("gone");
       staying.add(child);
     } else {
@@ -94,7 +135,7 @@ function show(next, holdStill) {
   const rows = holdStill ? rowsBeingRead() : [];
   const scrolled = [...main.querySelectorAll(".scrolls")].map((box) => [box, box.scrollLeft]);
   applyChoices(next);
-  heldBack = false;
+  [heldBack, spares] = [false, holdStill];
   update(main, next);
   for (const [box, left] of scrolled) box.scrollLeft = left;
   const kept = rows.find(({ row }) => row.isConnected);
@@ -104,50 +145,41 @@ function show(next, holdStill) {
 // Refreshing.
 
 const [quickest, slowest, patience, timeout] = [2000, 6000, 3000, 20000];
-let shownAt = new Date();
-let shownFilter = filter.value;
+let shownFilter = parameter("filter");
 let due = performance.now() + quickest; // when the next refresh is, or was
+let askedAt; // when the service was first asked for the answer that has yet to come
 let failure = "";
 let pending; // the controller of the request that is under way
-
-// address has no user or password, which fetch would refuse, and print.
-function address(more) {
-  const query = new URLSearchParams(location.search);
-  query.set("filter", filter.value);
-  for (const [name, value] of Object.entries(more)) query.set(name, value);
-  if (!filter.value) query.delete("filter");
-  return `?${query}`;
-}
 
 class Refusal extends Error {}
 
 async function refresh() {
   pending?.abort();
   const request = (pending = new AbortController());
-  const [began, wanted] = [performance.now(), filter.value];
-  due = Math.min(due, began);
+  const [began, wanted] = [performance.now(), parameter("filter")];
+  askedAt ??= began;
   try {
-    const response = await fetch(location.origin + location.pathname + address({ unfold: [...unfolded].join() }),
+    const response = await fetch(location.origin + location.pathname + location.search,
       { signal: AbortSignal.any([request.signal, AbortSignal.timeout(timeout)]) });
     if (!response.ok) throw new Refusal(`the service answered with status ${response.status}`);
     const next = new DOMParser().parseFromString(await response.text(), "text/html").getElementById("taskdebug");
     if (!next) throw new Refusal("the answer was another page, perhaps to sign in; reload this one");
     show(next, wanted === shownFilter);
-    [shownAt, shownFilter, failure] = [new Date(), wanted, ""];
+    [shownFilter, failure] = [wanted, ""];
   } catch (error) {
     if (request.signal.aborted) return;
     failure = error instanceof Refusal ? error.message : "the service does not answer, or wants you to sign in";
   }
-  pending = undefined;
+  pending = askedAt = undefined;
   // The more a snapshot costs the program, the less often it is asked for one.
   due = performance.now() + (failure ? quickest : Math.min(Math.max(quickest, 5 * (performance.now() - began)), slowest));
   report();
 }
 
 function report() {
-  const late = live.checked && performance.now() > due + patience ? "the service has yet to answer" : "";
+  const late = pending && performance.now() > askedAt + patience ? "the service has yet to answer" : "";
   const why = failure || late || (live.checked ? "" : "refresh is off");
-  const text = why ? `Not up to date: ${why}. This is from ${shownAt.toLocaleTimeString()}.` : heldBack ? "The selected text is not being updated." : "";
+  const text = why ? `Not up to date: ${why}. This is from ${main.dataset.time}.` : heldBack ? "The selected text is not being updated." : "";
   if (trouble.textContent !== text) trouble.textContent = text;
   document.body.classList.toggle("stale", Boolean(failure || late));
 }
@@ -157,22 +189,15 @@ function tick() {
   report();
 }
 
-let typing;
-function filterChanged(delay) {
-  history.replaceState(null, "", address({}));
-  for (const link of document.querySelectorAll("a[data-format]")) link.setAttribute("href", address({ format: link.dataset.format }));
-  clearTimeout(typing);
-  typing = setTimeout(refresh, delay);
-}
-
-filter.addEventListener("input", () => filterChanged(200));
-filter.form.addEventListener("submit", (event) => {
-  event.preventDefault();
-  filterChanged(0);
-});
 live.addEventListener("change", () => {
   due = performance.now();
   tick();
 });
-document.addEventListener("visibilitychange", tick);
+document.addEventListener("visibilitychange", () => {
+  if (document.hidden || !live.checked) return;
+  // A browser may freeze a hidden tab, so neither a late answer nor a failure from that time says anything of the service.
+  [askedAt, failure] = [undefined, ""];
+  refresh();
+  report();
+});
 setInterval(tick, 250);

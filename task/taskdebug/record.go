@@ -21,12 +21,26 @@ type strand struct {
 	spare   *record            // a cleared one
 	watched *watched.Goroutine // is own, unless another Monitor got to the goroutine first
 	own     watched.Goroutine
+	ownSlot *slot // nil unless watched is own
 
 	mu        sync.Mutex // guards the rest, and the records
 	top       *record    // nil while the strand is not in use
 	shard     *shard
-	slot      int           // its goroutine's pprof label
 	turnSince time.Duration // when the goroutine last got a turn
+	standing
+}
+
+// A standing tells a snapshot whether what it has copied from a strand still holds.
+type standing struct {
+	user  uint64 // the ID of its first task; zero while the strand is not in use
+	slot  int    // of its goroutine
+	moves uint64 // how often the goroutine has waited, been woken, or moved to another executor
+}
+
+// move notes that the goroutine has given up a turn or got one. s.mu is held.
+func (s *strand) move(now time.Duration) {
+	s.turnSince = now
+	s.moves++
 }
 
 var spareStrands = sync.Pool{New: func() any { return new(strand) }}
@@ -38,7 +52,8 @@ type record struct {
 	ctx       context.Context
 	frame     *sched.Frame // of the task, or that of which it is a branch; nil until it has begun
 	isBranch  bool
-	isOwnPage bool // it is a request for the Monitor's page, which polls, and would crowd out the real ones
+	isOwnPage bool  // it is a request for the Monitor's page, which polls, and would crowd out the real ones
+	waits     int32 // that it is in: a function given to task.Blocking may wait again
 	began     time.Duration
 	activity
 

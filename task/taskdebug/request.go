@@ -1,9 +1,7 @@
 package taskdebug
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,66 +10,9 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/errlist"
-	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/outcome"
 	"github.com/cotask/cotask/internal/sched"
 )
-
-// A Request is a root task that has ended, with its tree. A root is a task with no parent, with
-// NewTrace or with a server's SpanKind, or one that begins when its own root has ended or is a minute old.
-type Request struct {
-	Why     Why         `json:"why"`
-	Time    time.Time   `json:"time"` // when it ended
-	TraceID string      `json:"trace_id,omitempty"`
-	Tasks   []EndedTask `json:"tasks"`             // the root first, and each before its children
-	Omitted int         `json:"omitted,omitempty"` // tasks that there was no room for, or that outlived the root
-}
-
-// A Why is the reason that a Request was kept.
-type Why string
-
-// The reasons. Slowest is among those of its name, however quick they all are.
-const (
-	Panicked Why = "panicked"
-	Failed   Why = "failed"
-	Slowest  Why = "slowest"
-)
-
-// An EndedTask is one of a Request. Its times count from the start of that.
-type EndedTask struct {
-	ID      uint64 `json:"id,string"`
-	Depth   int    `json:"depth"` // zero for the root
-	Name    string `json:"name"`
-	Defined string `json:"defined"`
-	Hedge   bool   `json:"hedge,omitempty"` // it is a Hedge's, and not the first
-
-	Start       time.Duration `json:"start"`
-	Duration    time.Duration `json:"duration"`
-	TimeRunning time.Duration `json:"time_running"`
-	TimeQueued  time.Duration `json:"time_queued"`
-	TimeParked  time.Duration `json:"time_parked"`
-	Phases      []Phase       `json:"phases"`
-
-	Attempts int     `json:"attempts"`
-	Retries  []Retry `json:"retries,omitempty"` // the first few
-
-	Outcome     string `json:"outcome"` // as on its span: ok, error, timeout, panic or canceled
-	Error       string `json:"error,omitempty"`
-	CancelledBy string `json:"cancelled_by,omitempty"` // the task that failed, timed out or won, if it was one
-}
-
-// A Phase is a stretch of time in one state.
-type Phase struct {
-	State    State         `json:"state"`
-	Start    time.Duration `json:"start"`
-	Duration time.Duration `json:"duration"`
-}
-
-// A Retry is an attempt that failed, and was followed by another.
-type Retry struct {
-	At    time.Duration `json:"at"`
-	Error string        `json:"error"`
-}
 
 const (
 	mostTasks    = 100 // of a request, in the order in which they began
@@ -83,14 +24,33 @@ const (
 // A request gathers the tree of a root task that is live. Its tasks' contexts point to it.
 type request struct {
 	monitor *Monitor
+	root    uint64 // its ID
 	born    time.Duration
 	begun   atomic.Int64
 	over    atomic.Bool
 
-	mu      sync.Mutex
-	tasks   *[]ending // from the pool; nil until one has ended, and once it is over
-	late    int       // the failures among them that did not fit
-	retries map[uint64]*retries
+	mu       sync.Mutex
+	gathered *gathered // from the pool; nil until a task has ended, and once the request is over
+	retries  map[uint64]*retries
+}
+
+// gathered is what the tasks of a request have left for its root.
+type gathered struct {
+	tasks      []ending
+	late       int // the failures among them that did not fit
+	candidates []*candidate
+
+	// The root's own children are counted when it ends, since an HTTP request may not have its name until then.
+	children []spent
+}
+
+var spareGathered = sync.Pool{New: func() any { return new(gathered) }}
+
+func (g *gathered) recycle() {
+	clear(g.tasks)
+	clear(g.children)
+	*g = gathered{tasks: g.tasks[:0], children: g.children[:0]}
+	spareGathered.Put(g)
 }
 
 // An ending is a task of a request. Most requests are not kept, so nothing is formatted yet.
@@ -108,8 +68,6 @@ type retries struct {
 	first []Retry
 }
 
-var endings = sync.Pool{New: func() any { return new([]ending) }}
-
 // join puts the task r, which is beginning, into a request.
 func (m *Monitor) join(r *record) {
 	seen := r.frame.Observation()
@@ -117,7 +75,7 @@ func (m *Monitor) join(r *record) {
 		r.request = m.requestOf(r.frame.Parent())
 	}
 	if q := r.request; q == nil || q.over.Load() || r.began-q.born > longestRoot {
-		r.request, r.isRoot = &request{monitor: m, born: r.born}, true
+		r.request, r.isRoot = &request{monitor: m, root: r.id, born: r.born}, true
 	}
 	r.fits = r.request.begun.Add(1) <= mostTasks
 	seen.Tags = append(seen.Tags, r.request)
@@ -152,7 +110,7 @@ func (q *request) retried(id uint64, at time.Duration, err error) {
 	}
 }
 
-func describe(err error) string { return clip(errlist.Brief(err)) }
+func describe(err error) string { return clip(errlist.Brief(outcome.WithoutStack(err))) }
 
 // conclude counts a task that has ended, and adds it to its request.
 func (m *Monitor) conclude(ctx context.Context, r *record, err error, now time.Duration) {
@@ -161,53 +119,110 @@ func (m *Monitor) conclude(ctx context.Context, r *record, err error, now time.D
 	if err != nil && cancel.Is(ctx, err) {
 		e.cause = cancel.Err(ctx)
 	}
-	failed, q := e.kind != outcome.OK && e.kind != outcome.Canceled, r.request
-	a := m.names.account(r.name, now)
-	a.count(now, now-r.born, failed)
-	if !r.isRoot {
-		if r.fits || failed {
-			q.add(&e, r.fits)
+	a := m.account(r.name, now)
+	a.count(now, now-r.born, e.failed())
+	asChild := spent{a, 1, now - r.born}
+	if r.parent != 0 && r.parent != r.request.root && !r.frame.Observation().IsEntry {
+		m.account(r.frame.Parent().Name(), now).countChildren(now, asChild)
+	}
+	var example *candidate
+	if e.failed() && (r.isRoot || e.cause == nil) { // a child that a deadline above it has cut short did nothing wrong
+		example = m.failures.count(ctx, &e, m.clock(now))
+	}
+	if r.isRoot {
+		m.concludeRequest(ctx, r.request, &e, a, example)
+		return
+	}
+	r.request.gather(func(g *gathered) {
+		if r.parent == r.request.root {
+			g.countChild(asChild)
 		}
-		return
-	}
-	q.mu.Lock()
-	q.over.Store(true)
-	tasks, retried := q.tasks, q.retries
-	q.tasks, q.retries = nil, nil
-	q.mu.Unlock()
-
-	var below []ending
-	if tasks != nil {
-		below = *tasks
-		defer func() { clear(below); *tasks = below[:0]; endings.Put(tasks) }()
-	}
-	why := Slowest
-	switch {
-	case e.kind == outcome.Panic:
-		why = Panicked
-	case failed:
-		why = Failed
-	case !a.bar.clearedBy(now-r.born, now):
-		return
-	}
-	kept := Request{Why: why, Time: m.epoch.Add(now), TraceID: traceOf(ctx), Tasks: arrange(e, below, retried)}
-	kept.Omitted = int(q.begun.Load()) - len(kept.Tasks)
-	m.history.keep(a, kept, now)
+		if r.fits || e.failed() && g.late < mostFailures {
+			g.add(&e, r.fits, example)
+		}
+	})
 }
 
-func (q *request) add(e *ending, fits bool) {
+func (e *ending) failed() bool { return e.kind != outcome.OK && e.kind != outcome.Canceled }
+
+// gather calls fn, unless the request is over.
+func (q *request) gather(fn func(*gathered)) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.over.Load() || !fits && q.late == mostFailures {
+	if q.over.Load() {
 		return
 	}
+	if q.gathered == nil {
+		q.gathered = spareGathered.Get().(*gathered)
+	}
+	fn(q.gathered)
+}
+
+// add keeps a task for the waterfall. example may be nil.
+func (g *gathered) add(e *ending, fits bool, example *candidate) {
+	g.tasks = append(g.tasks, *e)
 	if !fits {
-		q.late++
+		g.late++
 	}
-	if q.tasks == nil {
-		q.tasks = endings.Get().(*[]ending)
+	if example != nil {
+		g.candidates = append(g.candidates, example)
 	}
-	*q.tasks = append(*q.tasks, *e)
+}
+
+func (g *gathered) countChild(s spent) {
+	for i := range g.children {
+		if same := &g.children[i]; same.child == s.child {
+			same.tasks, same.time = same.tasks+s.tasks, same.time+s.time
+			return
+		}
+	}
+	g.children = append(g.children, s)
+}
+
+// concludeRequest keeps q if it is worth keeping. a is the account of its root, and example may be nil.
+func (m *Monitor) concludeRequest(ctx context.Context, q *request, root *ending, a *account, example *candidate) {
+	q.mu.Lock()
+	q.over.Store(true)
+	g, retried := q.gathered, q.retries
+	q.gathered, q.retries = nil, nil
+	q.mu.Unlock()
+	if g == nil {
+		g = spareGathered.Get().(*gathered)
+	}
+	defer g.recycle()
+
+	for _, child := range g.children {
+		a.countChildren(root.at, child)
+	}
+	if example != nil {
+		g.candidates = append(g.candidates, example)
+	}
+	why := Handled
+	switch {
+	case root.kind == outcome.Panic:
+		why = Panicked
+	case root.failed():
+		why = Failed
+	case a.bar.clearedBy(root.at-root.born, root.at):
+		why = Slowest
+	case len(g.candidates) == 0:
+		return
+	}
+	kept := Request{Why: why, Time: m.clock(root.at), TraceID: traceOf(ctx), Stack: panicStack(root.err)}
+	for i := 0; i < len(g.tasks) && kept.Stack == ""; i++ {
+		kept.Stack = panicStack(g.tasks[i].err)
+	}
+	kept.Tasks = arrange(*root, g.tasks, retried)
+	kept.Omitted = int(q.begun.Load()) - len(kept.Tasks)
+	if why != Handled {
+		m.history.keep(a, kept, root.at)
+	}
+	if len(g.candidates) > 0 {
+		if why == Slowest {
+			kept.Why = Handled
+		}
+		m.failures.illustrate(g.candidates, new(kept))
+	}
 }
 
 func traceOf(ctx context.Context) string {
@@ -215,63 +230,4 @@ func traceOf(ctx context.Context) string {
 		return span.TraceID().String()
 	}
 	return ""
-}
-
-// arrange puts the tasks in the order of the tree. One whose parent is missing goes under the root.
-func arrange(root ending, below []ending, retried map[uint64]*retries) (tasks []EndedTask) {
-	slices.SortStableFunc(below, func(a, b ending) int { return cmp.Compare(a.born, b.born) })
-	children := map[uint64][]*ending{}
-	for i := range below {
-		children[below[i].id] = nil
-	}
-	for i := range below {
-		parent := below[i].parent
-		if _, known := children[parent]; !known {
-			parent = root.id
-		}
-		children[parent] = append(children[parent], &below[i])
-	}
-	var visit func(e *ending, depth int, inherited string)
-	visit = func(e *ending, depth int, inherited string) {
-		t := e.task(root.born, depth)
-		if r := retried[e.id]; r != nil {
-			t.Attempts, t.Retries = r.count+1, r.first
-		}
-		if e.cause != nil && t.CancelledBy == "" {
-			t.CancelledBy = cmp.Or(e.lostTo(children[e.parent]), inherited)
-		}
-		tasks = append(tasks, t)
-		for _, child := range children[e.id] {
-			visit(child, depth+1, t.CancelledBy)
-		}
-	}
-	visit(&root, 0, "")
-	return tasks
-}
-
-func (e *ending) task(origin time.Duration, depth int) EndedTask {
-	t := EndedTask{
-		ID: e.id, Depth: depth, Name: clip(e.name), Defined: definition(e.body), Hedge: e.isHedge,
-		Start: e.born - origin, Duration: e.at - e.born, TimeRunning: e.running, TimeQueued: e.queued, Phases: e.phases(origin, e.at),
-		Attempts: 1, Outcome: string(e.kind),
-	}
-	t.TimeParked = t.Duration - t.TimeRunning - t.TimeQueued
-	if e.err != nil {
-		t.Error = describe(e.err)
-	}
-	if by, ok := errtree.Find[interface{ CancellingTask() string }](e.cause); ok {
-		t.CancelledBy = clip(by.CancellingTask())
-	}
-	return t
-}
-
-// lostTo returns the name of the last sibling to win a race before e ended, if e was in one.
-func (e *ending) lostTo(siblings []*ending) (winner string) {
-	var at time.Duration
-	for _, s := range siblings {
-		if e.isRacing && s.isRacing && s.kind == outcome.OK && max(at, e.born) <= s.at && s.at <= e.at {
-			winner, at = clip(s.name), s.at
-		}
-	}
-	return winner
 }

@@ -1,9 +1,7 @@
 package taskdebug
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -18,17 +16,19 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// A Snapshot is the live tasks at about one moment, and what is remembered of the rest.
-// The program runs on while it is
-// taken, so two tasks may be seen a little apart. In JSON, durations are in nanoseconds
-// and IDs are strings.
+// A Snapshot is the live tasks at about one moment, and what is remembered of the rest. The
+// program runs on while it is taken, so two tasks may be seen a little apart. In JSON, durations
+// are in nanoseconds and the IDs of tasks are strings.
 type Snapshot struct {
-	Time      time.Time  `json:"time"`
-	Findings  []Finding  `json:"findings"`
-	Tasks     []Task     `json:"tasks"` // oldest first; ParentID makes the tree
-	Executors []Executor `json:"executors"`
-	Names     []Name     `json:"names"`
-	Recent    []Request  `json:"recent"` // those that went wrong, latest first, and then the slowest
+	Time         time.Time     `json:"time"`
+	Findings     []Finding     `json:"findings"`
+	PastFindings []PastFinding `json:"past_findings"`    // latest first
+	Tasks        []Task        `json:"tasks"`            // oldest first; ParentID makes the tree
+	Stacks       []Stack       `json:"stacks,omitempty"` // only from SnapshotWithStacks
+	Executors    []Executor    `json:"executors"`
+	Names        []Name        `json:"names"`
+	Failures     []Failure     `json:"failures"` // the kind that was first seen latest comes first
+	Recent       []Request     `json:"recent"`   // those that went wrong, latest first, and then the slowest
 }
 
 // A State is what a task is doing.
@@ -72,6 +72,10 @@ type Task struct {
 	CancelledFor time.Duration `json:"cancelled_for,omitempty"` // at least
 	CleaningUp   bool          `json:"cleaning_up,omitempty"`   // it is cancelled, and a clean-up or Shield is within its grace
 	TraceID      string        `json:"trace_id,omitempty"`
+
+	// StackID is that of its Stack. It is zero unless the snapshot is from SnapshotWithStacks, and
+	// also if the task has not begun, has just ended, or cannot be told for certain from another.
+	StackID int `json:"stack_id,omitempty"`
 }
 
 // An Executor is one that some live task is on, other than the default.
@@ -83,87 +87,35 @@ type Executor struct {
 
 // Snapshot returns the live tasks and what is wrong with them. It holds up no task for
 // longer than it takes to copy the records of that task's goroutine.
-func (m *Monitor) Snapshot() *Snapshot {
-	s := &Snapshot{Time: time.Now(), Findings: []Finding{}, Tasks: []Task{}, Executors: []Executor{}}
-	s.Names, s.Recent = m.names.summaries(m.now()), m.history.requests()
-	seen := m.observe()
-	defined := map[uintptr]string{}
-	for _, o := range seen {
-		if _, known := defined[o.body]; !known {
-			defined[o.body] = definition(o.body)
-		}
-		s.Tasks = append(s.Tasks, o.task(defined[o.body]))
+func (m *Monitor) Snapshot() *Snapshot { return m.snapshot(false) }
+
+// SnapshotWithStacks is Snapshot with the current stack of each task. It takes a goroutine profile,
+// which costs time for every goroutine in the process.
+func (m *Monitor) SnapshotWithStacks() *Snapshot { return m.snapshot(true) }
+
+func (m *Monitor) snapshot(withStacks bool) *Snapshot {
+	s := &Snapshot{Time: time.Now(), Names: m.summaries(), Failures: m.failures.all(), Recent: m.history.requests()}
+	in, tasks := m.inquire()
+	s.Tasks, s.Executors = tasks, executors(in.tasks)
+	s.Findings = m.journal.update(in.ago(0), in.leads(), true)
+	s.PastFindings = m.journal.over()
+	if withStacks {
+		s.Stacks = in.stacks()
 	}
-	s.Executors = append(s.Executors, executors(seen)...)
-	s.Findings = append(s.Findings, m.findings(s.Tasks, seen)...)
 	return s
 }
 
-// An observed is a copy of a record, with its times brought up to date.
-type observed struct {
-	record
-	now, inState, turnHeld time.Duration
-	above                  uint64 // the task that it has called, on its goroutine
-	slot                   int    // of that goroutine
-}
-
-func byID(seen []*observed) map[uint64]*observed {
-	index := make(map[uint64]*observed, len(seen))
-	for _, o := range seen {
-		index[o.id] = o
-	}
-	return index
-}
-
-func (m *Monitor) observe() []*observed {
-	var seen []*observed
-	note := func(r *record) *observed {
-		o := &observed{record: *r, now: m.now()}
-		o.inState = o.now - o.since
-		o.refreshName()
-		seen = append(seen, o)
-		return o
-	}
-	m.eachStrand(func(s *strand) {
-		above, holds := uint64(0), s.top != nil && s.top.state == Running && s.top.executor != executor.Default()
-		for r := s.top; r != nil; r = r.below {
-			if r.isOwnPage {
-				continue
-			}
-			m.watch(r)
-			o := note(r)
-			o.above, o.slot, above = above, s.slot, r.id
-			if holds {
-				o.turnHeld, holds = o.now-max(s.turnSince, r.began), r.below != nil && !r.hops()
-			}
-		}
-	})
-	var queued []*record
-	for i := range m.shards {
-		sh := &m.shards[i]
-		sh.mu.Lock()
-		queued = slices.AppendSeq(queued, maps.Values(sh.queued)) // they never change
-		sh.mu.Unlock()
-	}
-	for _, r := range queued {
-		note(r)
-	}
-	end := m.now() // one moment for all, so that no child is older than its parent
-	for _, o := range seen {
-		o.become(o.activity, end)
-	}
-	slices.SortFunc(seen, func(a, b *observed) int { return cmp.Or(cmp.Compare(a.born, b.born), strings.Compare(a.name, b.name)) })
-	return seen
-}
-
-func (o *observed) task(defined string) Task {
+func (o *observed) task() Task {
 	t := Task{
-		ID: o.id, ParentID: o.parent, Name: o.name, Defined: defined, Branch: o.isBranch,
+		ID: o.id, ParentID: o.parent, Name: o.name, Defined: definition(o.body), Branch: o.isBranch,
 		State: o.state, Op: o.op, Executor: outcome.ExecutorName(o.executor),
 		Age: o.since - o.born, InState: o.inState, TimeRunning: o.running, TimeQueued: o.queued, TurnHeld: o.turnHeld,
+		CancelledFor: o.cancellation.lasted(o.now),
 	}
 	t.TimeParked = t.Age - t.TimeRunning - t.TimeQueued
-	t.WaitsFor = o.above
+	if o.above != nil {
+		t.WaitsFor = o.above.id
+	}
 	if o.blocker != nil {
 		t.WaitsFor = o.blocker.Holder()
 	}
@@ -171,11 +123,8 @@ func (o *observed) task(defined string) Task {
 		t.Detail = clip(errtree.Sprint(wait))
 	}
 	ctx := o.ctx
-	if c := o.cancellation; c != nil {
-		ctx = c.ctx
-		if c.at.Load() != nil {
-			t.CancelledFor = max(o.now-*c.at.Load(), 0)
-		}
+	if o.cancellation != nil {
+		ctx = o.cancellation.ctx
 	}
 	t.Deadline, _ = ctx.Deadline()
 	if err := cancel.Err(ctx); err != nil {
@@ -214,7 +163,7 @@ func executors(seen []*observed) []Executor {
 			e.Queued++
 		}
 	}
-	var all []Executor
+	all := []Executor{}
 	for _, e := range found {
 		all = append(all, *e)
 	}

@@ -6,41 +6,73 @@ import (
 )
 
 // String returns the snapshot as text: the findings, the live tree with like siblings folded
-// into counts, the executors, the names and the recent requests. Names are in quotes, and each
-// stays on its line.
-func (s *Snapshot) String() string { return s.view("", nil).text() }
+// into counts, the executors, the names, the failures and the recent requests. Names are in quotes,
+// and each stays on its line.
+func (s *Snapshot) String() string {
+	var q query
+	if len(s.Stacks) > 0 {
+		q.stacks = items{"all"}
+	}
+	return s.view(q).text()
+}
+
+// A printer writes lines at some depth.
+type printer struct {
+	*strings.Builder
+	indent string
+}
+
+func (p printer) line(format string, args ...any) {
+	fmt.Fprintf(p, "%s%s\n", p.indent, fmt.Sprintf(format, args...))
+}
+
+func (p printer) deeper(levels int) printer {
+	return printer{p.Builder, p.indent + strings.Repeat("  ", levels)}
+}
+
+func (p printer) stack(text string) {
+	for line := range strings.Lines(plainLines(text)) {
+		p.WriteString(p.indent + line)
+	}
+}
+
+// count writes a line that has n in it, unless n is zero.
+func (p printer) count(format string, n int) {
+	if n > 0 {
+		p.line(format, n)
+	}
+}
 
 func (v *view) text() string {
-	var b strings.Builder
+	p := printer{Builder: new(strings.Builder)}
 	for _, f := range v.Findings {
-		fmt.Fprintf(&b, "%s: %s", strings.ToUpper(string(f.Kind)), f.Message)
-		if f.Count > 1 {
-			fmt.Fprintf(&b, " (and %d like it)", f.Count-1)
-		}
-		fmt.Fprintf(&b, "\n  at %s%s\n", f.At, inTrace(f.TraceID))
-		for line := range strings.Lines(f.Stack) {
-			b.WriteString("    " + line)
-		}
+		f.write(p, "")
 	}
-	fmt.Fprintf(&b, "%d live tasks", len(v.Tasks))
+	p.count("findings that the filter hides: %d", v.FindingsFilteredOut)
+	for _, f := range v.PastFindings {
+		f.write(p, "PAST ")
+	}
+	matches := ""
 	if v.Filter != "" {
-		fmt.Fprintf(&b, ", of which %d match %s", v.Matches, quote(v.Filter))
+		matches = fmt.Sprintf(", of which %d match %s", v.Matches, quote(v.Filter))
 	}
-	b.WriteString("\n")
-	v.writeChildren(&b, v.Root, "")
+	p.line("%d live tasks%s, at %s", len(v.Tasks), matches, stamp(v.Time))
+	v.Root.writeChildren(p)
 	for _, e := range v.Executors {
-		fmt.Fprintf(&b, "executor %s: %d running, %d queued\n", quote(e.Name), e.Running, e.Queued)
+		p.line("executor %s: %d running, %d queued", quote(e.Name), e.Running, e.Queued)
 	}
 	for _, n := range v.Names {
-		fmt.Fprintf(&b, "name %s: %d ended, %.3g a second, %d failed, p50 %s, p99 %s\n", quote(n.Name), n.Ended, n.Rate, n.Failed, brief(n.P50), brief(n.P99))
+		n.write(p)
 	}
+	for _, f := range v.Failures {
+		f.write(p)
+	}
+	p.count("requests in this link that are no longer kept: %d", v.LostRequests)
 	for _, r := range v.Requests {
-		r.write(&b)
+		r.write(p)
 	}
-	if v.MoreRequests > 0 {
-		fmt.Fprintf(&b, "and %d more requests\n", v.MoreRequests)
-	}
-	return b.String()
+	p.count("and %d more requests", v.MoreRequests)
+	return p.String()
 }
 
 func inTrace(id string) string {
@@ -50,33 +82,84 @@ func inTrace(id string) string {
 	return ", in trace " + id
 }
 
-func (v *view) writeChildren(b *strings.Builder, parent group, indent string) {
-	for _, g := range parent.Children {
-		b.WriteString(indent)
-		if g.Count > 1 {
-			fmt.Fprintf(b, "%d × ", g.Count)
-		}
-		if g.Branch {
-			b.WriteString("branch of ")
-		}
-		fmt.Fprintf(b, "%s %s; %s\n", quote(g.Name), strings.Join(g.Badges(), ", "), strings.Join(g.Details(), "; "))
-		v.writeChildren(b, g, indent+"  ")
+func (f findingView) write(p printer, prefix string) {
+	others := ""
+	if f.Count > 1 {
+		others = fmt.Sprintf(" (and %d like it)", f.Count-1)
 	}
-	if parent.Omitted > 0 {
-		fmt.Fprintf(b, "%sand %d more\n", indent, parent.Omitted)
+	p.line("%s%s: %s%s", prefix, strings.ToUpper(string(f.Kind)), f.Message, others)
+	p.deeper(1).line("at %s%s; %s", f.At, inTrace(f.TraceID), strings.Join(f.When, "; "))
+	p.deeper(2).stack(f.Stack)
+}
+
+func (g group) writeChildren(p printer) {
+	for _, child := range g.Children {
+		prefix := ""
+		if child.Count > 1 {
+			prefix = fmt.Sprintf("%d × ", child.Count)
+		}
+		if child.Branch {
+			prefix += "branch of "
+		}
+		p.line("%s%s %s; %s", prefix, quote(child.Name), strings.Join(child.Badges(), ", "), strings.Join(child.Details(), "; "))
+		for _, s := range child.Stacks {
+			p.deeper(1).line("- %d × %s; the oldest is %s", s.Count, s.Heading(), s.Oldest())
+			p.deeper(3).stack(s.Text)
+		}
+		p.deeper(1).count("- and %d with other stacks", child.OmittedStacks)
+		child.writeChildren(p.deeper(1))
+	}
+	p.count("and %d more", g.Omitted)
+}
+
+func (n nameView) write(p printer) {
+	figures := func(f Figures) string {
+		if f.Ended == 0 {
+			return "none ended"
+		}
+		return fmt.Sprintf("%d ended, %s a second, %d failed, p50 %s, p99 %s", f.Ended, number(f.Rate), f.Failed, brief(f.P50), brief(f.P99))
+	}
+	p.line("name %s: %s", quote(n.Name.Name), strings.Join(append([]string{figures(n.Figures)}, n.Changes()...), "; "))
+	p = p.deeper(1)
+	p.line("last minute: %s", figures(n.LastMinute))
+	p.line("before: %s", figures(n.Before))
+	share := func(s Share) string {
+		return fmt.Sprintf("%s of its time (%s in %s tasks)", percent(s.Fraction), brief(s.Time), number(s.Tasks))
+	}
+	for _, c := range n.Children {
+		change := ""
+		if c.Slowdown > 0 {
+			change = "; " + slower(c.Slowdown)
+		}
+		p.line("child %s: last minute %s; before %s%s", quote(c.Name), share(c.LastMinute), share(c.Before), change)
 	}
 }
 
-func (r requestView) write(b *strings.Builder) {
-	fmt.Fprintf(b, "request, %s, %s ago%s\n", r.Why, r.Ago, inTrace(r.TraceID))
-	for _, t := range r.Rows() {
-		indent := strings.Repeat("  ", t.Depth+1)
-		fmt.Fprintf(b, "%s%s; %s; %s\n", indent, strings.Join(append([]string{quote(t.Name)}, t.Badges()...), ", "), t.Times(), t.Defined)
+func (f failureView) write(p printer) {
+	at := ""
+	if f.At != "" {
+		at = " at " + plain(f.At)
+	}
+	p.line("failure of %s, %d ×, %s%s: %s", quote(f.Task), f.Count, plain(f.Type), at, plain(f.Message))
+	p = p.deeper(1)
+	p.line("%s", strings.Join(f.When, "; "))
+	p.line("example, from %s%s: %s", stamp(f.Example.Time), inTrace(f.Example.TraceID), plain(f.Example.Error))
+	p.deeper(1).stack(f.Example.Stack)
+	if f.Request != nil {
+		f.Request.write(p)
+	}
+}
+
+func (r requestView) write(p printer) {
+	p.line("request, %s, %s ago, at %s%s", r.Why, r.Ago, stamp(r.Time), inTrace(r.TraceID))
+	for _, t := range r.Rows {
+		row := p.deeper(t.Depth + 1)
+		row.line("%s; %s; %s", strings.Join(append([]string{quote(t.Name)}, t.Badges()...), ", "), t.Times(), t.Defined)
 		for _, note := range t.Notes() {
-			fmt.Fprintf(b, "%s  - %s\n", indent, note)
+			row.deeper(1).line("- %s", note)
 		}
 	}
-	if r.Omitted > 0 {
-		fmt.Fprintf(b, "  and %d more\n", r.Omitted)
-	}
+	p.deeper(1).count("and %d that the filter hides", r.FilteredOut)
+	p.deeper(1).count("and %d more", r.Omitted)
+	p.deeper(2).stack(r.Stack)
 }

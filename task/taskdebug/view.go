@@ -7,92 +7,145 @@ import (
 	"time"
 )
 
-// mostRequests is how many the page and the text show at once.
+// mostRequests is how many the page and the text show at once, besides those that have been opened.
 const mostRequests = 30
 
 // A view is a snapshot as the page and the text show it.
 type view struct {
 	*Snapshot
-	Filter       string
-	Root         group
-	Matches      int
-	Names        []Name
+	Filter string
+
+	Findings, PastFindings []findingView
+	FindingsFilteredOut    int // of those that are not over
+
+	Root    group
+	Matches int
+
+	Names    []nameView
+	Failures []failureView
+
 	Requests     []requestView
 	MoreRequests int
+	LostRequests int // that the query names, and that are no longer kept
 }
 
-// view narrows s by the filter. The groups with the unfolded keys show their members.
-func (s *Snapshot) view(text string, unfolded []string) *view {
-	f := newFilter(text)
-	v := &view{Snapshot: s, Filter: strings.TrimSpace(plain(text))}
-	v.Root, v.Matches = s.fold(f, unfolded)
-	v.Names = slices.DeleteFunc(slices.Clone(s.Names), func(n Name) bool { return !f.matches(quote(n.Name)) })
-	for i := range s.Recent {
-		switch r := &s.Recent[i]; {
-		case !f.matchesRequest(r):
-		case len(v.Requests) < mostRequests:
-			v.Requests = append(v.Requests, requestView{r, r.Tasks[0], brief(max(s.Time.Sub(r.Time), 0).Round(time.Second))})
+// A findingView is a finding, which may be over.
+type findingView struct {
+	Finding
+	Item string // stays the same once it is over, so that its stack stays open
+	When []string
+}
+
+type nameView struct {
+	Name
+	Item   string
+	IsOpen bool
+}
+
+type failureView struct {
+	*Failure
+	Item    string
+	IsOpen  bool
+	When    []string
+	Request *requestView // the example's; may be nil
+}
+
+func (s *Snapshot) view(q query) *view {
+	v := &view{Snapshot: s, Filter: q.typed}
+	var chosen []*Task
+	v.Root, v.Matches, chosen = s.fold(q)
+	v.addFindings(q.filter, chosen)
+	for _, n := range s.Names {
+		if q.filter.matches(quote(n.Name)) || slices.ContainsFunc(n.Children, func(c Child) bool { return q.filter.matches(quote(c.Name)) }) {
+			item := "name-" + digest(n.Name)
+			v.Names = append(v.Names, nameView{n, item, q.open.has(item)})
+		}
+	}
+	v.addFailures(q)
+	v.addRequests(q)
+	return v
+}
+
+func (v *view) ago(t time.Time) string { return brief(max(v.Time.Sub(t), 0).Round(time.Second)) }
+
+// moment returns a time, and how long ago it was.
+func (v *view) moment(t time.Time) string { return stamp(t) + " (" + v.ago(t) + " ago)" }
+
+func (v *view) addFindings(by filter, chosen []*Task) {
+	item := func(f Finding) string { return "finding-" + digest(string(f.Kind), withoutIDs(f.Task)) }
+	for _, f := range v.Snapshot.Findings {
+		if by.matchesFinding(&f, chosen) {
+			v.Findings = append(v.Findings, findingView{f, item(f), []string{"since " + v.moment(f.Since)}})
+		}
+	}
+	v.FindingsFilteredOut = len(v.Snapshot.Findings) - len(v.Findings)
+	for _, f := range v.Snapshot.PastFindings {
+		if !by.matchesFinding(&f.Finding, chosen) {
+			continue
+		}
+		when := []string{"began " + v.moment(f.Since), "lasted " + brief(f.Until.Sub(f.Since).Round(time.Second/10)), "described as it was at " + stamp(f.Seen)}
+		if f.Times > 1 {
+			when = append(when, fmt.Sprintf("%d times since %s", f.Times, stamp(f.First)))
+		}
+		v.PastFindings = append(v.PastFindings, findingView{f.Finding, item(f.Finding), when})
+	}
+}
+
+func (v *view) addFailures(q query) {
+	for i := range v.Snapshot.Failures {
+		f := &v.Snapshot.Failures[i]
+		if !q.filter.matchesFailure(f) {
+			continue
+		}
+		shown := failureView{Failure: f, Item: "failure-" + digest(f.Task, f.Type, f.Message, f.At), When: []string{"last " + v.moment(f.Last), "first " + v.moment(f.First)}}
+		shown.IsOpen = q.open.has(shown.Item)
+		if r := f.Example.Request; r != nil {
+			tasks := q.filter.tasksOf(r)
+			if len(tasks) == 0 { // the filter has matched something that only the kind has, such as the type
+				tasks = r.Tasks
+			}
+			shown.Request = new(v.request(r, tasks))
+			if r.Stack == f.Example.Stack {
+				shown.Request.Stack = "" // it is shown above the waterfall
+			}
+		}
+		v.Failures = append(v.Failures, shown)
+	}
+}
+
+func (v *view) addRequests(q query) {
+	for i := range v.Recent {
+		r := &v.Recent[i]
+		switch tasks := q.filter.tasksOf(r); {
+		case len(tasks) == 0:
+		case len(v.Requests) < mostRequests || slices.Contains(q.open, r.item()):
+			v.Requests = append(v.Requests, v.request(r, tasks))
 		default:
 			v.MoreRequests++
 		}
 	}
-	return v
+	for _, item := range q.open {
+		if strings.HasPrefix(item, requestPrefix) && !slices.ContainsFunc(v.Recent, func(r Request) bool { return r.item() == item }) {
+			v.LostRequests++
+		}
+	}
 }
 
-// Failures counts the tasks that have failed lately, whatever the filter.
-func (v *view) Failures() (n int) {
+// Failed counts the tasks that have failed lately, whatever the filter.
+func (v *view) Failed() (n int) {
 	for _, name := range v.Snapshot.Names {
 		n += name.Failed
 	}
 	return n
 }
 
-type requestView struct {
-	*Request
-	Root EndedTask
-	Ago  string
-}
-
-// An endedView is one row of a waterfall.
-type endedView struct {
-	EndedTask
-	scale time.Duration
-}
-
-// Rows returns the waterfall.
-func (r requestView) Rows() (rows []endedView) {
-	for _, t := range r.Tasks {
-		rows = append(rows, endedView{t, max(r.Root.Duration, 1)})
+// Changes says what stands out in the last minute.
+func (n nameView) Changes() (changes []string) {
+	if n.Slowdown > 0 {
+		changes = append(changes, slower(n.Slowdown))
 	}
-	return rows
-}
-
-// Indent stops at a depth that leaves room for the name.
-func (t endedView) Indent() string { return strings.Repeat("\u2002", min(t.Depth, 12)) }
-
-// Badges are those of the filter.
-func (t endedView) Badges() []string { return t.badges() }
-
-// Percent returns d as a share of the request's time.
-func (t endedView) Percent(d time.Duration) string {
-	return fmt.Sprintf("%.2f%%", 100*float64(d)/float64(t.scale))
-}
-
-// Times says how the task's were spent.
-func (t endedView) Times() string {
-	return fmt.Sprintf("%s from %s: running %s, queued %s, parked %s", brief(t.Duration), brief(t.Start), brief(t.TimeRunning), brief(t.TimeQueued), brief(t.TimeParked))
-}
-
-// Notes says what went wrong, in order.
-func (t endedView) Notes() (notes []string) {
-	for i, r := range t.Retries {
-		notes = append(notes, fmt.Sprintf("attempt %d failed at %s: %s", i+1, brief(r.At), plain(r.Error)))
+	if len(n.Children) > 0 && n.Children[0].Slowdown > 0 {
+		changes = append(changes, "child "+quote(n.Children[0].Name)+" "+slower(n.Children[0].Slowdown))
 	}
-	if t.CancelledBy != "" {
-		notes = append(notes, "cancelled by "+quote(t.CancelledBy))
-	}
-	if t.Error != "" {
-		notes = append(notes, plain(t.Error))
-	}
-	return notes
+	return changes
 }

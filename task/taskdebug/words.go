@@ -2,20 +2,28 @@ package taskdebug
 
 import (
 	"fmt"
+	"hash/crc32"
+	"math"
 	"path"
 	"runtime"
+	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 )
 
-// mostText is how many bytes of a name or an error are kept.
-const mostText = 300
+const (
+	mostText    = 300  // bytes of a name or an error that are kept
+	mostMessage = 8000 // bytes of a finding's message that are kept
+)
 
-// clip copies what it keeps, so that this holds on to nothing larger.
-func clip(text string) string {
-	if len(text) > mostText {
-		return strings.ToValidUTF8(text[:mostText], "") + "…"
+func clip(text string) string { return clipTo(text, mostText) }
+
+// clipTo copies what it keeps, so that this holds on to nothing larger.
+func clipTo(text string, most int) string {
+	if len(text) > most {
+		return strings.ToValidUTF8(text[:most], "") + "…"
 	}
 	return strings.Clone(text)
 }
@@ -34,10 +42,30 @@ func plain(text string) string {
 	}, text)
 }
 
+// plainLines is plain for a stack, whose lines and tabs have to stay.
+func plainLines(text string) string {
+	var b strings.Builder
+	for line := range strings.Lines(text) {
+		line, isIndented := strings.CutPrefix(strings.TrimSuffix(line, "\n"), "\t")
+		if isIndented {
+			b.WriteString("\t")
+		}
+		b.WriteString(plain(line) + "\n")
+	}
+	return b.String()
+}
+
 func quote(text string) string { return `"` + plain(text) + `"` }
 
 // tag is enough of an ID to tell tasks of one name apart.
-func tag(id uint64) string { return fmt.Sprintf("#%06x", id>>40) }
+func tag(id uint64) string { return fmt.Sprintf("#%06x", id>>tagShift) }
+
+const tagShift = 40
+
+// digest returns a short name for some texts, which is the same in every process.
+func digest(texts ...string) string {
+	return strconv.FormatUint(uint64(crc32.ChecksumIEEE([]byte(strings.Join(texts, "\x00")))), 36)
+}
 
 func title(name string, id uint64) string { return quote(name) + " " + tag(id) }
 
@@ -50,8 +78,19 @@ func (t *Task) doing() string {
 	return string(t.State)
 }
 
+// definitions has what definition has returned. It has at most an entry for each function in the program.
+var definitions sync.Map
+
 // definition returns the file and line of some code, or the name of a method value.
 func definition(code uintptr) string {
+	found, ok := definitions.Load(code)
+	if !ok {
+		found, _ = definitions.LoadOrStore(code, lookUp(code))
+	}
+	return found.(string)
+}
+
+func lookUp(code uintptr) string {
 	fn := runtime.FuncForPC(code)
 	if fn == nil {
 		return ""
@@ -75,3 +114,21 @@ func brief(d time.Duration) string {
 	}
 	return d.Round(unit).String()
 }
+
+// stamp has the date and the zone, since the reader may be anywhere, and may come days later.
+func stamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+
+// number has about two figures, and no exponent.
+func number(x float64) string {
+	switch {
+	case x >= 10 || x == math.Trunc(x):
+		return fmt.Sprintf("%.0f", x)
+	case x >= 0.1:
+		return fmt.Sprintf("%.1f", x)
+	}
+	return fmt.Sprintf("%.3f", x)
+}
+
+func percent(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) }
+
+func slower(slowdown float64) string { return fmt.Sprintf("%.1f× as slow", slowdown) }

@@ -27,7 +27,7 @@ func NewCond(l *Mutex) *Cond { return &Cond{L: l} }
 // Cancellation: it is a safe point, and with an error no Signal was used up. Either
 // way c.L is locked again when it returns, however long that takes.
 func (c *Cond) Wait(ctx context.Context) error {
-	if c.L == nil || c.L.permits.state.Load()>>1 == 0 {
+	if c.L == nil || c.L.permits.held() == 0 {
 		panic("tasksync: Cond.Wait without holding Cond.L")
 	}
 	at, err := promise.AwaitTransform(ctx, OpCond)
@@ -47,7 +47,7 @@ func (c *Cond) relock(site sched.Site) {
 	if !p.tryAcquire(1, 1) {
 		_ = p.wait(sched.Wait[uint64]{Site: site, Op: string(OpLock), Value: 1, Insist: true}, 1)
 	}
-	p.holder.Store(watched.TaskAt(site))
+	p.holders.Lock(watched.TaskAt(site))
 }
 
 // Signal wakes the oldest waiter, if there is one.

@@ -45,15 +45,15 @@ func (m *RWMutex) Unlock() { m.permits.unlock("RWMutex.Unlock", allReaders) }
 //
 // Cancellation: it is a safe point, and with an error m was not locked.
 func (m *RWMutex) RLock(ctx context.Context) error {
-	_, err := m.permits.acquire(ctx, OpRLock, 1, allReaders)
-	return err
+	return m.permits.share(ctx, OpRLock, 1, allReaders)
 }
 
 // TryRLock locks m for reading if no writer holds it or waits, and reports whether it did.
-func (m *RWMutex) TryRLock() bool { return m.permits.tryAcquire(1, allReaders) }
+func (m *RWMutex) TryRLock() bool { return m.permits.tryShare(1, allReaders) }
 
 // RUnlock panics if m is not locked for reading.
 func (m *RWMutex) RUnlock() {
+	m.permits.holders.Give(1, m.permits.held)
 	if !m.permits.release(1, allReaders-1, allReaders) {
 		panic("tasksync: RWMutex.RUnlock of a mutex that is not locked for reading")
 	}
@@ -63,27 +63,35 @@ func (m *RWMutex) RUnlock() {
 func (p *permits) lock(ctx context.Context, size uint64) error {
 	holder, err := p.acquire(ctx, OpLock, size, size)
 	if err == nil && holder != nil {
-		p.holder.Store(holder)
+		p.holders.Lock(holder)
 	}
 	return err
 }
 
 func (p *permits) tryLock(size uint64) bool {
 	locked := p.tryAcquire(size, size)
-	if holder := watched.RunningTask(); locked && holder != nil {
-		p.holder.Store(holder)
+	if locked {
+		p.holders.Lock(nil)
 	}
 	return locked
 }
 
 func (p *permits) unlock(call string, size uint64) {
-	if p.holder.Load() != nil {
-		p.holder.Store(nil)
-	}
+	p.holders.Unlock()
 	if !p.release(size, size, size) {
 		panic("tasksync: " + call + " of a mutex that is not locked")
 	}
 }
 
 // Holder implements promise.Blocker. A task that has ended with the lock has left it to its parent.
-func (p *permits) Holder() uint64 { return p.holder.Load().RunningTask().ObservedID() }
+func (p *permits) Holder() uint64 { return p.holders.Task().RunningTask().ObservedID() }
+
+// Claims implements watched.Lock.
+func (p *permits) Claims() watched.Claims {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if want, ok := p.waiters.Oldest(); ok {
+		return p.holders.Claims(want)
+	}
+	return watched.Claims{}
+}

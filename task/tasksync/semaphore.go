@@ -33,19 +33,20 @@ func (s *Semaphore) Acquire(ctx context.Context, n int64) error {
 	if want > s.size {
 		return fmt.Errorf("%w: %d of %d", ErrTooMany, n, s.size)
 	}
-	_, err := s.permits.acquire(ctx, OpAcquire, want, s.size)
-	return err
+	return s.permits.share(ctx, OpAcquire, want, s.size)
 }
 
 // TryAcquire takes n permits if they are free and nobody is waiting, and reports
 // whether it did.
 func (s *Semaphore) TryAcquire(n int64) bool {
-	return s.permits.tryAcquire(count("Semaphore.TryAcquire", n), s.size)
+	return s.permits.tryShare(count("Semaphore.TryAcquire", n), s.size)
 }
 
 // Release gives back n permits. It panics, and changes nothing, if fewer are out.
 func (s *Semaphore) Release(n int64) {
-	ok, waiters := s.permits.giveBack(count("Semaphore.Release", n), s.size)
+	given := count("Semaphore.Release", n)
+	s.permits.holders.Give(given, s.permits.held)
+	ok, waiters := s.permits.giveBack(given, s.size)
 	if waiters {
 		s.permits.lockAndGrant(s.size)
 	} else if !ok {
@@ -69,13 +70,32 @@ type permits struct {
 	// set nobody takes permits except under mu, so nobody overtakes a waiter.
 	state atomic.Uint64
 
-	holder atomic.Pointer[sched.Frame] // the task that has locked them all, if hooks watch it
+	holders watched.Holders
 
 	mu      sync.Mutex
 	waiters sched.WaitList[uint64] // how many each wants
 }
 
 const contended = 1
+
+func (p *permits) held() uint64 { return p.state.Load() >> 1 }
+
+// share takes n permits for a caller that others may hold permits beside.
+func (p *permits) share(ctx context.Context, op promise.Op, n, size uint64) error {
+	holder, err := p.acquire(ctx, op, n, size)
+	if err == nil && holder != nil {
+		p.holders.Take(n, size)
+	}
+	return err
+}
+
+func (p *permits) tryShare(n, size uint64) bool {
+	taken := p.tryAcquire(n, size)
+	if taken {
+		p.holders.Take(n, size)
+	}
+	return taken
+}
 
 func (p *permits) tryAcquire(n, size uint64) bool {
 	for {
@@ -145,7 +165,7 @@ func (p *permits) lockAndGrant(size uint64) {
 // grant serves waiters from the front. p.mu is held.
 func (p *permits) grant(size uint64) {
 	for want := p.waiters.Front(); want != nil; want = p.waiters.Front() {
-		if p.state.Load()>>1+*want > size {
+		if p.held()+*want > size {
 			return
 		}
 		p.state.Add(*want << 1)

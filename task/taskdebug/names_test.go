@@ -1,0 +1,87 @@
+package taskdebug_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/taskdebug"
+	"github.com/cotask/cotask/task/taskhttp"
+)
+
+func named(t *testing.T, s *taskdebug.Snapshot, name string) taskdebug.Name {
+	t.Helper()
+	i := slices.IndexFunc(s.Names, func(n taskdebug.Name) bool { return n.Name == name })
+	require.GreaterOrEqual(t, i, 0, "%q in\n%s", name, s)
+	return s.Names[i]
+}
+
+func TestTheChildThatHasChangedStandsOut(t *testing.T) {
+	const ms = time.Millisecond
+	watch(t, func(t *testing.T, r *rig) {
+		for second := range 239 {
+			query := 10 * ms
+			if second >= 180 {
+				query *= 3
+			}
+			task.NewVoid("page", func(ctx context.Context) error {
+				for _, child := range []void{taking("auth", 20*ms, nil), taking("auth", 20*ms, nil), taking("render", 50*ms, nil)} {
+					child.AwaitTry(ctx)
+				}
+				return task.Join(ctx, task.NewVoid("stock", await(taking("query", query, nil))))
+			}).Start(r.scope)
+			time.Sleep(time.Second)
+		}
+		s := r.after(0)
+		page := named(t, s, "page")
+		assert.Equal(t, []int{59, 180, 239}, []int{page.LastMinute.Ended, page.Before.Ended, page.Ended})
+		assert.Equal(t, []float64{1, 1, 1}, []float64{page.LastMinute.Rate, page.Before.Rate, page.Rate})
+		assert.Equal(t, []time.Duration{120 * ms, 100 * ms}, []time.Duration{page.LastMinute.Mean, page.Before.Mean})
+		assert.Zero(t, page.Slowdown)
+		assert.Equal(t, []taskdebug.Child{
+			{Name: "stock", LastMinute: taskdebug.Share{Tasks: 1, Time: 30 * ms, Fraction: 0.25}, Before: taskdebug.Share{Tasks: 1, Time: 10 * ms, Fraction: 0.1}, Slowdown: 3},
+			{Name: "auth", LastMinute: taskdebug.Share{Tasks: 2, Time: 40 * ms, Fraction: 1.0 / 3}, Before: taskdebug.Share{Tasks: 2, Time: 40 * ms, Fraction: 0.4}},
+			{Name: "render", LastMinute: taskdebug.Share{Tasks: 1, Time: 50 * ms, Fraction: 5.0 / 12}, Before: taskdebug.Share{Tasks: 1, Time: 50 * ms, Fraction: 0.5}},
+		}, page.Children)
+		assert.Equal(t, 3.0, named(t, s, "stock").Children[0].Slowdown)
+		assert.InEpsilon(t, 3, named(t, s, "query").Slowdown, 0.25)
+		assert.Contains(t, r.get("format=text"), `child "stock": last minute 25% of its time (30ms in 1 tasks); before 10% of its time (10ms in 1 tasks); 3.0× as slow`)
+	})
+}
+
+func TestChildrenCountUnderARouteThatIsLearnedLate(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		mux := http.NewServeMux()
+		mux.HandleFunc("GET /orders", func(_ http.ResponseWriter, req *http.Request) {
+			for range 150 { // more than a waterfall has room for
+				taking("query", time.Millisecond, nil).AwaitTry(req.Context())
+			}
+		})
+		middleware := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { mux.ServeHTTP(w, req) }) //nolint:gocritic // it hides the mux
+		taskhttp.Handler(middleware).ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(r.ctx, http.MethodGet, "/orders", nil))
+		assert.Equal(t, []taskdebug.Child{{Name: "query", LastMinute: taskdebug.Share{Tasks: 150, Time: 150 * time.Millisecond, Fraction: 1}}},
+			named(t, r.after(0), "GET /orders").Children)
+	})
+}
+
+func TestChildrenPastThirtyNamesShareARow(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		task.NewVoid("parent", func(ctx context.Context) error {
+			for i := range 100 {
+				taking(fmt.Sprint("child ", i), time.Millisecond, nil).AwaitTry(ctx)
+			}
+			return nil
+		}).AwaitTry(r.ctx)
+		children := named(t, r.after(0), "parent").Children
+		require.Len(t, children, 31)
+		assert.Equal(t, taskdebug.Child{Name: "(other names)", LastMinute: taskdebug.Share{Tasks: 70, Time: 70 * time.Millisecond, Fraction: 0.7}}, children[0])
+	})
+}
