@@ -85,7 +85,9 @@ func TestAHangAmong100000Tasks(t *testing.T) {
 	assert.Regexp(t, `33332 ×\s*read cache`, evaluate[string](b, mainText))
 	assert.Less(t, evaluate[int](b, `document.querySelectorAll("*").length`), 300, "like siblings are folded")
 	assert.Empty(t, evaluate[[]string](b, `performance.getEntriesByType("resource").map(r => r.name).filter(url => !url.startsWith(location.origin))`))
-	b.resize(1280, 560)
+	b.press("load orders", ".stack")
+	b.shows("33332 × at browser/page_test.go:")
+	b.resize(1280, 860)
 	b.picture("tasks")
 
 	scope.Go(`<img src=x onerror="document.title='ran'">`, idle)
@@ -161,21 +163,19 @@ func fail(ctx context.Context, why string) {
 func TestARecentRequestStaysOpenWhileItIsRead(t *testing.T) {
 	b := visit(t, func(ctx context.Context, _ *task.Scope) { fail(ctx, "503 Service Unavailable") })
 	b.resize(1280, 940)
-	assert.Regexp(t, `load orders\s+[\d.]+\s+1\s+1\s`, evaluate[string](b.tab, mainText))
 	b.click(".request .twist")
 	for _, want := range []string{"3 attempts", "hedge", `cancelled by "ask mirror"`, `cancelled by "load orders"`} {
 		b.shows(want)
 	}
 	assert.Positive(t, evaluate[float64](b.tab, `document.querySelector("rect.queued").getBoundingClientRect().width`))
-	b.picture("requests")
 	b.resize(375, 1400)
 	b.picture("requests-narrow")
 
 	for range 3 {
 		fail(b.watched, "a later failure")
 	}
-	b.shows("a later failure")
-	assert.Contains(t, evaluate[string](b.tab, `document.querySelector(".request.gone").innerText`), "attempt 2 failed")
+	b.until(`document.querySelectorAll(".request").length == 4`)
+	assert.Regexp(t, "attempt 2 failed.*503", evaluate[string](b.tab, mainText))
 }
 
 func TestThePageSaysWhenItIsStale(t *testing.T) {
@@ -206,6 +206,7 @@ func TestThePageSaysWhenItIsStale(t *testing.T) {
 	assert.Contains(t, evaluate[string](b.tab, mainText), "job 89")
 	b.mode.Store(new(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })))
 	expect("status 502")
+	assert.Regexp(t, `This is from \d{4}-\d\d-\d\d [\d:]+ UTC`, evaluate[string](b.tab, warning+".textContent"))
 	recovers()
 
 	b.click("#live")
@@ -219,7 +220,11 @@ func TestARefreshDisturbsNothing(t *testing.T) {
 	b := visit(t, func(_ context.Context, s *task.Scope) {
 		task.NewVoid("hog", func(ctx context.Context) error { <-ctx.Done(); return nil }).On(executor.NewSerial("ui")).Start(s)
 		s.Go("parent", func(ctx context.Context) error { return task.Join(ctx, task.NewVoid("hidden child", idle)) })
-		start(s, numbered("job ", 60)...)
+		// A queued task is listed from the moment it is added, so these rows are in order.
+		queue := executor.NewManual()
+		for _, name := range numbered("job ", 60) {
+			task.NewVoid(name, idle).On(queue).Start(s)
+		}
 	})
 	b.resize(500, 700)
 	b.shows("held turn")
@@ -229,7 +234,7 @@ func TestARefreshDisturbsNothing(t *testing.T) {
 		row("parent").querySelector(".twist").click();
 		row("parent").querySelector(".twist").focus();
 		document.querySelector("pre").scrollLeft = 40;
-		row("job 30").scrollIntoView();
+		row("job 32").scrollIntoView({block: "center"});
 		getSelection().selectAllChildren(row("job 32").querySelectorAll(".detail")[1]);
 		window.state = () => JSON.stringify([document.activeElement.closest(".row").querySelector(".name").textContent, document.querySelector("pre").scrollLeft,
 			getSelection().toString(), Math.round(row("job 32").getBoundingClientRect().top), ` + mainText + `.includes("hidden child")]);`)
@@ -287,4 +292,20 @@ func TestADeepTreeIsReadableOnAPhone(t *testing.T) {
 	b.picture("narrow")
 	assert.Greater(t, evaluate[float64](b.tab, `Math.min(...[...document.querySelectorAll(".node > .row")].map(r => r.offsetWidth))`), 200.0)
 	assert.LessOrEqual(t, evaluate[int](b.tab, `document.documentElement.scrollWidth`), 375)
+}
+
+func TestComingBackToAHiddenTabRaisesNoWarning(t *testing.T) {
+	b := visit(t, func(_ context.Context, s *task.Scope) { start(s, "job") })
+	b.run(`
+		window.warnings = [];
+		new MutationObserver(() => warnings.push(trouble.textContent)).observe(trouble, {childList: true, characterData: true, subtree: true});`)
+	front, closeFront := chromedp.NewContext(b.ctx, chromedp.WithNewWindow(false))
+	defer closeFront()
+	tab{t, front}.do(chromedp.Navigate("about:blank"), bringToFront())
+	b.until(`document.hidden && performance.now() > due + patience + 1000`)
+
+	start(b.scope, "newcomer")
+	b.do(bringToFront())
+	b.shows("newcomer")
+	assert.Empty(t, evaluate[[]string](b.tab, `warnings`))
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 )
@@ -69,4 +71,32 @@ func (b tab) picture(name string) {
 		require.NoError(b.t, err)
 		require.NoError(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o600))
 	}
+}
+
+// press clicks a button in the first row that begins with this name.
+func (b tab) press(name, button string) {
+	b.t.Helper()
+	b.run(fmt.Sprintf(`
+		const row = [...document.querySelectorAll(".row")].find((row) => row.querySelector("bdi")?.textContent.startsWith(%q) && row.querySelector(%q));
+		const button = row.querySelector(%[2]q);
+		button.focus();
+		button.click();`, name, button))
+}
+
+// text returns what can be seen of the section with this key.
+func (b tab) text(section string) string {
+	b.t.Helper()
+	return evaluate[string](b, fmt.Sprintf(`document.querySelector('section[data-key=%q]')?.innerText ?? ""`, section))
+}
+
+func (b tab) hides(text string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf("!%s.includes(%q)", mainText, text))
+}
+
+func bringToFront() chromedp.Action[chromedp.Void] {
+	return chromedp.Func(func(ctx context.Context, t *chromedp.Target) error {
+		_, err := cdp.Call(ctx, t, page.BringToFront, cdp.Empty{})
+		return err
+	})
 }

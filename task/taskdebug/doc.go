@@ -4,9 +4,11 @@
 //	adminMux.Handle("/debug/tasks", monitor)
 //
 // A [Monitor] keeps track of the tasks below that context. Its [Snapshot] is the tree
-// of those that are live, with findings that name the likely cause of a hang, figures for
-// each name, and the latest requests that failed, panicked or were slowest. As an
-// http.Handler it serves the same as a page, as text and as JSON.
+// of those that are live, with findings that name the likely cause of a hang. It also has
+// the findings that are over, figures for each name and its children, the failures by kind,
+// and the latest requests that failed, panicked or were slowest. [Monitor.SnapshotWithStacks]
+// adds the line that each live task is at. As an http.Handler, a Monitor serves the same as
+// a page, as text and as JSON.
 //
 // [Profile] puts task names into pprof profiles and execution traces, and [LogHandler]
 // puts them into log records.

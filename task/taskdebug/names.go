@@ -16,7 +16,7 @@ type Name struct {
 	LastMinute Figures `json:"last_minute"`
 	Before     Figures `json:"before"` // the four minutes before the last
 
-	// Slowdown is the last minute's P50 divided by that before it, if the change stands out. Otherwise it is zero.
+	// Slowdown is the last minute's Mean divided by that before it, if the change stands out. Otherwise it is zero.
 	Slowdown float64 `json:"slowdown,omitempty"`
 
 	Children []Child `json:"children,omitempty"` // the one whose time has grown most comes first, if any stands out
@@ -105,7 +105,7 @@ func (a *account) figures(p period) (f Figures) {
 func (a *account) summary(now time.Duration) Name {
 	lastMinute, before := periodOf(now, time.Minute, 0), periodOf(now, memory, time.Minute)
 	n := Name{Name: a.name, Figures: a.figures(periodOf(now, memory, 0)), LastMinute: a.figures(lastMinute), Before: a.figures(before)}
-	n.Slowdown = n.slowdown(n.LastMinute.P50, n.Before.P50)
+	n.Slowdown = n.slowdown(n.LastMinute.Mean, n.Before.Mean)
 	n.Children = a.childrenOf(&n, lastMinute, before)
 	return n
 }

@@ -52,7 +52,7 @@ func TestTheChildThatHasChangedStandsOut(t *testing.T) {
 			{Name: "render", LastMinute: taskdebug.Share{Tasks: 1, Time: 50 * ms, Fraction: 5.0 / 12}, Before: taskdebug.Share{Tasks: 1, Time: 50 * ms, Fraction: 0.5}},
 		}, page.Children)
 		assert.Equal(t, 3.0, named(t, s, "stock").Children[0].Slowdown)
-		assert.InEpsilon(t, 3, named(t, s, "query").Slowdown, 0.25)
+		assert.Equal(t, 3.0, named(t, s, "query").Slowdown)
 		assert.Contains(t, r.get("format=text"), `child "stock": last minute 25% of its time (30ms in 1 tasks); before 10% of its time (10ms in 1 tasks); 3.0× as slow`)
 	})
 }

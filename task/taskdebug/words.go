@@ -3,7 +3,6 @@ package taskdebug
 import (
 	"fmt"
 	"hash/crc32"
-	"math"
 	"path"
 	"runtime"
 	"strconv"
@@ -120,13 +119,11 @@ func stamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC"
 
 // number has about two figures, and no exponent.
 func number(x float64) string {
-	switch {
-	case x >= 10 || x == math.Trunc(x):
+	if x >= 10 {
 		return fmt.Sprintf("%.0f", x)
-	case x >= 0.1:
-		return fmt.Sprintf("%.1f", x)
 	}
-	return fmt.Sprintf("%.3f", x)
+	rounded, _ := strconv.ParseFloat(fmt.Sprintf("%.2g", x), 64)
+	return strconv.FormatFloat(rounded, 'f', -1, 64)
 }
 
 func percent(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) }
