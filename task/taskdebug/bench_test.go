@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -67,11 +68,13 @@ func BenchmarkSnapshot(b *testing.B) {
 		})
 	}
 	for slices.ContainsFunc(monitor.Snapshot().Tasks, func(t taskdebug.Task) bool { return t.State != taskdebug.Parked }) {
+		runtime.Gosched()
 	}
 	page("healthy", "")
 	page("with stacks", "stacks=all")
 	task.NewVoid("hog", func(ctx context.Context) error { <-ctx.Done(); return nil }).On(executor.NewSerial("ui")).Start(scope)
 	for len(monitor.Snapshot().Findings) == 0 {
+		runtime.Gosched()
 	}
 	page("with a finding", "")
 }

@@ -70,7 +70,7 @@ func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewEncoder(w).Encode(snapshot())
 	case "text":
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		_, _ = io.WriteString(w, snapshot().view(q).text())
+		_, _ = io.WriteString(w, snapshot().view(q).text()) //nolint:gosec // it is text/plain, with nosniff
 	case "html", "":
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		w.Header().Set("Content-Security-Policy", policy())

@@ -105,7 +105,7 @@ func TestAFrequentFindingCrowdsOutNoOther(t *testing.T) {
 
 // word returns a different word for each n, with no digit in it.
 func word(n int) string {
-	return string([]rune{'a' + rune(n%26), 'a' + rune(n/26%26), 'a' + rune(n/26/26%26)}) //nolint:gosec // they are below 26
+	return string([]rune{'a' + rune(n%26), 'a' + rune(n/26%26), 'a' + rune(n/26/26%26)})
 }
 
 // A countingExecutor counts the calls of its String method, which each inquiry makes.

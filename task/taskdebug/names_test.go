@@ -65,7 +65,7 @@ func TestChildrenCountUnderARouteThatIsLearnedLate(t *testing.T) {
 				taking("query", time.Millisecond, nil).AwaitTry(req.Context())
 			}
 		})
-		middleware := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { mux.ServeHTTP(w, req) }) //nolint:gocritic // it hides the mux
+		middleware := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { mux.ServeHTTP(w, req) }) // it hides the mux
 		taskhttp.Handler(middleware).ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(r.ctx, http.MethodGet, "/orders", nil))
 		assert.Equal(t, []taskdebug.Child{{Name: "query", LastMinute: taskdebug.Share{Tasks: 150, Time: 150 * time.Millisecond, Fraction: 1}}},
 			named(t, r.after(0), "GET /orders").Children)

@@ -32,7 +32,7 @@ func (p printer) deeper(levels int) printer {
 
 func (p printer) stack(text string) {
 	for line := range strings.Lines(plainLines(text)) {
-		p.WriteString(p.indent + line)
+		p.line("%s", strings.TrimSuffix(line, "\n"))
 	}
 }
 

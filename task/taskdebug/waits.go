@@ -45,7 +45,7 @@ func (in *inquiry) waitGraph() *waitGraph {
 			g.taskVertex(o)
 		}
 	}
-	for i := 0; i < len(g.vertices); i++ { // the list grows meanwhile
+	for i := 0; i < len(g.vertices); i++ { //nolint:intrange // the list grows meanwhile
 		if v := g.vertices[i]; v.task != nil {
 			g.link(v)
 		}
