@@ -5,6 +5,7 @@ import (
 
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/internal/sealed"
+	"github.com/cotask/cotask/internal/watched"
 )
 
 // running is a TaskPromise with the methods that the engine calls. sched.Promise documents them.
@@ -23,7 +24,10 @@ func (r *running[T]) Run(at sched.Site, parent sched.Parent) {
 		}
 		FinalAwaiter{t, parent}.end()
 	}()
-	if ctx := begin(t, at); ctx != nil {
+	ctx := begin(t, at)
+	if g := watched.GoroutineAt(at); g != nil && ctx != nil {
+		t.Err = g.Attempt(ctx, t)
+	} else if ctx != nil {
 		t.Err = t.Outermost.Attempt(ctx, t) // with no modifiers, this is one of the methods below
 	}
 	returned = true

@@ -171,7 +171,7 @@ func TestALimitWhoseHoldersAreAllParkedIsFound(t *testing.T) {
 				assert.Empty(t, r.after(9*time.Second).Findings)
 				s := r.after(time.Minute)
 				if c.found {
-					assert.Regexp(t, `^task "first" .* all 2 of whose holders are parked; 3 members are queued, "waiting"`, only(t, s, taskdebug.StalledLimit).Message)
+					assert.Regexp(t, `^task "first" .* all 2 of whose holders are parked; the queue has 3, and "waiting"`, only(t, s, taskdebug.StalledLimit).Message)
 				} else {
 					assert.Empty(t, s.Findings)
 				}

@@ -7,7 +7,9 @@ import (
 	"time"
 )
 
-// A Child is the tasks of one name that the tasks of another name have started.
+// A Child is the tasks of one name that the tasks of another name have started. They count in the
+// period in which their parent ended. The Child with the name "(its own time)" is the time in which the
+// parent had no child, as when it waits for a lock or calls a database directly.
 type Child struct {
 	Name       string `json:"name"`
 	LastMinute Share  `json:"last_minute"`
@@ -15,6 +17,8 @@ type Child struct {
 
 	// Slowdown is the last minute's Time divided by that before it, if the change stands out. Otherwise it is zero.
 	Slowdown float64 `json:"slowdown,omitempty"`
+	// New is set if there were none before the last minute, and their time stands out.
+	New bool `json:"new,omitempty"`
 }
 
 // A Share is what some children came to in some period, on average for one task of their parent's name.
@@ -26,56 +30,113 @@ type Share struct {
 	Fraction float64 `json:"fraction"`
 }
 
-const mostChildren = 30 // names, for each name
+const (
+	mostChildren = 30 // names, for each name
+	ownTime      = "(its own time)"
+)
 
-// A spending counts the children of one name that ended in one window.
-type spending struct{ tasks, time atomic.Int64 }
+// childTotals count the children of one name whose parents ended in one window.
+type childTotals struct{ tasks, time atomic.Int64 }
 
-// A spent is some children of one task that have the same name.
-type spent struct {
+// endedChildren are those of one live task. They are counted when that task ends. An HTTP request may not
+// have its name until then, and a task that lasts for minutes would otherwise be in another period than its children.
+type endedChildren struct {
+	byName []childTotal
+
+	// The task has had some child from busyFrom to busyTo, and for busyBefore until busyFloor.
+	busyFloor, busyFrom, busyTo, busyBefore time.Duration
+}
+
+type childTotal struct {
 	child *account
 	tasks int
 	time  time.Duration
 }
 
-func (a *account) countChildren(now time.Duration, s spent) {
-	w := a.children.get(s.child.name, now, mostChildren, func(string) *recent[spending] { return new(recent[spending]) }).at(now)
-	w.tasks.Add(int64(s.tasks))
-	w.time.Add(int64(s.time))
+// add is called in the order in which the children end.
+func (c *endedChildren) add(child *account, born, ended time.Duration) {
+	if born > c.busyTo {
+		c.busyBefore, c.busyFloor, c.busyFrom = c.busy(), c.busyTo, born
+	}
+	c.busyFrom, c.busyTo = max(min(c.busyFrom, born), c.busyFloor), max(c.busyTo, ended)
+
+	i := slices.IndexFunc(c.byName, func(total childTotal) bool { return total.child == child })
+	if i < 0 {
+		i, c.byName = len(c.byName), append(c.byName, childTotal{child: child})
+	}
+	c.byName[i].tasks++
+	c.byName[i].time += ended - born
+}
+
+// busy returns how long the task has had some child. A child that lasts through several gaps between
+// the others, as a heartbeat does, fills only the last of those.
+func (c *endedChildren) busy() time.Duration { return c.busyBefore + c.busyTo - c.busyFrom }
+
+// countChildren counts those of a task that has just ended.
+func (a *account) countChildren(now time.Duration, c *endedChildren) {
+	if len(c.byName) > 0 {
+		a.at(now).withChildren.Add(int64(c.busy()))
+	}
+	for _, total := range c.byName {
+		w := a.children.get(total.child.name, now, mostChildren, func(string) *recent[childTotals] { return new(recent[childTotals]) }).at(now)
+		w.tasks.Add(int64(total.tasks))
+		w.time.Add(int64(total.time))
+	}
 }
 
 // childrenOf returns the children of n, which is a's summary so far.
 func (a *account) childrenOf(n *Name, lastMinute, before period) (children []Child) {
+	add := func(c Child) {
+		c.Slowdown = n.slowdown(c.LastMinute.Time, c.Before.Time)
+		c.New = c.Before == Share{} && n.hasGrown(c.LastMinute.Time, 0)
+		children = append(children, c)
+	}
 	for name, counts := range a.children.all() {
 		c := Child{Name: name, LastMinute: shareOf(counts, lastMinute, n.LastMinute), Before: shareOf(counts, before, n.Before)}
-		c.Slowdown = n.slowdown(c.LastMinute.Time, c.Before.Time)
 		if c.LastMinute.Tasks+c.Before.Tasks > 0 {
-			children = append(children, c)
+			add(c)
 		}
 	}
-	slices.SortFunc(children, func(a, b Child) int { return cmp.Or(cmp.Compare(b.growth(), a.growth()), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(children, func(a, b Child) int { return cmp.Compare(a.Name, b.Name) })
+	own := Child{Name: ownTime, LastMinute: a.ownShare(lastMinute, n.LastMinute), Before: a.ownShare(before, n.Before)}
+	if len(children) > 0 && own.LastMinute.Time+own.Before.Time > 0 {
+		add(own)
+	}
+	slices.SortStableFunc(children, func(a, b Child) int { return cmp.Compare(b.growth(), a.growth()) })
 	return children
 }
 
 // growth is zero unless the change stands out, so that chance does not reorder the rows.
 func (c Child) growth() time.Duration {
-	if c.Slowdown == 0 {
+	if c.Slowdown == 0 && !c.New {
 		return 0
 	}
 	return c.LastMinute.Time - c.Before.Time
 }
 
-func shareOf(counts *recent[spending], p period, parent Figures) (s Share) {
-	if parent.Ended == 0 {
-		return s
-	}
+func shareOf(counts *recent[childTotals], p period, parent Figures) Share {
 	var tasks, total int64
 	for w := range counts.in(p) {
 		tasks, total = tasks+w.tasks.Load(), total+w.time.Load()
 	}
-	s.Tasks, s.Time = float64(tasks)/float64(parent.Ended), time.Duration(total/int64(parent.Ended))
-	if parent.Mean > 0 {
-		s.Fraction = float64(s.Time) / float64(parent.Mean)
+	return parent.share(tasks, total)
+}
+
+func (a *account) ownShare(p period, parent Figures) Share {
+	var total int64
+	for w := range a.in(p) {
+		total += w.total.Load() - w.withChildren.Load()
+	}
+	return parent.share(0, max(total, 0))
+}
+
+// share divides some tasks and nanoseconds among the tasks of f.
+func (f Figures) share(tasks, total int64) (s Share) {
+	if f.Ended > 0 {
+		s.Tasks, s.Time = float64(tasks)/float64(f.Ended), time.Duration(total/int64(f.Ended))
+	}
+	if f.Mean > 0 {
+		s.Fraction = float64(s.Time) / float64(f.Mean)
 	}
 	return s
 }

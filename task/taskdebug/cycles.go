@@ -17,14 +17,30 @@ const cycleAfter = time.Second
 
 // A cycle is tasks that each wait for the next. The first is the culprit.
 type cycle struct {
-	tasks    []*observed
-	lasted   time.Duration
+	tasks  []*observed
+	lasted time.Duration
+	// waited is the longest that any task has waited for one of its locks. Under steady traffic, the
+	// requests that get the locks have little of their time left. Each cycle is then soon broken by a
+	// deadline, and at once followed by the next, so only the queue shows how long that has gone on.
+	waited   time.Duration
 	deadline time.Time // the first that will end one of the waits; zero if there is none
 	isRacing bool      // a race that is won elsewhere may cancel one of the tasks
 
 	// sharers has how many more tasks hold the lock that a task waits for, and are stuck too. It
 	// has an entry for each task that waits for a semaphore or for readers.
 	sharers map[*observed]int
+}
+
+// age returns how long c, or else a series of cycles like it, has held tasks up.
+func (c *cycle) age() time.Duration {
+	if c.isOneOfASeries() {
+		return c.waited
+	}
+	return c.lasted
+}
+
+func (c *cycle) isOneOfASeries() bool {
+	return !c.deadline.IsZero() && c.lasted < cycleAfter && c.waited >= cycleAfter
 }
 
 func (in *inquiry) cycles() []lead {
@@ -34,17 +50,17 @@ func (in *inquiry) cycles() []lead {
 		mayEnd := !c.deadline.IsZero() || c.isRacing || len(c.sharers) > 0
 		// A snapshot is not atomic, so a ring counts only if its tasks are still in the same waits.
 		hasMoved := slices.ContainsFunc(c.tasks, func(o *observed) bool { return o.above == nil && o.hasMoved() })
-		if hasMoved || mayEnd && c.lasted < cycleAfter {
+		if hasMoved || mayEnd && c.age() < cycleAfter {
 			continue
 		}
 		var likeness strings.Builder
 		for _, o := range c.tasks[:min(len(c.tasks), cycleShown)] {
-			fmt.Fprintln(&likeness, o.Name, o.Op)
+			fmt.Fprintln(&likeness, o.likeness(), o.Op)
 		}
-		all.add(likeness.String(), c, c.lasted)
+		all.add(likeness.String(), c, c.age())
 	}
 	return all.leads(Cycle, func(c *cycle) Finding {
-		f := in.finding(c.tasks[0], c.lasted, in.describeCycle(c))
+		f := in.finding(c.tasks[0], c.age(), in.describeCycle(c))
 		f.Deadline = c.deadline
 		return f
 	})
@@ -55,6 +71,7 @@ func newCycle(ring []*vertex, now time.Time, racing map[*observed]bool) *cycle {
 	for i, v := range ring {
 		o := v.task
 		if o == nil {
+			c.waited = max(c.waited, v.waited)
 			continue
 		}
 		c.tasks, c.isRacing = append(c.tasks, o), c.isRacing || o.isUnderRace(racing)
@@ -64,7 +81,8 @@ func newCycle(ring []*vertex, now time.Time, racing map[*observed]bool) *cycle {
 		if next := ring[(i+1)%len(ring)]; next.claims.Shared {
 			c.sharers[o] = next.stuckHolders() - 1
 		}
-		if o.waitsForStranger() { // a wait for children outlasts its deadline
+		// A wait for children outlasts its deadline, and so does that of Cond.Wait for its lock.
+		if o.waitsForStranger() && o.Op != tasksync.OpCond {
 			if deadline, ok := o.under.Deadline(); ok && deadline.After(now) && (c.deadline.IsZero() || deadline.Before(c.deadline)) {
 				c.deadline = deadline
 			}
@@ -128,6 +146,9 @@ func (in *inquiry) describeCycle(c *cycle) string {
 	}
 	if !c.deadline.IsZero() {
 		fmt.Fprintf(&b, "; a deadline will end it in %s, at %s", brief(c.deadline.Sub(in.ago(0))), stamp(c.deadline))
+	}
+	if c.isOneOfASeries() {
+		fmt.Fprintf(&b, "; tasks have been waiting for these locks for %s, so another cycle is likely to follow", brief(c.waited))
 	}
 	return b.String()
 }

@@ -2,6 +2,7 @@ package taskdebug_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/errgroup"
 	"github.com/cotask/cotask/task/policy"
 	"github.com/cotask/cotask/task/taskdebug"
 	"github.com/cotask/cotask/task/tasksync"
@@ -41,7 +43,16 @@ func reading(mu *tasksync.RWMutex) holder { return holding(mu.RLock, mu.RUnlock)
 func writing(mu *tasksync.RWMutex) holder { return holding(mu.Lock, mu.Unlock) }
 
 func permits(s *tasksync.Semaphore, n int64) holder {
-	return holding(func(ctx context.Context) error { return s.Acquire(ctx, n) }, func() { s.Release(n) })
+	return holding(acquiring(s, n), func() { s.Release(n) })
+}
+
+func acquiring(s *tasksync.Semaphore, n int64) body {
+	return func(ctx context.Context) error { return s.Acquire(ctx, n) }
+}
+
+// inChild is how a program gives a wait a timeout of its own.
+func inChild(take body) body {
+	return func(ctx context.Context) error { return await(task.NewVoid("take", take).Timeout(time.Minute))(ctx) }
 }
 
 func nothing(context.Context) error { return nil }
@@ -86,6 +97,34 @@ func TestACycleThatMayEndIsShownOnceItHasLastedASecond(t *testing.T) {
 	}
 }
 
+// Once the queues have built up, a request gets its first lock just before its deadline, so no one
+// cycle lasts a second.
+func TestACycleThatKeepsComingBackStaysOnThePage(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		var a, b tasksync.Mutex
+		for round := range 300 {
+			task.NewVoid("debit", lockBoth(&a, &b)).Timeout(5 * time.Second).Start(r.scope)
+			task.NewVoid("credit", lockBoth(&b, &a)).Timeout(5 * time.Second).Start(r.scope)
+			if s := r.after(100 * time.Millisecond); round > 20 {
+				f := only(t, s, taskdebug.Cycle)
+				assert.Contains(t, lineAt(t, f.At), "Lock(ctx)")
+			}
+			time.Sleep(10 * time.Millisecond)
+		}
+	})
+}
+
+func TestNoDeadlineEndsTheWaitOfACondForItsLock(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		var a, b tasksync.Mutex
+		cond := tasksync.NewCond(&a)
+		task.NewVoid("one", holding(b.Lock, b.Unlock)(holding(a.Lock, a.Unlock)(cond.Wait))).Timeout(5 * time.Second).Start(r.scope)
+		time.Sleep(10 * time.Millisecond)
+		r.scope.Go("other", holding(a.Lock, a.Unlock)(func(ctx context.Context) error { cond.Signal(); return b.Lock(ctx) }))
+		assert.Zero(t, only(t, r.after(2*time.Second), taskdebug.Cycle).Deadline)
+	})
+}
+
 func TestCyclesThroughReadLocksAndSemaphores(t *testing.T) {
 	for name, c := range map[string]struct {
 		start func(s *task.Scope)
@@ -112,6 +151,15 @@ func TestCyclesThroughReadLocksAndSemaphores(t *testing.T) {
 			time.Sleep(time.Microsecond)
 			s.Go("writer", writing(&mu)(nothing))
 		}, `^task "twice" #\w+ waits in rlock at \S+, behind a writer that waits for "twice"`},
+		"a reader that wants to write, and has a child that is not stuck": {func(s *task.Scope) {
+			var mu tasksync.RWMutex
+			s.Go("upgrade", func(ctx context.Context) error {
+				return task.Scoped(ctx, func(ctx context.Context, s *task.Scope) error {
+					s.Go("heartbeat", sleep)
+					return reading(&mu)(writing(&mu)(nothing))(ctx)
+				})
+			})
+		}, `for "upgrade"`},
 		"TryRLock": {func(s *task.Scope) {
 			var mu tasksync.RWMutex
 			s.Go("upgrade", holding(func(context.Context) error { mu.TryRLock(); return nil }, mu.RUnlock)(writing(&mu)(nothing)))
@@ -131,13 +179,17 @@ func TestCyclesThroughReadLocksAndSemaphores(t *testing.T) {
 			pool := tasksync.NewSemaphore(1)
 			s.Go("parent", permits(pool, 1)(await(task.NewVoid("child", permits(pool, 1)(nothing)))))
 		}, `^task "child" #\w+ waits in acquire at \S+ for "parent"`},
+		"a task that acquires twice": {func(s *task.Scope) {
+			pool := tasksync.NewSemaphore(1)
+			s.Go("twice", func(ctx context.Context) error {
+				_ = pool.Acquire(ctx, 1)
+				return pool.Acquire(ctx, 1)
+			})
+		}, `for "twice"`},
 		"a task that acquires twice, once the semaphore has been in use": {func(s *task.Scope) {
 			pool := tasksync.NewSemaphore(1)
-			s.Go("earlier", func(ctx context.Context) error {
-				defer pool.Release(1)
-				return task.Join(ctx, task.NewVoid("helper", func(ctx context.Context) error { return pool.Acquire(ctx, 1) }))
-			})
-			time.Sleep(time.Microsecond)
+			s.Go("earlier", holding(inChild(acquiring(pool, 1)), func() { pool.Release(1) })(nothing))
+			time.Sleep(2 * time.Millisecond)
 			s.Go("twice", permits(pool, 1)(permits(pool, 1)(nothing)))
 		}, `for "twice"`},
 		"a bulkhead inside itself": {func(s *task.Scope) {
@@ -198,6 +250,68 @@ func TestWaitsThatAreGoingToEndAreNoCycle(t *testing.T) {
 		},
 		"a loop leaves its permits to goroutines": func(s *task.Scope) {
 			s.Go("loop", dispatch(tasksync.NewSemaphore(2), func(work func()) { go work() }))
+		},
+		"several loops each get one permit": func(s *task.Scope) {
+			pool := tasksync.NewSemaphore(2)
+			for range 2 {
+				s.Go("loop", dispatch(pool, func(work func()) { go work(); time.Sleep(time.Millisecond) }))
+			}
+		},
+		"a loop comes after an ordinary use": func(s *task.Scope) {
+			pool := tasksync.NewSemaphore(2)
+			s.Go("once", permits(pool, 1)(nothing))
+			time.Sleep(time.Second)
+			s.Go("loop", dispatch(pool, func(work func()) { go work() }))
+		},
+		"a loop gives each Acquire a timeout": func(s *task.Scope) {
+			pool := tasksync.NewSemaphore(1)
+			s.Go("loop", func(ctx context.Context) error {
+				for range 3 {
+					_ = inChild(acquiring(pool, 1))(ctx)
+					time.AfterFunc(3*time.Second, func() { pool.Release(1) })
+				}
+				return nil
+			})
+		},
+		"a task waits for its one goroutine by taking the whole semaphore": func(s *task.Scope) {
+			pool := tasksync.NewSemaphore(4)
+			s.Go("loop", func(ctx context.Context) error {
+				_ = pool.Acquire(ctx, 1)
+				time.AfterFunc(3*time.Second, func() { pool.Release(1) })
+				return pool.Acquire(ctx, 4)
+			})
+		},
+		"short tasks leave their permits to goroutines": func(s *task.Scope) {
+			pool := tasksync.NewSemaphore(2)
+			submit := func(ctx context.Context) error {
+				defer time.AfterFunc(3*time.Second, func() { pool.Release(1) })
+				return pool.Acquire(ctx, 1)
+			}
+			s.Go("owner", func(ctx context.Context) error {
+				return task.Scoped(ctx, func(_ context.Context, s *task.Scope) error {
+					for range 4 {
+						s.Go("submit", submit)
+					}
+					return nil
+				})
+			})
+		},
+		"items lock through a child": func(s *task.Scope) {
+			var mu tasksync.Mutex
+			s.Go("owner", inItems(holding(inChild(mu.Lock), mu.Unlock)(slow)))
+		},
+		"items acquire through a child": func(s *task.Scope) {
+			pool := tasksync.NewSemaphore(2)
+			s.Go("owner", inItems(holding(inChild(acquiring(pool, 1)), func() { pool.Release(1) })(slow)))
+		},
+		"functions of an errgroup lock through a child": func(s *task.Scope) {
+			var mu tasksync.Mutex
+			s.Go("owner", func(ctx context.Context) error {
+				g, ctx := errgroup.WithContext(ctx)
+				g.Go(func() error { return holding(inChild(mu.Lock), mu.Unlock)(slow)(ctx) })
+				time.Sleep(time.Millisecond)
+				return errors.Join(holding(mu.Lock, mu.Unlock)(slow)(ctx), g.Wait())
+			})
 		},
 		"two loops leave their permits to children": func(s *task.Scope) {
 			pool := tasksync.NewSemaphore(8)

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode"
 
 	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/errtree"
@@ -38,25 +37,31 @@ type Example struct {
 	Request *Request  `json:"request,omitempty"` // that the task was part of; nil until that has ended
 }
 
-const mostFailureKinds = 200
+const (
+	mostFailureKinds = 200
+	mostTraits       = 20 // words of each
+)
 
 // failures has the kinds of failure that are kept.
 type failures struct {
-	mu    sync.Mutex
-	kinds map[failureKey]*failureKind
+	mu     sync.Mutex
+	kinds  map[failureKey]*failureKind
+	traits map[trait]*int // how many of the kinds have each
 }
 
 type failureKey struct{ task, errorType, message, at string }
 
 type failureKind struct {
-	Failure // failures.mu guards it
-	family
+	Failure        // failures.mu guards it
+	sharers []*int // the counts of its traits, in failures.traits
 }
 
-// A family is kinds that may be one, but for a word that does not look like an id, such as a user's name.
-type family struct {
+// A trait is a word at some place in messages of some length. Kinds that share many traits may really be one, but
+// for a word that does not look like an id, such as a user's name.
+type trait struct {
 	task, errorType string
-	words           int
+	length, place   int // in words
+	word            string
 }
 
 // A candidate is going to be the example of its kind once its request has ended.
@@ -106,31 +111,61 @@ func panicStack(err error) string {
 	return ""
 }
 
-// add makes room by dropping the stalest kind of the largest family. So a flood of messages that
-// all differ drives out its own, and not a rare failure. x.mu is held.
+// add returns a new kind. x.mu is held.
 func (x *failures) add(key failureKey) *failureKind {
 	if x.kinds == nil {
-		x.kinds = map[failureKey]*failureKind{}
+		x.kinds, x.traits = map[failureKey]*failureKind{}, map[trait]*int{}
 	}
 	if len(x.kinds) == mostFailureKinds {
-		sizes := map[family]int{}
-		for _, k := range x.kinds {
-			sizes[k.family]++
-		}
-		var worstKey failureKey
-		var worst *failureKind
-		for key, k := range x.kinds {
-			if worst == nil || cmp.Or(cmp.Compare(sizes[k.family], sizes[worst.family]), worst.Last.Compare(k.Last)) > 0 {
-				worstKey, worst = key, k
-			}
-		}
-		delete(x.kinds, worstKey)
+		x.makeRoom()
 	}
-	x.kinds[key] = &failureKind{
-		Failure{Task: key.task, Type: key.errorType, Message: key.message, At: key.at},
-		family{withoutIDs(key.task), key.errorType, strings.Count(key.message, " ")},
+	kind := &failureKind{Failure: Failure{Task: key.task, Type: key.errorType, Message: key.message, At: key.at}}
+	x.kinds[key] = kind
+	for _, t := range kind.traits() {
+		if x.traits[t] == nil {
+			x.traits[t] = new(int)
+		}
+		*x.traits[t]++
+		kind.sharers = append(kind.sharers, x.traits[t])
 	}
-	return x.kinds[key]
+	return kind
+}
+
+func (k *failureKind) traits() []trait {
+	words := strings.Fields(k.Message)
+	t := trait{task: withoutIDs(k.Task), errorType: k.Type, length: len(words)}
+	traits := []trait{t} // the length alone counts too, in case no word is the same
+	for _, word := range words[:min(len(words), mostTraits)] {
+		t.place, t.word = t.place+1, word
+		traits = append(traits, t)
+	}
+	return traits
+}
+
+// makeRoom drops the kind that has most in common with the others, or the one of those that was seen longest
+// ago. So a flood of messages that all differ drives out its own, and not a rare failure.
+func (x *failures) makeRoom() {
+	var (
+		worstKey failureKey
+		worst    *failureKind
+		most     int
+	)
+	for key, k := range x.kinds {
+		inCommon := 0
+		for _, n := range k.sharers {
+			inCommon += *n - 1
+		}
+		if worst == nil || inCommon > most || inCommon == most && k.Last.Before(worst.Last) {
+			worstKey, worst, most = key, k, inCommon
+		}
+	}
+	delete(x.kinds, worstKey)
+	for _, t := range worst.traits() {
+		*x.traits[t]--
+		if *x.traits[t] == 0 {
+			delete(x.traits, t)
+		}
+	}
 }
 
 // illustrate gives the candidates their request, which must never change again.
@@ -162,27 +197,4 @@ func (x *failures) all() []Failure {
 		return cmp.Or(b.First.Compare(a.First), strings.Compare(a.Task, b.Task), strings.Compare(a.Message, b.Message), strings.Compare(a.Type+a.At, b.Type+b.At))
 	})
 	return all
-}
-
-// withoutIDs puts # for each word that has a digit or an @ in it, such as a count, a duration, an
-// IP address, a UUID or an email address. It clips the result.
-func withoutIDs(text string) string {
-	const mostRead = 4096
-	endsWord := func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.@%+", r)
-	}
-	kept := make([]byte, 0, mostText)
-	for rest := text[:min(len(text), mostRead)]; rest != "" && len(kept) <= mostText; {
-		length := strings.IndexFunc(rest, endsWord)
-		if length < 0 {
-			length = len(rest)
-		}
-		word := rest[:max(length, 1)] // or else one byte of what lies between words
-		rest = rest[len(word):]
-		if strings.ContainsAny(word, "0123456789@") {
-			word = "#"
-		}
-		kept = append(kept, word...)
-	}
-	return clip(string(kept))
 }

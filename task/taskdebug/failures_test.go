@@ -41,7 +41,7 @@ func TestARareFailureOutlivesCommonOnes(t *testing.T) {
 		assert.Equal(t, "card 4242 was charged twice", rare.Example.Error)
 		assert.Equal(t, rare.Example.Error, rare.Example.Request.Tasks[0].Error)
 
-		assert.Regexp(t, `failure of "charge", 1 ×, \*errors.errorString: card # was charged twice\n  last 2000-01-01 00:00:01 UTC .*\n  example, .*card 4242.*\n  request, failed`, r.get("format=text"))
+		assert.Regexp(t, `failure of "charge", 1 ×, \*errors.errorString: card 4242 was charged twice\n  last 2000-01-01 00:00:01 UTC .*\n  example, .*card 4242.*\n  request, failed`, r.get("format=text"))
 		assert.NotContains(t, r.get("format=text&filter=twice"), "gave up")
 		var decoded taskdebug.Snapshot
 		require.NoError(t, json.Unmarshal([]byte(r.get("format=json")), &decoded))
@@ -88,8 +88,10 @@ func TestAnEchoOfARequestsTimeoutIsNoKindOfItsOwn(t *testing.T) {
 
 func TestAFloodOfDifferentFailuresDrivesOutOnlyItsOwn(t *testing.T) {
 	for name, flood := range map[string]func(i int) void{
-		"messages": func(i int) void { return taking("load", 1, errors.New("user "+word(i)+" is not known")) },
-		"names":    func(i int) void { return taking(fmt.Sprint("load ", i), 1, errBoom) },
+		"messages":                          func(i int) void { return taking("load", 1, errors.New("user "+word(i)+" is not known")) },
+		"messages as long as the rare ones": func(i int) void { return taking("load", 1, errors.New("no "+word(i))) },
+		"messages with no word in common":   func(i int) void { return taking("load", 1, errors.New(word(i))) },
+		"names":                             func(i int) void { return taking(fmt.Sprint("load ", i), 1, errBoom) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			watch(t, func(t *testing.T, r *rig) {

@@ -47,8 +47,8 @@ func (in *inquiry) finding(culprit *observed, lasted time.Duration, message stri
 	}
 }
 
-// likeness is the same for tasks that are instances of one thing.
-func (t *Task) likeness() string { return t.Name + "\x00" + t.Defined }
+// likeness is the same for tasks that are instances of one thing, even if they have ids in their names.
+func (t *Task) likeness() string { return withoutIDs(t.Name) + "\x00" + t.Defined }
 
 func (in *inquiry) heldTurns() []lead {
 	limit, all := in.monitor.limits.Turn, tally[*observed]{}

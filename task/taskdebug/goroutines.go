@@ -8,25 +8,28 @@ import (
 	"runtime/pprof"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // A profile has the stacks of the goroutines that may be running a task. Like stacks are one.
 // Unlike runtime.Stack, taking a profile lets the program run on.
 type profile struct {
-	bySlot map[int][]*stack // under zero are those of the goroutines that have no slot
+	bySlot map[int][]*stack
 
-	unlabelled map[uintptr][]*stack // those of bySlot[0] that have this body in them
+	// unlabelled counts the watched goroutines that have lost their slot, by their stack. A call of
+	// pprof.Do replaces all of a goroutine's labels.
+	unlabelled map[*stack]int
 }
 
 // The tags of profile.proto in github.com/google/pprof.
 const (
 	profileSample, profileLocation, profileFunction, profileString = 2, 4, 5, 6
 
-	sampleLocation, sampleLabel            = 1, 3
-	labelKey, labelValue                   = 1, 2
-	locationID, locationLine               = 1, 4
-	lineFunction, lineNumber               = 1, 2
-	functionID, functionName, functionFile = 1, 2, 4
+	sampleLocation, sampleValue, sampleLabel = 1, 2, 3
+	labelKey, labelValue                     = 1, 2
+	locationID, locationLine                 = 1, 4
+	lineFunction, lineNumber                 = 1, 2
+	functionID, functionName, functionFile   = 1, 2, 4
 )
 
 // takeProfile reads the binary form of the goroutine profile. The text form repeats the name of
@@ -38,7 +41,7 @@ func takeProfile() *profile {
 	message, _ := io.ReadAll(unzipper)
 
 	t := readTables(message)
-	p := &profile{bySlot: map[int][]*stack{}, unlabelled: map[uintptr][]*stack{}}
+	p := &profile{bySlot: map[int][]*stack{}, unlabelled: map[*stack]int{}}
 	stacks := map[string]*stack{} // nil for one that runs no task
 	var locations []byte
 	for tag, sample := range fields(message) {
@@ -52,7 +55,11 @@ func takeProfile() *profile {
 			s = t.taskStack(locations)
 			stacks[string(locations)] = s
 		}
-		if s != nil && !slices.Contains(p.bySlot[slot], s) {
+		switch {
+		case s == nil:
+		case slot == 0 && s.isWatched():
+			p.unlabelled[s] += int(numberIn(sample.bytes, sampleValue)) //nolint:gosec // it counts goroutines
+		case slot != 0 && !slices.Contains(p.bySlot[slot], s):
 			p.bySlot[slot] = append(p.bySlot[slot], s)
 		}
 	}
@@ -114,34 +121,47 @@ func (t *tables) taskStack(locations []byte) *stack {
 	if !s.isCut() && !slices.ContainsFunc(s.frames, runsATask) {
 		return nil
 	}
+	for i, f := range slices.Backward(s.frames) {
+		if strings.HasSuffix(f.Function, "/cotask/internal/watched.(*Goroutine).Attempt") {
+			s.attempts = append(s.attempts, i)
+		}
+	}
 	return s
 }
 
-// find returns the stack of the goroutine that has this slot, on which the innermost task has this
-// body. It returns nil if there is any doubt.
+// find returns the stack of the watched goroutine that has this slot, or nil if there is any doubt.
 //
-// The label alone does not settle it. A goroutine that a task starts inherits the label, and may
-// outlive the task and run unwatched tasks of its own. And a task that calls pprof.Do loses it.
-func (p *profile) find(slot int, body uintptr) *stack {
+// The label alone does not settle it, because a goroutine that a task starts inherits the label. But
+// that goroutine has no call of watched.Goroutine.Attempt, unless it has got a slot of its own.
+func (p *profile) find(slot int) *stack {
 	labelled := p.bySlot[slot]
-	candidates := having(labelled, body)
-	if len(candidates) == 0 {
-		if _, known := p.unlabelled[body]; !known {
-			p.unlabelled[body] = having(p.bySlot[0], body)
-		}
-		candidates = slices.Concat(labelled, p.unlabelled[body][:min(len(p.unlabelled[body]), 2)])
+	if i := slices.IndexFunc(labelled, (*stack).isWatched); i >= 0 {
+		return labelled[i]
 	}
-	if len(candidates) != 1 {
-		return nil
+	// The goroutine may be between two items, or in a Finally function, or its stack may be cut.
+	if len(labelled) == 1 && len(p.unlabelled) == 0 {
+		return labelled[0]
 	}
-	return candidates[0]
+	return nil
 }
 
-func having(stacks []*stack, body uintptr) (found []*stack) {
-	for _, s := range stacks {
-		if s.indexOf(body) >= 0 {
-			found = append(found, s)
+// findUnlabelled returns the stack of n goroutines that find has not found, and whose innermost tasks
+// have this body. It returns nil unless they are all in that body, and all have the same stack.
+func (p *profile) findUnlabelled(body uintptr, n int) *stack {
+	var found *stack
+	name := functionAt(body)
+	for s := range p.unlabelled {
+		innermostTask := s.frames[:s.attempts[len(s.attempts)-1]]
+		if !slices.ContainsFunc(innermostTask, func(f runtime.Frame) bool { return f.Function == name }) {
+			continue
 		}
+		if found != nil {
+			return nil
+		}
+		found = s
+	}
+	if p.unlabelled[found] != n {
+		return nil
 	}
 	return found
 }

@@ -26,7 +26,7 @@ var page = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
 		"css":   func() template.CSS { return template.CSS(pageCSS) }, //nolint:gosec // our own
 		"js":    func() template.JS { return template.JS(pageJS) },    //nolint:gosec // our own
-		"plain": plain, "plainLines": plainLines, "brief": brief, "stamp": stamp, "number": number, "percent": percent, "slower": slower,
+		"plain": plain, "plainLines": plainLines, "brief": brief, "stamp": stamp, "number": number, "percent": percent, "change": changeOf, "short": short,
 	}).Parse(pageHTML))
 })
 

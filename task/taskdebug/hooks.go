@@ -43,7 +43,7 @@ func (m *Monitor) skipped(ctx context.Context, t promise.Info, err error) {
 	r, now := *queued, m.now() // a snapshot may be reading the other
 	r.become(r.activity, now)
 	e := ending{course: r.course, at: now, kind: outcome.Canceled, err: err, cause: cancel.Err(ctx)}
-	q.gather(func(g *gathered) { g.add(&e, true, nil) })
+	q.gather(func(g *endings) { g.add(&e, true, nil) })
 }
 
 // dequeue returns the record of a task that was queued, or nil.
@@ -100,7 +100,7 @@ func (m *Monitor) push(ctx context.Context, t promise.Info, isBranch bool) {
 		m.register(ctx, s, now)
 	} else {
 		s.mu.Lock()
-		r.below, r.resume, s.top = s.top, s.top.activity, r
+		r.below, r.resume, r.depth, s.top = s.top, s.top.activity, s.watched.Depth, r
 		r.below.become(activity{state: Parked, op: promise.OpAwait}, now)
 		if r.hops() {
 			s.move(now)
@@ -122,14 +122,14 @@ func (m *Monitor) register(ctx context.Context, s *strand, now time.Duration) {
 	s.watched = watched.Goroutines.Get()
 	if s.watched == nil {
 		s.ownSlot = takeSlot(s.first.id)
-		s.watched, s.own.Slot = &s.own, s.ownSlot.number
+		s.watched, s.own = &s.own, watched.Goroutine{ID: s.first.id, Slot: s.ownSlot.number}
 		watched.Goroutines.Set(s.watched)
 		s.ownSlot.wear(ctx)
 	}
 	sh := m.shard(s.first.id)
 	s.mu.Lock()
 	s.top, s.turnSince, s.shard = &s.first, now, sh
-	s.standing = standing{user: s.first.id, slot: s.watched.Slot}
+	s.standing = standing{user: s.first.id, goroutine: s.watched.ID, slot: s.watched.Slot}
 	s.mu.Unlock()
 	sh.mu.Lock()
 	defer sh.mu.Unlock()

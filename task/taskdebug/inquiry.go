@@ -15,7 +15,7 @@ type inquiry struct {
 	tasks   []*observed // oldest first
 	byID    map[uint64]*observed
 
-	profile     *profile // nil until a stack is wanted
+	stackOf     map[uint64]*stack // by goroutine; nil until a stack is wanted
 	profileTook time.Duration
 }
 

@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// A PastFinding is a finding that is over. If it has come and gone several times, it describes the latest.
+// A PastFinding is a finding that is over. If it has come and gone several times, it describes the
+// latest of those that had a stack.
 type PastFinding struct {
 	Finding
 	Seen  time.Time `json:"seen"`  // when its message and stack were taken
@@ -16,14 +17,20 @@ type PastFinding struct {
 	First time.Time `json:"first"` // when it began for the first of those
 }
 
+// An entry is a finding in the journal, which may not be over yet.
+type entry struct {
+	PastFinding
+	key leadKey
+}
+
 const mostPastFindings = 100
 
 // A journal follows findings from their beginning to their end, and keeps the latest that are over.
 type journal struct {
 	mu   sync.Mutex
 	at   time.Time // of the latest inquiry that it has heard of
-	open map[leadKey]PastFinding
-	past []PastFinding // oldest first
+	open map[leadKey]entry
+	past []entry // oldest first
 }
 
 // update tells j all that is wrong at some time, and returns the findings that it has described.
@@ -33,21 +40,21 @@ func (j *journal) update(at time.Time, leads []lead, describeAll bool) []Finding
 	known := j.open // which is replaced, and never changed
 	j.mu.Unlock()
 
-	findings, open := []Finding{}, map[leadKey]PastFinding{}
+	findings, open := []Finding{}, map[leadKey]entry{}
 	for _, l := range leads {
-		entry, isKnown := known[l.key]
+		e, isKnown := known[l.key]
 		if describeAll || !isKnown {
 			f := l.describe()
 			findings = append(findings, f)
-			if isKnown && entry.Since.Before(f.Since) {
-				f.Since = entry.Since
+			if isKnown && e.Since.Before(f.Since) {
+				f.Since = e.Since
 			}
-			if f.Stack != "" || entry.Stack == "" {
+			if f.Stack != "" || e.Stack == "" {
 				f.Task, f.Message = clip(f.Task), clipTo(f.Message, mostMessage)
-				entry = PastFinding{Finding: f, Seen: at}
+				e = entry{PastFinding{Finding: f, Seen: at}, l.key}
 			}
 		}
-		open[l.key] = entry
+		open[l.key] = e
 	}
 
 	j.mu.Lock()
@@ -55,29 +62,30 @@ func (j *journal) update(at time.Time, leads []lead, describeAll bool) []Finding
 	if at.Before(j.at) { // a later inquiry has overtaken this one
 		return findings
 	}
-	var ended []PastFinding
-	for key, entry := range j.open {
+	var ended []entry
+	for key, e := range j.open {
 		if _, isOpen := open[key]; !isOpen {
-			ended = append(ended, entry)
+			ended = append(ended, e)
 		}
 	}
-	slices.SortFunc(ended, func(a, b PastFinding) int { return a.Since.Compare(b.Since) })
-	for _, entry := range ended {
-		j.close(entry, at)
+	slices.SortFunc(ended, func(a, b entry) int { return a.Since.Compare(b.Since) })
+	for _, e := range ended {
+		j.close(e, at)
 	}
 	j.at, j.open = at, open
 	return findings
 }
 
 // close lets a finding replace an earlier one like it, so that a frequent one crowds out no other.
-func (j *journal) close(f PastFinding, at time.Time) {
+func (j *journal) close(f entry, at time.Time) {
 	f.Until, f.Times, f.First = at, 1, f.Since
-	name := withoutIDs(f.Task)
-	i := slices.IndexFunc(j.past, func(old PastFinding) bool {
-		return old.Kind == f.Kind && old.At == f.At && withoutIDs(old.Task) == name
-	})
-	if i >= 0 {
-		f.Times, f.First = j.past[i].Times+1, j.past[i].First
+	if i := slices.IndexFunc(j.past, func(old entry) bool { return old.key == f.key }); i >= 0 {
+		old := j.past[i]
+		f.Times, f.First = old.Times+1, old.First
+		if f.Stack == "" && old.Stack != "" { // the earlier description is the more useful
+			old.Since = f.Since
+			f.Finding, f.Seen = old.Finding, old.Seen
+		}
 		j.past = slices.Delete(j.past, i, i+1)
 	} else if len(j.past) == mostPastFindings {
 		j.past = slices.Delete(j.past, 0, 1)
@@ -95,7 +103,9 @@ func (j *journal) hasOpen() bool {
 func (j *journal) over() []PastFinding {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	past := append([]PastFinding{}, j.past...)
-	slices.Reverse(past)
+	past := []PastFinding{}
+	for _, e := range slices.Backward(j.past) {
+		past = append(past, e.PastFinding)
+	}
 	return past
 }

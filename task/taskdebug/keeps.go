@@ -53,7 +53,7 @@ func (in *inquiry) unreleasedKeeps() []lead {
 		sh.mu.Lock()
 		for k := range sh.keeps.All {
 			if k.isOverdue(now, m.limits.Keep) {
-				all.add(fmt.Sprint(k.task, "\x00", k.body), k, now-k.since)
+				all.add(fmt.Sprint(withoutIDs(k.task), "\x00", k.body), k, now-k.since)
 			}
 		}
 		sh.mu.Unlock()

@@ -48,7 +48,7 @@ func (in *inquiry) stalledLimits() []lead {
 	}
 	return all.leads(StalledLimit, func(s *standstill) Finding {
 		return in.finding(s.culprit, min(s.culprit.InState, s.oldest.InState), fmt.Sprintf(
-			"task %s has been %s for %s in a place under a Limit, all %d of whose holders are parked; %d members are queued, %s for %s",
+			"task %s has been %s for %s in a place under a Limit, all %d of whose holders are parked; the queue has %d, and %s has been in it for %s",
 			s.culprit.title(), s.culprit.doing(), brief(s.culprit.InState), s.holders, s.queued, s.oldest.title(), brief(s.oldest.InState)))
 	})
 }

@@ -40,15 +40,16 @@ const mostNames = 200
 type account struct {
 	name string
 	recent[durations]
-	children index[*recent[spending]]
+	children index[*recent[childTotals]]
 	bar      bar
 }
 
 // durations count the tasks that ended in one window.
 type durations struct {
-	total   atomic.Int64
-	failed  atomic.Uint32
-	buckets [bucketCount]atomic.Uint32
+	total        atomic.Int64
+	withChildren atomic.Int64 // the part of total in which the tasks had some child
+	failed       atomic.Uint32
+	buckets      [bucketCount]atomic.Uint32
 }
 
 const bucketCount = 4 * 42 // four for each doubling of nanoseconds
@@ -110,17 +111,20 @@ func (a *account) summary(now time.Duration) Name {
 	return n
 }
 
-// slowdown returns last divided by before, or zero if the change may well be chance. Both are
-// times that were measured over the tasks of n.
+// hasGrown reports whether last is more than before, by more than may well be chance. Both are
+// mean times that were measured over the tasks of n.
+func (n *Name) hasGrown(last, before time.Duration) bool {
+	const fewestTasks = 3
+	leastGrowth := max(before/2, time.Millisecond)
+	return min(n.LastMinute.Ended, n.Before.Ended) >= fewestTasks && last-before >= leastGrowth
+}
+
+// slowdown returns last divided by before, or zero unless hasGrown says so.
 func (n *Name) slowdown(last, before time.Duration) float64 {
-	const fewestTasks, leastRatio, leastGrowth = 3, 1.5, time.Millisecond
-	if min(n.LastMinute.Ended, n.Before.Ended) < fewestTasks || before == 0 || last-before < leastGrowth {
+	if before == 0 || !n.hasGrown(last, before) {
 		return 0
 	}
-	if ratio := float64(last) / float64(before); ratio >= leastRatio {
-		return ratio
-	}
-	return 0
+	return float64(last) / float64(before)
 }
 
 // summaries are in the order of the names, so that rows stay where they are.

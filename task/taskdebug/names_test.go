@@ -85,3 +85,67 @@ func TestChildrenPastThirtyNamesShareARow(t *testing.T) {
 		assert.Equal(t, taskdebug.Child{Name: "(other names)", LastMinute: taskdebug.Share{Tasks: 70, Time: 70 * time.Millisecond, Fraction: 0.7}}, children[0])
 	})
 }
+
+// steadily starts a task each second for four minutes, and tells it whether that is in the last minute.
+func (r *rig) steadily(name string, request func(ctx context.Context, isLate bool) error) taskdebug.Name {
+	for second := range 239 {
+		task.NewVoid(name, func(ctx context.Context) error { return request(ctx, second >= 180) }).Start(r.scope)
+		time.Sleep(time.Second)
+	}
+	return named(r.t, r.after(0), name)
+}
+
+func TestANewChildStandsOut(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		page := r.steadily("page", func(ctx context.Context, isLate bool) error {
+			taking("auth", 100*time.Millisecond, nil).AwaitTry(ctx)
+			if isLate {
+				taking("recommend", 400*time.Millisecond, nil).AwaitTry(ctx)
+			}
+			return nil
+		})
+		assert.Equal(t, taskdebug.Child{Name: "recommend", LastMinute: taskdebug.Share{Tasks: 1, Time: 400 * time.Millisecond, Fraction: 0.8}, New: true}, page.Children[0])
+		assert.False(t, page.Children[1].New)
+		assert.Contains(t, r.get("format=text"), `; 5.0× as slow (mean 500ms, was 100ms); child "recommend" is new`)
+		assert.Contains(t, r.get(""), `Slower in the last minute: <bdi>&#34;page&#34;</bdi>`)
+	})
+}
+
+func TestTimeInNoChildHasARow(t *testing.T) {
+	const ms = time.Millisecond
+	watch(t, func(t *testing.T, r *rig) {
+		page := r.steadily("page", func(ctx context.Context, isLate bool) error {
+			time.Sleep(5 * ms)
+			taking("auth", 10*ms, nil).AwaitTry(ctx)
+			time.Sleep(5 * ms)
+			if isLate {
+				time.Sleep(40 * ms)
+			}
+			_, err := task.Hedge(ctx, 10*ms, taking("replica", time.Hour, nil), taking("replica", 20*ms, nil))
+			return err
+		})
+		assert.Equal(t, taskdebug.Child{
+			Name: "(its own time)", LastMinute: taskdebug.Share{Time: 50 * ms, Fraction: 5.0 / 9}, Before: taskdebug.Share{Time: 10 * ms, Fraction: 0.2}, Slowdown: 5,
+		}, page.Children[0])
+		assert.Contains(t, r.get("format=text"), "; its own time 5.0× as slow")
+	})
+}
+
+func TestTheSharesOfALongTaskAreRight(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		r.scope.Go("main", func(ctx context.Context) error {
+			for ctx.Err() == nil {
+				task.NewVoid("job", func(ctx context.Context) error {
+					for range 100 {
+						taking("step", time.Second, nil).AwaitTry(ctx)
+					}
+					return nil
+				}).AwaitTry(ctx)
+			}
+			return nil
+		})
+		whole := taskdebug.Share{Tasks: 100, Time: 100 * time.Second, Fraction: 1}
+		assert.Equal(t, []taskdebug.Child{{Name: "step", LastMinute: whole}}, named(t, r.after(125*time.Second), "job").Children)
+		assert.Equal(t, []taskdebug.Child{{Name: "step", LastMinute: whole, Before: whole}}, named(t, r.after(10*time.Minute), "job").Children)
+	})
+}

@@ -19,7 +19,6 @@ type observed struct {
 
 	strand *strand // nil if it has not begun
 	standing
-	part part // see inquiry.partOf
 
 	above    *observed // the task that it has called, on its goroutine
 	owner    *observed // its parent, if that is live

@@ -32,9 +32,10 @@ type strand struct {
 
 // A standing tells a snapshot whether what it has copied from a strand still holds.
 type standing struct {
-	user  uint64 // the ID of its first task; zero while the strand is not in use
-	slot  int    // of its goroutine
-	moves uint64 // how often the goroutine has waited, been woken, or moved to another executor
+	user      uint64 // the ID of its first task; zero while the strand is not in use
+	goroutine uint64 // see watched.Goroutine.ID
+	slot      int    // of its goroutine
+	moves     uint64 // how often the goroutine has waited, been woken, or moved to another executor
 }
 
 // move notes that the goroutine has given up a turn or got one. s.mu is held.
@@ -58,6 +59,7 @@ type record struct {
 	activity
 
 	below        *record       // the task on this goroutine that awaits it
+	depth        int           // see watched.Goroutine.Depth; it is from just before the task began, and is set only if below is
 	resume       activity      // what below goes back to
 	cancellation *cancellation // nil until the task is old enough to be worth watching
 

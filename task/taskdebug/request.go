@@ -29,28 +29,28 @@ type request struct {
 	begun   atomic.Int64
 	over    atomic.Bool
 
-	mu       sync.Mutex
-	gathered *gathered // from the pool; nil until a task has ended, and once the request is over
-	retries  map[uint64]*retries
+	mu      sync.Mutex
+	ended   *endings // from the pool; nil until a task has ended, and once the request is over
+	retries map[uint64]*retries
 }
 
-// gathered is what the tasks of a request have left for its root.
-type gathered struct {
+// endings are what the tasks of a request have left for its root.
+type endings struct {
 	tasks      []ending
 	late       int // the failures among them that did not fit
 	candidates []*candidate
 
-	// The root's own children are counted when it ends, since an HTTP request may not have its name until then.
-	children []spent
+	ofRoot   endedChildren
+	ofOthers map[uint64]*endedChildren // by the ID of a live task
 }
 
-var spareGathered = sync.Pool{New: func() any { return new(gathered) }}
+var spareEndings = sync.Pool{New: func() any { return new(endings) }}
 
-func (g *gathered) recycle() {
+func (g *endings) recycle() {
 	clear(g.tasks)
-	clear(g.children)
-	*g = gathered{tasks: g.tasks[:0], children: g.children[:0]}
-	spareGathered.Put(g)
+	clear(g.ofRoot.byName)
+	*g = endings{tasks: g.tasks[:0], ofRoot: endedChildren{byName: g.ofRoot.byName[:0]}}
+	spareEndings.Put(g)
 }
 
 // An ending is a task of a request. Most requests are not kept, so nothing is formatted yet.
@@ -121,45 +121,46 @@ func (m *Monitor) conclude(ctx context.Context, r *record, err error, now time.D
 	}
 	a := m.account(r.name, now)
 	a.count(now, now-r.born, e.failed())
-	asChild := spent{a, 1, now - r.born}
-	if r.parent != 0 && r.parent != r.request.root && !r.frame.Observation().IsEntry {
-		m.account(r.frame.Parent().Name(), now).countChildren(now, asChild)
-	}
 	var example *candidate
 	if e.failed() && (r.isRoot || e.cause == nil) { // a child that a deadline above it has cut short did nothing wrong
 		example = m.failures.count(ctx, &e, m.clock(now))
 	}
-	if r.isRoot {
-		m.concludeRequest(ctx, r.request, &e, a, example)
+	if !r.isRoot {
+		r.request.gather(func(g *endings) {
+			g.addChild(r, r.request, a, now)
+			if children := g.ofOthers[r.id]; children != nil {
+				a.countChildren(now, children)
+				delete(g.ofOthers, r.id)
+			}
+			if r.fits || e.failed() && g.late < mostFailures {
+				g.add(&e, r.fits, example)
+			}
+		})
 		return
 	}
-	r.request.gather(func(g *gathered) {
-		if r.parent == r.request.root {
-			g.countChild(asChild)
-		}
-		if r.fits || e.failed() && g.late < mostFailures {
-			g.add(&e, r.fits, example)
-		}
-	})
+	if q := m.requestOf(r.frame.Parent()); q != nil && !r.frame.Observation().IsEntry { // its parent has been live for long
+		q.gather(func(g *endings) { g.addChild(r, q, a, now) })
+	}
+	m.concludeRequest(ctx, r.request, &e, a, example)
 }
 
 func (e *ending) failed() bool { return e.kind != outcome.OK && e.kind != outcome.Canceled }
 
 // gather calls fn, unless the request is over.
-func (q *request) gather(fn func(*gathered)) {
+func (q *request) gather(fn func(*endings)) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.over.Load() {
 		return
 	}
-	if q.gathered == nil {
-		q.gathered = spareGathered.Get().(*gathered)
+	if q.ended == nil {
+		q.ended = spareEndings.Get().(*endings)
 	}
-	fn(q.gathered)
+	fn(q.ended)
 }
 
 // add keeps a task for the waterfall. example may be nil.
-func (g *gathered) add(e *ending, fits bool, example *candidate) {
+func (g *endings) add(e *ending, fits bool, example *candidate) {
 	g.tasks = append(g.tasks, *e)
 	if !fits {
 		g.late++
@@ -169,31 +170,37 @@ func (g *gathered) add(e *ending, fits bool, example *candidate) {
 	}
 }
 
-func (g *gathered) countChild(s spent) {
-	for i := range g.children {
-		if same := &g.children[i]; same.child == s.child {
-			same.tasks, same.time = same.tasks+s.tasks, same.time+s.time
+// addChild notes that r, whose account is a, has ended. Its parent is a task of q, and g is q's.
+func (g *endings) addChild(r *record, q *request, a *account, now time.Duration) {
+	children := &g.ofRoot
+	if r.parent != q.root {
+		if r.frame.Parent().Ended() {
 			return
 		}
+		if g.ofOthers == nil {
+			g.ofOthers = map[uint64]*endedChildren{}
+		}
+		if g.ofOthers[r.parent] == nil {
+			g.ofOthers[r.parent] = new(endedChildren)
+		}
+		children = g.ofOthers[r.parent]
 	}
-	g.children = append(g.children, s)
+	children.add(a, r.born, now)
 }
 
 // concludeRequest keeps q if it is worth keeping. a is the account of its root, and example may be nil.
 func (m *Monitor) concludeRequest(ctx context.Context, q *request, root *ending, a *account, example *candidate) {
 	q.mu.Lock()
 	q.over.Store(true)
-	g, retried := q.gathered, q.retries
-	q.gathered, q.retries = nil, nil
+	g, retried := q.ended, q.retries
+	q.ended, q.retries = nil, nil
 	q.mu.Unlock()
 	if g == nil {
-		g = spareGathered.Get().(*gathered)
+		g = spareEndings.Get().(*endings)
 	}
 	defer g.recycle()
 
-	for _, child := range g.children {
-		a.countChildren(root.at, child)
-	}
+	a.countChildren(root.at, &g.ofRoot)
 	if example != nil {
 		g.candidates = append(g.candidates, example)
 	}

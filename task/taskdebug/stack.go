@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -13,9 +12,11 @@ import (
 
 // A stack is a list of calls, innermost first.
 type stack struct {
-	frames  []runtime.Frame
-	indexes map[uintptr]int // what indexOf has found
+	frames   []runtime.Frame
+	attempts []int // the indexes of its calls of watched.Goroutine.Attempt, outermost first
 }
+
+func (s *stack) isWatched() bool { return len(s.attempts) > 0 }
 
 // deepestProfile is how many frames of a stack a profile has, unless GODEBUG says otherwise.
 const deepestProfile = 128
@@ -36,20 +37,6 @@ func runsATask(f runtime.Frame) bool {
 		strings.HasSuffix(f.Function, "/cotask/internal/sched.(*Runners).run")
 }
 
-// indexOf returns the index of the innermost call of the function that has this code, or -1.
-func (s *stack) indexOf(code uintptr) int {
-	i, known := s.indexes[code]
-	if !known {
-		name := functionAt(code)
-		i = slices.IndexFunc(s.frames, func(f runtime.Frame) bool { return f.Function == name })
-		if s.indexes == nil {
-			s.indexes = map[uintptr]int{}
-		}
-		s.indexes[code] = i
-	}
-	return i
-}
-
 func functionAt(code uintptr) string {
 	return strings.TrimSuffix(runtime.FuncForPC(code).Name(), "-fm")
 }
@@ -61,18 +48,13 @@ type part struct {
 	from   int
 }
 
-// outside returns the part of the task that has awaited the task of p, which has this body.
-func (p part) outside(body uintptr) part {
-	if p.stack == nil {
-		return p
+// outside returns the part of the task that awaits another, which began at this depth. That part is
+// not known if the stack is cut, or if the other task has just ended.
+func (s *stack) outside(depth int) part {
+	if s == nil || s.isCut() || depth >= len(s.attempts) {
+		return part{}
 	}
-	name := functionAt(body)
-	from := p.from + max(slices.IndexFunc(p.frames[p.from:], func(f runtime.Frame) bool { return f.Function == name }), 0)
-	run := slices.IndexFunc(p.frames[from:], runsATask)
-	if run < 0 { // the stack is cut before that task's calls
-		return part{p.stack, len(p.frames)}
-	}
-	return part{p.stack, from + run + 1}
+	return part{s, s.attempts[depth] + 1}
 }
 
 // own returns the index of the innermost call that the user wrote, or -1. A call in another

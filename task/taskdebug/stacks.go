@@ -34,20 +34,41 @@ func (in *inquiry) stacks() (stacks []Stack) {
 	return stacks
 }
 
-// partOf returns o's part of the stack that has o's slot. The profile is later than o, so the
-// caller has to check afterwards that the slot has not gone to another goroutine.
+// partOf returns o's part of its goroutine's stack. The profile is later than o, so the caller has to
+// check afterwards that the slot has not gone to another goroutine.
 func (in *inquiry) partOf(o *observed) part {
-	switch {
-	case o.strand == nil || o.part.stack != nil:
-	case o.above != nil:
-		o.part = in.partOf(o.above).outside(o.above.body)
-	default:
-		if in.profile == nil {
-			began := time.Now()
-			in.profile = takeProfile()
-			in.profileTook = time.Since(began)
-		}
-		o.part.stack = in.profile.find(o.slot, o.body)
+	if o.strand == nil {
+		return part{}
 	}
-	return o.part
+	if in.stackOf == nil {
+		in.findStacks()
+	}
+	if o.above != nil {
+		return in.stackOf[o.goroutine].outside(o.above.depth)
+	}
+	return part{stack: in.stackOf[o.goroutine]}
+}
+
+// findStacks takes a goroutine profile, and fills in.stackOf.
+func (in *inquiry) findStacks() {
+	began := time.Now()
+	p := takeProfile()
+	in.stackOf = make(map[uint64]*stack, len(p.bySlot))
+	missing := map[uintptr][]uint64{} // goroutines, by the body of their innermost task
+	for _, o := range in.tasks {
+		if o.strand == nil || o.above != nil {
+			continue
+		}
+		in.stackOf[o.goroutine] = p.find(o.slot)
+		if in.stackOf[o.goroutine] == nil {
+			missing[o.body] = append(missing[o.body], o.goroutine)
+		}
+	}
+	for body, goroutines := range missing {
+		s := p.findUnlabelled(body, len(goroutines))
+		for _, goroutine := range goroutines {
+			in.stackOf[goroutine] = s
+		}
+	}
+	in.profileTook = time.Since(began)
 }

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"net/http"
+	"net/url"
 	"runtime/pprof"
 	"strings"
 	"testing"
@@ -14,10 +16,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/errgroup"
+	"github.com/cotask/cotask/task/policy"
 	"github.com/cotask/cotask/task/stream"
 	"github.com/cotask/cotask/task/taskdebug"
+	"github.com/cotask/cotask/task/taskhttp"
 	"github.com/cotask/cotask/task/tasksync"
 )
 
@@ -205,7 +210,60 @@ func TestEveryKindOfLiveTaskHasAStack(t *testing.T) {
 	}
 }
 
-func TestAStackThatIsInDoubtIsAbsent(t *testing.T) {
+// lineOf returns the source line at which the task with this name is, or "" if it has no stack.
+func lineOf(t *testing.T, s *taskdebug.Snapshot, name string) string {
+	t.Helper()
+	live := find(t, s, name)
+	if live.StackID == 0 {
+		return ""
+	}
+	return lineAt(t, stackOf(t, s, live).At)
+}
+
+type silentServer struct{}
+
+func (silentServer) RoundTrip(r *http.Request) (*http.Response, error) {
+	return nil, sleep(r.Context())
+}
+
+func TestEachAncestorIsAtItsOwnAwait(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		call := func(ctx context.Context, _ int) (*http.Response, error) {
+			return taskhttp.Request("call", &http.Client{Transport: silentServer{}}, &http.Request{URL: new(url.URL)}).Await(ctx)
+		}
+		handler := task.NewVoid("handler", func(ctx context.Context) error {
+			_, err := task.Map(ctx, "item", 1, []int{0}, call)
+			return err
+		})
+		middle := task.NewVoid("middle", func(ctx context.Context) error { return handler.AwaitTry(ctx).Err() })
+		r.scope.Go("top", func(ctx context.Context) error { return middle.AwaitTry(ctx).Err() })
+		s := r.withStacks()
+		for name, want := range map[string]string{"top": "middle.AwaitTry", "middle": "handler.AwaitTry", "handler": "task.Map", "item": "taskhttp.Request"} {
+			assert.Contains(t, lineOf(t, s, name), want, name)
+		}
+	})
+}
+
+func TestATaskThatHasYetToReachItsBodyIsNotTakenForItsParent(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		bulkhead := policy.NewBulkhead(2, task.NoLimit)
+		var walk func(n int) void
+		walk = func(n int) void {
+			return task.NewVoid(fmt.Sprint("level ", n), func(ctx context.Context) error {
+				if n == 0 {
+					return walk(1).AwaitTry(ctx).Err()
+				}
+				return walk(2).AwaitTry(ctx).Err()
+			}).Through(bulkhead)
+		}
+		walk(0).Start(r.scope)
+		s := r.withStacks()
+		assert.Contains(t, lineOf(t, s, "level 0"), "walk(1)")
+		assert.Contains(t, lineOf(t, s, "level 1"), "walk(2)")
+	})
+}
+
+func TestAGoroutineThatInheritsTheLabelIsNotTakenForTheTask(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		unwatched, stop := context.WithCancel(t.Context())
 		defer stop()
@@ -214,14 +272,28 @@ func TestAStackThatIsInDoubtIsAbsent(t *testing.T) {
 			if ctx.Value(r) != nil {
 				return task.Sleep(ctx, 1*time.Hour)
 			}
-			// This goroutine inherits the task's label, and runs the same body.
 			go task.NewVoid("unwatched", twin).AwaitTry(context.WithValue(unwatched, r, true))
 			return task.Sleep(ctx, 2*time.Hour)
 		}
 		r.scope.Go("twin", twin)
+		assert.Contains(t, lineOf(t, r.withStacks(), "twin"), "2*time.Hour")
+	})
+}
+
+func TestAStackThatIsInDoubtIsAbsent(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		relabelled := func(ctx context.Context) error {
+			pprof.Do(ctx, pprof.Labels("tenant", "a"), func(context.Context) {})
+			if promise.Stack(ctx)[0].Name == "between attempts" {
+				return errBoom
+			}
+			return r.ignoreContext(ctx)
+		}
+		for _, name := range []string{"between attempts", "stuck"} {
+			task.NewVoid(name, relabelled).Retry(task.RetryPolicy{MaxAttempts: 2}).Start(r.scope)
+		}
 		task.NewVoid("queued", sleep).On(executor.NewManual()).Start(r.scope)
-		s := r.withStacks()
-		assert.Empty(t, s.Stacks)
+		assert.Empty(t, r.withStacks().Stacks)
 		assert.Contains(t, r.get("format=text&stacks=all"), "cannot be told from another")
 		assert.Contains(t, r.get("format=text&stacks=all"), "it has not begun")
 	})

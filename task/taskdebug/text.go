@@ -124,12 +124,15 @@ func (n nameView) write(p printer) {
 	p.line("last minute: %s", figures(n.LastMinute))
 	p.line("before: %s", figures(n.Before))
 	share := func(s Share) string {
+		if s.Tasks == 0 {
+			return fmt.Sprintf("%s of its time (%s)", percent(s.Fraction), brief(s.Time))
+		}
 		return fmt.Sprintf("%s of its time (%s in %s tasks)", percent(s.Fraction), brief(s.Time), number(s.Tasks))
 	}
 	for _, c := range n.Children {
-		change := ""
-		if c.Slowdown > 0 {
-			change = "; " + slower(c.Slowdown)
+		change := changeOf(c)
+		if change != "" {
+			change = "; " + change
 		}
 		p.line("child %s: last minute %s; before %s%s", quote(c.Name), share(c.LastMinute), share(c.Before), change)
 	}
@@ -140,7 +143,7 @@ func (f failureView) write(p printer) {
 	if f.At != "" {
 		at = " at " + plain(f.At)
 	}
-	p.line("failure of %s, %d ×, %s%s: %s", quote(f.Task), f.Count, plain(f.Type), at, plain(f.Message))
+	p.line("failure of %s, %d ×, %s%s: %s", quote(f.Task), f.Count, plain(f.Type), at, f.Gist())
 	p = p.deeper(1)
 	p.line("%s", strings.Join(f.When, "; "))
 	p.line("example, from %s%s: %s", stamp(f.Example.Time), inTrace(f.Example.TraceID), plain(f.Example.Error))

@@ -139,13 +139,51 @@ func (v *view) Failed() (n int) {
 	return n
 }
 
+// Slower returns the names that have become slower, whatever the filter. It is short enough for one line.
+func (v *view) Slower() string {
+	const most = 5
+	var names []string
+	for _, n := range v.Snapshot.Names {
+		if n.Slowdown > 0 {
+			names = append(names, quote(n.Name))
+		}
+	}
+	if len(names) > most {
+		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
+	}
+	return strings.Join(names, ", ")
+}
+
 // Changes says what stands out in the last minute.
 func (n nameView) Changes() (changes []string) {
 	if n.Slowdown > 0 {
-		changes = append(changes, slower(n.Slowdown))
+		changes = append(changes, fmt.Sprintf("%s (mean %s, was %s)", slower(n.Slowdown), brief(n.LastMinute.Mean), brief(n.Before.Mean)))
 	}
-	if len(n.Children) > 0 && n.Children[0].Slowdown > 0 {
-		changes = append(changes, "child "+quote(n.Children[0].Name)+" "+slower(n.Children[0].Slowdown))
+	switch {
+	case len(n.Children) == 0 || n.Children[0].growth() == 0:
+	case n.Children[0].Name == ownTime:
+		changes = append(changes, "its own time "+changeOf(n.Children[0]))
+	default:
+		changes = append(changes, "child "+quote(n.Children[0].Name)+" "+changeOf(n.Children[0]))
 	}
 	return changes
+}
+
+// changeOf says what stands out about c, or returns "".
+func changeOf(c Child) string {
+	switch {
+	case c.New:
+		return "is new"
+	case c.Slowdown > 0:
+		return slower(c.Slowdown)
+	}
+	return ""
+}
+
+// Gist is the message of a failure, with its numbers if there has been only one.
+func (f failureView) Gist() string {
+	if f.Count == 1 {
+		return plain(clip(f.Example.Error))
+	}
+	return plain(f.Message)
 }

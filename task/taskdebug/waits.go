@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/internal/watched"
 	"github.com/cotask/cotask/promise"
-	"github.com/cotask/cotask/task/tasksync"
 )
 
 // A vertex is a task or a lock, in the graph of what waits for what. A lock has a vertex of its own so
@@ -20,6 +20,7 @@ type vertex struct {
 	// These are for a lock. next has its holders, and permits has how many each of them holds.
 	permits []uint64
 	claims  watched.Claims
+	waited  time.Duration // by its oldest waiter
 
 	place   int  // on the path of the search, from 1
 	isStuck bool // it is in a ring, or waits for one
@@ -32,15 +33,12 @@ type waitGraph struct {
 	vertices []*vertex
 	ofTask   map[*observed]*vertex
 	ofLock   map[watched.Lock]*vertex
-	branches map[watched.Goroutine]*observed
+	firstOn  map[uint64]*observed // the outermost task on each goroutine; nil until it is needed
 }
 
 func (in *inquiry) waitGraph() *waitGraph {
-	g := &waitGraph{inquiry: in, ofTask: map[*observed]*vertex{}, ofLock: map[watched.Lock]*vertex{}, branches: map[watched.Goroutine]*observed{}}
+	g := &waitGraph{inquiry: in, ofTask: map[*observed]*vertex{}, ofLock: map[watched.Lock]*vertex{}}
 	for _, o := range in.tasks {
-		if o.isBranch {
-			g.branches[watched.Goroutine{Task: o.frame, Slot: o.slot}] = o
-		}
 		if o.waitsForStranger() {
 			g.taskVertex(o)
 		}
@@ -70,7 +68,8 @@ func (g *waitGraph) taskVertex(o *observed) *vertex {
 // link gives the vertex of a task its edges.
 func (g *waitGraph) link(v *vertex) {
 	if lock, ok := v.task.blocker.(watched.Lock); ok {
-		v.next = []*vertex{g.lockVertex(lock)}
+		next := g.lockVertex(lock)
+		v.next, next.waited = []*vertex{next}, max(next.waited, v.task.InState)
 		return
 	}
 	for _, o := range g.awaited(v.task) {
@@ -85,21 +84,40 @@ func (g *waitGraph) lockVertex(lock watched.Lock) *vertex {
 	v := &vertex{claims: lock.Claims()}
 	g.ofLock[lock], g.vertices = v, append(g.vertices, v)
 	held := map[*observed]uint64{}
-	for goroutine, permits := range v.claims.Held {
-		// A task that has ended with the lock has left it to its parent.
-		if holder := cmp.Or(g.branches[goroutine], g.byID[goroutine.Task.RunningTask().ObservedID()]); holder != nil && goroutine.Slot != 0 {
-			held[holder] += permits
+	for _, claim := range v.claims.Holders {
+		if holder := g.holder(claim, v.claims.Shared); holder != nil {
+			held[holder] += claim.Permits
 		}
 	}
 	for _, holder := range slices.SortedFunc(maps.Keys(held), olderFirst) {
 		v.next, v.permits = append(v.next, g.taskVertex(holder)), append(v.permits, held[holder])
-		for _, child := range holder.children { // see mayBeHandedOn
-			if v.claims.Untried {
-				g.taskVertex(child)
+	}
+	return v
+}
+
+// holder returns the task that has to go on before the permits are released, or nil if that is not known.
+func (g *waitGraph) holder(claim watched.Holder, isShared bool) *observed {
+	// A task that has ended with the permits has left them to its parent.
+	task := g.byID[claim.Task.RunningTask().ObservedID()]
+	if task != nil && task.goroutine == claim.Goroutine {
+		return task
+	}
+	if g.firstOn == nil {
+		g.firstOn = map[uint64]*observed{}
+		for _, o := range g.tasks {
+			if o.strand != nil && o.below == nil {
+				g.firstOn[o.goroutine] = o
 			}
 		}
 	}
-	return v
+	// On a branch, or in a function of an errgroup, that parent is elsewhere and is not the holder.
+	if first := g.firstOn[claim.Goroutine]; first != nil {
+		return first
+	}
+	if isShared || claim.Goroutine == 0 { // a goroutine that ends with permits has usually handed them on
+		return nil
+	}
+	return task
 }
 
 func olderFirst(a, b *observed) int {
@@ -150,7 +168,7 @@ func (g *waitGraph) deadlocks() [][]*vertex {
 	for {
 		rings, isSettled := g.rings(), true
 		for _, lock := range g.ofLock {
-			if lock.isStuck && !g.holdsUpWaiters(lock) {
+			if lock.isStuck && !lock.holdsUpWaiters() {
 				lock.next, isSettled = nil, false
 			}
 		}
@@ -160,26 +178,15 @@ func (g *waitGraph) deadlocks() [][]*vertex {
 	}
 }
 
-func (g *waitGraph) holdsUpWaiters(lock *vertex) bool {
+// holdsUpWaiters reports whether the stuck holders of the lock v have permits that its oldest waiter needs.
+func (v *vertex) holdsUpWaiters() bool {
 	var stuck uint64
-	for i, holder := range lock.next {
-		if holder.isStuck && !g.mayBeHandedOn(lock, holder) {
-			stuck += lock.permits[i]
+	for i, holder := range v.next {
+		if holder.isStuck {
+			stuck += v.permits[i]
 		}
 	}
-	return stuck > lock.claims.Spare
-}
-
-// mayBeHandedOn reports whether holder looks like a loop that acquires a permit, starts some work,
-// and leaves it to that work to release the permit. Such a loop waits for the semaphore while it
-// seems to hold all of it. The first release settles the question.
-func (g *waitGraph) mayBeHandedOn(lock, holder *vertex) bool {
-	if !lock.claims.Untried {
-		return false
-	}
-	// The work may be on plain goroutines, which the Monitor cannot see.
-	isAloneInALoop := len(lock.next) == 1 && holder.task.Op == tasksync.OpAcquire && holder.next[0] == lock
-	return isAloneInALoop || slices.ContainsFunc(holder.task.children, func(child *observed) bool { return !g.ofTask[child].isStuck })
+	return stuck > v.claims.Spare
 }
 
 // rings returns cycles that share no vertex, and sets isStuck. It searches depth first, on a stack of its

@@ -54,7 +54,15 @@ func plainLines(text string) string {
 	return b.String()
 }
 
-func quote(text string) string { return `"` + plain(text) + `"` }
+// short is plain for a name, which must not fill the page.
+func short(name string) string {
+	if len(name) > mostText {
+		name = clip(name)
+	}
+	return plain(name)
+}
+
+func quote(name string) string { return `"` + short(name) + `"` }
 
 // tag is enough of an ID to tell tasks of one name apart.
 func tag(id uint64) string { return fmt.Sprintf("#%06x", id>>tagShift) }
@@ -129,3 +137,26 @@ func number(x float64) string {
 func percent(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) }
 
 func slower(slowdown float64) string { return fmt.Sprintf("%.1f× as slow", slowdown) }
+
+// withoutIDs puts # for each word that has a digit or an @ in it, such as a count, a duration, an
+// IP address, a UUID or an email address. It clips the result.
+func withoutIDs(text string) string {
+	const mostRead = 4096
+	endsWord := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.@%+", r)
+	}
+	kept := make([]byte, 0, mostText)
+	for rest := text[:min(len(text), mostRead)]; rest != "" && len(kept) <= mostText; {
+		length := strings.IndexFunc(rest, endsWord)
+		if length < 0 {
+			length = len(rest)
+		}
+		word := rest[:max(length, 1)] // or else one byte of what lies between words
+		rest = rest[len(word):]
+		if strings.ContainsAny(word, "0123456789@") {
+			word = "#"
+		}
+		kept = append(kept, word...)
+	}
+	return clip(string(kept))
+}

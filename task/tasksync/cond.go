@@ -45,7 +45,7 @@ func (c *Cond) Wait(ctx context.Context) error {
 func (c *Cond) relock(site sched.Site) {
 	p := &c.L.permits
 	if !p.tryAcquire(1, 1) {
-		_ = p.wait(sched.Wait[uint64]{Site: site, Op: string(OpLock), Value: 1, Insist: true}, 1)
+		_ = p.wait(sched.Wait[uint64]{Site: site, Op: string(OpCond), Value: 1, Insist: true}, 1)
 	}
 	p.holders.Lock(watched.TaskAt(site))
 }

@@ -3,7 +3,9 @@ package tasksync
 import (
 	"context"
 
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/internal/watched"
+	"github.com/cotask/cotask/promise"
 )
 
 // A Mutex is a fair lock that may be held across waits. It is not re-entrant, and any
@@ -61,8 +63,11 @@ func (m *RWMutex) RUnlock() {
 
 // lock takes all the permits.
 func (p *permits) lock(ctx context.Context, size uint64) error {
-	holder, err := p.acquire(ctx, OpLock, size, size)
-	if err == nil && holder != nil {
+	at, err := promise.AwaitTransform(ctx, OpLock)
+	if err == nil && !p.tryAcquire(size, size) {
+		err = p.wait(sched.Wait[uint64]{Site: sched.Site(at), Op: string(OpLock), Value: size}, size)
+	}
+	if holder := watched.TaskAt(sched.Site(at)); holder != nil && err == nil {
 		p.holders.Lock(holder)
 	}
 	return err

@@ -82,8 +82,16 @@ func (p *permits) held() uint64 { return p.state.Load() >> 1 }
 
 // share takes n permits for a caller that others may hold permits beside.
 func (p *permits) share(ctx context.Context, op promise.Op, n, size uint64) error {
-	holder, err := p.acquire(ctx, op, n, size)
-	if err == nil && holder != nil {
+	at, err := promise.AwaitTransform(ctx, op)
+	if err != nil {
+		return err
+	}
+	site := sched.Site(at)
+	if !p.tryAcquire(n, size) {
+		p.holders.Await(n)
+		err = p.wait(sched.Wait[uint64]{Site: site, Op: string(op), Value: n}, size)
+	}
+	if err == nil && site.Hooks() != nil {
 		p.holders.Take(n, size)
 	}
 	return err
@@ -107,15 +115,6 @@ func (p *permits) tryAcquire(n, size uint64) bool {
 			return true
 		}
 	}
-}
-
-// acquire also returns the task, if hooks watch it.
-func (p *permits) acquire(ctx context.Context, op promise.Op, n, size uint64) (*sched.Frame, error) {
-	at, err := promise.AwaitTransform(ctx, op)
-	if err == nil && !p.tryAcquire(n, size) {
-		err = p.wait(sched.Wait[uint64]{Site: sched.Site(at), Op: string(op), Value: n}, size)
-	}
-	return watched.TaskAt(sched.Site(at)), err
 }
 
 func (p *permits) wait(w sched.Wait[uint64], size uint64) error {
