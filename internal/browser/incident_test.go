@@ -241,9 +241,9 @@ func TestTheSlowChildAndTheRareFailureCanBeFound(t *testing.T) {
 	b.shows("Share of its time")
 	assert.Regexp(t, `Share of its time\s+check stock 3.0× as slow\s+1 \(1\)\s+59.9ms \(20ms\)\s+43% \(20%\)\s+charge\s`, b.text("names"))
 
-	assert.Regexp(t, `(?s)200 × charge order #: # Service Unavailable.*1 × charge card # was charged twice.*first 2000-01-01 00:03:20 UTC`, b.text("failures"))
+	assert.Regexp(t, `(?s)200 × charge order #: # Service Unavailable.*1 × charge card 4242 was charged twice.*first 2000-01-01 00:03:20 UTC`, b.text("failures"))
 	b.run(`[...document.querySelectorAll(".failure")].at(-1).querySelector(".twist").click()`)
-	b.shows("card 4242 was charged twice")
+	b.shows("Example, from")
 	assert.Len(t, evaluate[[]string](b.tab, `[...document.querySelectorAll(".failure .ended")].map(row => row.innerText)`), 4)
 	b.resize(1280, 900)
 	b.run(`document.querySelector('[data-key="names"]').scrollIntoView()`)

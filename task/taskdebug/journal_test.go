@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"runtime/pprof"
 	"testing"
 	"time"
 
@@ -139,5 +140,26 @@ func TestAPanicInASweepIsLogged(t *testing.T) {
 		e := &countingExecutor{executor.NewSerial("ui"), func() { panic("a bug in String") }}
 		task.NewVoid("hog", deaf(2*time.Second)).On(e).AwaitTry(r.ctx)
 		assert.Contains(t, logged.String(), "a bug in String")
+	})
+}
+
+func TestAFindingThatComesBackWithoutAStackKeepsItsEarlierOne(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		serial := executor.NewSerial("ui")
+		for _, losesLabel := range []bool{false, true} {
+			task.NewVoid("hog", func(ctx context.Context) error {
+				if losesLabel { // and a clean-up is outside the body, so nothing tells which stack is its own
+					pprof.SetGoroutineLabels(ctx)
+					task.Defer(ctx, time.Minute, deaf(2*time.Second))
+					return nil
+				}
+				return deaf(2 * time.Second)(ctx)
+			}).On(serial).AwaitTry(r.ctx)
+			time.Sleep(time.Second)
+		}
+		past := r.after(0).PastFindings
+		require.Len(t, past, 1)
+		assert.Equal(t, 2, past[0].Times)
+		assert.NotEmpty(t, past[0].Stack)
 	})
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/errgroup"
 	"github.com/cotask/cotask/task/policy"
+	"github.com/cotask/cotask/task/service"
 	"github.com/cotask/cotask/task/stream"
 	"github.com/cotask/cotask/task/taskdebug"
 	"github.com/cotask/cotask/task/taskhttp"
@@ -180,6 +181,10 @@ func TestEveryKindOfLiveTaskHasAStack(t *testing.T) {
 			_, err := new(tasksync.Flight[int, int]).Do(ctx, "load", 1, func(ctx context.Context) (int, error) { return generic(ctx, 1) })
 			return err
 		},
+		"the parts of a service": func(ctx context.Context) error {
+			server := &http.Server{Handler: http.NotFoundHandler(), ReadHeaderTimeout: time.Hour}
+			return service.Run(ctx, service.HTTP("api", server, newPipeListener()), service.Every("clean", time.Hour, sleep))
+		},
 		"an abandonable body": await(task.NewVoid("child", sleep).Abandon()),
 		"a clean-up": func(ctx context.Context) error {
 			task.Defer(ctx, time.Minute, pause(time.Second))
@@ -220,16 +225,10 @@ func lineOf(t *testing.T, s *taskdebug.Snapshot, name string) string {
 	return lineAt(t, stackOf(t, s, live).At)
 }
 
-type silentServer struct{}
-
-func (silentServer) RoundTrip(r *http.Request) (*http.Response, error) {
-	return nil, sleep(r.Context())
-}
-
 func TestEachAncestorIsAtItsOwnAwait(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		call := func(ctx context.Context, _ int) (*http.Response, error) {
-			return taskhttp.Request("call", &http.Client{Transport: silentServer{}}, &http.Request{URL: new(url.URL)}).Await(ctx)
+			return taskhttp.Request("call", &http.Client{Transport: silentTransport{}}, &http.Request{URL: new(url.URL)}).Await(ctx)
 		}
 		handler := task.NewVoid("handler", func(ctx context.Context) error {
 			_, err := task.Map(ctx, "item", 1, []int{0}, call)
