@@ -59,11 +59,11 @@ func infoOf(f *sched.Frame, on executor.Executor) Info {
 	if f == nil {
 		return Info{Executor: on}
 	}
-	info := Info{ID: f.ID(), ParentID: f.Parent().ID(), Name: f.Name(), Executor: on, Depth: f.Depth()}
+	var body uintptr
 	if seen := f.Observation(); seen != nil {
-		info.Body = seen.Body
+		body = seen.Body
 	}
-	return info
+	return Info{ID: f.ID(), ParentID: f.Parent().ID(), Name: f.Name(), Executor: on, Depth: f.Depth(), Body: body}
 }
 
 // preview describes t as a child of the task in ctx.

@@ -194,11 +194,11 @@ func TestThePageSaysWhenItIsStale(t *testing.T) {
 		b.until(warning + `.textContent == "" && due - performance.now() <= slowest`)
 	}
 
-	thaw := make(chan struct{})
-	b.mode.Store(new(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-thaw })))
+	frozen, thaw := context.WithCancel(t.Context())
+	b.mode.Store(new(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-frozen.Done() })))
 	expect("has yet to answer")
 	b.picture("stale")
-	close(thaw)
+	thaw()
 	recovers()
 
 	b.mode.Store(new(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<main>Sign in</main>") })))

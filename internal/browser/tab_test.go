@@ -69,6 +69,7 @@ func (b tab) picture(name string) {
 	if *screenshots != "" {
 		picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
 		require.NoError(b.t, err)
+		require.NoError(b.t, os.MkdirAll(*screenshots, 0o750))
 		require.NoError(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o600))
 	}
 }

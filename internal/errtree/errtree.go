@@ -123,6 +123,9 @@ func Identity(v any) any {
 
 // words returns the two words of an interface, as package sync/atomic reads them.
 // Package reflect cannot tell two boxed values apart.
-func words(v any) [2]unsafe.Pointer {
-	return *(*[2]unsafe.Pointer)(unsafe.Pointer(&v)) //nolint:gosec // only ever compared
+func words(v any) interfaceWords {
+	return *(*interfaceWords)(unsafe.Pointer(&v)) //nolint:gosec // only ever compared
 }
+
+// interfaceWords is a struct because the compiler keeps that in registers, and an array in memory.
+type interfaceWords struct{ typ, data unsafe.Pointer }

@@ -41,7 +41,7 @@ func (m *Monitor) skipped(ctx context.Context, t promise.Info, err error) {
 		return
 	}
 	r, now := *queued, m.now() // a snapshot may be reading the other
-	r.become(r.activity, now)
+	r.countTime(now)
 	e := ending{course: r.course, at: now, kind: outcome.Canceled, err: err, cause: cancel.Err(ctx)}
 	q.gather(func(g *endings) { g.add(&e, true, nil) })
 }
@@ -154,7 +154,7 @@ func (m *Monitor) finished(ctx context.Context, _ promise.Info, err error) {
 
 	m.stir()
 	watch.stop()
-	r.become(r.activity, now)
+	r.countTime(now)
 	if !r.isBranch && !r.isOwnPage {
 		m.conclude(ctx, r, err, now)
 	}

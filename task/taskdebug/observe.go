@@ -60,7 +60,7 @@ func (m *Monitor) observe() (seen []*observed, end time.Duration) {
 		note(r, end)
 	}
 	for _, o := range seen {
-		o.become(o.activity, end)
+		o.countTime(end)
 	}
 	slices.SortFunc(seen, func(a, b *observed) int {
 		if a.born != b.born {

@@ -98,16 +98,22 @@ func (r *record) refreshName() {
 }
 
 func (r *record) become(a activity, now time.Duration) {
+	r.countTime(now)
+	if a.state != r.state {
+		r.mark(a.state, now)
+	}
+	r.state, r.op, r.blocker, r.under = a.state, a.op, a.blocker, a.under
+}
+
+// countTime brings r's times up to now.
+func (r *record) countTime(now time.Duration) {
 	switch r.state {
 	case Running:
 		r.running += now - r.since
 	case Queued:
 		r.queued += now - r.since
 	}
-	if a.state != r.state {
-		r.mark(a.state, now)
-	}
-	r.activity, r.since = a, now
+	r.since = now
 }
 
 // A timeline is when a task changed its state, for the first few times.
