@@ -5,7 +5,6 @@ import (
 
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/internal/sealed"
-	"github.com/cotask/cotask/internal/watched"
 )
 
 // running is a TaskPromise with the methods that the engine calls. sched.Promise documents them.
@@ -25,7 +24,7 @@ func (r *running[T]) Run(at sched.Site, parent sched.Parent) {
 		FinalAwaiter{t, parent}.end()
 	}()
 	ctx := begin(t, at)
-	if g := watched.GoroutineAt(at); g != nil && ctx != nil {
+	if g := at.Watched(); g != nil && ctx != nil {
 		t.Err = g.Attempt(ctx, t)
 	} else if ctx != nil {
 		t.Err = t.Outermost.Attempt(ctx, t) // with no modifiers, this is one of the methods below

@@ -64,6 +64,7 @@
 //	site, layer               what a wait finds in its context, and how that is changed
 //	park, waitlist, alarm     waiting
 //	observe, cleanup          spans, hooks, and the user's code that runs at a task's end
+//	watched                   what the debug page needs to find the stack of a task
 //	region, timeout, shield   contexts that can be cancelled
 //	event, exit               a result to wait for, and the guard around the user's code at a task's end
 //	task, ending              a task, how it ends, and what becomes of its value

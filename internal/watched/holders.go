@@ -24,7 +24,7 @@ type Claims struct {
 // A Holder is a goroutine that has taken permits. A task alone would not do, since the items of one
 // Map are one task and may wait for each other.
 type Holder struct {
-	Goroutine uint64       // see Goroutine.ID; zero if that is not watched
+	Goroutine uint64       // see sched.Watched.ID; zero if that is not watched
 	Task      *sched.Frame // that took the first of the permits; it may have ended
 	Permits   uint64
 }
@@ -39,7 +39,7 @@ type Holders struct {
 // Lock records that the calling goroutine has locked it exclusively. under is the task in the
 // caller's context if hooks watch that, and otherwise nil.
 func (h *Holders) Lock(under *sched.Frame) {
-	if g := Goroutines.Get(); g != nil {
+	if g := sched.WatchedGoroutines.Get(); g != nil {
 		under = g.Task
 		h.goroutine.Store(g.ID)
 	}

@@ -4,6 +4,8 @@ import (
 	"hash/maphash"
 	"runtime"
 	"sync"
+
+	"github.com/cotask/cotask/internal/sched"
 )
 
 // shares are the permits that watched goroutines have taken from a semaphore or a read lock.
@@ -20,7 +22,7 @@ type shares struct {
 	size uint64
 
 	mu         sync.Mutex       // guards the rest
-	held       map[uint64]share // by Goroutine.ID
+	held       map[uint64]share // by sched.Watched.ID
 	total      uint64           // of held
 	isReturned bool             // a goroutine has given back permits that it took itself
 	isHandedOn bool             // a goroutine has given back those of another
@@ -34,7 +36,7 @@ type share struct {
 
 // Take records that the calling goroutine has taken n out of size permits.
 func (h *Holders) Take(n, size uint64) {
-	g := Goroutines.Get()
+	g := sched.WatchedGoroutines.Get()
 	if g == nil || n == 0 {
 		return
 	}
@@ -66,7 +68,7 @@ func (h *Holders) Await(n uint64) {
 	if s == nil {
 		return
 	}
-	g := Goroutines.Get()
+	g := sched.WatchedGoroutines.Get()
 	if g == nil {
 		return
 	}
@@ -80,7 +82,7 @@ func (h *Holders) Await(n uint64) {
 
 // repeats reports whether call, which g is making, is the next round of a loop. A call by a child
 // of the holder is not, as when a bulkhead is used inside itself.
-func (s share) repeats(call uint64, g *Goroutine) bool {
+func (s share) repeats(call uint64, g *sched.Watched) bool {
 	return call == s.call && (s.Task == g.Task || s.Task.Ended())
 }
 
@@ -101,7 +103,7 @@ func (h *Holders) Give(n uint64, out func() uint64) {
 		return
 	}
 	var id uint64
-	if g := Goroutines.Get(); g != nil {
+	if g := sched.WatchedGoroutines.Get(); g != nil {
 		id = g.ID
 	}
 	s.mu.Lock()

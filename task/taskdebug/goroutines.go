@@ -122,7 +122,7 @@ func (t *tables) taskStack(locations []byte) *stack {
 		return nil
 	}
 	for i, f := range slices.Backward(s.frames) {
-		if strings.HasSuffix(f.Function, "/cotask/internal/watched.(*Goroutine).Attempt") {
+		if strings.HasSuffix(f.Function, "/cotask/internal/sched.(*Watched).Attempt") {
 			s.attempts = append(s.attempts, i)
 		}
 	}
@@ -132,7 +132,7 @@ func (t *tables) taskStack(locations []byte) *stack {
 // find returns the stack of the watched goroutine that has this slot, or nil if there is any doubt.
 //
 // The label alone does not settle it, because a goroutine that a task starts inherits the label. But
-// that goroutine has no call of watched.Goroutine.Attempt, unless it has got a slot of its own.
+// that goroutine has no call of sched.Watched.Attempt, unless it has got a slot of its own.
 func (p *profile) find(slot int) *stack {
 	labelled := p.bySlot[slot]
 	if i := slices.IndexFunc(labelled, (*stack).isWatched); i >= 0 {

@@ -10,7 +10,6 @@ import (
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/outcome"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/watched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -119,11 +118,11 @@ func (r *record) hops() bool {
 // register makes s, which has its first record, the strand of this goroutine.
 func (m *Monitor) register(ctx context.Context, s *strand, now time.Duration) {
 	m.mine.Set(s)
-	s.watched = watched.Goroutines.Get()
+	s.watched = sched.WatchedGoroutines.Get()
 	if s.watched == nil {
 		s.ownSlot = takeSlot(s.first.id)
-		s.watched, s.own = &s.own, watched.Goroutine{ID: s.first.id, Slot: s.ownSlot.number}
-		watched.Goroutines.Set(s.watched)
+		s.watched, s.own = &s.own, sched.Watched{ID: s.first.id, Slot: s.ownSlot.number}
+		sched.WatchedGoroutines.Set(s.watched)
 		s.ownSlot.wear(ctx)
 	}
 	sh := m.shard(s.first.id)
@@ -164,7 +163,7 @@ func (m *Monitor) finished(ctx context.Context, _ promise.Info, err error) {
 		return
 	}
 	if s.watched == &s.own {
-		watched.Goroutines.Clear()
+		sched.WatchedGoroutines.Clear()
 		relabel(ctx)
 		s.ownSlot.free()
 	}
@@ -173,7 +172,7 @@ func (m *Monitor) finished(ctx context.Context, _ promise.Info, err error) {
 	sh.mu.Lock()
 	sh.strands.Remove(&s.node)
 	sh.mu.Unlock()
-	s.first, s.own, s.watched, s.ownSlot = record{}, watched.Goroutine{}, nil, nil
+	s.first, s.own, s.watched, s.ownSlot = record{}, sched.Watched{}, nil, nil
 	spareStrands.Put(s)
 }
 

@@ -5,7 +5,7 @@ import (
 	"runtime/pprof"
 
 	"github.com/cotask/cotask/internal/gls"
-	"github.com/cotask/cotask/internal/watched"
+	"github.com/cotask/cotask/internal/sched"
 )
 
 const nameLabel = "task"
@@ -34,7 +34,7 @@ func popName(ctx context.Context) {
 
 // relabel gives the goroutine the labels of ctx, with its task's name and its slot if it has those.
 func relabel(ctx context.Context) {
-	names, goroutine := named.Get(), watched.Goroutines.Get()
+	names, goroutine := named.Get(), sched.WatchedGoroutines.Get()
 	if names != nil {
 		ctx = pprof.WithLabels(ctx, pprof.Labels(nameLabel, (*names)[len(*names)-1]))
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/watched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -18,9 +17,9 @@ type strand struct {
 	first record
 
 	// Only the strand's goroutine knows of these.
-	spare   *record            // a cleared one
-	watched *watched.Goroutine // is own, unless another Monitor got to the goroutine first
-	own     watched.Goroutine
+	spare   *record        // a cleared one
+	watched *sched.Watched // is own, unless another Monitor got to the goroutine first
+	own     sched.Watched
 	ownSlot *slot // nil unless watched is own
 
 	mu        sync.Mutex // guards the rest, and the records
@@ -33,7 +32,7 @@ type strand struct {
 // A standing tells a snapshot whether what it has copied from a strand still holds.
 type standing struct {
 	user      uint64 // the ID of its first task; zero while the strand is not in use
-	goroutine uint64 // see watched.Goroutine.ID
+	goroutine uint64 // see sched.Watched.ID
 	slot      int    // of its goroutine
 	moves     uint64 // how often the goroutine has waited, been woken, or moved to another executor
 }
@@ -59,7 +58,7 @@ type record struct {
 	activity
 
 	below        *record       // the task on this goroutine that awaits it
-	depth        int           // see watched.Goroutine.Depth; it is from just before the task began, and is set only if below is
+	depth        int           // see sched.Watched.Depth; it is from just before the task began, and is set only if below is
 	resume       activity      // what below goes back to
 	cancellation *cancellation // nil until the task is old enough to be worth watching
 

@@ -13,7 +13,7 @@ import (
 // A stack is a list of calls, innermost first.
 type stack struct {
 	frames   []runtime.Frame
-	attempts []int // the indexes of its calls of watched.Goroutine.Attempt, outermost first
+	attempts []int // the indexes of its calls of sched.Watched.Attempt, outermost first
 }
 
 func (s *stack) isWatched() bool { return len(s.attempts) > 0 }

@@ -227,8 +227,8 @@ func lineOf(t *testing.T, s *taskdebug.Snapshot, name string) string {
 
 func TestEachAncestorIsAtItsOwnAwait(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
-		call := func(ctx context.Context, _ int) (*http.Response, error) {
-			return taskhttp.Request("call", &http.Client{Transport: silentTransport{}}, &http.Request{URL: new(url.URL)}).Await(ctx)
+		call := func(ctx context.Context, _ int) (int, error) {
+			return 0, taskhttp.Request("call", &http.Client{Transport: silentTransport{}}, &http.Request{URL: new(url.URL)}).AwaitTry(ctx).Err()
 		}
 		handler := task.NewVoid("handler", func(ctx context.Context) error {
 			_, err := task.Map(ctx, "item", 1, []int{0}, call)
