@@ -31,9 +31,10 @@ type Holder struct {
 
 // Holders keeps track of who holds a Lock. The zero value is ready.
 type Holders struct {
-	task      atomic.Pointer[sched.Frame] // that has locked it exclusively, if hooks watch that
-	goroutine atomic.Uint64               // of that task
-	shares    atomic.Pointer[shares]      // nil until a watched task has taken permits
+	task       atomic.Pointer[sched.Frame] // that has locked it exclusively, if hooks watch that
+	goroutine  atomic.Uint64               // of that task
+	isHandedOn atomic.Bool                 // an exclusive lock has been unlocked by another goroutine, while its task went on
+	shares     atomic.Pointer[shares]      // nil until a watched task has taken permits
 }
 
 // Lock records that the calling goroutine has locked it exclusively. under is the task in the
@@ -50,10 +51,17 @@ func (h *Holders) Lock(under *sched.Frame) {
 
 // Unlock must be called before an exclusive lock is given up.
 func (h *Holders) Unlock() {
-	if h.task.Load() != nil {
-		h.task.Store(nil)
-		h.goroutine.Store(0)
+	if task := h.task.Load(); task != nil {
+		h.forget(task)
 	}
+}
+
+func (h *Holders) forget(task *sched.Frame) {
+	if g := sched.WatchedGoroutines.Get(); (g == nil || g.ID != h.goroutine.Load()) && h.goroutine.Load() != 0 && !task.Ended() {
+		h.isHandedOn.Store(true)
+	}
+	h.task.Store(nil)
+	h.goroutine.Store(0)
 }
 
 // Task returns the task that has locked it exclusively, or nil. That task may have ended.
@@ -61,6 +69,9 @@ func (h *Holders) Task() *sched.Frame { return h.task.Load() }
 
 // Claims returns those of a lock whose oldest waiter wants that many permits.
 func (h *Holders) Claims(want uint64) Claims {
+	if h.isHandedOn.Load() {
+		return Claims{}
+	}
 	if task := h.task.Load(); task != nil {
 		return Claims{Holders: []Holder{{h.goroutine.Load(), task, 1}}}
 	}

@@ -1,7 +1,9 @@
 package watched
 
 import (
+	"cmp"
 	"hash/maphash"
+	"math"
 	"runtime"
 	"sync"
 
@@ -15,7 +17,7 @@ import (
 // hold all of it, which looks like a deadlock. These things give it away:
 //
 //   - A goroutine releases permits that it has not taken. From then on nothing is recorded.
-//   - Before that, the loop asks for a permit in the same call by which it took its last one. A task that
+//   - Before that, the loop asks for a permit in the same call by which it took an earlier one. A task that
 //     really needs two permits at once asks for the second somewhere else.
 //   - Or the loop is over, and asks for the whole semaphore, in order to wait for its goroutines.
 type shares struct {
@@ -24,14 +26,14 @@ type shares struct {
 	mu         sync.Mutex       // guards the rest
 	held       map[uint64]share // by sched.Watched.ID
 	total      uint64           // of held
-	isReturned bool             // a goroutine has given back permits that it took itself
+	isReturned bool             // a goroutine has given back its own permits, so a first call is no longer worth noting
 	isHandedOn bool             // a goroutine has given back those of another
 }
 
 type share struct {
 	Holder
-	call   uint64 // that took the last of the permits; zero if that was not worth finding out
-	isLoop bool
+	firstCall, lastCall uint64 // that took permits; zero if that was not worth finding out
+	isLoop              bool
 }
 
 // Take records that the calling goroutine has taken n out of size permits.
@@ -55,15 +57,16 @@ func (h *Holders) Take(n, size uint64) {
 	}
 	if holdsSome || !s.isReturned { // so a lock in ordinary use never pays for this
 		call := hashCallers()
-		mine.call, mine.isLoop = call, mine.isLoop || mine.repeats(call, g)
+		mine.isLoop = mine.isLoop || mine.repeats(call, g)
+		mine.firstCall, mine.lastCall = cmp.Or(mine.firstCall, call), call
 	}
 	mine.Permits += n
 	s.held[g.ID] = mine
 	s.total += n
 }
 
-// Await is called before a wait for n permits, by the function that goes on to call Take.
-func (h *Holders) Await(n uint64) {
+// BeforeWait is called before a wait for n permits, by the function that goes on to call Take.
+func (h *Holders) BeforeWait(n uint64) {
 	s := h.shares.Load()
 	if s == nil {
 		return
@@ -83,12 +86,12 @@ func (h *Holders) Await(n uint64) {
 // repeats reports whether call, which g is making, is the next round of a loop. A call by a child
 // of the holder is not, as when a bulkhead is used inside itself.
 func (s share) repeats(call uint64, g *sched.Watched) bool {
-	return call == s.call && (s.Task == g.Task || s.Task.Ended())
+	return (call == s.firstCall || call == s.lastCall) && (s.Task == g.Task || s.Task.Ended())
 }
 
 var callersSeed = maphash.MakeSeed()
 
-// hashCallers identifies the call of the function that has called Take or Await. It looks far enough to get
+// hashCallers identifies the call of the function that has called Take or BeforeWait. It looks far enough to get
 // past a few wrappers, and past the engine if the permit is taken by a child task.
 func hashCallers() uint64 {
 	var callers [12]uintptr
@@ -96,8 +99,11 @@ func hashCallers() uint64 {
 	return maphash.Comparable(callersSeed, callers)
 }
 
-// Give must be called before n permits are given back. out returns how many are held in all.
-func (h *Holders) Give(n uint64, out func() uint64) {
+// Disown records that the calling goroutine has passed n permits on, to somebody who is not known.
+func (h *Holders) Disown(n uint64) { h.Give(n, func() uint64 { return math.MaxUint64 }) }
+
+// Give must be called before n permits are given back. totalHeld counts those of unwatched holders too.
+func (h *Holders) Give(n uint64, totalHeld func() uint64) {
 	s := h.shares.Load()
 	if s == nil || n == 0 {
 		return
@@ -110,7 +116,7 @@ func (h *Holders) Give(n uint64, out func() uint64) {
 	defer s.mu.Unlock()
 	mine := s.held[id]
 	if mine.Permits < n {
-		if s.total+n > out() { // the permits cannot all have been an unwatched holder's
+		if s.total+n > totalHeld() { // the permits cannot all have been an unwatched holder's
 			s.held, s.total, s.isHandedOn = nil, 0, true
 		}
 		return

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/sealed"
 	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
@@ -52,6 +53,8 @@ func (b *bulkhead) guard(ctx context.Context, call func(context.Context) error) 
 	p := &keptPlace{bulkhead: b, frame: sched.Locate(ctx).Enclose()}
 	defer func() {
 		if p.frame.IsKept() {
+			holders := *sealed.Open(b.places)
+			holders.Disown(1) // the debug page cannot know who is going to release the Keep
 			b.kept.add(p)
 		}
 		p.frame.End(p)

@@ -43,34 +43,49 @@ type childTotals struct{ tasks, time atomic.Int64 }
 type endedChildren struct {
 	byName []childTotal
 
-	// The task has had some child from busyFrom to busyTo, and for busyBefore until busyFloor.
-	busyFloor, busyFrom, busyTo, busyBefore time.Duration
+	// Children that overlap make a run. The latest run lasts from runStart to runEnd, and the earlier ones,
+	// of which the first began at firstStart, add up to earlierRuns.
+	firstStart, runStart, runEnd, earlierRuns time.Duration
 }
 
 type childTotal struct {
-	child *account
+	name  string
 	tasks int
 	time  time.Duration
 }
 
 // add is called in the order in which the children end.
-func (c *endedChildren) add(child *account, born, ended time.Duration) {
-	if born > c.busyTo {
-		c.busyBefore, c.busyFloor, c.busyFrom = c.busy(), c.busyTo, born
+func (c *endedChildren) add(name string, born, ended time.Duration) {
+	if len(c.byName) == 0 {
+		c.firstStart, c.runStart, c.runEnd = born, born, born
 	}
-	c.busyFrom, c.busyTo = max(min(c.busyFrom, born), c.busyFloor), max(c.busyTo, ended)
+	if born > c.runEnd {
+		c.earlierRuns, c.runStart = c.busy(), born
+	}
+	c.firstStart, c.runStart, c.runEnd = min(c.firstStart, born), min(c.runStart, born), max(c.runEnd, ended)
+	// A long child may reach back over earlier runs. Their times are not kept, so this is an estimate.
+	c.earlierRuns = min(c.earlierRuns, c.runStart-c.firstStart)
 
-	i := slices.IndexFunc(c.byName, func(total childTotal) bool { return total.child == child })
-	if i < 0 {
-		i, c.byName = len(c.byName), append(c.byName, childTotal{child: child})
-	}
-	c.byName[i].tasks++
-	c.byName[i].time += ended - born
+	total := c.totalOf(name)
+	total.tasks++
+	total.time += ended - born
 }
 
-// busy returns how long the task has had some child. A child that lasts through several gaps between
-// the others, as a heartbeat does, fills only the last of those.
-func (c *endedChildren) busy() time.Duration { return c.busyBefore + c.busyTo - c.busyFrom }
+func (c *endedChildren) totalOf(name string) *childTotal {
+	for i := range c.byName {
+		if c.byName[i].name == name {
+			return &c.byName[i]
+		}
+	}
+	if len(c.byName) >= mostChildren && name != otherNames {
+		return c.totalOf(otherNames)
+	}
+	c.byName = append(c.byName, childTotal{name: name})
+	return &c.byName[len(c.byName)-1]
+}
+
+// busy returns how long the task has had some child.
+func (c *endedChildren) busy() time.Duration { return c.earlierRuns + c.runEnd - c.runStart }
 
 // countChildren counts those of a task that has just ended.
 func (a *account) countChildren(now time.Duration, c *endedChildren) {
@@ -78,7 +93,7 @@ func (a *account) countChildren(now time.Duration, c *endedChildren) {
 		a.at(now).withChildren.Add(int64(c.busy()))
 	}
 	for _, total := range c.byName {
-		w := a.children.get(total.child.name, now, mostChildren, func(string) *recent[childTotals] { return new(recent[childTotals]) }).at(now)
+		w := a.children.get(total.name, now, mostChildren, func(string) *recent[childTotals] { return new(recent[childTotals]) }).at(now)
 		w.tasks.Add(int64(total.tasks))
 		w.time.Add(int64(total.time))
 	}

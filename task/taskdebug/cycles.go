@@ -21,14 +21,14 @@ type cycle struct {
 	lasted time.Duration
 	// waited is the longest that any task has waited for one of its locks. Under steady traffic, the
 	// requests that get the locks have little of their time left. Each cycle is then soon broken by a
-	// deadline, and at once followed by the next, so only the queue shows how long that has gone on.
+	// cancellation, and at once followed by the next, so only the queue shows how long that has gone on.
 	waited   time.Duration
 	deadline time.Time // the first that will end one of the waits; zero if there is none
 	isRacing bool      // a race that is won elsewhere may cancel one of the tasks
 
-	// sharers has how many more tasks hold the lock that a task waits for, and are stuck too. It
+	// otherHolders has how many more tasks hold the lock that a task waits for, and are stuck too. It
 	// has an entry for each task that waits for a semaphore or for readers.
-	sharers map[*observed]int
+	otherHolders map[*observed]int
 }
 
 // age returns how long c, or else a series of cycles like it, has held tasks up.
@@ -40,24 +40,27 @@ func (c *cycle) age() time.Duration {
 }
 
 func (c *cycle) isOneOfASeries() bool {
-	return !c.deadline.IsZero() && c.lasted < cycleAfter && c.waited >= cycleAfter
+	return c.mayEnd() && c.lasted < cycleAfter && c.waited >= cycleAfter
 }
+
+func (c *cycle) mayEnd() bool { return !c.deadline.IsZero() || c.isRacing || len(c.otherHolders) > 0 }
 
 func (in *inquiry) cycles() []lead {
 	all, racing := tally[*cycle]{}, map[*observed]bool{}
 	for _, ring := range in.waitGraph().deadlocks() {
 		c := newCycle(ring, in.ago(0), racing)
-		mayEnd := !c.deadline.IsZero() || c.isRacing || len(c.sharers) > 0
 		// A snapshot is not atomic, so a ring counts only if its tasks are still in the same waits.
-		hasMoved := slices.ContainsFunc(c.tasks, func(o *observed) bool { return o.above == nil && o.hasMoved() })
-		if hasMoved || mayEnd && c.age() < cycleAfter {
+		if slices.ContainsFunc(c.tasks, func(o *observed) bool { return o.above == nil && o.hasMoved() }) {
 			continue
 		}
 		var likeness strings.Builder
 		for _, o := range c.tasks[:min(len(c.tasks), cycleShown)] {
 			fmt.Fprintln(&likeness, o.likeness(), o.Op)
 		}
-		all.add(likeness.String(), c, c.age())
+		// When writers give up, all the queued readers get in at once, and the next cycle has no old waiter.
+		if !c.mayEnd() || c.age() >= cycleAfter || in.monitor.journal.wasOpenAfter(leadKey{Cycle, likeness.String()}, in.ago(cycleAfter)) {
+			all.add(likeness.String(), c, c.age())
+		}
 	}
 	return all.leads(Cycle, func(c *cycle) Finding {
 		f := in.finding(c.tasks[0], c.age(), in.describeCycle(c))
@@ -67,7 +70,7 @@ func (in *inquiry) cycles() []lead {
 }
 
 func newCycle(ring []*vertex, now time.Time, racing map[*observed]bool) *cycle {
-	c := &cycle{lasted: math.MaxInt64, sharers: map[*observed]int{}}
+	c := &cycle{lasted: math.MaxInt64, otherHolders: map[*observed]int{}}
 	for i, v := range ring {
 		o := v.task
 		if o == nil {
@@ -79,10 +82,10 @@ func newCycle(ring []*vertex, now time.Time, racing map[*observed]bool) *cycle {
 			c.lasted = min(c.lasted, o.InState)
 		}
 		if next := ring[(i+1)%len(ring)]; next.claims.Shared {
-			c.sharers[o] = next.stuckHolders() - 1
+			c.otherHolders[o] = next.stuckHolders() - 1
 		}
 		// A wait for children outlasts its deadline, and so does that of Cond.Wait for its lock.
-		if o.waitsForStranger() && o.Op != tasksync.OpCond {
+		if o.waitsOutsideItsGroup() && o.Op != tasksync.OpCond {
 			if deadline, ok := o.under.Deadline(); ok && deadline.After(now) && (c.deadline.IsZero() || deadline.Before(c.deadline)) {
 				c.deadline = deadline
 			}
@@ -132,13 +135,13 @@ func (in *inquiry) describeCycle(c *cycle) string {
 		if o.above == nil {
 			b.WriteString(" at " + cmp.Or(in.evidence(o).site(), o.Defined))
 		}
-		sharers, isShared := c.sharers[o]
+		otherHolders, isShared := c.otherHolders[o]
 		if isShared && o.Op == tasksync.OpRLock {
 			b.WriteString(", behind a writer that waits")
 		}
 		b.WriteString(" for " + c.tasks[(i+1)%len(c.tasks)].title())
-		if sharers > 0 {
-			fmt.Fprintf(&b, " (one of %d holders that are stuck)", sharers+1)
+		if otherHolders > 0 {
+			fmt.Fprintf(&b, " (one of %d holders that are stuck)", otherHolders+1)
 		}
 	}
 	if len(c.tasks) > cycleShown {

@@ -3,6 +3,7 @@ package taskdebug_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -100,17 +101,56 @@ func TestACycleThatMayEndIsShownOnceItHasLastedASecond(t *testing.T) {
 // Once the queues have built up, a request gets its first lock just before its deadline, so no one
 // cycle lasts a second.
 func TestACycleThatKeepsComingBackStaysOnThePage(t *testing.T) {
-	watch(t, func(t *testing.T, r *rig) {
-		var a, b tasksync.Mutex
-		for round := range 300 {
-			task.NewVoid("debit", lockBoth(&a, &b)).Timeout(5 * time.Second).Start(r.scope)
-			task.NewVoid("credit", lockBoth(&b, &a)).Timeout(5 * time.Second).Start(r.scope)
-			if s := r.after(100 * time.Millisecond); round > 20 {
-				f := only(t, s, taskdebug.Cycle)
-				assert.Contains(t, lineAt(t, f.At), "Lock(ctx)")
-			}
-			time.Sleep(10 * time.Millisecond)
+	for locks, requests := range map[string]func() []body{
+		"mutexes": func() []body {
+			var a, b tasksync.Mutex
+			return []body{lockBoth(&a, &b), lockBoth(&b, &a)}
+		},
+		"a pool": func() []body {
+			pool := tasksync.NewSemaphore(2)
+			return slices.Repeat([]body{permits(pool, 1)(permits(pool, 1)(nothing))}, 2)
+		},
+		"a read lock": func() []body {
+			var mu tasksync.RWMutex
+			return []body{reading(&mu)(writing(&mu)(nothing))}
+		},
+	} {
+		for ending, start := range map[string]func(*rig, void){
+			"deadline": func(r *rig, request void) { request.Timeout(5 * time.Second).Start(r.scope) },
+			"client leaves": func(r *rig, request void) {
+				future := request.Start(r.scope)
+				time.AfterFunc(5*time.Second, func() { future.Cancel(nil) })
+			},
+		} {
+			t.Run(locks+"/"+ending, func(t *testing.T) {
+				watch(t, func(t *testing.T, r *rig) {
+					bodies := requests()
+					for round := range 150 {
+						for i, request := range bodies {
+							start(r, task.NewVoid("request "+word(i), request))
+						}
+						if s := r.after(100 * time.Millisecond); round > 20 {
+							require.NotEmpty(t, s.Findings, "round %d", round)
+							require.Equal(t, taskdebug.Cycle, s.Findings[0].Kind)
+						}
+						time.Sleep(10 * time.Millisecond)
+					}
+				})
+			})
 		}
+	}
+}
+
+func TestAMutexThatIsHandedOnIsNoCycleOnceThatHasBeenSeen(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		var mu tasksync.Mutex
+		r.scope.Go("loop", func(ctx context.Context) error {
+			for mu.Lock(ctx) == nil {
+				time.AfterFunc(3*time.Second, mu.Unlock)
+			}
+			return nil
+		})
+		assert.Empty(t, r.after(5*time.Second).Findings)
 	})
 }
 
@@ -196,6 +236,15 @@ func TestCyclesThroughReadLocksAndSemaphores(t *testing.T) {
 			bulkhead := policy.NewBulkhead(1, task.NoLimit)
 			task.NewVoid("outer", await(task.NewVoid("inner", nothing).Through(bulkhead))).Through(bulkhead).Start(s)
 		}, `^task "inner" #\w+ waits in acquire at \S+ for "outer"`},
+		"a bulkhead inside itself, after results that were kept": {func(s *task.Scope) {
+			bulkhead := policy.NewBulkhead(1, task.NoLimit)
+			task.NewVoid("earlier", func(ctx context.Context) error {
+				time.AfterFunc(time.Millisecond, task.Keep(ctx))
+				return nil
+			}).Through(bulkhead).Start(s)
+			time.Sleep(2 * time.Millisecond)
+			task.NewVoid("outer", await(task.NewVoid("inner", nothing).Through(bulkhead))).Through(bulkhead).Start(s)
+		}, `^task "inner" #\w+ waits in acquire at \S+ for "outer"`},
 		"items of one Map": {func(s *task.Scope) {
 			var locks [2]tasksync.RWMutex
 			s.Go("owner", func(ctx context.Context) error {
@@ -262,6 +311,29 @@ func TestWaitsThatAreGoingToEndAreNoCycle(t *testing.T) {
 			s.Go("once", permits(pool, 1)(nothing))
 			time.Sleep(time.Second)
 			s.Go("loop", dispatch(pool, func(work func()) { go work() }))
+		},
+		"a loop acquires in two calls": func(s *task.Scope) {
+			pool := tasksync.NewSemaphore(4)
+			release := func() { pool.Release(1) }
+			s.Go("loop", func(ctx context.Context) error {
+				for range 3 {
+					_ = pool.Acquire(ctx, 1)
+					time.AfterFunc(3*time.Second, release)
+					_ = pool.Acquire(ctx, 1)
+					time.AfterFunc(3*time.Second, release)
+				}
+				return nil
+			})
+		},
+		"a bulkhead's results are released by goroutines": func(s *task.Scope) {
+			bulkhead := policy.NewBulkhead(1, task.NoLimit)
+			s.Go("loop", func(ctx context.Context) error {
+				for range 3 {
+					release, _ := task.New("get", func(ctx context.Context) (func(), error) { return task.Keep(ctx), nil }).Through(bulkhead).Await(ctx)
+					time.AfterFunc(3*time.Second, release)
+				}
+				return nil
+			})
 		},
 		"a loop gives each Acquire a timeout": func(s *task.Scope) {
 			pool := tasksync.NewSemaphore(1)

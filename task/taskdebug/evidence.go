@@ -12,7 +12,7 @@ func (in *inquiry) evidence(o *observed) part {
 	for o.above != nil {
 		o = o.above
 	}
-	key, cache := sighting{o.id, o.standing}, &in.monitor.evidence
+	key, cache := evidenceKey{o.id, o.strandState}, &in.monitor.evidence
 	if p, ok := cache.get(key, in.at); ok {
 		return p
 	}
@@ -29,14 +29,14 @@ func (in *inquiry) evidence(o *observed) part {
 // used again only for a pause, which is a few milliseconds unless the process is very large.
 type evidenceCache struct {
 	mu      sync.Mutex
-	entries map[sighting]cachedPart
+	entries map[evidenceKey]cachedPart
 	purged  time.Duration
 }
 
-// A sighting is a task on a goroutine that has neither waited nor been woken.
-type sighting struct {
+// An evidenceKey is a task on a goroutine that has neither waited nor been woken.
+type evidenceKey struct {
 	id uint64
-	standing
+	strandState
 }
 
 type cachedPart struct {
@@ -44,22 +44,22 @@ type cachedPart struct {
 	until time.Duration
 }
 
-func (c *evidenceCache) get(key sighting, now time.Duration) (part, bool) {
+func (c *evidenceCache) get(key evidenceKey, now time.Duration) (part, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	entry := c.entries[key]
 	return entry.part, now < entry.until
 }
 
-func (c *evidenceCache) put(key sighting, p part, now, until time.Duration) {
+func (c *evidenceCache) put(key evidenceKey, p part, now, until time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.entries == nil {
-		c.entries = map[sighting]cachedPart{}
+		c.entries = map[evidenceKey]cachedPart{}
 	}
 	if c.purged != now { // once for each inquiry
 		c.purged = now
-		maps.DeleteFunc(c.entries, func(_ sighting, entry cachedPart) bool { return entry.until <= now })
+		maps.DeleteFunc(c.entries, func(_ evidenceKey, entry cachedPart) bool { return entry.until <= now })
 	}
 	c.entries[key] = cachedPart{p, until}
 }

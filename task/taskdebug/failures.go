@@ -52,8 +52,8 @@ type failures struct {
 type failureKey struct{ task, errorType, message, at string }
 
 type failureKind struct {
-	Failure        // failures.mu guards it
-	sharers []*int // the counts of its traits, in failures.traits
+	Failure            // failures.mu guards it
+	traitCounts []*int // its entries in failures.traits
 }
 
 // A trait is a word at some place in messages of some length. Kinds that share many traits may really be one, but
@@ -126,7 +126,7 @@ func (x *failures) add(key failureKey) *failureKind {
 			x.traits[t] = new(int)
 		}
 		*x.traits[t]++
-		kind.sharers = append(kind.sharers, x.traits[t])
+		kind.traitCounts = append(kind.traitCounts, x.traits[t])
 	}
 	return kind
 }
@@ -152,7 +152,7 @@ func (x *failures) makeRoom() {
 	)
 	for key, k := range x.kinds {
 		inCommon := 0
-		for _, n := range k.sharers {
+		for _, n := range k.traitCounts {
 			inCommon += *n - 1
 		}
 		if worst == nil || inCommon > most || inCommon == most && k.Last.Before(worst.Last) {

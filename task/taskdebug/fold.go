@@ -199,7 +199,7 @@ func (s sharedStack) Heading() string {
 	case s.ID == 0 && s.oldest.State == Queued && s.oldest.TimeRunning+s.oldest.TimeParked == 0:
 		return "no stack, because it has not begun"
 	case s.ID == 0:
-		return "no stack, because it has just ended or its goroutine cannot be told from another"
+		return "no stack, because it has just moved on, or its goroutine cannot be told from another"
 	case s.At == "":
 		return "not in your code"
 	case s.In == "":

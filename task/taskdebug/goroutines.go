@@ -145,23 +145,24 @@ func (p *profile) find(slot int) *stack {
 	return nil
 }
 
-// findUnlabelled returns the stack of n goroutines that find has not found, and whose innermost tasks
-// have this body. It returns nil unless they are all in that body, and all have the same stack.
-func (p *profile) findUnlabelled(body uintptr, n int) *stack {
-	var found *stack
-	name := functionAt(body)
-	for s := range p.unlabelled {
-		innermostTask := s.frames[:s.attempts[len(s.attempts)-1]]
-		if !slices.ContainsFunc(innermostTask, func(f runtime.Frame) bool { return f.Function == name }) {
-			continue
+// findUnlabelled returns stacks for the goroutines that find has not found. missing counts those by the name of
+// their innermost task's body, and so does the result. A body has a stack only if all its goroutines are
+// inside that body, and have the same stack.
+func (p *profile) findUnlabelled(missing map[string]int) map[string]*stack {
+	found := map[string]*stack{}
+	for s, goroutines := range p.unlabelled {
+		// One body may call another, so the outermost counts.
+		for _, f := range slices.Backward(s.frames[:s.attempts[len(s.attempts)-1]]) {
+			if missing[f.Function] == 0 {
+				continue
+			}
+			_, hasAnother := found[f.Function]
+			found[f.Function] = nil
+			if !hasAnother && goroutines == missing[f.Function] {
+				found[f.Function] = s
+			}
+			break
 		}
-		if found != nil {
-			return nil
-		}
-		found = s
-	}
-	if p.unlabelled[found] != n {
-		return nil
 	}
 	return found
 }

@@ -23,8 +23,8 @@ type history struct {
 
 type kept struct {
 	*Request
-	account *account
-	at      time.Duration
+	name string // of its account
+	at   time.Duration
 }
 
 func (k kept) took() time.Duration { return k.Tasks[0].Duration }
@@ -39,10 +39,10 @@ func (b *bar) clearedBy(took, now time.Duration) bool {
 func (h *history) keep(a *account, r Request, now time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.kept, h.tasks = append(h.kept, kept{&r, a, now}), h.tasks+len(r.Tasks)
+	h.kept, h.tasks = append(h.kept, kept{&r, a.name, now}), h.tasks+len(r.Tasks)
 	var rivals []kept
 	for _, k := range h.kept {
-		if k.account == a && k.Why == r.Why {
+		if k.name == a.name && k.Why == r.Why {
 			rivals = append(rivals, k)
 		}
 	}

@@ -34,15 +34,16 @@ func (m *Monitor) queued(ctx context.Context, t promise.Info) {
 // skipped adds a task to its request if it had been queued. One that was never needed, as a hedge
 // may not be, would only be clutter.
 func (m *Monitor) skipped(ctx context.Context, t promise.Info, err error) {
-	queued, q := m.dequeue(t.ID), m.requestOf(sched.Locate(ctx).Task())
+	parent := sched.Locate(ctx).Task()
+	queued, q := m.dequeue(t.ID), m.requestOf(parent)
 	m.stir()
-	if queued == nil || q == nil || q.begun.Add(1) > mostTasks {
+	if queued == nil || q == nil {
 		return
 	}
 	r, now := *queued, m.now() // a snapshot may be reading the other
 	r.countTime(now)
 	e := ending{course: r.course, at: now, kind: outcome.Canceled, err: err, cause: cancel.Err(ctx)}
-	q.gather(func(g *endings) { g.add(&e, true, nil) })
+	q.add(parent, &e, m.account(r.name, now), q.begun.Add(1) <= mostTasks, nil)
 }
 
 // dequeue returns the record of a task that was queued, or nil.
@@ -100,6 +101,7 @@ func (m *Monitor) push(ctx context.Context, t promise.Info, isBranch bool) {
 	} else {
 		s.mu.Lock()
 		r.below, r.resume, r.depth, s.top = s.top, s.top.activity, s.watched.Depth, r
+		s.awaits++
 		r.below.become(activity{state: Parked, op: promise.OpAwait}, now)
 		if r.hops() {
 			s.move(now)
@@ -123,12 +125,13 @@ func (m *Monitor) register(ctx context.Context, s *strand, now time.Duration) {
 		s.ownSlot = takeSlot(s.first.id)
 		s.watched, s.own = &s.own, sched.Watched{ID: s.first.id, Slot: s.ownSlot.number}
 		sched.WatchedGoroutines.Set(s.watched)
-		s.ownSlot.wear(ctx)
+		s.ownSlot.setLabels(ctx)
 	}
+	s.first.depth = s.watched.Depth
 	sh := m.shard(s.first.id)
 	s.mu.Lock()
 	s.top, s.turnSince, s.shard = &s.first, now, sh
-	s.standing = standing{user: s.first.id, goroutine: s.watched.ID, slot: s.watched.Slot}
+	s.strandState = strandState{user: s.first.id, goroutine: s.watched.ID, slot: s.watched.Slot}
 	s.mu.Unlock()
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
@@ -141,7 +144,7 @@ func (m *Monitor) finished(ctx context.Context, _ promise.Info, err error) {
 	r := s.top
 	s.top = r.below
 	if s.top == nil {
-		s.standing = standing{}
+		s.strandState = strandState{}
 	} else {
 		s.top.become(r.resume, now)
 		if r.hops() {

@@ -93,6 +93,14 @@ func (j *journal) close(f entry, at time.Time) {
 	j.past = append(j.past, f)
 }
 
+// wasOpenAfter reports whether a finding is open, or has ended later than at.
+func (j *journal) wasOpenAfter(key leadKey, at time.Time) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	_, isOpen := j.open[key]
+	return isOpen || slices.ContainsFunc(j.past, func(e entry) bool { return e.Until.After(at) && e.key == key })
+}
+
 func (j *journal) hasOpen() bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/taskdebug"
 	"github.com/cotask/cotask/task/taskhttp"
@@ -147,5 +149,62 @@ func TestTheSharesOfALongTaskAreRight(t *testing.T) {
 		whole := taskdebug.Share{Tasks: 100, Time: 100 * time.Second, Fraction: 1}
 		assert.Equal(t, []taskdebug.Child{{Name: "step", LastMinute: whole}}, named(t, r.after(125*time.Second), "job").Children)
 		assert.Equal(t, []taskdebug.Child{{Name: "step", LastMinute: whole, Before: whole}}, named(t, r.after(10*time.Minute), "job").Children)
+	})
+}
+
+func TestTimeInAChildIsNotTheParentsOwn(t *testing.T) {
+	for name, parent := range map[string]func(r *rig) void{
+		"a long child beside short ones": func(*rig) void {
+			return task.NewVoid("parent", func(ctx context.Context) error {
+				return task.Scoped(ctx, func(_ context.Context, s *task.Scope) error {
+					s.Go("child", pause(time.Second))
+					for range 9 {
+						time.Sleep(99 * time.Millisecond)
+						s.Go("short", pause(time.Millisecond))
+					}
+					return nil
+				})
+			})
+		},
+		"a child that times out in a queue": func(*rig) void {
+			return task.NewVoid("parent", await(task.NewVoid("child", sleep).On(executor.NewManual()))).Timeout(time.Second)
+		},
+		"a parent that outlives its request": func(*rig) void {
+			return task.NewVoid("handler", func(ctx context.Context) error {
+				go task.NewVoid("parent", await(taking("child", time.Second, nil))).AwaitTry(context.WithoutCancel(ctx))
+				return task.Sleep(ctx, time.Millisecond)
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			watch(t, func(t *testing.T, r *rig) {
+				parent(r).Start(r.scope)
+				children := named(t, r.after(2*time.Second), "parent").Children
+				require.NotEmpty(t, children)
+				assert.Equal(t, taskdebug.Child{Name: "child", LastMinute: taskdebug.Share{Tasks: 1, Time: time.Second, Fraction: 1}}, children[0])
+				assert.NotEqual(t, "(its own time)", children[len(children)-1].Name)
+			})
+		})
+	}
+}
+
+func TestATaskThatNeverEndsHoldsNoMoreForEachNameOfChild(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		var heap [2]int64
+		task.NewVoid("main", func(ctx context.Context) error {
+			for round := range heap {
+				for i := range 700 { // the first round fills the history
+					task.NewVoid(fmt.Sprint("job ", round, i), func(ctx context.Context) error {
+						for range 19 {
+							taking("step", time.Second, nil).AwaitTry(ctx)
+						}
+						return nil
+					}).AwaitTry(ctx)
+				}
+				heap[round] = testkit.LiveHeap()
+			}
+			return nil
+		}).AwaitTry(r.ctx)
+		assert.Less(t, heap[1]-heap[0], int64(500<<10))
 	})
 }

@@ -18,7 +18,8 @@ type observed struct {
 	now, inState, turnHeld time.Duration
 
 	strand *strand // nil if it has not begun
-	standing
+	awaits uint64  // the strand's
+	strandState
 
 	above    *observed // the task that it has called, on its goroutine
 	owner    *observed // its parent, if that is live
@@ -42,7 +43,7 @@ func (m *Monitor) observe() (seen []*observed, end time.Duration) {
 			}
 			m.watch(r)
 			o := note(r, now)
-			o.strand, o.standing, o.above, above = s, s.standing, above, o
+			o.strand, o.awaits, o.strandState, o.above, above = s, s.awaits, s.strandState, above, o
 			if holds {
 				o.turnHeld, holds = now-max(s.turnSince, r.began), r.below != nil && !r.hops()
 			}
@@ -78,14 +79,21 @@ func (s *strand) holdsTurn() bool {
 
 // isLive reports whether o, which had begun, is still on its goroutine.
 func (o *observed) isLive() bool {
-	return o.strand.standingNow().user == o.user && (o.isBranch || !o.frame.Ended())
+	return o.strand.currentState().user == o.user && (o.isBranch || !o.frame.Ended())
 }
 
 // hasMoved reports whether the goroutine of o, which had begun, has since waited, been woken or ended.
-func (o *observed) hasMoved() bool { return o.strand.standingNow() != o.standing }
+func (o *observed) hasMoved() bool { return o.strand.currentState() != o.strandState }
 
-func (s *strand) standingNow() standing {
+// hasAwaited reports whether a task has since begun above o, which had begun.
+func (o *observed) hasAwaited() bool {
+	o.strand.mu.Lock()
+	defer o.strand.mu.Unlock()
+	return o.strand.awaits != o.awaits
+}
+
+func (s *strand) currentState() strandState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.standing
+	return s.strandState
 }

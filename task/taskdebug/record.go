@@ -18,19 +18,20 @@ type strand struct {
 
 	// Only the strand's goroutine knows of these.
 	spare   *record        // a cleared one
-	watched *sched.Watched // is own, unless another Monitor got to the goroutine first
+	watched *sched.Watched // points to own, or to another Monitor's if that came first
 	own     sched.Watched
 	ownSlot *slot // nil unless watched is own
 
 	mu        sync.Mutex // guards the rest, and the records
 	top       *record    // nil while the strand is not in use
 	shard     *shard
+	awaits    uint64        // how many tasks have begun above another
 	turnSince time.Duration // when the goroutine last got a turn
-	standing
+	strandState
 }
 
-// A standing tells a snapshot whether what it has copied from a strand still holds.
-type standing struct {
+// A strandState tells a snapshot whether what it has copied from a strand still holds.
+type strandState struct {
 	user      uint64 // the ID of its first task; zero while the strand is not in use
 	goroutine uint64 // see sched.Watched.ID
 	slot      int    // of its goroutine
@@ -58,7 +59,7 @@ type record struct {
 	activity
 
 	below        *record       // the task on this goroutine that awaits it
-	depth        int           // see sched.Watched.Depth; it is from just before the task began, and is set only if below is
+	depth        int           // sched.Watched.Depth just before the task began
 	resume       activity      // what below goes back to
 	cancellation *cancellation // nil until the task is old enough to be worth watching
 

@@ -32,6 +32,9 @@ type request struct {
 	mu      sync.Mutex
 	ended   *endings // from the pool; nil until a task has ended, and once the request is over
 	retries map[uint64]*retries
+
+	// childrenOf has those of each live task but the root, by its ID. Such a task may outlive the request.
+	childrenOf map[uint64]*endedChildren
 }
 
 // endings are what the tasks of a request have left for its root.
@@ -40,16 +43,15 @@ type endings struct {
 	late       int // the failures among them that did not fit
 	candidates []*candidate
 
-	ofRoot   endedChildren
-	ofOthers map[uint64]*endedChildren // by the ID of a live task
+	childrenOfRoot endedChildren
 }
 
 var spareEndings = sync.Pool{New: func() any { return new(endings) }}
 
 func (g *endings) recycle() {
 	clear(g.tasks)
-	clear(g.ofRoot.byName)
-	*g = endings{tasks: g.tasks[:0], ofRoot: endedChildren{byName: g.ofRoot.byName[:0]}}
+	clear(g.childrenOfRoot.byName)
+	*g = endings{tasks: g.tasks[:0], childrenOfRoot: endedChildren{byName: g.childrenOfRoot.byName[:0]}}
 	spareEndings.Put(g)
 }
 
@@ -126,81 +128,80 @@ func (m *Monitor) conclude(ctx context.Context, r *record, err error, now time.D
 		example = m.failures.count(ctx, &e, m.clock(now))
 	}
 	if !r.isRoot {
-		r.request.gather(func(g *endings) {
-			g.addChild(r, r.request, a, now)
-			if children := g.ofOthers[r.id]; children != nil {
-				a.countChildren(now, children)
-				delete(g.ofOthers, r.id)
-			}
-			if r.fits || e.failed() && g.late < mostFailures {
-				g.add(&e, r.fits, example)
-			}
-		})
+		r.request.add(r.frame.Parent(), &e, a, r.fits, example)
 		return
 	}
-	if q := m.requestOf(r.frame.Parent()); q != nil && !r.frame.Observation().IsEntry { // its parent has been live for long
-		q.gather(func(g *endings) { g.addChild(r, q, a, now) })
+	parent := r.frame.Parent()
+	if q := m.requestOf(parent); q != nil && !r.frame.Observation().IsEntry { // that request is old, or over
+		q.mu.Lock()
+		q.addChild(parent, &e, a)
+		q.mu.Unlock()
 	}
 	m.concludeRequest(ctx, r.request, &e, a, example)
 }
 
 func (e *ending) failed() bool { return e.kind != outcome.OK && e.kind != outcome.Canceled }
 
-// gather calls fn, unless the request is over.
-func (q *request) gather(fn func(*endings)) {
+// add notes that a task of q other than the root has ended. a is the task's account, and fits says that
+// the waterfall has room for it. example may be nil.
+func (q *request) add(parent *sched.Frame, e *ending, a *account, fits bool, example *candidate) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.addChild(parent, e, a)
+	if children := q.childrenOf[e.id]; children != nil {
+		a.countChildren(e.at, children)
+		delete(q.childrenOf, e.id)
+	}
 	if q.over.Load() {
 		return
 	}
-	if q.ended == nil {
-		q.ended = spareEndings.Get().(*endings)
-	}
-	fn(q.ended)
-}
-
-// add keeps a task for the waterfall. example may be nil.
-func (g *endings) add(e *ending, fits bool, example *candidate) {
-	g.tasks = append(g.tasks, *e)
+	g := q.needEndings()
 	if !fits {
+		if !e.failed() || g.late == mostFailures {
+			return
+		}
 		g.late++
 	}
+	g.tasks = append(g.tasks, *e)
 	if example != nil {
 		g.candidates = append(g.candidates, example)
 	}
 }
 
-// addChild notes that r, whose account is a, has ended. Its parent is a task of q, and g is q's.
-func (g *endings) addChild(r *record, q *request, a *account, now time.Duration) {
-	children := &g.ofRoot
-	if r.parent != q.root {
-		if r.frame.Parent().Ended() {
-			return
+// addChild counts e, whose account is a, as a child of parent, which is a task of q. q.mu is held.
+func (q *request) addChild(parent *sched.Frame, e *ending, a *account) {
+	switch {
+	case e.parent == q.root && !q.over.Load():
+		q.needEndings().childrenOfRoot.add(a.name, e.born, e.at)
+	case e.parent != q.root && !parent.Ended():
+		if q.childrenOf == nil {
+			q.childrenOf = map[uint64]*endedChildren{}
 		}
-		if g.ofOthers == nil {
-			g.ofOthers = map[uint64]*endedChildren{}
+		if q.childrenOf[e.parent] == nil {
+			q.childrenOf[e.parent] = new(endedChildren)
 		}
-		if g.ofOthers[r.parent] == nil {
-			g.ofOthers[r.parent] = new(endedChildren)
-		}
-		children = g.ofOthers[r.parent]
+		q.childrenOf[e.parent].add(a.name, e.born, e.at)
 	}
-	children.add(a, r.born, now)
+}
+
+// needEndings returns q.ended, which it sets if that is nil. q.mu is held.
+func (q *request) needEndings() *endings {
+	if q.ended == nil {
+		q.ended = spareEndings.Get().(*endings)
+	}
+	return q.ended
 }
 
 // concludeRequest keeps q if it is worth keeping. a is the account of its root, and example may be nil.
 func (m *Monitor) concludeRequest(ctx context.Context, q *request, root *ending, a *account, example *candidate) {
 	q.mu.Lock()
 	q.over.Store(true)
-	g, retried := q.ended, q.retries
+	g, retried := q.needEndings(), q.retries
 	q.ended, q.retries = nil, nil
 	q.mu.Unlock()
-	if g == nil {
-		g = spareEndings.Get().(*endings)
-	}
 	defer g.recycle()
 
-	a.countChildren(root.at, &g.ofRoot)
+	a.countChildren(root.at, &g.childrenOfRoot)
 	if example != nil {
 		g.candidates = append(g.candidates, example)
 	}

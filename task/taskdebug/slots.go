@@ -35,9 +35,9 @@ var (
 	slotsMade atomic.Int64
 )
 
-// takeSlot returns a slot from the list that lot, a random number, chooses.
-func takeSlot(lot uint64) *slot {
-	list := &freeSlots[lot%uint64(len(freeSlots))]
+// takeSlot returns a slot from the list that a random number chooses.
+func takeSlot(random uint64) *slot {
+	list := &freeSlots[random%uint64(len(freeSlots))]
 	list.mu.Lock()
 	defer list.mu.Unlock()
 	if s := list.first; s != nil {
@@ -59,9 +59,9 @@ func withSlot(ctx context.Context, number int) context.Context {
 	return pprof.WithLabels(ctx, pprof.Labels(slotLabel, strconv.Itoa(number)))
 }
 
-// wear gives the calling goroutine the labels of ctx and that of s. It is relabel for the common
+// setLabels gives the calling goroutine the labels of ctx and that of s. It is relabel for the common
 // case, in which nothing has to be allocated.
-func (s *slot) wear(ctx context.Context) {
+func (s *slot) setLabels(ctx context.Context) {
 	bare := named.Get() == nil
 	pprof.ForLabels(ctx, func(string, string) bool { bare = false; return false })
 	if bare {

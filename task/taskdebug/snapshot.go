@@ -74,7 +74,7 @@ type Task struct {
 	TraceID      string        `json:"trace_id,omitempty"`
 
 	// StackID is that of its Stack. It is zero unless the snapshot is from SnapshotWithStacks, and
-	// also if the task has not begun, has just ended, or cannot be told for certain from another.
+	// also if the task has not begun, has just moved on, or cannot be told for certain from another.
 	StackID int `json:"stack_id,omitempty"`
 }
 

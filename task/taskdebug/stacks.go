@@ -43,10 +43,14 @@ func (in *inquiry) partOf(o *observed) part {
 	if in.stackOf == nil {
 		in.findStacks()
 	}
+	s := in.stackOf[o.goroutine]
 	if o.above != nil {
-		return in.stackOf[o.goroutine].outside(o.above.depth)
+		return s.outside(o.above.depth)
 	}
-	return part{stack: in.stackOf[o.goroutine]}
+	if s != nil && len(s.attempts) > o.depth+1 && o.hasAwaited() { // the innermost calls may be those of a new child
+		return part{}
+	}
+	return part{stack: s}
 }
 
 // findStacks takes a goroutine profile, and fills in.stackOf.
@@ -54,21 +58,21 @@ func (in *inquiry) findStacks() {
 	began := time.Now()
 	p := takeProfile()
 	in.stackOf = make(map[uint64]*stack, len(p.bySlot))
-	missing := map[uintptr][]uint64{} // goroutines, by the body of their innermost task
+	var unfound []*observed
+	missing := map[string]int{}
 	for _, o := range in.tasks {
 		if o.strand == nil || o.above != nil {
 			continue
 		}
 		in.stackOf[o.goroutine] = p.find(o.slot)
 		if in.stackOf[o.goroutine] == nil {
-			missing[o.body] = append(missing[o.body], o.goroutine)
+			unfound = append(unfound, o)
+			missing[functionAt(o.body)]++
 		}
 	}
-	for body, goroutines := range missing {
-		s := p.findUnlabelled(body, len(goroutines))
-		for _, goroutine := range goroutines {
-			in.stackOf[goroutine] = s
-		}
+	byBody := p.findUnlabelled(missing)
+	for _, o := range unfound {
+		in.stackOf[o.goroutine] = byBody[functionAt(o.body)]
 	}
 	in.profileTook = time.Since(began)
 }

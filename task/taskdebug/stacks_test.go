@@ -279,6 +279,23 @@ func TestAGoroutineThatInheritsTheLabelIsNotTakenForTheTask(t *testing.T) {
 	})
 }
 
+func TestATaskThatHasLostItsLabelIsNotGivenTheStackOfOneThatCallsItsBody(t *testing.T) {
+	watch(t, func(t *testing.T, r *rig) {
+		shared := func(ctx context.Context) error {
+			pprof.SetGoroutineLabels(ctx)
+			if promise.Stack(ctx)[0].Name == "between attempts" {
+				return errBoom
+			}
+			return r.ignoreContext(ctx)
+		}
+		task.NewVoid("between attempts", shared).Retry(task.RetryPolicy{MaxAttempts: 2}).Start(r.scope)
+		r.scope.Go("caller", func(ctx context.Context) error { return shared(ctx) }) //nolint:gocritic // it needs a body of its own
+		s := r.withStacks()
+		assert.Empty(t, lineOf(t, s, "between attempts"))
+		assert.Contains(t, lineOf(t, s, "caller"), "<-r.stuck")
+	})
+}
+
 func TestAStackThatIsInDoubtIsAbsent(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
 		relabelled := func(ctx context.Context) error {

@@ -78,7 +78,7 @@ func (m *Monitor) glance() (anyLive, anySuspect bool) {
 	note := func(isSuspect bool) { anyLive, anySuspect = true, anySuspect || isSuspect }
 	m.eachStrand(func(s *strand) {
 		note(s.holdsTurn() && now-s.turnSince >= m.limits.Turn)
-		note(s.top.waitsForStranger() && now-s.top.since >= cycleAfter)
+		note(s.top.waitsOutsideItsGroup() && now-s.top.since >= cycleAfter)
 		for r := s.top; r != nil; r = r.below {
 			m.watch(r)
 			note(r.cancellation.lasted(now) >= m.limits.Cancelled)

@@ -39,7 +39,7 @@ type waitGraph struct {
 func (in *inquiry) waitGraph() *waitGraph {
 	g := &waitGraph{inquiry: in, ofTask: map[*observed]*vertex{}, ofLock: map[watched.Lock]*vertex{}}
 	for _, o := range in.tasks {
-		if o.waitsForStranger() {
+		if o.waitsOutsideItsGroup() {
 			g.taskVertex(o)
 		}
 	}
@@ -51,8 +51,8 @@ func (in *inquiry) waitGraph() *waitGraph {
 	return g
 }
 
-// waitsForStranger reports whether the task waits for something other than the tasks of its own group.
-func (a *activity) waitsForStranger() bool {
+// waitsOutsideItsGroup reports whether the task waits for something other than the tasks of its own group.
+func (a *activity) waitsOutsideItsGroup() bool {
 	_, isGroup := a.blocker.(*sched.Members)
 	return a.blocker != nil && !isGroup
 }
@@ -160,6 +160,8 @@ func combinatorOf(o *observed) *sched.Frame {
 	return nil
 }
 
+// A ring is a closed path in the graph. It becomes a cycle, which is a finding, if it lasts.
+
 // deadlocks returns the rings that nothing outside them can open. No two have a vertex in common.
 //
 // A ring through a semaphore is no deadlock if other holders are going to release enough permits. So
@@ -205,7 +207,7 @@ func (g *waitGraph) rings() (rings [][]*vertex) {
 			continue
 		}
 		start.place = 1
-		floor := 0 // the path up to here has a part in a ring already
+		floor := 0 // a new ring must begin further along the path than this, or it would overlap an earlier one
 		for path := []visit{{vertex: start}}; len(path) > 0; {
 			top := &path[len(path)-1]
 			if top.followed == len(top.next) {

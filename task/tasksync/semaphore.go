@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/sealed"
 	"github.com/cotask/cotask/internal/watched"
 	"github.com/cotask/cotask/promise"
 )
@@ -20,10 +21,17 @@ var ErrTooMany = errors.New("tasksync: more permits than the semaphore has")
 type Semaphore struct {
 	size    uint64
 	permits permits
+	holders // for policy.NewBulkhead
 }
 
+type holders = sealed.Box[*watched.Holders]
+
 // NewSemaphore returns a Semaphore with n permits. It panics if n is negative.
-func NewSemaphore(n int64) *Semaphore { return &Semaphore{size: count("NewSemaphore", n)} }
+func NewSemaphore(n int64) *Semaphore {
+	s := &Semaphore{size: count("NewSemaphore", n)}
+	*sealed.Content(&s.holders) = &s.permits.holders
+	return s
+}
 
 // Acquire takes n permits, waiting without the executor's turn, and on fake time.
 //
@@ -88,7 +96,7 @@ func (p *permits) share(ctx context.Context, op promise.Op, n, size uint64) erro
 	}
 	site := sched.Site(at)
 	if !p.tryAcquire(n, size) {
-		p.holders.Await(n)
+		p.holders.BeforeWait(n)
 		err = p.wait(sched.Wait[uint64]{Site: site, Op: string(op), Value: n}, size)
 	}
 	if err == nil && site.Hooks() != nil {
