@@ -57,7 +57,8 @@ func (h *Holders) Unlock() {
 }
 
 func (h *Holders) forget(task *sched.Frame) {
-	if g := sched.WatchedGoroutines.Get(); (g == nil || g.ID != h.goroutine.Load()) && h.goroutine.Load() != 0 && !task.Ended() {
+	locker, g := h.goroutine.Load(), sched.WatchedGoroutines.Get()
+	if locker != 0 && (g == nil || g.ID != locker) && !task.Ended() {
 		h.isHandedOn.Store(true)
 	}
 	h.task.Store(nil)

@@ -49,10 +49,6 @@ func (in *inquiry) cycles() []lead {
 	all, racing := tally[*cycle]{}, map[*observed]bool{}
 	for _, ring := range in.waitGraph().deadlocks() {
 		c := newCycle(ring, in.ago(0), racing)
-		// A snapshot is not atomic, so a ring counts only if its tasks are still in the same waits.
-		if slices.ContainsFunc(c.tasks, func(o *observed) bool { return o.above == nil && o.hasMoved() }) {
-			continue
-		}
 		var likeness strings.Builder
 		for _, o := range c.tasks[:min(len(c.tasks), cycleShown)] {
 			fmt.Fprintln(&likeness, o.likeness(), o.Op)

@@ -48,6 +48,12 @@ func (in *inquiry) waitGraph() *waitGraph {
 			g.link(v)
 		}
 	}
+	// The locks were read later than the tasks. So a wait counts only if its task is still in it.
+	for o, v := range g.ofTask {
+		if len(v.next) > 0 && o.above == nil && o.hasMoved() {
+			v.next = nil
+		}
+	}
 	return g
 }
 
