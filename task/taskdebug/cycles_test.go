@@ -125,7 +125,7 @@ func TestACycleThatKeepsComingBackStaysOnThePage(t *testing.T) {
 			t.Run(locks+"/"+ending, func(t *testing.T) {
 				watch(t, func(t *testing.T, r *rig) {
 					bodies := requests()
-					for round := range 150 {
+					for round := range 70 { // the first requests give up in round 45
 						for i, request := range bodies {
 							start(r, task.NewVoid("request "+word(i), request))
 						}

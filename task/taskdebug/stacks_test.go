@@ -289,7 +289,7 @@ func TestATaskThatHasLostItsLabelIsNotGivenTheStackOfOneThatCallsItsBody(t *test
 			return r.ignoreContext(ctx)
 		}
 		task.NewVoid("between attempts", shared).Retry(task.RetryPolicy{MaxAttempts: 2}).Start(r.scope)
-		r.scope.Go("caller", func(ctx context.Context) error { return shared(ctx) }) //nolint:gocritic // it needs a body of its own
+		r.scope.Go("caller", func(ctx context.Context) error { return shared(ctx) })
 		s := r.withStacks()
 		assert.Empty(t, lineOf(t, s, "between attempts"))
 		assert.Contains(t, lineOf(t, s, "caller"), "<-r.stuck")
