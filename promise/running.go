@@ -23,26 +23,27 @@ func (r *running[T]) Run(at sched.Site, parent sched.Parent) {
 		}
 		FinalAwaiter{t, parent}.end()
 	}()
-	ctx := begin(t, at)
-	if g := at.Watched(); g != nil && ctx != nil {
-		t.Err = g.Attempt(ctx, t)
-	} else if ctx != nil {
-		t.Err = t.Outermost.Attempt(ctx, t) // with no modifiers, this is one of the methods below
+	if ctx, step := begin(t, at); ctx != nil {
+		t.Err = step.Attempt(ctx, t) // with no modifiers and no debug page, this is one of the methods below
 	}
 	returned = true
 }
 
 // begin links t to its parent, starts its span and calls the Start hooks. It returns the context for
-// the body. If the body must not run, it returns nil.
-func begin(t *sched.Task, at sched.Site) context.Context {
+// the body, and the step to run. If the body must not run, it returns nils.
+func begin(t *sched.Task, at sched.Site) (context.Context, sched.Step) {
 	if !t.Begin(at) {
 		hooksAt(at).skip(at, t)
-		return nil
+		return nil, nil
 	}
+	var ctx context.Context = t.Frame()
 	if seen := t.Observe(at); seen != nil {
-		return hooksAt(at).start(t.Frame(), seen)
+		ctx = hooksAt(at).start(t.Frame(), seen)
 	}
-	return t.Frame()
+	if watched := at.Watched(); watched != nil {
+		return ctx, watched
+	}
+	return ctx, t.Outermost
 }
 
 func (r *running[T]) Value() *T   { return &r.value }

@@ -27,7 +27,7 @@ func (s Site) Watched() *Watched {
 	return WatchedGoroutines.Get()
 }
 
-// Attempt runs the task or item t on g, which is the calling goroutine.
+// Attempt implements Step. It runs the task or item t on g, which is the calling goroutine.
 //
 // It exists to be seen in a stack. A stack that has this call belongs to a watched goroutine, and not
 // to one that has only inherited such a goroutine's pprof labels. The calls also show where the part of
