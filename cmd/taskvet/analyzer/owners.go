@@ -11,7 +11,7 @@ import (
 
 var (
 	requests     = []string{"task/taskhttp.Request", "task/taskhttp.RequestOK"}
-	constructors = slices.Concat(requests, []string{"task.New", "task.NewVoid"})
+	constructors = slices.Concat(requests, []string{"task.New", "task.NewVoid", "task/remote.Definition.Task"})
 	combinators  = []string{"task.Join", "task.All", "task.AllTry", "task.Race", "task.Any", "task.Quorum", "task.Hedge", "task/policy.Hedge", "task/stream.Completed", "task/stream.CompletedTry"}
 	awaits       = []string{"task.Task.Await", "task.Task.AwaitTry"}
 	starts       = []string{"task.Task.Start", "task.Task.Submit", "task.Task.TrySubmit"}
