@@ -26,13 +26,13 @@ type shares struct {
 	mu         sync.Mutex       // guards the rest
 	held       map[uint64]share // by sched.Watched.ID
 	total      uint64           // of held
-	isReturned bool             // a goroutine has given back its own permits, so a first call is no longer worth noting
+	isReturned bool             // a goroutine has given back its own permits, so this is probably not used by such a loop
 	isHandedOn bool             // a goroutine has given back those of another
 }
 
 type share struct {
 	Holder
-	firstCall, lastCall uint64 // that took permits; zero if that was not worth finding out
+	firstCall, lastCall uint64 // hashes of the calls that took its first and last permits; zero unless Take has noted them
 	isLoop              bool
 }
 

@@ -35,8 +35,8 @@ const (
 	ownTime      = "(its own time)"
 )
 
-// childTotals count the children of one name whose parents ended in one window.
-type childTotals struct{ tasks, time atomic.Int64 }
+// A childWindow counts the children of one name whose parents ended in one window.
+type childWindow struct{ tasks, time atomic.Int64 }
 
 // endedChildren are those of one live task. They are counted when that task ends. An HTTP request may not
 // have its name until then, and a task that lasts for minutes would otherwise be in another period than its children.
@@ -93,7 +93,7 @@ func (a *account) countChildren(now time.Duration, c *endedChildren) {
 		a.at(now).withChildren.Add(int64(c.busy()))
 	}
 	for _, total := range c.byName {
-		w := a.children.get(total.name, now, mostChildren, func(string) *recent[childTotals] { return new(recent[childTotals]) }).at(now)
+		w := a.children.get(total.name, now, mostChildren, func(string) *recent[childWindow] { return new(recent[childWindow]) }).at(now)
 		w.tasks.Add(int64(total.tasks))
 		w.time.Add(int64(total.time))
 	}
@@ -129,7 +129,7 @@ func (c Child) growth() time.Duration {
 	return c.LastMinute.Time - c.Before.Time
 }
 
-func shareOf(counts *recent[childTotals], p period, parent Figures) Share {
+func shareOf(counts *recent[childWindow], p period, parent Figures) Share {
 	var tasks, total int64
 	for w := range counts.in(p) {
 		tasks, total = tasks+w.tasks.Load(), total+w.time.Load()
@@ -145,7 +145,7 @@ func (a *account) ownShare(p period, parent Figures) Share {
 	return parent.share(0, max(total, 0))
 }
 
-// share divides some tasks and nanoseconds among the tasks of f.
+// share turns a number of children, and their total time in nanoseconds, into averages for one task of f.
 func (f Figures) share(tasks, total int64) (s Share) {
 	if f.Ended > 0 {
 		s.Tasks, s.Time = float64(tasks)/float64(f.Ended), time.Duration(total/int64(f.Ended))

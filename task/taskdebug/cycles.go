@@ -43,6 +43,7 @@ func (c *cycle) isOneOfASeries() bool {
 	return c.mayEnd() && c.lasted < cycleAfter && c.waited >= cycleAfter
 }
 
+// mayEnd reports whether a deadline, a race or another holder may yet break the cycle.
 func (c *cycle) mayEnd() bool { return !c.deadline.IsZero() || c.isRacing || len(c.otherHolders) > 0 }
 
 func (in *inquiry) cycles() []lead {
@@ -53,7 +54,8 @@ func (in *inquiry) cycles() []lead {
 		for _, o := range c.tasks[:min(len(c.tasks), cycleShown)] {
 			fmt.Fprintln(&likeness, o.likeness(), o.Op)
 		}
-		// When writers give up, all the queued readers get in at once, and the next cycle has no old waiter.
+		// A young cycle also counts if one like it has just been reported. When the writers of an RWMutex
+		// give up, all its queued readers get in at once, so the next cycle has no old waiter to show for it.
 		if !c.mayEnd() || c.age() >= cycleAfter || in.monitor.journal.wasOpenAfter(leadKey{Cycle, likeness.String()}, in.ago(cycleAfter)) {
 			all.add(likeness.String(), c, c.age())
 		}

@@ -56,8 +56,8 @@ type failureKind struct {
 	traitCounts []*int // its entries in failures.traits
 }
 
-// A trait is a word at some place in messages of some length. Kinds that share many traits may really be one, but
-// for a word that does not look like an id, such as a user's name.
+// A trait is a word at some place in messages of some length. Kinds that share many traits are probably
+// one failure, whose message has a varying word that does not look like an id, such as a user's name.
 type trait struct {
 	task, errorType string
 	length, place   int // in words
@@ -142,8 +142,8 @@ func (k *failureKind) traits() []trait {
 	return traits
 }
 
-// makeRoom drops the kind that has most in common with the others, or the one of those that was seen longest
-// ago. So a flood of messages that all differ drives out its own, and not a rare failure.
+// makeRoom drops the kind that has most in common with the others, and in a tie the one that was seen longest
+// ago. So in a flood of similar messages, those replace each other, and a rare failure stays.
 func (x *failures) makeRoom() {
 	var (
 		worstKey failureKey

@@ -40,7 +40,7 @@ const mostNames = 200
 type account struct {
 	name string
 	recent[durations]
-	children index[*recent[childTotals]]
+	children index[*recent[childWindow]]
 	bar      bar
 }
 

@@ -18,7 +18,7 @@ type observed struct {
 	now, inState, turnHeld time.Duration
 
 	strand *strand // nil if it has not begun
-	awaits uint64  // the strand's
+	awaits uint64  // strand.awaits when the record was copied
 	strandState
 
 	above    *observed // the task that it has called, on its goroutine
@@ -85,7 +85,7 @@ func (o *observed) isLive() bool {
 // hasMoved reports whether the goroutine of o, which had begun, has since waited, been woken or ended.
 func (o *observed) hasMoved() bool { return o.strand.currentState() != o.strandState }
 
-// hasAwaited reports whether a task has since begun above o, which had begun.
+// hasAwaited reports whether a child task has begun on o's goroutine since o was copied. o must have begun.
 func (o *observed) hasAwaited() bool {
 	o.strand.mu.Lock()
 	defer o.strand.mu.Unlock()

@@ -25,7 +25,7 @@ type strand struct {
 	mu        sync.Mutex // guards the rest, and the records
 	top       *record    // nil while the strand is not in use
 	shard     *shard
-	awaits    uint64        // how many tasks have begun above another
+	awaits    uint64        // how often one of its tasks has begun a child on this goroutine
 	turnSince time.Duration // when the goroutine last got a turn
 	strandState
 }
@@ -102,6 +102,7 @@ func (r *record) become(a activity, now time.Duration) {
 	if a.state != r.state {
 		r.mark(a.state, now)
 	}
+	// Copying the whole of a here stood out in profiles.
 	r.state, r.op, r.blocker, r.under = a.state, a.op, a.blocker, a.under
 }
 

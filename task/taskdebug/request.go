@@ -33,7 +33,7 @@ type request struct {
 	ended   *endings // from the pool; nil until a task has ended, and once the request is over
 	retries map[uint64]*retries
 
-	// childrenOf has those of each live task but the root, by its ID. Such a task may outlive the request.
+	// childrenOf has the ended children of each live task other than the root, by its ID. Such a task may outlive the request.
 	childrenOf map[uint64]*endedChildren
 }
 
@@ -132,7 +132,7 @@ func (m *Monitor) conclude(ctx context.Context, r *record, err error, now time.D
 		return
 	}
 	parent := r.frame.Parent()
-	if q := m.requestOf(parent); q != nil && !r.frame.Observation().IsEntry { // that request is old, or over
+	if q := m.requestOf(parent); q != nil && !r.frame.Observation().IsEntry { // r is a root only because q is old or over
 		q.mu.Lock()
 		q.addChild(parent, &e, a)
 		q.mu.Unlock()

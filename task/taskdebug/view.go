@@ -183,7 +183,7 @@ func changeOf(c Child) string {
 // Gist is the message of a failure, with its numbers if there has been only one.
 func (f failureView) Gist() string {
 	if f.Count == 1 {
-		return plain(clip(f.Example.Error))
+		return short(f.Example.Error)
 	}
 	return plain(f.Message)
 }

@@ -116,7 +116,8 @@ func (g *waitGraph) holder(claim watched.Holder, isShared bool) *observed {
 			}
 		}
 	}
-	// On a branch, or in a function of an errgroup, that parent is elsewhere and is not the holder.
+	// If that parent is on another goroutine, as the task of a Map is for its items, the holder is whatever
+	// still runs on the goroutine that took the permits.
 	if first := g.firstOn[claim.Goroutine]; first != nil {
 		return first
 	}

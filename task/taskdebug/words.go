@@ -54,12 +54,12 @@ func plainLines(text string) string {
 	return b.String()
 }
 
-// short is plain for a name, which must not fill the page.
-func short(name string) string {
-	if len(name) > mostText {
-		name = clip(name)
+// short is like plain, and also cuts off a long text, so that one name or error cannot fill the page.
+func short(text string) string {
+	if len(text) > mostText {
+		text = clip(text)
 	}
-	return plain(name)
+	return plain(text)
 }
 
 func quote(name string) string { return `"` + short(name) + `"` }

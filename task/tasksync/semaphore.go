@@ -21,7 +21,7 @@ var ErrTooMany = errors.New("tasksync: more permits than the semaphore has")
 type Semaphore struct {
 	size    uint64
 	permits permits
-	holders // for policy.NewBulkhead
+	holders // points to permits.holders, so that a bulkhead can tell the debug page of a permit that it passes on
 }
 
 type holders = sealed.Box[*watched.Holders]
