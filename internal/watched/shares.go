@@ -55,7 +55,8 @@ func (h *Holders) Take(n, size uint64) {
 	if !holdsSome {
 		mine.Holder = Holder{Goroutine: g.ID, Task: g.Task}
 	}
-	if holdsSome || !s.isReturned { // so a lock in ordinary use never pays for this
+	// Finding the call is slow, so it is done only if this may be a loop that goes on to wait with these permits.
+	if holdsSome || n == size || !s.isReturned {
 		call := hashCallers()
 		mine.isLoop = mine.isLoop || mine.repeats(call, g)
 		mine.firstCall, mine.lastCall = cmp.Or(mine.firstCall, call), call

@@ -312,6 +312,18 @@ func TestWaitsThatAreGoingToEndAreNoCycle(t *testing.T) {
 			time.Sleep(time.Second)
 			s.Go("loop", dispatch(pool, func(work func()) { go work() }))
 		},
+		"a loop comes after an ordinary use of a semaphore of one": func(s *task.Scope) {
+			pool := tasksync.NewSemaphore(1)
+			s.Go("once", permits(pool, 1)(nothing))
+			time.Sleep(time.Second)
+			s.Go("loop", func(ctx context.Context) error {
+				for range 3 {
+					_ = pool.Acquire(ctx, 1)
+					time.AfterFunc(3*time.Second, func() { pool.Release(1) })
+				}
+				return nil
+			})
+		},
 		"a loop acquires in two calls": func(s *task.Scope) {
 			pool := tasksync.NewSemaphore(4)
 			release := func() { pool.Release(1) }
