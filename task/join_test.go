@@ -300,18 +300,22 @@ func TestABoundedNumberOfGoroutinesBeginWithTheStackThatTheirBodyNeeds(t *testin
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // the collector resizes stacks too
 	runtime.GC()
-	roomy := func(width int) (share float64) {
-		var grown, all atomic.Int64
-		body := func(ctx context.Context) error {
-			all.Add(1)
-			if gls.StackSize() >= 16<<10 {
-				grown.Add(1)
-			}
-			useStack(12)
-			return task.Sleep(ctx, time.Second)
+
+	// Stack sizes are learned by the address of the body's code. So the body is made outside roomy,
+	// where the compiler would copy it for each call that it inlines.
+	const total = 5000
+	var grown atomic.Int64
+	body := func(ctx context.Context) error {
+		if gls.StackSize() >= 16<<10 {
+			grown.Add(1)
 		}
+		useStack(12)
+		return task.Sleep(ctx, time.Second)
+	}
+	roomy := func(width int) (share float64) {
+		grown.Store(0)
 		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-			for range 5000 / width {
+			for range total / width {
 				tasks := make([]voidTask, width)
 				for i := range tasks {
 					tasks[i] = task.NewVoid("t", body)
@@ -319,10 +323,11 @@ func TestABoundedNumberOfGoroutinesBeginWithTheStackThatTheirBodyNeeds(t *testin
 				require.NoError(t, errOf(task.All(ctx, tasks...)))
 			}
 		})
-		return float64(grown.Load()) / float64(all.Load())
+		return float64(grown.Load()) / total
 	}
+	roomy(10) // another test's body may have the same hash, and its size holds until this one is measured
 	assert.Greater(t, roomy(10), 0.9)
-	assert.Less(t, roomy(5000), 0.25)
+	assert.InDelta(t, 0.12, roomy(total), 0.1, "about 512 of those that are alive at once")
 }
 
 //go:noinline
