@@ -28,6 +28,16 @@ func (s *server) direct(w http.ResponseWriter, r *http.Request) {
 	auditTask(r).Detach(r.Context())
 }
 
+func (s *server) looping(w http.ResponseWriter, r *http.Request) {
+	_ = s.background.TrySubmit(r.Context(), "poll", func(context.Context) error {
+		for {
+			if err := task.Sleep(r.Context(), time.Second); err != nil { // want "uses r.Context"
+				return err
+			}
+		}
+	})
+}
+
 func auditTask(req *http.Request) *task.Task[int] {
 	return task.New("audit", func(context.Context) (int, error) { return load(req.Context()) }) // want "uses req.Context"
 }
