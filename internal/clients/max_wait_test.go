@@ -2,6 +2,7 @@ package clients_test
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -58,6 +59,26 @@ func TestAWaitOfExactlyMaxWaitIsAllowed(t *testing.T) {
 		pace := policy.RateLimit(rate.NewLimiter(rate.Every(49*time.Second), 1), policy.MaxWait(49*time.Second))
 		require.NoError(t, task.Join(ctx, answer(0, nil).Through(pace), answer(0, nil).Through(pace)))
 	})
+}
+
+// On fake time a task can arrive at the very moment at which a token falls due, give or take a rounding error.
+func TestNoTaskWaitsLongerThanMaxWait(t *testing.T) {
+	const maxWait = 260 * time.Millisecond
+	for seed := range uint64(20) {
+		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+			random, pace := rand.New(rand.NewPCG(seed, 0)), policy.RateLimit(rate.NewLimiter(10, 3), policy.MaxWait(maxWait))
+			var calls sync.WaitGroup
+			for range 2000 {
+				time.Sleep(time.Duration(random.IntN(6)) * 10 * time.Millisecond)
+				calls.Go(func() {
+					arrived := time.Now()
+					answer(0, nil).Through(pace).AwaitTry(ctx)
+					assert.LessOrEqual(t, time.Since(arrived), maxWait+time.Microsecond, "seed %d", seed)
+				})
+			}
+			calls.Wait()
+		})
+	}
 }
 
 // blindLimiter has no token, and does not read deadlines.

@@ -160,7 +160,7 @@ func perSecond(b tokenBucket) float64 {
 func isDueAfter(b tokenBucket, ahead int64, d time.Duration) bool {
 	const rounding = 1e-9
 	tokens := b.TokensAt(time.Now())
-	if tokens < 0 && ahead > 0 {
+	if tokens < -rounding && ahead > 0 {
 		ahead-- // the first has reserved its token, so that is counted already
 	}
 	return float64(ahead+1)-tokens > perSecond(b)*d.Seconds()+rounding
