@@ -87,11 +87,11 @@ func (f flusher) Flush() {
 	f.r.inner.(http.Flusher).Flush()
 }
 
-// A hijacker is the Hijack method of a recorder whose inner writer has one.
+// A hijacker is the Hijack method of a recorder whose inner writer can be hijacked.
 type hijacker struct{ r *recorder }
 
 func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	conn, buffer, err := h.r.inner.(http.Hijacker).Hijack()
+	conn, buffer, err := http.NewResponseController(h.r.inner).Hijack()
 	if err == nil {
 		h.r.note(hijacked)
 	}

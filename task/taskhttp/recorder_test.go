@@ -75,6 +75,34 @@ func TestHijackingWorks(t *testing.T) {
 	assert.Equal(t, "by hand", string(readAll(t)(server.Client().Get(server.URL))))
 }
 
+// An unwrapper is the writer of a middleware that leaves all else to http.ResponseController.
+type unwrapper struct{ http.ResponseWriter }
+
+func (u unwrapper) Unwrap() http.ResponseWriter { return u.ResponseWriter }
+
+func TestAHijackIsNoticedBehindAWriterThatOnlyUnwraps(t *testing.T) {
+	ctx, spans := traced(t.Context())
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	h := taskhttp.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if assert.NoError(t, err) {
+			defer conn.Close()
+			fmt.Fprint(conn, "HTTP/1.1 200 OK\r\n\r\nby hand")
+		}
+		hangUp()
+	}))
+	served := make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer close(served)
+		h.ServeHTTP(unwrapper{unwrapper{w}}, r.WithContext(ctx))
+	}))
+	defer server.Close()
+	assert.Equal(t, "by hand", string(readAll(t)(server.Client().Get(server.URL))))
+	<-served
+	assert.Equal(t, "ok", attributeOf(onlySpan(t, spans), "task.outcome"))
+}
+
 func abilitiesOf(w http.ResponseWriter) (has [4]bool) {
 	_, has[0] = w.(http.Flusher)
 	_, has[1] = w.(http.Hijacker)

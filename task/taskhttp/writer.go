@@ -13,7 +13,7 @@ func (r *recorder) writer() http.ResponseWriter {
 	if _, ok := r.inner.(http.Flusher); ok {
 		abilities |= flushes
 	}
-	if _, ok := r.inner.(http.Hijacker); ok {
+	if canHijack(r.inner) {
 		abilities |= hijacks
 	}
 	pusher, ok := r.inner.(http.Pusher)
@@ -120,4 +120,16 @@ func (r *recorder) writer() http.ResponseWriter {
 		}{r, flusher{r}, hijacker{r}, pusher, notifier}
 	}
 	return r
+}
+
+// canHijack reports whether w or a writer that it wraps is an http.Hijacker. An http.ResponseController
+// would find that one through Unwrap, and the recorder would never hear of the hijack.
+func canHijack(w http.ResponseWriter) bool {
+	switch w := w.(type) {
+	case http.Hijacker:
+		return true
+	case interface{ Unwrap() http.ResponseWriter }:
+		return canHijack(w.Unwrap())
+	}
+	return false
 }
