@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/cotask/cotask/cancel"
@@ -51,7 +51,8 @@ func FirstDelay(d time.Duration) EveryOption {
 }
 
 // Jitter puts off each round, the first too, by a random time of up to d. Processes that were started
-// together then do not all run the job at once. It panics if d is negative.
+// together then do not all run the job at once. The delays do not add up, so if d is at most the
+// period, each period still has one round. Jitter panics if d is negative.
 func Jitter(d time.Duration) EveryOption {
 	if d < 0 {
 		panic(fmt.Sprintf("service: Jitter of %v", d))
@@ -65,29 +66,30 @@ type every struct {
 	firstDelay time.Duration
 	jitter     time.Duration
 	job        func(context.Context) error
-	current    atomic.Pointer[schedule]
+	schedules  sync.Map // from *instance to *schedule, until that instance is stopped
 }
 
 // A schedule is the rounds of one part in one service. It outlives a run, so that a restart keeps to it.
 type schedule struct {
-	service *service
-	busy    tasksync.Mutex // each round holds it, and Stop takes it for good
-	next    time.Time      // zero if the first round is due at once
+	busy   tasksync.Mutex // each round holds it, and Stop takes it for good
+	due    time.Time      // of the next round; zero if the first is due at once
+	putOff time.Duration  // how much later than that Jitter has it begin
 }
 
 func (e *every) run(ctx context.Context, ready func()) error {
-	s, owner := e.current.Load(), serviceOf(ctx)
-	if s == nil || owner == nil || s.service != owner {
-		s = &schedule{service: owner}
-		e.current.Store(s)
+	in := instanceOf(ctx) // nil if the part was called directly, which is never a restart
+	s, isRestart := e.scheduleOf(in)
+	if in == nil || !isRestart {
+		s = new(schedule)
+		e.schedules.Store(in, s)
 		if e.firstDelay > 0 || e.jitter > 0 {
-			s.next = e.after(ctx, e.firstDelay)
+			e.plan(ctx, s, e.firstDelay)
 			ready()
 		}
 	}
 	for {
-		if !s.next.IsZero() {
-			if err := task.Sleep(ctx, max(time.Until(s.next), 1)); err != nil { // so that it always gives up the turn
+		if !s.due.IsZero() {
+			if err := task.Sleep(ctx, max(time.Until(s.due.Add(s.putOff)), 1)); err != nil { // so that it always gives up the turn
 				return err
 			}
 		}
@@ -95,28 +97,41 @@ func (e *every) run(ctx context.Context, ready func()) error {
 			return err
 		}
 		ready()
-		err := instanceOf(ctx).withoutStop(owner.withoutTerminations(ctx, e.round(ctx, s)))
+		err := in.withoutStop(serviceOf(ctx).withoutTerminations(ctx, e.round(ctx, s)), context.Canceled)
 		if err != nil && !cancel.Is(ctx, err) {
 			slog.ErrorContext(ctx, "cotask: round failed", "part", e.name, "error", err)
 		}
 	}
 }
 
-// after returns when a round that is due d from now is to begin.
-func (e *every) after(ctx context.Context, d time.Duration) time.Time {
-	at := time.Now().Add(d)
+func (e *every) scheduleOf(in *instance) (s *schedule, found bool) {
+	stored, _ := e.schedules.Load(in)
+	s, found = stored.(*schedule)
+	return s, found
+}
+
+// plan makes the next round due d from now, and draws its jitter.
+func (e *every) plan(ctx context.Context, s *schedule, d time.Duration) {
+	s.due = time.Now().Add(d)
 	if e.jitter > 0 && !sched.Locate(ctx).Scheduled() { // a test's schedule has to be repeatable
-		at = at.Add(rand.N(e.jitter))
+		s.putOff = rand.N(e.jitter)
 	}
-	return at
 }
 
 // round is called with s.busy locked, and unlocks it.
 func (e *every) round(ctx context.Context, s *schedule) error {
 	defer s.busy.Unlock()
-	s.next = e.after(ctx, e.period)
+	e.plan(ctx, s, e.period-s.putOff) // so that the jitter of many rounds does not add up
 	_, err := task.NewVoid(e.name+" round", e.job).NewTrace().Await(ctx)
 	return err
 }
 
-func (e *every) stop(ctx context.Context) error { return e.current.Load().busy.Lock(ctx) }
+func (e *every) stop(ctx context.Context) error {
+	in := instanceOf(ctx)
+	defer e.schedules.Delete(in)
+	s, found := e.scheduleOf(in)
+	if !found {
+		return fmt.Errorf("service: the Stop of Every for %q was called with no Run under the same context", e.name)
+	}
+	return s.busy.Lock(ctx)
+}

@@ -168,13 +168,13 @@ func (h *httpPart) baseContext(ctx context.Context) context.Context {
 	if h.server.BaseContext == nil {
 		return requestValues(ctx)
 	}
-	return context.WithValue(h.server.BaseContext(h.listener), instanceKey{}, instanceOf(ctx))
+	return context.WithValue(h.server.BaseContext(h.listener), serverKey{}, instanceOf(ctx))
 }
 
 // requestValues returns the context for the requests of a server whose Run has ctx.
 func requestValues(ctx context.Context) context.Context {
 	if in := instanceOf(ctx); in != nil {
-		ctx = in.own(in.service.outside)
+		ctx = context.WithValue(in.service.outside, serverKey{}, in)
 	}
 	return trace.ContextWithSpanContext(context.WithoutCancel(ctx), trace.SpanContext{})
 }

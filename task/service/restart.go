@@ -95,7 +95,7 @@ func (in *instance) runOnce(ctx context.Context) (healthy bool, failure error) {
 	since := readyAt.Load()
 	switch {
 	case result.Err() != nil:
-		failure = in.withoutStop(errlist.Without(result.Err(), func(err error) bool { return cancel.Is(ctx, err) }))
+		failure = in.withoutStop(errlist.Without(result.Err(), func(err error) bool { return cancel.Is(ctx, err) }), context.Canceled)
 		release()
 	case since != nil && (in.isConsumer || in.Restart.MaxAttempts != 0) && in.service.up.Err() == nil:
 		failure = ErrReturned

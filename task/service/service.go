@@ -109,6 +109,7 @@ func (p Part) validate() {
 // stop. If ctx reaches its deadline during start-up, the error names the first part that never
 // became ready.
 func Run(ctx context.Context, parts ...Part) error {
+	ctx = context.WithValue(ctx, serverKey{}, nil) // a service that a handler runs has its own parts' Stopping
 	s := &service{outside: ctx}
 	defer s.closeListeners()
 	whole := s.plan(InOrder("", parts...), nil)

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,17 +25,24 @@ import (
 // It works with the context of Run or Stop, of a request to an [HTTP] part, and of a call to a [GRPC] part
 // whose server is from taskgrpc.NewServer. Outside a service the token never fires.
 func Stopping(ctx context.Context) cancel.Token {
-	if in := instanceOf(ctx); in != nil {
+	server, _ := ctx.Value(serverKey{}).(*instance)
+	if in := cmp.Or(server, instanceOf(ctx)); in != nil {
 		return in.stopping.Token()
 	}
 	return cancel.Token{}
 }
 
+// serverKey is for the HTTP or GRPC part that is serving a request. It is not instanceKey, because the
+// server's base context may have come from an earlier part.
+type serverKey struct{}
+
 // withoutStop removes from a part's error whatever is only the cancellation by its Stopping token, or the
 // refusal of a stream.Pipe that Until has closed. in may be nil.
 //
-// Not every echo counts. The part's own context may be live, and then a command that was killed has failed.
-func (in *instance) withoutStop(err error) error {
+// Only a cancellation that matches sign is removed. For Run that is context.Canceled, since Run may give the
+// token to a client that drops the cause. For Stop it is errStopping: Stop is called after the token has fired,
+// so any other cancellation means that its work was not done.
+func (in *instance) withoutStop(err, sign error) error {
 	if in == nil || in.service.up.Err() == nil {
 		return err
 	}
@@ -43,7 +51,7 @@ func (in *instance) withoutStop(err error) error {
 		if isDrain {
 			return cancelerr.IsConsequence(err)
 		}
-		return errtree.Is(err, context.Canceled) && cancel.Is(in.stopping.Token().Context(), err)
+		return errtree.Is(err, sign) && cancel.Is(in.stopping.Token().Context(), err)
 	})
 }
 
@@ -137,13 +145,7 @@ func (in *instance) callStop(ctx context.Context, cutOff time.Time) error {
 	}
 	defer context.AfterFunc(ctx, in.cancelRun)() // Stop may ignore ctx, and wait for Run
 	hadTime := ctx.Err() == nil
-	var err error
-	if in.Stop != nil {
-		err = in.withoutStop(in.service.withoutTerminations(ctx, in.Stop(ctx)))
-	}
-	if in.isConsumer {
-		_ = in.ended.Wait(ctx)
-	}
+	err := in.stopAndDrain(ctx)
 	if err == nil && hadTime {
 		return cancel.Err(ctx)
 	}
@@ -151,6 +153,17 @@ func (in *instance) callStop(ctx context.Context, cutOff time.Time) error {
 		return cancelerr.Explain(ctx, err)
 	}
 	return err
+}
+
+// stopAndDrain calls Stop, if there is one. It then waits for a Consumer, even if Stop has panicked.
+func (in *instance) stopAndDrain(ctx context.Context) error {
+	if in.isConsumer {
+		defer func() { _ = in.ended.Wait(ctx) }()
+	}
+	if in.Stop == nil {
+		return nil
+	}
+	return in.withoutStop(in.service.withoutTerminations(ctx, in.Stop(ctx)), errStopping)
 }
 
 // cancelRun cancels Run's context. It is called once Stop has returned or has run out of grace.

@@ -3,10 +3,12 @@ package service_test
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -150,8 +152,10 @@ func TestEveryCanPutOffItsFirstRoundAndSpreadThemAll(t *testing.T) {
 
 		gaps := rounds(ctx, t, 5*time.Hour, service.Jitter(10*time.Second))
 		assert.Less(t, gaps[0], 10*time.Second)
-		assert.InDelta(t, 61*time.Second, slices.Min(gaps[1:]), float64(time.Second))
-		assert.InDelta(t, 69*time.Second, slices.Max(gaps[1:]), float64(time.Second))
+		assert.InDelta(t, 53*time.Second, slices.Min(gaps[1:]), float64(3*time.Second))
+		assert.InDelta(t, 67*time.Second, slices.Max(gaps[1:]), float64(3*time.Second))
+		assert.Len(t, gaps, 5*60)
+		assert.Len(t, rounds(ctx, t, 1000*time.Minute, service.Jitter(time.Minute)), 1000)
 	})
 }
 
@@ -169,16 +173,62 @@ func TestOnlyTheCancellationByStoppingIsNoFailureDuringADrain(t *testing.T) {
 	})
 }
 
-func TestAConsumerWithAStopOfItsOwnStillDrains(t *testing.T) {
+func TestAStopThatSomeOtherContextCancelsHasFailed(t *testing.T) {
 	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
-		l := newTimeline()
-		orders := service.Consumer("orders", func(ctx context.Context, stop cancel.Token) error {
-			<-stop.Done()
-			defer l.mark("drained")
-			return task.Sleep(ctx, 5*time.Second)
+		main := testkit.CancelledAfter(ctx, t, time.Second, nil)
+		flush := func(context.Context) error { return fmt.Errorf("flush: %w", main.Err()) }
+		require.EqualError(t, service.Run(main, service.Part{Name: "db", Stop: flush}), `part "db": flush: context canceled`)
+	})
+}
+
+func TestAConsumerWithAStopOfItsOwnStillDrains(t *testing.T) {
+	for _, panics := range []bool{false, true} {
+		testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+			l := newTimeline()
+			orders := service.Consumer("orders", func(ctx context.Context, stop cancel.Token) error {
+				<-stop.Done()
+				defer l.mark("drained")
+				return task.Sleep(ctx, 5*time.Second)
+			})
+			orders.Stop = func(context.Context) error {
+				l.mark("unsubscribed")
+				if panics {
+					panic("a bug")
+				}
+				return nil
+			}
+			err := service.Run(testkit.CancelledAfter(ctx, t, time.Second, nil), orders)
+			assert.Equal(t, panics, err != nil, err)
+			assert.Equal(t, "unsubscribed@1s drained@6s", l.String())
 		})
-		orders.Stop = func(context.Context) error { l.mark("unsubscribed"); return nil }
-		require.NoError(t, service.Run(testkit.CancelledAfter(ctx, t, time.Second, nil), orders))
-		assert.Equal(t, "unsubscribed@1s drained@6s", l.String())
+	}
+}
+
+func TestAnEveryThatIsListedTwiceHasTwoSchedules(t *testing.T) {
+	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+		var finished atomic.Int64
+		every := service.Every("job", time.Minute, func(ctx context.Context) error {
+			err := task.Sleep(ctx, 5*time.Second)
+			if err == nil {
+				finished.Add(1)
+			}
+			return err
+		})
+		require.NoError(t, service.Run(testkit.CancelledAfter(ctx, t, 61*time.Second, nil), service.Together("both", every, every)))
+		assert.EqualValues(t, 4, finished.Load())
+	})
+}
+
+func TestAServiceThatAHandlerRunsHasItsOwnStopping(t *testing.T) {
+	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
+		l, listener, got := newTimeline(), newPipeListener(), make(chan error)
+		inner := service.Consumer("inner", func(_ context.Context, stop cancel.Token) error { <-stop.Done(); l.mark("stop"); return nil })
+		server := newServer(func(_ http.ResponseWriter, r *http.Request) {
+			assert.NoError(t, service.Run(testkit.CancelledAfter(r.Context(), t, time.Second, nil), inner))
+		})
+		go func() { got <- listener.get() }()
+		require.NoError(t, service.Run(testkit.CancelledAfter(ctx, t, time.Minute, nil), service.HTTP("api", server, listener)))
+		require.NoError(t, <-got)
+		assert.Equal(t, "stop@1s", l.String())
 	})
 }

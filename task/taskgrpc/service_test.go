@@ -27,7 +27,11 @@ func TestAStreamingHandlerEndsByItselfWhenItsServiceStops(t *testing.T) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	listener, stopped := listen(t), make(chan error, 1)
-	go func() { stopped <- service.Run(ctx, service.GRPC("api", server, listener)) }()
+	setUp := service.Part{Name: "set-up", Run: func(ctx context.Context, _ func()) error {
+		server.SetBaseContext(ctx) // the calls must not get this part's token, which fires later
+		return nil
+	}}
+	go func() { stopped <- service.Run(ctx, setUp, service.GRPC("api", server, listener)) }()
 
 	stream, err := health.NewHealthClient(dial(t, listener.Addr().String())).Watch(t.Context(), new(health.HealthCheckRequest))
 	require.NoError(t, err)
