@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
@@ -113,6 +114,18 @@ func failureOf(ctx context.Context, err error, s *status.Status) error {
 	switch s.Code() {
 	case codes.Unknown, codes.DeadlineExceeded, codes.Unimplemented, codes.Internal, codes.Unavailable, codes.DataLoss:
 		return &statusError{err: err, status: s}
+	case codes.Canceled:
+		if hidesFailure(err) {
+			return &statusError{err: err, status: s}
+		}
 	}
 	return nil
+}
+
+// hidesFailure reports whether err holds a real failure beside a cancellation. gRPC gives such an error the code Canceled.
+func hidesFailure(err error) bool {
+	return errtree.Is(err, context.Canceled) && !errtree.Only(err, func(err error) (accepted, decided bool) {
+		isCancellation := !errlist.IsList(err) && errtree.Matches(err, context.Canceled)
+		return isCancellation, isCancellation
+	})
 }

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/taskdebug"
@@ -106,6 +107,29 @@ func TestOnlyAServersOwnFaultsAreFailures(t *testing.T) {
 		assert.Equal(t, "UNKNOWN", attributeOf(onlySpan(t, spans), "error.type"))
 		assert.Empty(t, logs.Entries())
 	})
+}
+
+func TestACancellationHidesNoRealFailure(t *testing.T) {
+	stopping := cancel.NewSource()
+	stopping.Cancel(errors.New("the server is stopping"))
+	retrying, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	write := task.NewVoid("write", func(context.Context) error { interrupt(); return errors.New("disk full") })
+	for _, c := range []struct {
+		returned error
+		outcome  string
+	}{
+		{write.Retry(task.RetryPolicy{MaxAttempts: 3}).AwaitTry(retrying).Err(), "error"},
+		{errors.Join(errors.New("disk full"), context.Canceled), "error"},
+		{fmt.Errorf("waiting: %w", stopping.Token().Err()), "ok"},
+	} {
+		unaryAndStreaming(t, func(t *testing.T, _ string, call caller) {
+			server := newServer(func(context.Context) error { return c.returned })
+			spans := traceCalls(server)
+			assert.Equal(t, codes.Canceled, status.Code(call(t.Context(), onLoopback(t, server))))
+			assert.Equal(t, c.outcome, attributeOf(onlySpan(t, spans), "task.outcome"))
+		})
+	}
 }
 
 func buggyHandler(context.Context) error { panic("secret") }
