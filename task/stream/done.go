@@ -81,24 +81,34 @@ func (r *receipt) copy() *receipt {
 
 // settle says that one holder has ended with err. A panic in OnDone becomes a failure of t, and stops it.
 func (r *receipt) settle(t *team, err error) {
-	if r == nil {
-		return
+	switch {
+	case r == nil:
+	case err == nil:
+		r.settleAs(t, nil, nil)
+	case errtree.Is(err, context.Canceled) || cancel.Is(t.Outer, err):
+		r.settleAs(t, nil, new(err))
+	default:
+		r.settleAs(t, new(unwind.Unmark(err)), nil)
 	}
-	if errtree.Is(err, context.Canceled) || cancel.Is(t.Outer, err) {
-		r.noteStop(err)
-	} else if err != nil {
-		r.failure.CompareAndSwap(nil, new(unwind.Unmark(err)))
-	}
+}
+
+// settleAs is settle for an error that is known to be a failure or a cancellation. The error of a batch
+// may be as large as the batch, so it must not be searched again for each value.
+func (r *receipt) settleAs(t *team, failure, stop *error) {
+	r.failure.CompareAndSwap(nil, failure)
+	r.stop.CompareAndSwap(nil, stop)
 	if r.copies.Add(-1) >= 0 {
 		return
 	}
-	if failure := cmp.Or(r.failure.Load(), r.stop.Load()); failure != nil {
-		err = *failure
+	defer always.Each(len(r.earlier), func(i int) { r.earlier[i].settleAs(t, r.failure.Load(), r.stop.Load()) })
+	if r.notify == nil {
+		return
 	}
-	defer always.Each(len(r.earlier), func(i int) { r.earlier[i].settle(t, err) })
-	if r.notify != nil {
-		t.Catch(func() error { r.notify(err); return nil }, t.fail)
+	var err error
+	if first := cmp.Or(r.failure.Load(), r.stop.Load()); first != nil {
+		err = *first
 	}
+	t.Catch(func() error { r.notify(err); return nil }, t.fail)
 }
 
 // noteStop says that some of the value's work has been cancelled. The caller must hold r.

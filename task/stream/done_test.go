@@ -299,3 +299,35 @@ func TestASinkThatHasTakenWhatItWantsHoldsUpNoOnDone(t *testing.T) {
 		}))
 	})
 }
+
+func TestAValueWhoseInnerStreamIsCancelledInADrainGetsTheCancellation(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		var told error
+		source := count(1, nil).OnDone(func(_ int, err error) { told = err })
+		s := stream.FlatMap("flat", 1, source, func(context.Context, int) (ints, error) { return stream.Map("m", 2, count(4, nil), same), nil })
+		err := stream.ForEach(testkit.Within(ctx, t, time.Second), s.Until(inAMinute(ctx, t)), func(ctx context.Context, _ int) error { return anHour(ctx) })
+		require.ErrorIs(t, err, stream.ErrUndelivered)
+		require.ErrorIs(t, told, context.DeadlineExceeded)
+	})
+}
+
+// A searchedError counts how often it is compared with another.
+type searchedError struct{ searches atomic.Int64 }
+
+func (*searchedError) Error() string   { return "searched" }
+func (e *searchedError) Is(error) bool { e.searches.Add(1); return false }
+
+func TestTheErrorOfABatchIsNotSearchedForEachOfItsValues(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		const size = 1000
+		failure, told := new(searchedError), 0
+		source := count(size, nil).OnDone(func(_ int, err error) {
+			if errors.Is(err, failure) {
+				told++
+			}
+		})
+		require.ErrorIs(t, stream.ForEach(ctx, stream.Batch(size, time.Hour, source), func(context.Context, []int) error { return failure }), failure)
+		assert.Equal(t, size, told)
+		assert.Less(t, failure.searches.Load(), int64(size/10))
+	})
+}

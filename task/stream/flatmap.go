@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -69,11 +70,15 @@ func (f *flattener[A, B]) begin(in item[A]) {
 			passed = true
 			return pass(it.madeFrom(duties{in.owedTo, in.receipt.copy()}))
 		})
-		out.within = withinFlatMap{both(out.until, out.within.until), in.receipt.appendTo(slices.Clip(out.within.receipts))}
+		out.within = withinFlatMap{out.tokens(), in.receipt.appendTo(slices.Clip(out.within.receipts))}
 		out.until = nil
 		return inner.drive(ctx, out)
 	}, func(err error) {
-		defer in.receipt.settle(t, cancelerr.Explain(region.Context(), err))
+		why := cancelerr.Explain(region.Context(), err)
+		if err == ErrUndelivered { // nothing is wrong with the value, so its OnDone gets the loop's cancellation
+			why = cmp.Or(cancelerr.Ended(f.out.owner.drain.Reader), why)
+		}
+		defer in.receipt.settle(t, why)
 		if err != nil {
 			in.unfinished(t, err)
 			t.Cancel(stageEnded)

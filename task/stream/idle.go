@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/cancelerr"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/sched"
@@ -18,7 +19,7 @@ import (
 //
 // The error matches context.DeadlineExceeded and is a net.Error. It is a failure, and never an echo of
 // the caller's own deadline. All that is at work upstream is cancelled, and a breaker there counts
-// that as a failure too.
+// that as a failure too. A value that comes after the timeout is discarded.
 //
 // IdleTimeout panics if either duration is negative.
 func (s *Stream[T]) IdleTimeout(first, between time.Duration) *Stream[T] {
@@ -30,7 +31,10 @@ func (s *Stream[T]) IdleTimeout(first, between time.Duration) *Stream[T] {
 		s.flow = func(t *team, out sink[T]) error {
 			clock, send := &idleClock{team: t, stream: s.name}, out.send
 			out.send = func(it item[T]) error {
-				clock.stop()
+				if clock.stop() { // or a stream that has failed could still win a First
+					it.withReceipts(out.onDone).discard(t)
+					return cancel.Err(t.Context())
+				}
 				if err := send(it); err != nil {
 					return err
 				}
@@ -49,8 +53,9 @@ type idleClock struct {
 	team   *team
 	stream string
 
-	mu    sync.Mutex
-	alarm sched.Alarm
+	mu      sync.Mutex
+	alarm   sched.Alarm
+	expired bool
 }
 
 // start begins the wait for the first or the next value.
@@ -63,16 +68,20 @@ func (c *idleClock) start(which string, limit time.Duration) {
 	c.alarm.Set(sched.Locate(c.team.Context()), limit, &c.mu, func() { c.expire(which, limit) })
 }
 
-func (c *idleClock) stop() {
+// stop ends the wait, and reports whether it has failed the stream.
+func (c *idleClock) stop() (expired bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.alarm.Stop()
+	return c.expired
 }
 
+// expire fails the stream. c.mu is held.
 func (c *idleClock) expire(which string, limit time.Duration) {
 	if cancelerr.HasEnded(c.team.Context()) { // a stream that is stopping may take its time
 		return
 	}
+	c.expired = true
 	text := fmt.Sprintf("stream %q timed out after waiting %v for its %s value", c.stream, limit, which)
 	c.team.Failures().Add(c.team.Outer, &idleError{text: text, timeout: cancelerr.TaskTimeout{Task: c.stream, After: limit}})
 	c.team.Cancel(sched.Because(&idleCause{text}))

@@ -77,3 +77,18 @@ func TestAStreamThatIsStoppingIsNotIdle(t *testing.T) {
 		require.NotErrorIs(t, loopError(testkit.CancelledAfter(ctx, t, time.Second/4, nil), slowToUnwind()), context.DeadlineExceeded)
 	})
 }
+
+func TestAStreamThatHasTimedOutCannotWinARace(t *testing.T) {
+	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
+		blocking := func(d time.Duration, value int) ints {
+			return stream.FromSeq(func(yield func(int) bool) { time.Sleep(d); yield(value) })
+		}
+		var told []error
+		late := blocking(6*time.Second, 1).IdleTimeout(5*time.Second, 0).OnDone(func(_ int, err error) { told = append(told, err) })
+		got, err := stream.Collect(ctx, stream.First(late, blocking(7*time.Second, 2)))
+		require.NoError(t, err)
+		assert.Equal(t, []int{2}, got)
+		require.Len(t, told, 1)
+		assert.ErrorIs(t, told[0], context.Canceled)
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"github.com/cotask/cotask/cancel"
@@ -20,8 +21,8 @@ import (
 // It only tells that something else has happened. So it is an echo under a context that has
 // ended, and a group that has another failure leaves it out.
 //
-// When Until closes the pipe, Send's error wraps ErrClosed, and the writer may simply return it. A
-// group that has both the writer and the stream's loop lets the loop finish, and does not fail.
+// When Until closes the pipe, Send's error wraps ErrClosed, and the writer may simply return it. A Join,
+// Scoped or task/errgroup group that has both the writer and the stream's loop lets the loop finish, and does not fail.
 var ErrClosed = errClosed
 
 var errClosed = cancelerr.AsConsequence(errors.New("stream: pipe is closed"))
@@ -91,6 +92,10 @@ func (w *Writer[T]) flow(t *team, out sink[T]) (err error) {
 
 func (w *Writer[T]) drop(t *team, out sink[T]) {
 	w.unwatch()
+	// Zip and First cancel an input when another has ended, which may be before the pipe has seen the token.
+	if slices.ContainsFunc(out.tokens(), cancelerr.HasEnded) {
+		w.drain.Store(&out.owner.drain)
+	}
 	w.empty(t, out)
 	if w.expiring.TryLock() || w.expiring.Lock(context.WithoutCancel(t.Outer)) == nil {
 		w.expiring.Unlock()

@@ -92,9 +92,12 @@ func source[T any](name string, read func(context.Context, sink[T]) error) *Stre
 	}}
 }
 
+// tokens returns those of every Until that stops a source with this sink.
+func (out *sink[T]) tokens() []context.Context { return both(out.until, out.within.until) }
+
 // untilStopped calls read under a context that the tokens of Until end too, which is no failure.
 func (out *sink[T]) untilStopped(ctx context.Context, read func(context.Context) error) error {
-	tokens := both(out.until, out.within.until)
+	tokens := out.tokens()
 	if len(tokens) == 0 {
 		return read(ctx)
 	}

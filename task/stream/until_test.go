@@ -110,6 +110,28 @@ func TestAWriterThatReturnsTheErrorOfSendDoesNotSpoilTheDrain(t *testing.T) {
 	}
 }
 
+func TestAWriterDoesNotSpoilTheDrainWhenZipStopsItsPipeFirst(t *testing.T) {
+	for name, group := range groups {
+		t.Run(name, func(t *testing.T) {
+			everywhere(t, func(t *testing.T, ctx context.Context) {
+				w, fast := stream.Pipe[int](ctx, 1)
+				slow, handled := make(chan int, 1), 0
+				slow <- 0
+				require.NoError(t, group(ctx, func(ctx context.Context) (err error) {
+					for err == nil {
+						err = w.Send(ctx, 0)
+					}
+					return err
+				}, func(ctx context.Context) error {
+					pairs := stream.Zip(fast, stream.FromChan(slow)).Until(inAMinute(ctx, t))
+					return stream.ForEach(ctx, pairs, func(ctx context.Context, _ stream.Pair[int, int]) error { handled++; return anHour(ctx) })
+				}))
+				assert.Equal(t, 1, handled)
+			})
+		})
+	}
+}
+
 func TestARefusedSendIsStillAFailureWhereItMeansThatAValueIsLost(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		stopped := cancel.FromContext(testkit.CancelledAfter(ctx, t, 0, nil))
