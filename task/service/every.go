@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cotask/cotask/cancel"
@@ -22,6 +22,8 @@ import (
 // Each round is a task with a trace of its own. Its error is logged, and its panic fails the part.
 // If the part has a Restart, the next round then comes at its usual time, whatever the delays of
 // that policy. When the service stops, a round that is under way has the part's Grace to finish.
+//
+// The part keeps one schedule, so Run panics if it is listed twice.
 func Every(name string, period time.Duration, job func(context.Context) error, opts ...EveryOption) Part {
 	if job == nil {
 		panic(fmt.Sprintf("service: Every for %q with a nil job", name))
@@ -36,7 +38,7 @@ func Every(name string, period time.Duration, job func(context.Context) error, o
 		}
 		opt(e)
 	}
-	return Part{Name: name, Run: e.run, Stop: e.stop, isPeriodic: true}.withSource(callsite.Func(job))
+	return Part{Name: name, Run: e.run, Stop: e.stop, every: e}.withSource(callsite.Func(job))
 }
 
 // An EveryOption changes when the rounds of [Every] begin.
@@ -50,9 +52,9 @@ func FirstDelay(d time.Duration) EveryOption {
 	return func(e *every) { e.firstDelay = d }
 }
 
-// Jitter puts off each round, the first too, by a random time of up to d. Processes that were started
-// together then do not all run the job at once. The delays do not add up, so if d is at most the
-// period, each period still has one round. Jitter panics if d is negative.
+// Jitter puts off each round, the first too, by a random time of up to d, or up to the period if that is
+// shorter. Processes that were started together then do not all run the job at once. The delays do not add up,
+// so a late round may be followed by an early one. Jitter panics if d is negative.
 func Jitter(d time.Duration) EveryOption {
 	if d < 0 {
 		panic(fmt.Sprintf("service: Jitter of %v", d))
@@ -66,30 +68,30 @@ type every struct {
 	firstDelay time.Duration
 	jitter     time.Duration
 	job        func(context.Context) error
-	schedules  sync.Map // from *instance to *schedule, until that instance is stopped
+	current    atomic.Pointer[schedule]
 }
 
 // A schedule is the rounds of one part in one service. It outlives a run, so that a restart keeps to it.
 type schedule struct {
-	busy   tasksync.Mutex // each round holds it, and Stop takes it for good
-	due    time.Time      // of the next round; zero if the first is due at once
-	putOff time.Duration  // how much later than that Jitter has it begin
+	service *service
+	busy    tasksync.Mutex // each round holds it, and Stop takes it for good
+	next    time.Time      // when the next round is to begin; zero if the first is due at once
+	putOff  time.Duration  // how much Jitter has added to next
 }
 
 func (e *every) run(ctx context.Context, ready func()) error {
-	in := instanceOf(ctx) // nil if the part was called directly, which is never a restart
-	s, isRestart := e.scheduleOf(in)
-	if in == nil || !isRestart {
-		s = new(schedule)
-		e.schedules.Store(in, s)
+	s, owner := e.current.Load(), serviceOf(ctx)
+	if s == nil || owner == nil || s.service != owner {
+		s = &schedule{service: owner}
+		e.current.Store(s)
 		if e.firstDelay > 0 || e.jitter > 0 {
 			e.plan(ctx, s, e.firstDelay)
 			ready()
 		}
 	}
 	for {
-		if !s.due.IsZero() {
-			if err := task.Sleep(ctx, max(time.Until(s.due.Add(s.putOff)), 1)); err != nil { // so that it always gives up the turn
+		if !s.next.IsZero() {
+			if err := task.Sleep(ctx, max(time.Until(s.next), 1)); err != nil { // so that it always gives up the turn
 				return err
 			}
 		}
@@ -97,25 +99,19 @@ func (e *every) run(ctx context.Context, ready func()) error {
 			return err
 		}
 		ready()
-		err := in.withoutStop(serviceOf(ctx).withoutTerminations(ctx, e.round(ctx, s)), context.Canceled)
+		err := instanceOf(ctx).withoutStop(owner.withoutTerminations(ctx, e.round(ctx, s)), context.Canceled)
 		if err != nil && !cancel.Is(ctx, err) {
 			slog.ErrorContext(ctx, "cotask: round failed", "part", e.name, "error", err)
 		}
 	}
 }
 
-func (e *every) scheduleOf(in *instance) (s *schedule, found bool) {
-	stored, _ := e.schedules.Load(in)
-	s, found = stored.(*schedule)
-	return s, found
-}
-
-// plan makes the next round due d from now, and draws its jitter.
+// plan has the next round begin d from now, plus its jitter.
 func (e *every) plan(ctx context.Context, s *schedule, d time.Duration) {
-	s.due = time.Now().Add(d)
 	if e.jitter > 0 && !sched.Locate(ctx).Scheduled() { // a test's schedule has to be repeatable
-		s.putOff = rand.N(e.jitter)
+		s.putOff = rand.N(min(e.jitter, e.period))
 	}
+	s.next = time.Now().Add(d).Add(s.putOff)
 }
 
 // round is called with s.busy locked, and unlocks it.
@@ -126,12 +122,4 @@ func (e *every) round(ctx context.Context, s *schedule) error {
 	return err
 }
 
-func (e *every) stop(ctx context.Context) error {
-	in := instanceOf(ctx)
-	defer e.schedules.Delete(in)
-	s, found := e.scheduleOf(in)
-	if !found {
-		return fmt.Errorf("service: the Stop of Every for %q was called with no Run under the same context", e.name)
-	}
-	return s.busy.Lock(ctx)
-}
+func (e *every) stop(ctx context.Context) error { return e.current.Load().busy.Lock(ctx) }

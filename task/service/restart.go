@@ -22,7 +22,7 @@ func (f runFailed) RetryAfter() time.Duration { return f.hint }
 // standIn cuts a long RetryAfter short, since Retry would give up on it.
 func (in *instance) standIn(failure error) runFailed {
 	hinted, ok := errtree.Find[interface{ RetryAfter() time.Duration }](failure)
-	if !ok || in.isPeriodic {
+	if !ok || in.every != nil {
 		return runFailed{}
 	}
 	return runFailed{min(errtree.Ask(hinted.RetryAfter), cmp.Or(in.Restart.MaxDelay, 30*time.Second))}
@@ -61,7 +61,7 @@ func isOwnError(err error) bool {
 // is decided, so that a stop during the delay is a clean one.
 func (in *instance) restartPolicy(failure *error) task.RetryPolicy {
 	p := in.Restart
-	if in.isPeriodic {
+	if in.every != nil {
 		p.InitialDelay, p.MaxDelay = time.Nanosecond, time.Nanosecond // zero would mean the defaults
 	}
 	p.RetryIf = func(error) bool { return in.Restart.RetryIf == nil || in.Restart.RetryIf(*failure) }

@@ -65,7 +65,7 @@ type Part struct {
 	Healthy time.Duration
 
 	listener   io.Closer // of a server, to be closed even if that never starts
-	isPeriodic bool      // Run waits for its own schedule, so a restart needs no delay
+	every      *every    // nil unless Run waits for its own schedule, so that a restart needs no delay
 	isConsumer bool      // Run has to last until the stop, which then waits for it
 	group      *group    // nil unless the part is made of others
 
@@ -110,7 +110,7 @@ func (p Part) validate() {
 // became ready.
 func Run(ctx context.Context, parts ...Part) error {
 	ctx = context.WithValue(ctx, serverKey{}, nil) // a service that a handler runs has its own parts' Stopping
-	s := &service{outside: ctx}
+	s := &service{outside: ctx, periodic: make(map[*every]bool)}
 	defer s.closeListeners()
 	whole := s.plan(InOrder("", parts...), nil)
 	s.up, s.stop = context.WithCancel(ctx)
@@ -144,6 +144,7 @@ type service struct {
 	scope      *task.Scope
 	unfinished tasksync.WaitGroup // parts that run, or have a Stop
 	listeners  []io.Closer
+	periodic   map[*every]bool
 
 	mu       sync.Mutex
 	failures error
@@ -154,6 +155,12 @@ func (s *service) plan(p Part, parent *instance) *instance {
 	in := &instance{Part: p, service: s, parent: parent, stopping: cancel.NewSource(), runs: cancel.NewSource()}
 	if p.listener != nil {
 		s.listeners = append(s.listeners, p.listener)
+	}
+	if p.every != nil {
+		if s.periodic[p.every] {
+			panic(fmt.Sprintf("service: Run of part %q twice; call Every once for each", p.Name))
+		}
+		s.periodic[p.every] = true
 	}
 	if p.group == nil {
 		in.Grace, in.Healthy = cmp.Or(p.Grace, defaultGrace), cmp.Or(p.Healthy, defaultHealthy)

@@ -40,8 +40,8 @@ type serverKey struct{}
 // refusal of a stream.Pipe that Until has closed. in may be nil.
 //
 // Only a cancellation that matches sign is removed. For Run that is context.Canceled, since Run may give the
-// token to a client that drops the cause. For Stop it is errStopping: Stop is called after the token has fired,
-// so any other cancellation means that its work was not done.
+// token to a client that drops the cause. For Stop it is the token's own error: Stop is called after the
+// token has fired, so any other cancellation means that its work was not done.
 func (in *instance) withoutStop(err, sign error) error {
 	if in == nil || in.service.up.Err() == nil {
 		return err
@@ -163,7 +163,7 @@ func (in *instance) stopAndDrain(ctx context.Context) error {
 	if in.Stop == nil {
 		return nil
 	}
-	return in.withoutStop(in.service.withoutTerminations(ctx, in.Stop(ctx)), errStopping)
+	return in.withoutStop(in.service.withoutTerminations(ctx, in.Stop(ctx)), in.stopping.Token().Err())
 }
 
 // cancelRun cancels Run's context. It is called once Stop has returned or has run out of grace.

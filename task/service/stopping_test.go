@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -155,7 +154,7 @@ func TestEveryCanPutOffItsFirstRoundAndSpreadThemAll(t *testing.T) {
 		assert.InDelta(t, 53*time.Second, slices.Min(gaps[1:]), float64(3*time.Second))
 		assert.InDelta(t, 67*time.Second, slices.Max(gaps[1:]), float64(3*time.Second))
 		assert.Len(t, gaps, 5*60)
-		assert.Len(t, rounds(ctx, t, 1000*time.Minute, service.Jitter(time.Minute)), 1000)
+		assert.Len(t, rounds(ctx, t, 1000*time.Minute, service.Jitter(time.Hour)), 1000)
 	})
 }
 
@@ -178,6 +177,12 @@ func TestAStopThatSomeOtherContextCancelsHasFailed(t *testing.T) {
 		main := testkit.CancelledAfter(ctx, t, time.Second, nil)
 		flush := func(context.Context) error { return fmt.Errorf("flush: %w", main.Err()) }
 		require.EqualError(t, service.Run(main, service.Part{Name: "db", Stop: flush}), `part "db": flush: context canceled`)
+
+		var later context.Context
+		flush = func(context.Context) error { return cancel.Err(later) }
+		err := service.Run(testkit.CancelledAfter(ctx, t, time.Second, nil), service.Part{Name: "db", Stop: flush},
+			service.Part{Name: "api", Run: func(ctx context.Context, _ func()) error { later = ctx; return nil }})
+		require.ErrorContains(t, err, `part "db": context canceled`)
 	})
 }
 
@@ -204,18 +209,10 @@ func TestAConsumerWithAStopOfItsOwnStillDrains(t *testing.T) {
 	}
 }
 
-func TestAnEveryThatIsListedTwiceHasTwoSchedules(t *testing.T) {
-	testkit.WatchedOrNot(t, func(t *testing.T, ctx context.Context) {
-		var finished atomic.Int64
-		every := service.Every("job", time.Minute, func(ctx context.Context) error {
-			err := task.Sleep(ctx, 5*time.Second)
-			if err == nil {
-				finished.Add(1)
-			}
-			return err
-		})
-		require.NoError(t, service.Run(testkit.CancelledAfter(ctx, t, 61*time.Second, nil), service.Together("both", every, every)))
-		assert.EqualValues(t, 4, finished.Load())
+func TestAnEveryThatIsListedTwiceIsRefused(t *testing.T) {
+	every := service.Every("job", time.Minute, func(context.Context) error { return nil })
+	assert.PanicsWithValue(t, `service: Run of part "job" twice; call Every once for each`, func() {
+		_ = service.Run(t.Context(), every, service.Together("others", every))
 	})
 }
 
