@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/errlist"
 	"github.com/cotask/cotask/internal/errtree"
 	"github.com/cotask/cotask/internal/report"
 	"github.com/cotask/cotask/internal/sched"
@@ -122,10 +121,14 @@ func failureOf(ctx context.Context, err error, s *status.Status) error {
 	return nil
 }
 
-// hidesFailure reports whether err holds a real failure beside a cancellation. gRPC gives such an error the code Canceled.
+// hidesFailure reports whether err, to which gRPC has given the code Canceled, also holds a real failure.
 func hidesFailure(err error) bool {
-	return errtree.Is(err, context.Canceled) && !errtree.Only(err, func(err error) (accepted, decided bool) {
-		isCancellation := !errlist.IsList(err) && errtree.Matches(err, context.Canceled)
+	return !errtree.Only(err, func(err error) (accepted, decided bool) {
+		if _, several := errtree.Unwrap(err); several != nil {
+			return false, false
+		}
+		coded, hasStatus := err.(interface{ GRPCStatus() *status.Status })
+		isCancellation := errtree.Matches(err, context.Canceled) || hasStatus && coded.GRPCStatus().Code() == codes.Canceled
 		return isCancellation, isCancellation
 	})
 }

@@ -121,6 +121,8 @@ func TestACancellationHidesNoRealFailure(t *testing.T) {
 	}{
 		{write.Retry(task.RetryPolicy{MaxAttempts: 3}).AwaitTry(retrying).Err(), "error"},
 		{errors.Join(errors.New("disk full"), context.Canceled), "error"},
+		{errors.Join(errors.New("disk full"), status.Error(codes.Canceled, "downstream")), "error"},
+		{errors.Join(context.Canceled, status.Error(codes.Canceled, "downstream")), "ok"},
 		{fmt.Errorf("waiting: %w", stopping.Token().Err()), "ok"},
 	} {
 		unaryAndStreaming(t, func(t *testing.T, _ string, call caller) {
