@@ -166,7 +166,7 @@ func (c *checker) outlives(handOff *ast.CallExpr, r types.Object) bool {
 // waitsAfter reports whether fn waits for something once it has passed cur.
 func (c *checker) waitsAfter(fn, cur cursor) bool {
 	return has(fn, func(at cursor, n ast.Node) bool {
-		if cur.Contains(at) {
+		if cur.Contains(at) && c.calls(cur.Node(), handOffs...) {
 			return false // it is part of the work that is handed off
 		}
 		if loop, ok := n.(*ast.ForStmt); ok && loop.Post == nil && loop.End() > cur.Node().Pos() {

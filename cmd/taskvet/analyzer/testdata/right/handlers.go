@@ -88,3 +88,16 @@ func logsWithItsOwnLogger(l logger, r *http.Request) {
 		return ctx.Err()
 	})
 }
+
+func withHeartbeat(r *http.Request, serve func()) {
+	task.NewVoid("heartbeat", func(context.Context) error { return task.Sleep(r.Context(), time.Second) }).Detach(r.Context())
+	serve()
+}
+
+func servesInACallback(w http.ResponseWriter, r *http.Request) {
+	withHeartbeat(r, func() {
+		for r.Context().Err() == nil {
+			_, _ = w.Write(nil)
+		}
+	})
+}
