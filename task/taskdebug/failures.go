@@ -39,7 +39,7 @@ type Example struct {
 
 const (
 	mostFailureKinds = 200
-	mostTraits       = 20 // words of each
+	mostTraits       = 20 // words of each, half from either end
 )
 
 // failures has the kinds of failure that are kept.
@@ -135,7 +135,10 @@ func (k *failureKind) traits() []trait {
 	words := strings.Fields(k.Message)
 	t := trait{task: withoutIDs(k.Task), errorType: k.Type, length: len(words)}
 	traits := []trait{t} // the length alone counts too, in case no word is the same
-	for _, word := range words[:min(len(words), mostTraits)] {
+	if len(words) > mostTraits {
+		words = slices.Delete(words, mostTraits/2, len(words)-mostTraits/2)
+	}
+	for _, word := range words {
 		t.place, t.word = t.place+1, word
 		traits = append(traits, t)
 	}

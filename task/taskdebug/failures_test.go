@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"testing"
 	"time"
 
@@ -50,6 +51,21 @@ func TestARareFailureOutlivesCommonOnes(t *testing.T) {
 		taking("charge", time.Second, errors.New("card 1111 was charged twice")).AwaitTry(r.ctx)
 		assert.Contains(t, r.after(0).Failures[1].Example.Error, "1111", "an old example makes way")
 	})
+}
+
+func TestTheCauseAtTheEndOfALongMessageIsKept(t *testing.T) {
+	for _, columns := range []int{20, 2000} {
+		watch(t, func(t *testing.T, r *rig) {
+			query := "SELECT " + strings.Repeat("orders.some_column, ", columns)
+			taking("load", 1, fmt.Errorf("query %q: page is corrupt", query)).AwaitTry(r.ctx)
+			for i := range 300 {
+				taking("load", 1, fmt.Errorf("query %q: no user %s", query, word(i))).AwaitTry(r.ctx)
+			}
+			for _, format := range []string{"text", "html", "json"} {
+				assert.Contains(t, r.get("format="+format), "page is corrupt")
+			}
+		})
+	}
 }
 
 func TestKindsDifferByTaskAndByType(t *testing.T) {

@@ -19,10 +19,11 @@ const (
 
 func clip(text string) string { return clipTo(text, mostText) }
 
-// clipTo copies what it keeps, so that this holds on to nothing larger.
+// clipTo cuts out the middle of a long text, since an error has its cause at the end. It copies what it
+// keeps, so that this holds on to nothing larger.
 func clipTo(text string, most int) string {
 	if len(text) > most {
-		return strings.ToValidUTF8(text[:most], "") + "…"
+		return strings.ToValidUTF8(text[:most/2], "") + "…" + strings.ToValidUTF8(text[len(text)-most/2:], "")
 	}
 	return strings.Clone(text)
 }
@@ -54,7 +55,7 @@ func plainLines(text string) string {
 	return b.String()
 }
 
-// short is like plain, and also cuts off a long text, so that one name or error cannot fill the page.
+// short is like plain, and also clips a long text, so that one name or error cannot fill the page.
 func short(text string) string {
 	if len(text) > mostText {
 		text = clip(text)
@@ -141,12 +142,12 @@ func slower(slowdown float64) string { return fmt.Sprintf("%.1f× as slow", slow
 // withoutIDs puts # for each word that has a digit or an @ in it, such as a count, a duration, an
 // IP address, a UUID or an email address. It clips the result.
 func withoutIDs(text string) string {
-	const mostRead = 4096
+	const mostRead, mostKept = 4096, 1000
 	endsWord := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.@%+", r)
 	}
 	kept := make([]byte, 0, mostText)
-	for rest := text[:min(len(text), mostRead)]; rest != "" && len(kept) <= mostText; {
+	for rest := clipTo(text, mostRead); rest != ""; {
 		length := strings.IndexFunc(rest, endsWord)
 		if length < 0 {
 			length = len(rest)
@@ -158,5 +159,5 @@ func withoutIDs(text string) string {
 		}
 		kept = append(kept, word...)
 	}
-	return clip(string(kept))
+	return clipTo(string(kept), mostKept)
 }
