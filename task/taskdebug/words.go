@@ -146,8 +146,11 @@ func withoutIDs(text string) string {
 	endsWord := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.@%+", r)
 	}
+	if len(text) > mostRead {
+		text = clipTo(text, mostRead)
+	}
 	kept := make([]byte, 0, mostText)
-	for rest := clipTo(text, mostRead); rest != ""; {
+	for rest := text; rest != ""; {
 		length := strings.IndexFunc(rest, endsWord)
 		if length < 0 {
 			length = len(rest)
