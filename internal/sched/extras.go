@@ -17,6 +17,7 @@ type extras struct {
 	name        atomic.Pointer[string]          // see Frame.Rename
 	cancelledOn atomic.Pointer[context.Context] // see OwnContext
 	heldBy      atomic.Pointer[extrasRef]       // see Frame.HoldBack
+	refusedBy   atomic.Pointer[Drain]           // see Drain.Refuse
 
 	mu       sync.Mutex // guards the rest
 	cleanups []cleanup  // oldest first

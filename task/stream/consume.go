@@ -27,10 +27,13 @@ func (s *Stream[T]) All(ctx context.Context) iter.Seq2[T, error] {
 				defer loopsInUntil.Clear()
 			}
 			left = !yield(it.value, nil)
-			if left {
-				return loopLeft
+			if !left {
+				return nil
 			}
-			return nil
+			if it.owedTo != nil { // the body may be returning the error of a Send that another goroutine has made for it
+				sched.Locate(ctx).FailRefusal()
+			}
+			return loopLeft
 		})
 		if !left && err != nil {
 			yield(*new(T), err)

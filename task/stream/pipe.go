@@ -158,7 +158,7 @@ func (w *Writer[T]) Send(ctx context.Context, value T) error {
 		return err
 	}
 	if drain := w.drain.Load(); drain != nil && loopsInUntil.Get() == nil {
-		return drain
+		return drain.Refuse(ctx)
 	}
 	return ErrClosed
 }

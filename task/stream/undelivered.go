@@ -19,6 +19,7 @@ var ErrUndelivered = errors.New("stream: stopped before it had delivered all the
 // loopsInUntil has the goroutines that are in the body of a range loop, with a value that Until has
 // promised to deliver. The stream never sees the error with which such a body returns. So if a Pipe refuses
 // the value, Send has to give an error that no group will ignore, or the value would be lost in silence.
+// A Send on another goroutine is found through its context instead; see sched.Drain.Refuse.
 var loopsInUntil gls.Table[loop]
 
 // unfinished is for an item that has been discarded, or whose function has returned err. If Until has

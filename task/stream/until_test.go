@@ -1,6 +1,7 @@
 package stream_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -183,4 +184,56 @@ func TestARangeLoopThatIsDrainingIsNotExcusedWhenAPipeRefusesItsValue(t *testing
 			})
 		})
 	}
+}
+
+func TestARangeLoopIsNotExcusedWhenAnotherGoroutineSendsItsValue(t *testing.T) {
+	senders := map[string]func(context.Context, body) error{
+		"a scope's member": func(ctx context.Context, send body) error {
+			return task.Scoped(ctx, func(_ context.Context, s *task.Scope) error { s.Go("send", send); return nil })
+		},
+		"a plain goroutine": func(ctx context.Context, send body) error {
+			sent := make(chan error, 1)
+			go func() { sent <- send(ctx) }()
+			return task.Blocking(context.WithoutCancel(ctx), func() error { return <-sent })
+		},
+	}
+	for groupName, group := range groups {
+		for senderName, sender := range senders {
+			t.Run(groupName+"/"+senderName, func(t *testing.T) {
+				everywhere(t, func(t *testing.T, ctx context.Context) {
+					stop := inAMinute(ctx, t)
+					w, s := stream.Pipe[int](ctx, 2)
+					err := group(ctx, func(ctx context.Context) error {
+						for i, err := range count(1, nil).Until(stop).All(ctx) {
+							if err == nil {
+								err = sender(ctx, func(ctx context.Context) error { return cmp.Or(anHour(ctx), w.Send(ctx, i)) })
+							}
+							if err != nil {
+								return err
+							}
+						}
+						return nil
+					}, func(ctx context.Context) error { return loopError(ctx, s.Until(stop)) })
+					// Of two such writers, the first to fail cancels the other while that holds its value.
+					assert.True(t, errors.Is(err, stream.ErrClosed) || errors.Is(err, stream.ErrUndelivered), err)
+				})
+			})
+		}
+	}
+}
+
+func TestALoopThatIsLeftBesideAWriterDoesNotSpoilTheDrain(t *testing.T) {
+	everywhere(t, func(t *testing.T, ctx context.Context) {
+		stop := inAMinute(ctx, t)
+		w, s := stream.Pipe[int](ctx, 2)
+		require.NoError(t, task.Join(ctx,
+			task.NewVoid("read", func(ctx context.Context) error { return loopError(ctx, s.Until(stop)) }),
+			task.NewVoid("write", func(ctx context.Context) error { return cmp.Or(anHour(ctx), w.Send(ctx, 0), anHour(ctx)) }),
+			task.NewVoid("leave", func(ctx context.Context) error {
+				for range count(1, nil).Until(stop).All(ctx) {
+					return task.Sleep(ctx, 90*time.Minute) // after the refusal, and before the writer returns it
+				}
+				return nil
+			})))
+	})
 }
