@@ -23,7 +23,7 @@ import (
 // If the part has a Restart, the next round then comes at its usual time, whatever the delays of
 // that policy. When the service stops, a round that is under way has the part's Grace to finish.
 //
-// The part keeps one schedule, so Run panics if it is listed twice.
+// The part keeps one schedule, so [Run] panics if it is given the same part twice.
 func Every(name string, period time.Duration, job func(context.Context) error, opts ...EveryOption) Part {
 	if job == nil {
 		panic(fmt.Sprintf("service: Every for %q with a nil job", name))

@@ -65,7 +65,7 @@ type Part struct {
 	Healthy time.Duration
 
 	listener   io.Closer // of a server, to be closed even if that never starts
-	every      *every    // nil unless Run waits for its own schedule, so that a restart needs no delay
+	every      *every    // nil unless Every has made the part; its Run keeps a schedule, so a restart needs no delay
 	isConsumer bool      // Run has to last until the stop, which then waits for it
 	group      *group    // nil unless the part is made of others
 
@@ -109,7 +109,7 @@ func (p Part) validate() {
 // stop. If ctx reaches its deadline during start-up, the error names the first part that never
 // became ready.
 func Run(ctx context.Context, parts ...Part) error {
-	ctx = context.WithValue(ctx, serverKey{}, nil) // a service that a handler runs has its own parts' Stopping
+	ctx = context.WithValue(ctx, serverKey{}, nil) // if a handler has called Run, hide its server from Stopping
 	s := &service{outside: ctx, periodic: make(map[*every]bool)}
 	defer s.closeListeners()
 	whole := s.plan(InOrder("", parts...), nil)
@@ -144,7 +144,7 @@ type service struct {
 	scope      *task.Scope
 	unfinished tasksync.WaitGroup // parts that run, or have a Stop
 	listeners  []io.Closer
-	periodic   map[*every]bool
+	periodic   map[*every]bool // the parts from Every that plan has seen
 
 	mu       sync.Mutex
 	failures error

@@ -39,10 +39,10 @@ type serverKey struct{}
 // withoutStop removes from a part's error whatever is only the cancellation by its Stopping token, or the
 // refusal of a stream.Pipe that Until has closed. in may be nil.
 //
-// Only a cancellation that matches sign is removed. For Run that is context.Canceled, since Run may give the
-// token to a client that drops the cause. For Stop it is the token's own error: Stop is called after the
-// token has fired, so any other cancellation means that its work was not done.
-func (in *instance) withoutStop(err, sign error) error {
+// A cancellation is removed only if it matches excused. The caller passes context.Canceled for a Run, which may
+// have given the token to a client library that returns just that. For a Stop it passes the token's own
+// error, since any other cancellation means that the Stop has not done its work.
+func (in *instance) withoutStop(err, excused error) error {
 	if in == nil || in.service.up.Err() == nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (in *instance) withoutStop(err, sign error) error {
 		if isDrain {
 			return cancelerr.IsConsequence(err)
 		}
-		return errtree.Is(err, sign) && cancel.Is(in.stopping.Token().Context(), err)
+		return errtree.Is(err, excused) && cancel.Is(in.stopping.Token().Context(), err)
 	})
 }
 

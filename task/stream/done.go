@@ -92,8 +92,8 @@ func (r *receipt) settle(t *team, err error) {
 	}
 }
 
-// settleAs is settle for an error that is known to be a failure or a cancellation. The error of a batch
-// may be as large as the batch, so it must not be searched again for each value.
+// settleAs is settle for an outcome that has been classified already: a failure, a cancellation (stop), or
+// a success if both are nil. The error of a batch may be as large as the batch, so it is classified only once.
 func (r *receipt) settleAs(t *team, failure, stop *error) {
 	r.failure.CompareAndSwap(nil, failure)
 	r.stop.CompareAndSwap(nil, stop)

@@ -31,7 +31,7 @@ func (s *Stream[T]) IdleTimeout(first, between time.Duration) *Stream[T] {
 		s.flow = func(t *team, out sink[T]) error {
 			clock, send := &idleClock{team: t, stream: s.name}, out.send
 			out.send = func(it item[T]) error {
-				if expired := clock.stop(); expired { // with this value, a stream that has failed could win a First
+				if expired := clock.stop(); expired { // passing the value on would let a stream that has failed win a First
 					it.withReceipts(out.onDone).discard(t)
 					return cancel.Err(t.Context())
 				}

@@ -92,7 +92,7 @@ func source[T any](name string, read func(context.Context, sink[T]) error) *Stre
 	}}
 }
 
-// tokens returns those of every Until that stops a source with this sink.
+// tokens returns the token of every Until that applies to a source which sends to out.
 func (out *sink[T]) tokens() []context.Context { return both(out.until, out.within.until) }
 
 // untilStopped calls read under a context that the tokens of Until end too, which is no failure.

@@ -39,7 +39,7 @@ type Example struct {
 
 const (
 	mostFailureKinds = 200
-	mostTraits       = 20 // words of each, half from either end
+	mostTraits       = 20 // words that are compared of each message, half from its start and half from its end
 )
 
 // failures has the kinds of failure that are kept.

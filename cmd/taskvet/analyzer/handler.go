@@ -165,9 +165,10 @@ func (c *checker) outlives(handOff *ast.CallExpr, r types.Object) bool {
 
 // waitsAfter reports whether fn waits for something once it has passed cur.
 func (c *checker) waitsAfter(fn, cur cursor) bool {
+	isHandOff := c.calls(cur.Node(), handOffs...)
 	return has(fn, func(at cursor, n ast.Node) bool {
-		if cur.Contains(at) && c.calls(cur.Node(), handOffs...) {
-			return false // it is part of the work that is handed off
+		if isHandOff && cur.Contains(at) {
+			return false // a wait inside the background work does not hold up fn
 		}
 		if loop, ok := n.(*ast.ForStmt); ok && loop.Post == nil && loop.End() > cur.Node().Pos() {
 			return true // it may serve a stream or a WebSocket for as long as the request lasts
