@@ -230,8 +230,8 @@ func TestALoopThatIsLeftBesideAWriterDoesNotSpoilTheDrain(t *testing.T) {
 			task.NewVoid("read", func(ctx context.Context) error { return loopError(ctx, s.Until(stop)) }),
 			task.NewVoid("write", func(ctx context.Context) error { return cmp.Or(anHour(ctx), w.Send(ctx, 0), anHour(ctx)) }),
 			task.NewVoid("leave", func(ctx context.Context) error {
-				for range count(1, nil).Until(stop).All(ctx) {
-					return task.Sleep(ctx, 90*time.Minute) // after the refusal, and before the writer returns it
+				for _, err := range count(1, nil).Until(stop).All(ctx) {
+					return cmp.Or(err, task.Sleep(ctx, 90*time.Minute)) // after the refusal, and before the writer returns it
 				}
 				return nil
 			})))
