@@ -8,37 +8,51 @@ import (
 	"time"
 )
 
-// A broker is what the protocol needs of NATS. It may lose, repeat or delay any message.
+// A broker is what the protocol needs of NATS. Unless it is reliable, it may lose or delay any message,
+// and may deliver a ticket any number of times. Any method may block for a few seconds.
 type broker interface {
-	// listen calls handle, which must not block, with each frame for address. Listeners that are in one
-	// group share the frames.
-	listen(address, group string, handle func(frame []byte) (answer []byte)) (stop func(), err error)
-	tell(address string, frame []byte)
-	ask(address string, frame []byte, patience time.Duration) (answer []byte, err error)
-	largestFrame() int
+	// isReliable reports whether nothing can be lost, so that nobody needs a timer to look for that.
+	isReliable() bool
 
-	// There is a queue for each name that a worker has declared.
-	declare(ctx context.Context, name string) error
-	exists(ctx context.Context, name string) (bool, error)
-	push(ctx context.Context, name string, frame []byte) (position uint64, err error)
-	holds(ctx context.Context, position uint64, frame []byte) (bool, error)
-	remove(ctx context.Context, position uint64) error
+	// lifetime returns a context that ends, with an errUnusable for its cause, when the connection is closed.
+	lifetime() context.Context
 
-	// open returns a tap that gives what it pulls to accept, which must not block.
-	open(name string, accept func(delivery)) (tap, error)
+	// maxPayload never blocks.
+	maxPayload() int
+
+	// listen calls handle with each message for address, and then answers if the message came from ask.
+	// Listeners that are in one group share the messages. handle may keep the slice.
+	listen(address, group string, handle func([]byte)) (stop func(), err error)
+	tell(address string, data []byte)
+
+	// ask returns nil if a listener has answered, and errNobody if there is none.
+	ask(address string, data []byte, patience time.Duration) error
+
+	// There is a queue of tickets for each name that a worker has declared.
+	exists(name string) (bool, error)
+	push(name string, ticket []byte, stored func(position uint64, err error)) // does not wait until it is stored
+	holds(name string, position uint64, ticket []byte) (bool, error)
+
+	// open returns a puller that gives each ticket to accept.
+	open(name string, accept func(delivery)) (puller, error)
 }
 
-// A tap takes frames from one queue.
-type tap interface {
-	// pull asks for n frames, and waits for them. It may return with fewer.
-	pull(ctx context.Context, n int) error
+// A puller is a worker's end of one queue. Only one goroutine uses it.
+type puller interface {
+	// declare makes the queue, unless it exists.
+	declare(ctx context.Context) error
+
+	// pull asks for n tickets, and waits for them. It may return with fewer. Once stopping has ended it
+	// returns as soon as no ticket can be on its way, and once ctx has ended it returns at once.
+	pull(ctx, stopping context.Context, n int) error
 	close()
 }
 
-// A delivery is a frame from a queue. Unless one of the functions is called, it comes again.
-type delivery struct {
-	frame          []byte
-	done, handBack func()
+// A delivery is a ticket that a worker has pulled. Unless one of the methods is called, it comes again after ackWait.
+type delivery interface {
+	data() []byte
+	remove()
+	putBack() // at the front of the queue
 }
 
 var (
@@ -46,12 +60,18 @@ var (
 	errUnusable = errors.New("NATS cannot be used") // and trying again will not help
 )
 
-// These are the addresses.
+// everyCaller is the address for invitations.
 const everyCaller = "callers"
 
-func peer(id string) string { return "peer." + id }
+// noticesFor and framesFor return the addresses of the caller or worker with that ID.
+func noticesFor(id string) string { return "peer." + id }
+func framesFor(id string) string  { return "session." + id }
 
+// serversOf returns the address at which one of the workers that serve name answers. If the message is
+// queueIsMissing, the worker also makes the queue again.
 func serversOf(name string) string { return "serves." + escape(name) }
+
+const queueIsMissing = "missing"
 
 // escape makes a name fit for a subject, and for a file on a system that ignores case.
 func escape(name string) string {
@@ -67,26 +87,11 @@ func escape(name string) string {
 }
 
 const (
+	// longestOutage is how long a call may fail to be queued, or a new worker to make its queues.
 	longestOutage = 30 * time.Second
-	retryPause    = 100 * time.Millisecond
+
+	retryPause = 100 * time.Millisecond
+
+	// askTime is how long a caller waits for a worker at serversOf.
+	askTime = 100 * time.Millisecond
 )
-
-// persist calls try until it succeeds, through an outage such as an election. It returns the last error.
-func persist(ctx context.Context, try func() error) error {
-	err := try()
-	for began := time.Now(); err != nil && !errors.Is(err, errUnusable) && time.Since(began) < longestOutage && pause(ctx, retryPause); {
-		if next := try(); ctx.Err() == nil || next == nil {
-			err = next
-		}
-	}
-	return err
-}
-
-// pause reports whether d has passed before ctx has ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}

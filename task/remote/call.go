@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"fmt"
@@ -10,179 +11,210 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/remote/internal/session"
 )
 
-// All that is here runs in the caller's task.
+// A call is what the attempts of one task have in common. The methods in this file run in that task.
+type call struct {
+	queue      *queue
+	endpoint   *session.Endpoint // the caller's
+	definition *definition
+	ctx        context.Context
+	deadline   time.Time
+	place      *place   // of the body that has made the call, or nil
+	via        []string // the IDs of the workers whose bodies wait for it
 
-// call returns the encoded result.
-func (c *caller) call(ctx context.Context, d *definition, argument []byte) ([]byte, error) {
-	if err := c.find(ctx, d.name); err != nil {
-		return nil, notStarted(ctx, d, err)
+	argument, background []byte
+	memory               int64 // how much of queue.memory it holds; the caller's lock guards it once the call is queued
+}
+
+// call has a worker run d, and returns the encoded result.
+func (c *caller) call(ctx context.Context, d *definition, encodeArgument func() ([]byte, error)) ([]byte, error) {
+	began := time.Now()
+	k := &call{queue: c.queueOf(d), endpoint: c.endpoint, definition: d, ctx: ctx, place: placeIn(ctx)}
+	k.deadline, _ = ctx.Deadline()
+	if k.place != nil {
+		k.via = k.place.via
 	}
-	var lost error
-	for range d.runs {
-		t, err := c.issue(ctx, d, argument)
-		if err != nil {
-			return nil, err
-		}
-		c.await(ctx, t)
+	k.background = backgroundOf(ctx, k.via)
+	if err := k.takeArgument(encodeArgument); err != nil {
+		return nil, err
+	}
+
+	var lost error // about the latest run, if its worker was lost
+	for run := 1; ; run++ {
+		a := k.attempt(began)
 		switch {
-		case t.unsent != nil && lost != nil:
-			return nil, errors.Join(lost, t.unsent)
-		case t.unsent != nil:
-			return nil, notStarted(ctx, d, t.unsent)
-		case t.result != nil && t.result.Failure == nil:
-			return t.result.payload, nil
-		case t.result != nil && (!t.result.Failure.Lapsed || ctx.Err() != nil):
-			return nil, raise(ctx, t)
+		case a.whyNotStarted != nil && lost != nil:
+			return nil, k.afterLoss(fmt.Errorf("%w, and the call has not run again: %w", lost, k.explain(a.whyNotStarted)), a.whyNotStarted)
+		case a.whyNotStarted != nil:
+			return nil, k.notStarted(a.whyNotStarted)
+		case a.isUnanswered:
+			return nil, cancel.Echo(ctx, fmt.Errorf("remote: %q on %q: the worker does not answer: %w", d.name, a.worker.name, a.stopped))
+		case a.failure != nil:
+			return nil, a.raise()
+		case !a.isLost:
+			return a.result, nil
 		}
-		lost = task.Permanent(fmt.Errorf("remote: %q on %q: %w", d.name, t.workerName, ErrWorkerLost))
-	}
-	return nil, lost
-}
-
-func notStarted(ctx context.Context, d *definition, why error) error {
-	err := fmt.Errorf("remote: %q: %w: %w", d.name, task.ErrNotStarted, why)
-	if cancel.Is(ctx, why) {
-		return cancel.Echo(ctx, err)
-	}
-	return err
-}
-
-// raise ends as the body did.
-func raise(ctx context.Context, t *ticket) error {
-	f := t.result.Failure
-	if f.Panicked {
-		panic(f.panicIn(ctx, t.workerName))
-	}
-	err := t.definition.errorOf(f, t.workerName)
-	if !f.Echo {
-		return err
-	}
-	if t.stopped != nil && ctx.Err() == nil { // by a hook
-		return t.stopped
-	}
-	if !t.deadline.IsZero() { // the worker's clock may run faster than this one
-		_ = task.Sleep(ctx, min(time.Until(t.deadline), time.Second))
-	}
-	return cancel.Echo(ctx, err)
-}
-
-// A name is unknown once it has been looked for this often. That gives a worker that is starting two seconds.
-const looks = 11
-
-// find returns nil if a worker has ever declared the name.
-func (c *caller) find(ctx context.Context, name string) error {
-	if _, known := c.known.Load(name); known {
-		return nil
-	}
-	for look, delay := 1, 2*time.Millisecond; ; look, delay = look+1, 2*delay {
-		var known bool
-		var trouble error
-		err := task.Blocking(ctx, func() error {
-			trouble = persist(ctx, func() (err error) { known, err = c.look(ctx, name); return err })
-			return nil
-		})
-		switch {
-		case err != nil || known:
-			return err
-		case trouble != nil:
-			return explain(ctx, trouble)
-		case look == looks:
-			return ErrUnknownName
+		lost = fmt.Errorf("remote: %q on %q: %w", d.name, a.worker.name, ErrWorkerLost)
+		if run == d.runs {
+			return nil, task.Permanent(lost)
 		}
-		if err := task.Sleep(ctx, delay); err != nil {
-			return fmt.Errorf("no worker serves it: %w", err)
+		if a.stopped != nil {
+			return nil, k.afterLoss(lost, a.stopped)
 		}
+		c.metrics.reruns.Add(ctx, 1, d.label.add...)
+		began = time.Now()
 	}
-}
-
-// look asks the broker, for one caller at a time, so that a fan-out does not flood it with one question.
-func (c *caller) look(ctx context.Context, name string) (known bool, err error) {
-	asked := time.Now()
-	select {
-	case c.looking <- struct{}{}:
-		defer func() { <-c.looking }()
-	case <-ctx.Done():
-		return false, ctx.Err()
-	}
-	if _, known = c.known.Load(name); known {
-		return true, nil
-	} else if c.missed.name == name && c.missed.at.After(asked) {
-		return false, c.missed.err
-	}
-	known, err = c.broker.exists(ctx, name)
-	if known {
-		c.known.Store(name, struct{}{})
-	} else if ctx.Err() == nil {
-		c.missed = miss{name, time.Now(), err}
-	}
-	return known, err
-}
-
-// A miss is the latest look that found nothing.
-type miss struct {
-	name string
-	at   time.Time
-	err  error
-}
-
-// explain makes an echo of the broker's trouble, if ctx has ended during it.
-func explain(ctx context.Context, trouble error) error {
-	return cancel.Echo(ctx, fmt.Errorf("it could not be queued: %w", trouble))
 }
 
 func propagator() propagation.TextMapPropagator {
 	return propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, otel.GetTextMapPropagator())
 }
 
-func (c *caller) issue(ctx context.Context, d *definition, argument []byte) (*ticket, error) {
-	t := &ticket{caller: c, id: c.issued.Add(1), definition: d, ctx: ctx, via: placeIn(ctx).lineage(), done: make(chan struct{})}
-	t.deadline, _ = ctx.Deadline()
+// backgroundOf returns nil if the body has nothing to inherit.
+func backgroundOf(ctx context.Context, via []string) []byte {
 	trace := propagation.MapCarrier{}
 	propagator().Inject(ctx, trace)
-	t.frame = message{Kind: kindCall, From: c.id, claim: claim{Ticket: t.id}, Name: d.name, Lease: c.lease, Via: t.via, Trace: trace, payload: argument}.frame()
-	if most := c.broker.largestFrame(); len(t.frame) > most {
-		return nil, tooLarge(d, "argument", len(argument), most-(len(t.frame)-len(argument)))
+	if len(via) == 0 && len(trace) == 0 {
+		return nil
 	}
-	return t, nil
+	return toJSON(&background{via, trace})
 }
 
-// await queues t, and returns once it is settled.
-func (c *caller) await(ctx context.Context, t *ticket) {
-	c.admit(t)
-	defer placeIn(ctx).lend()()
-	err := task.Blocking(ctx, func() error {
-		if trouble := persist(ctx, func() error { return c.push(ctx, t) }); trouble != nil && !c.hasLeftQueue(t) {
-			return explain(ctx, trouble)
+const (
+	// queueMemory is how many bytes of encoded arguments may wait in one queue. Further calls wait before they encode theirs.
+	queueMemory = 32 << 20
+
+	// mostMemory is the most that one call is charged, and what it is charged until its size is known.
+	mostMemory = 1 << 20
+)
+
+// takeArgument waits until the queue has room for another argument, and encodes this one. A call from a
+// body does not wait, because the calls ahead of it might be waiting for that body to end.
+func (k *call) takeArgument(encode func() ([]byte, error)) error {
+	memory := k.queue.memory
+	if k.place == nil {
+		if !memory.TryAcquire(mostMemory) {
+			if err := memory.Acquire(k.ctx, mostMemory); err != nil {
+				return k.notStarted(err)
+			}
 		}
-		return nil
-	})
-	if err == nil {
-		if _, err = promise.Await(ctx, t); err == nil {
-			return
-		}
+		defer func() { // encode may panic
+			k.memory = min(int64(len(k.argument)), mostMemory)
+			memory.Release(mostMemory - k.memory)
+		}()
 	}
-	if !c.withdraw(t, err) {
-		_, _ = promise.Await(context.WithoutCancel(ctx), t)
-		<-t.done // in case a hook has refused that wait
-	} else if ctx.Err() == context.DeadlineExceeded {
-		t.unsent = c.whyLate(ctx, t, err)
+	argument, err := encode()
+	if err != nil {
+		return err
+	}
+	if most := k.queue.caller.broker.maxPayload(); len(argument) > most {
+		return tooLarge(k.definition, "argument", len(argument), most)
+	}
+	k.argument = argument
+	return nil
+}
+
+// releaseMemory needs the caller's lock.
+func (k *call) releaseMemory() {
+	if n := k.memory; n > 0 {
+		k.memory = 0
+		k.endpoint.AfterUnlock(func() { k.queue.memory.Release(n) })
 	}
 }
 
-// whyLate adds to the error of a call that has timed out in the queue.
-func (c *caller) whyLate(ctx context.Context, t *ticket, late error) error {
-	why := "no worker had room for it"
-	_ = task.Blocking(context.WithoutCancel(ctx), func() error {
-		if _, err := c.broker.ask(serversOf(t.definition.name), nil, 100*time.Millisecond); errors.Is(err, errNobody) {
-			why = "no worker serves it"
-		} else if err != nil {
-			why = "no worker answers"
+// attempt queues the call, and returns once that attempt has ended.
+func (k *call) attempt(began time.Time) *attempt {
+	a := &attempt{call: k, done: make(chan struct{}), queuedAt: began}
+	k.endpoint.Lock()
+	k.queue.add(a, (*list.List).PushBack)
+	k.endpoint.Unlock()
+
+	nested := k.place.beginCall(k.ctx)
+	defer nested.end()
+	var err error
+	defer func() { // a hook or an executor may panic
+		if !a.Ready() {
+			a.stop(context.Canceled)
 		}
-		return nil
-	})
-	return fmt.Errorf("%s: %w", why, late)
+	}()
+	if _, err = promise.Await(k.ctx, a); err == nil {
+		return a
+	}
+	nested.stopLending()
+	a.stop(err)
+	if !a.Ready() && k.definition.runs > 1 && !k.deadline.IsZero() {
+		defer a.limitWait()()
+	}
+	if !a.Ready() {
+		_, _ = promise.Await(context.WithoutCancel(k.ctx), a)
+		<-a.done // in case a hook has refused that wait
+	}
+	return a
+}
+
+// raise ends as the body did.
+func (a *attempt) raise() error {
+	f, ctx := a.failure, a.ctx
+	switch {
+	case f.Exited:
+		return unwind.Goexit
+	case f.Panicked:
+		panic(f.panicIn(ctx, a.worker.name))
+	}
+	err := a.definition.errorOf(f, a.worker.name)
+	if !f.Echo {
+		return err
+	}
+	if a.stopped != nil && ctx.Err() == nil { // by a hook
+		return a.stopped
+	}
+	if !a.deadline.IsZero() { // the worker's clock may run faster than this one
+		_ = task.Sleep(ctx, min(time.Until(a.deadline), time.Second))
+	}
+	return cancel.Echo(ctx, err)
+}
+
+// afterLoss returns err for an idempotent call that has lost a worker, and was then ended by why. If that is
+// its timeout, the error counts as one, so that Retry tries again. Otherwise the loss is a failure of its own.
+func (k *call) afterLoss(err, why error) error {
+	if k.hasTimedOut(why) {
+		return cancel.Echo(k.ctx, err)
+	}
+	return err
+}
+
+func (k *call) hasTimedOut(err error) bool {
+	return k.ctx.Err() == context.DeadlineExceeded && cancel.Is(k.ctx, err)
+}
+
+func (k *call) notStarted(why error) error {
+	err := fmt.Errorf("remote: %q: %w: %w", k.definition.name, task.ErrNotStarted, k.explain(why))
+	if cancel.Is(k.ctx, why) {
+		return cancel.Echo(k.ctx, err)
+	}
+	return err
+}
+
+// explain adds to the error of a call that was cancelled while it waited for a worker.
+func (k *call) explain(err error) error {
+	if !cancel.Is(k.ctx, err) {
+		return err
+	}
+	k.endpoint.Lock()
+	trouble := k.queue.trouble
+	k.endpoint.Unlock()
+	switch {
+	case errors.Is(trouble, ErrUnknownName):
+		return fmt.Errorf("no worker serves it: %w", err)
+	case trouble != nil:
+		return fmt.Errorf("%w: %w", trouble, err)
+	case k.hasTimedOut(err):
+		return fmt.Errorf("%s: %w", k.queue.whyLate(k.ctx), err)
+	}
+	return err
 }

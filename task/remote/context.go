@@ -12,27 +12,32 @@ type callContext struct {
 	context.Context // has the values and the cause
 	cancel          context.CancelCauseFunc
 	deadline        time.Time
+	timer           *time.Timer // nil unless there is a deadline
 
 	// Children would copy the other's Err if they could see that its Done was ours.
 	signal context.Context
 }
 
-func newCallContext(values context.Context) *callContext {
-	inner, cancel := context.WithCancelCause(values)
-	signal, release := context.WithCancel(inner)
-	return &callContext{Context: inner, cancel: func(cause error) { cancel(cause); release() }, signal: signal}
-}
-
 // causeDelay is how long past the deadline the body waits to hear the cause from its caller.
 const causeDelay = 50 * time.Millisecond
 
-// limit sets the deadline, unless left is zero. It comes before the context is used.
-func (c *callContext) limit(left time.Duration) (stop func() bool) {
-	if left == 0 {
-		return func() bool { return false }
+// newCallContext returns a context that has no deadline if deadline is zero.
+func newCallContext(values context.Context, deadline time.Time) *callContext {
+	inner, cancel := context.WithCancelCause(values)
+	signal, release := context.WithCancel(inner)
+	c := &callContext{Context: inner, cancel: func(cause error) { cancel(cause); release() }, deadline: deadline, signal: signal}
+	if !deadline.IsZero() {
+		c.timer = time.AfterFunc(time.Until(deadline.Add(causeDelay)), func() { c.cancel(context.DeadlineExceeded) })
 	}
-	c.deadline = time.Now().Add(left)
-	return time.AfterFunc(max(left, left+causeDelay), func() { c.cancel(context.DeadlineExceeded) }).Stop
+	return c
+}
+
+// release is called when the body has ended.
+func (c *callContext) release() {
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+	c.cancel(nil)
 }
 
 func (c *callContext) Deadline() (time.Time, bool) { return c.deadline, !c.deadline.IsZero() }

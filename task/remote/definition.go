@@ -2,7 +2,6 @@ package remote
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -26,6 +25,8 @@ type definition struct {
 	limit     int
 	runs      int // the most, of one call
 	sentinels []error
+	label     label // for metrics
+	isLenient bool  // it accepts fields that it does not know
 	marshal   func(any) ([]byte, error)
 	unmarshal func([]byte, any) error
 	body      func(ctx context.Context, argument []byte) (result []byte, err error)
@@ -44,17 +45,23 @@ const (
 //
 // The argument and the result travel as JSON. Define panics if that would lose a part of either, as it
 // would a field that is not exported or the type of what is in an interface. Tag such a field
-// `json:"-"`, or choose a [Codec].
+// `json:"-"`, or choose a [Codec]. A value that has a field which the receiver's type lacks fails with
+// [ErrEncoding], unless the receiver has [AllowUnknownFields].
 func Define[A, R any](name string, body func(context.Context, A) (R, error), opts ...Option) *Definition[A, R] {
 	if name == "" || len(name) > longestName || !utf8.ValidString(name) || body == nil {
 		panic(fmt.Sprintf("remote: Define of %q needs a body, and a name of 1 to %d bytes of UTF-8", name, longestName))
 	}
-	d := &Definition[A, R]{definition{name: name, limit: defaultLimit, runs: 1, sentinels: slices.Clone(builtInSentinels), source: callsite.Func(body)}}
+	d := &Definition[A, R]{definition{
+		name: name, limit: defaultLimit, runs: 1, sentinels: slices.Clone(builtInSentinels), label: labelOf(name), source: callsite.Func(body),
+	}}
 	for _, opt := range opts {
 		opt(&d.definition)
 	}
+	if d.marshal != nil && d.isLenient {
+		panic(fmt.Sprintf("remote: Define of %q with AllowUnknownFields and a Codec, which decides that by itself", name))
+	}
 	if d.marshal == nil {
-		d.marshal, d.unmarshal = marshalJSON, json.Unmarshal
+		d.marshal, d.unmarshal = marshalJSON, d.unmarshalJSON
 		for _, t := range []reflect.Type{reflect.TypeFor[A](), reflect.TypeFor[R]()} {
 			if part := lostInJSON(t, map[reflect.Type]bool{}); part != "" {
 				panic(fmt.Sprintf("remote: Define of %q: JSON cannot carry %s; tag the field `json:\"-\"`, or choose a remote.Codec", name, part))
@@ -80,15 +87,13 @@ func Define[A, R any](name string, body func(context.Context, A) (R, error), opt
 //
 // Cancellation: a call that no worker has taken is withdrawn, and its error matches task.ErrNotStarted.
 // Otherwise the body is cancelled, and the task waits until that has ended or its worker is lost.
+// An [Idempotent] call does not wait past its deadline for a worker that has stopped answering.
 func (d *Definition[A, R]) Task(c *Cluster, argument A) *task.Task[R] {
 	if c == nil {
 		panic(fmt.Sprintf("remote: Task of %q with a nil Cluster", d.name))
 	}
 	return newTask(&d.definition, trace.SpanKindClient, func(ctx context.Context) (zero R, err error) {
-		encoded, err := encode(&d.definition, "argument", argument)
-		if err == nil {
-			encoded, err = c.caller.call(ctx, &d.definition, encoded)
-		}
+		encoded, err := c.caller.call(ctx, &d.definition, func() ([]byte, error) { return encode(&d.definition, "argument", argument) })
 		if err != nil {
 			return zero, err
 		}
@@ -109,8 +114,10 @@ type Option func(*definition)
 // Limit lets each worker run at most n bodies at once. The default is 16. It panics unless n is at
 // least 1, or task.NoLimit.
 //
-// A body lends its place while it awaits a remote call, and takes it back even if that exceeds the limit.
-// If every place has then been held for a second, one such call at a time runs above the limit.
+// A body does not count against the limit while it awaits a remote call, so that nested calls cannot use
+// up the limit and hang. It counts again afterwards, even if the worker is then over the limit. A body that
+// has detached or abandoned the call goes on counting. If a full worker has made no progress for a
+// second, it runs the calls that its own bodies have made above the limit, one at a time.
 func Limit(n int) Option {
 	if n == 0 {
 		panic("remote: Limit of 0")
@@ -119,7 +126,8 @@ func Limit(n int) Option {
 }
 
 // Idempotent says that the body is safe to run again, even while an earlier run goes on. A call whose
-// worker is lost then goes to another, and is run at most three times.
+// worker is lost then goes to another, and is run at most three times. If its deadline passes while its
+// worker does not answer, the call times out then, so that Retry can make another attempt.
 func Idempotent() Option { return func(d *definition) { d.runs = idempotentRuns } }
 
 // Errors has errors.Is find these sentinels across the wire, in a body's error and in the cause of its
@@ -134,6 +142,11 @@ func Errors(sentinels ...error) Option {
 		}
 	}
 }
+
+// AllowUnknownFields has this process ignore the fields that its own types lack, in the arguments and results
+// that it receives. Without it such a value fails with [ErrEncoding], because the field may be one that
+// must not be ignored, such as DryRun. See docs/remote.md for how to change a type during a rolling deploy.
+func AllowUnknownFields() Option { return func(d *definition) { d.isLenient = true } }
 
 // Codec replaces JSON. Each function is given a pointer to an argument or a result.
 func Codec(marshal func(any) ([]byte, error), unmarshal func([]byte, any) error) Option {

@@ -6,16 +6,25 @@
 //	out, err := resize.Task(cluster, in).Timeout(d).Await(ctx) // in a caller
 //
 // A [Cluster] comes from [New], with a connection of yours or of package embedded, or for a test
-// from [InMemory]. A call lives only as long as its caller does.
+// from [InMemory]. A call lives only as long as its caller does. The function that a worker runs for a
+// call is the call's body.
 //
-// # The protocol
+// docs/remote.md is the manual. It covers NATS set-ups and permissions, rolling deploys, and what
+// cannot be promised.
 //
-// The caller is the only authority on its calls. JetStream carries each to a worker, which claims
-// it from the caller before it runs anything. A caller grants one claim, so a message may be
-// delivered any number of times, and one that has been lost is simply sent again.
+// # How a call travels
 //
-// While bodies run, the worker pings their caller six times in a lease. It cancels them once two
-// thirds of a lease have gone by with no answer, and the caller gives up on it after a whole one.
+// The caller keeps the only record of its calls. JetStream carries only tickets. A ticket is a small
+// message which says that a caller has a call of some name waiting.
 //
-// See docs/remote.md for the way to production, and for what cannot be promised.
+//  1. The caller publishes a ticket to the stream.
+//  2. A worker that has room pulls the ticket, and sends the caller a claim.
+//  3. The caller answers with the oldest call of that name, argument and all, or with a refusal if it has none.
+//  4. The worker runs the body and sends the result. If it can no longer begin the body, it gives the call back.
+//
+// A ticket that is delivered twice therefore does no harm, and the caller replaces one that NATS has lost.
+//
+// The messages of steps 2 to 4 go through a session between the two processes, which delivers each of
+// them once, keeps large ones from filling the link, and sends pings. A worker cancels its bodies when
+// their caller has not answered for two thirds of a lease, and the caller gives up on the worker after a whole one.
 package remote

@@ -20,9 +20,10 @@ type failure struct {
 	Permanent  bool          `json:"permanent,omitempty"`
 	RetryAfter time.Duration `json:"retry_after,omitempty"`
 
-	Echo   bool `json:"echo,omitempty"`   // of the body's cancellation,
-	Lapsed bool `json:"lapsed,omitempty"` // which the worker caused, as its caller was silent
+	Echo     bool `json:"echo,omitempty"`      // the error only repeats the body's cancellation
+	ByWorker bool `json:"by_worker,omitempty"` // the worker caused that, because the caller was silent or it had to stop
 
+	Exited   bool     `json:"exited,omitempty"` // by runtime.Goexit
 	Panicked bool     `json:"panicked,omitempty"`
 	Stack    string   `json:"stack,omitempty"`
 	Tasks    []string `json:"tasks,omitempty"` // from the one that panicked up to the body's, without that
@@ -32,11 +33,11 @@ var builtInSentinels = []error{
 	context.Canceled, context.DeadlineExceeded, ErrWorkerLost, ErrUnknownName, ErrTooLarge, ErrEncoding, ErrVersion,
 }
 
-// These keep a message well under NATS's limit.
+// These bound the size of a failure.
 const (
 	mostText  = 16 << 10
 	mostStack = 64 << 10
-	mostCause = 256 // one answer to a ping has many
+	mostCause = 256 // a cancellation must not wait for a permit
 	mostTasks = 100
 )
 
@@ -94,15 +95,16 @@ func (d *definition) endingOf(ctx context.Context, ended trycontainer.Try[[]byte
 	if !ended.Unwound() {
 		f := d.failureOf(err, mostText)
 		f.Echo = cancel.Is(ctx, err)
-		f.Lapsed = f.Echo && context.Cause(ctx) == errCallerLost
+		f.ByWorker = f.Echo && (context.Cause(ctx) == errCallerLost || context.Cause(ctx) == errOutOfTime)
 		return f
 	}
-	f := &failure{Text: trycontainer.ErrGoexit.Error(), Panicked: true}
-	if p, ok := errors.AsType[*trycontainer.PanicError](err); ok {
-		f.Text, f.Stack = clip(fmt.Sprint(p.Value), mostText), clip(string(p.Stack), mostStack)
-		for _, name := range p.Tasks[:min(max(len(p.Tasks)-len(task.Stack(ctx))-1, 0), mostTasks)] {
-			f.Tasks = append(f.Tasks, clip(name, mostCause))
-		}
+	p, ok := errors.AsType[*trycontainer.PanicError](err)
+	if !ok {
+		return &failure{Text: err.Error(), Exited: true}
+	}
+	f := &failure{Text: clip(fmt.Sprint(p.Value), mostText), Panicked: true, Stack: clip(string(p.Stack), mostStack)}
+	for _, name := range p.Tasks[:min(max(len(p.Tasks)-len(task.Stack(ctx))-1, 0), mostTasks)] {
+		f.Tasks = append(f.Tasks, clip(name, mostCause))
 	}
 	return f
 }

@@ -3,9 +3,12 @@ package remote
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"sync/atomic"
+	"strconv"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -14,175 +17,201 @@ import (
 
 // A jetStream is the broker on NATS: one work-queue stream, with a consumer for each name.
 type jetStream struct {
-	conn      *nats.Conn
+	connection
 	js        jetstream.JetStream
 	namespace string
-	pushing   chan struct{} // bounds the publishes that await an answer, lest a burst time them all out
+	api       string // what the subjects of JetStream's API begin with
 
-	stream atomic.Pointer[jetstream.Stream]
-	taps   atomic.Int32 // that are open
+	pushInbox string // the subject of the answer to a push is this and a number
+	pushesMu  sync.Mutex
+	pushes    map[uint64]*push // those that await their answers
+	lastPush  uint64
 }
 
 const (
 	requestTime = 2 * time.Second
 
-	// A message is acknowledged as soon as a worker has it, and a second delivery does no harm.
+	// A ticket is acknowledged as soon as a worker claims it, and a second delivery does no harm.
 	ackWait = 2 * time.Second
 
-	// What nobody has touched for this long is cleared away. A live caller sends its call again.
+	// What nobody has touched for this long is cleared away. A live caller replaces its tickets.
 	forgetAfter = 24 * time.Hour
 )
 
-func newJetStream(conn *nats.Conn, namespace string) (*jetStream, error) {
-	if conn == nil {
+func newJetStream(model *nats.Conn, s settings) (*jetStream, error) {
+	if model == nil {
 		return nil, nats.ErrInvalidConnection
 	}
-	if conn.Opts.NoEcho {
-		return nil, errors.New("the connection has NoEcho, so it could not serve its own calls")
+	if model.IsClosed() || model.IsDraining() {
+		return nil, nats.ErrConnectionClosed
 	}
-	js, err := jetstream.New(conn)
-	return &jetStream{conn: conn, js: js, namespace: namespace, pushing: make(chan struct{}, 256)}, err
+	b := &jetStream{namespace: s.namespace, api: jetstream.DefaultAPIPrefix, pushes: map[uint64]*push{}}
+	if s.domain != "" {
+		b.api = "$JS." + s.domain + ".API."
+	}
+	err := b.connect(model, s)
+	if err != nil {
+		return nil, err
+	}
+	b.pushInbox = b.conn.NewInbox() + "."
+	b.js, err = jetstream.NewWithAPIPrefix(b.conn, b.api)
+	if err == nil {
+		_, err = b.conn.Subscribe(b.pushInbox+"*", b.handlePushAnswer)
+	}
+	if err != nil {
+		b.conn.Close()
+	}
+	return b, err
 }
 
 func (b *jetStream) subject(address string) string { return b.namespace + "." + address }
 
 func (b *jetStream) queue(name string) string { return b.subject("call." + escape(name)) }
 
-func (b *jetStream) largestFrame() int { return int(b.conn.MaxPayload()) }
+// consumer returns the last two tokens of the API's subjects for the consumer of name.
+func (b *jetStream) consumer(name string) string { return b.namespace + "." + escape(name) }
 
-func (b *jetStream) listen(address, group string, handle func([]byte) []byte) (stop func(), err error) {
+func (b *jetStream) listen(address, group string, handle func([]byte)) (stop func(), err error) {
 	sub, err := b.conn.QueueSubscribe(b.subject(address), group, func(m *nats.Msg) {
-		if answer := handle(m.Data); answer != nil && m.Reply != "" {
-			_ = m.Respond(answer) // the asker tries again
+		handle(m.Data)
+		if m.Reply != "" {
+			_ = m.Respond(nil) // the asker has a time limit
 		}
 	})
 	return func() { _ = sub.Unsubscribe() }, b.classify(err)
 }
 
-func (b *jetStream) tell(address string, frame []byte) { _ = b.conn.Publish(b.subject(address), frame) }
+func (b *jetStream) tell(address string, data []byte) { _ = b.conn.Publish(b.subject(address), data) }
 
-func (b *jetStream) ask(address string, frame []byte, patience time.Duration) ([]byte, error) {
-	m, err := b.conn.Request(b.subject(address), frame, patience)
+func (b *jetStream) ask(address string, data []byte, patience time.Duration) error {
+	_, err := b.conn.Request(b.subject(address), data, patience)
 	if errors.Is(err, nats.ErrNoResponders) {
-		return nil, errNobody
-	} else if err != nil {
-		return nil, b.classify(err)
+		return errNobody
 	}
-	return m.Data, nil
+	return err
 }
 
-// classify marks the errors that will not pass, and keeps a request's own timeout from passing for a task's.
+// classify marks the errors that will not pass, and puts the others in words that say what is wrong.
 func (b *jetStream) classify(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case b.conn.IsClosed() || b.conn.IsDraining():
-		return fmt.Errorf("%w: %w", errUnusable, nats.ErrConnectionClosed)
+	case b.life.Err() != nil:
+		return context.Cause(b.life)
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount), errors.Is(err, nats.ErrMaxPayload):
 		return fmt.Errorf("%w: %w", errUnusable, err)
-	case errors.Is(err, nats.ErrNoResponders) && b.conn.ConnectedClusterName() == "":
-		if enabled, _ := b.conn.ConnectedServerJetStream(); !enabled && b.conn.IsConnected() {
-			return fmt.Errorf("%w: %w", errUnusable, jetstream.ErrJetStreamNotEnabled)
-		}
-	case errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, nats.ErrReconnectBufExceeded):
+		return nats.ErrConnectionReconnecting
+	case errors.Is(err, context.DeadlineExceeded): // which must not pass for a task's own timeout
 		return nats.ErrTimeout
 	}
 	return err
 }
 
-// request gives the calls of JetStream that fn makes a time limit.
+// request gives the calls of JetStream's API that fn makes a time limit.
 func (b *jetStream) request(ctx context.Context, fn func(context.Context) error) error {
 	ctx, stop := context.WithTimeout(ctx, requestTime)
 	defer stop()
-	return b.classify(fn(ctx))
+	err := fn(ctx)
+	if errors.Is(err, nats.ErrNoResponders) { // a server without JetStream looks just like a leaf node whose link is down
+		return fmt.Errorf("nothing answers at %s>: %w, or it is out of reach, or it needs a remote.Domain", b.api, jetstream.ErrJetStreamNotEnabled)
+	}
+	return b.classify(err)
 }
 
-// declare leaves a stream that exists as it is, so that an operator can choose its storage and replicas.
-func (b *jetStream) declare(ctx context.Context, name string) error {
-	return b.request(ctx, func(ctx context.Context) error {
-		stream, err := b.js.Stream(ctx, b.namespace)
-		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			config := jetstream.StreamConfig{Name: b.namespace, Subjects: []string{b.subject("call.*")}, Retention: jetstream.WorkQueuePolicy, MaxAge: forgetAfter}
-			if b.conn.ConnectedClusterName() != "" {
-				config.Replicas = 3
-			}
-			stream, err = b.js.CreateStream(ctx, config)
-		}
-		if err != nil {
-			return err
-		}
-		if stream.CachedInfo().Config.Retention != jetstream.WorkQueuePolicy {
-			return fmt.Errorf("%w: its stream %q is not a work queue; choose another remote.Namespace", errUnusable, b.namespace)
-		}
-		_, err = stream.Consumer(ctx, escape(name))
-		if errors.Is(err, jetstream.ErrConsumerNotFound) {
-			_, err = stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
-				Durable: escape(name), FilterSubject: b.queue(name), AckWait: ackWait, MaxAckPending: -1, MaxWaiting: 100_000, InactiveThreshold: forgetAfter,
-			})
-		}
-		return err
+// refusalOfCaller returns an error if the server has refused a subject that a caller of name cannot do without.
+func (b *jetStream) refusalOfCaller(name string) error {
+	return b.refusal([]string{
+		`"` + b.queue(name) + `"`, `.CONSUMER.INFO.` + b.consumer(name) + `"`, `.STREAM.MSG.GET.` + b.namespace + `"`,
+		`"` + b.subject("session."), `"` + b.subject("peer."), `Subscription to "` + b.subject("inbox."), `Subscription to "` + b.subject(everyCaller),
 	})
 }
 
-func (b *jetStream) exists(ctx context.Context, name string) (bool, error) {
-	return found(b.request(ctx, func(ctx context.Context) error {
-		_, err := b.js.Consumer(ctx, b.namespace, escape(name))
-		return err
-	}))
-}
-
-func found(err error) (bool, error) {
+// callerRequest reports whether the thing that fn asks for exists.
+func (b *jetStream) callerRequest(name string, fn func(context.Context) error) (bool, error) {
+	err := b.request(b.life, fn)
+	if refusal := b.refusalOfCaller(name); refusal != nil {
+		return false, refusal
+	}
 	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, jetstream.ErrMsgNotFound) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
-func (b *jetStream) push(ctx context.Context, name string, frame []byte) (position uint64, err error) {
-	select {
-	case b.pushing <- struct{}{}:
-		defer func() { <-b.pushing }()
-	case <-ctx.Done():
-		return 0, ctx.Err()
-	}
-	err = b.request(ctx, func(ctx context.Context) error {
-		ack, err := b.js.Publish(ctx, b.queue(name), frame)
-		if err == nil {
-			position = ack.Sequence
-		}
+func (b *jetStream) exists(name string) (bool, error) {
+	return b.callerRequest(name, func(ctx context.Context) error {
+		_, err := b.js.Consumer(ctx, b.namespace, escape(name))
 		return err
 	})
-	return position, err
 }
 
-func (b *jetStream) withStream(ctx context.Context, fn func(context.Context, jetstream.Stream) error) error {
-	return b.request(ctx, func(ctx context.Context) error {
-		if b.stream.Load() == nil {
-			stream, err := b.js.Stream(ctx, b.namespace)
-			if err != nil {
-				return err
-			}
-			b.stream.Store(&stream)
-		}
-		return fn(ctx, *b.stream.Load())
-	})
-}
-
-func (b *jetStream) holds(ctx context.Context, position uint64, frame []byte) (bool, error) {
-	return found(b.withStream(ctx, func(ctx context.Context, stream jetstream.Stream) error {
-		m, err := stream.GetMsg(ctx, position)
-		if err == nil && !bytes.Equal(m.Data, frame) { // the stream has been made again
-			return jetstream.ErrMsgNotFound
-		}
-		return err
-	}))
-}
-
-func (b *jetStream) remove(ctx context.Context, position uint64) error {
-	return b.withStream(ctx, func(ctx context.Context, stream jetstream.Stream) error {
-		if err := stream.DeleteMsg(ctx, position); !errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) || ctx.Err() != nil {
+// holds makes the request itself. The client's GetMsg needs the stream's info first, and may then choose
+// another API, each of which would take a permission of its own.
+func (b *jetStream) holds(name string, position uint64, ticket []byte) (bool, error) {
+	return b.callerRequest(name, func(ctx context.Context) error {
+		m, err := b.conn.RequestWithContext(ctx, b.api+"STREAM.MSG.GET."+b.namespace, fmt.Appendf(nil, `{"seq":%d}`, position))
+		if err != nil {
 			return err
 		}
-		return nil // it has gone already
+		var answer struct {
+			Error   *jetstream.APIError
+			Message struct{ Data []byte }
+		}
+		err = json.Unmarshal(m.Data, &answer)
+		switch {
+		case err != nil:
+			return err
+		case answer.Error != nil:
+			return answer.Error
+		case !bytes.Equal(answer.Message.Data, ticket): // the stream has been made again
+			return jetstream.ErrMsgNotFound
+		}
+		return nil
 	})
+}
+
+// A push is a ticket that JetStream has yet to acknowledge.
+type push struct {
+	stored func(position uint64, err error)
+	timer  *time.Timer
+}
+
+// push does not use the client's PublishAsync, whose results have to be waited for one by one.
+func (b *jetStream) push(name string, ticket []byte, stored func(position uint64, err error)) {
+	b.pushesMu.Lock()
+	b.lastPush++
+	number := b.lastPush
+	b.pushes[number] = &push{stored, time.AfterFunc(requestTime, func() { b.endPush(number, 0, nats.ErrTimeout) })}
+	b.pushesMu.Unlock()
+	if err := b.conn.PublishRequest(b.queue(name), b.pushInbox+strconv.FormatUint(number, 10), ticket); err != nil {
+		b.endPush(number, 0, err)
+	}
+}
+
+func (b *jetStream) handlePushAnswer(m *nats.Msg) {
+	number, _ := strconv.ParseUint(strings.TrimPrefix(m.Subject, b.pushInbox), 10, 64)
+	var answer struct {
+		Error *jetstream.APIError `json:"error"`
+		Seq   uint64              `json:"seq"`
+	}
+	switch {
+	case json.Unmarshal(m.Data, &answer) != nil: // the status "no responders" has no body
+		b.endPush(number, 0, jetstream.ErrNoStreamResponse)
+	case answer.Error != nil:
+		b.endPush(number, 0, answer.Error)
+	default:
+		b.endPush(number, answer.Seq, nil)
+	}
+}
+
+func (b *jetStream) endPush(number, position uint64, err error) {
+	b.pushesMu.Lock()
+	p := b.pushes[number]
+	delete(b.pushes, number)
+	b.pushesMu.Unlock()
+	if p != nil {
+		p.timer.Stop()
+		p.stored(position, b.classify(err))
+	}
 }

@@ -1,48 +1,40 @@
 package remote
 
 import (
-	"bytes"
 	"cmp"
 	"encoding"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
-	"unicode/utf8"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
-// The default codec refuses whatever JSON would change or lose without an error.
+// The default codec follows the rules of encoding/json, except that it refuses whatever those would change
+// or lose without an error. That takes the options of encoding/json/v2, which is in the standard library
+// from Go 1.27 on. The module go-json-experiment is its mirror for Go 1.26.
+var (
+	lenientJSON = jsonv2.JoinOptions(
+		jsonv1.DefaultOptionsV1(), jsontext.AllowInvalidUTF8(false), jsonv1.UnmarshalArrayFromAnyLength(false), jsontext.EscapeForHTML(false),
 
-// marshalJSON refuses a string that json.Marshal would change.
-func marshalJSON(v any) ([]byte, error) {
-	encoded, err := json.Marshal(v)
-	if err == nil && (bytes.Contains(encoded, []byte(`\ufffd`)) || bytes.ContainsRune(encoded, '\ufffd')) && hasInvalidString(reflect.ValueOf(v)) {
-		return nil, errors.New("a string is not UTF-8; use []byte")
-	}
-	return encoded, err
-}
+		// The mirror does not know the standard library's Number, and would take it for a string.
+		jsonv2.WithMarshalers(jsonv2.MarshalFunc(func(n json.Number) ([]byte, error) { return json.Marshal(n) })),
+		jsonv2.WithUnmarshalers(jsonv2.UnmarshalFunc(func(b []byte, n *json.Number) error { return json.Unmarshal(b, n) })),
+	)
+	strictJSON = jsonv2.JoinOptions(lenientJSON, jsonv2.RejectUnknownMembers(true))
+)
 
-func hasInvalidString(v reflect.Value) (found bool) {
-	if !v.IsValid() || encodesItself(v.Type()) {
-		return false
+func marshalJSON(v any) ([]byte, error) { return jsonv2.Marshal(v, lenientJSON) }
+
+func (d *definition) unmarshalJSON(encoded []byte, v any) error {
+	if d.isLenient {
+		return jsonv2.Unmarshal(encoded, v, lenientJSON)
 	}
-	switch v.Kind() {
-	case reflect.String:
-		return !utf8.ValidString(v.String())
-	case reflect.Pointer:
-		return hasInvalidString(v.Elem())
-	case reflect.Struct:
-		for field, value := range v.Fields() {
-			found = found || !isLeftOut(field) && hasInvalidString(value)
-		}
-	case reflect.Slice, reflect.Array, reflect.Map:
-		for key, value := range v.Seq2() {
-			found = found || hasInvalidString(key) || hasInvalidString(value)
-		}
-	}
-	return found
+	return jsonv2.Unmarshal(encoded, v, strictJSON)
 }
 
 func isLeftOut(field reflect.StructField) bool { return field.Tag.Get("json") == "-" }

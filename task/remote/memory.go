@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"bytes"
 	"container/list"
 	"context"
 	"slices"
@@ -18,27 +19,30 @@ type memory struct {
 	pushed    uint64
 }
 
-type listener struct{ handle func([]byte) []byte }
+type listener struct{ handle func([]byte) }
 
 type memoryQueue struct {
 	entries list.List // of *entry
 	pulls   []chan *entry
 }
 
+// An entry is a ticket in a memory, and its delivery.
 type entry struct {
-	position uint64
-	frame    []byte
+	broker   *memory
 	queue    *memoryQueue
-	element  *list.Element // nil if it has never had to wait
+	position uint64
+	ticket   []byte
 }
 
 func newMemory() *memory {
 	return &memory{listeners: map[string][]*listener{}, queues: map[string]*memoryQueue{}, entries: map[uint64]*entry{}}
 }
 
-func (*memory) largestFrame() int { return 1 << 20 } // NATS's default
+func (*memory) isReliable() bool          { return true }
+func (*memory) lifetime() context.Context { return context.Background() }
+func (*memory) maxPayload() int           { return defaultMaxPayload }
 
-func (b *memory) listen(address, _ string, handle func([]byte) []byte) (stop func(), err error) {
+func (b *memory) listen(address, _ string, handle func([]byte)) (stop func(), err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	l := &listener{handle}
@@ -47,6 +51,9 @@ func (b *memory) listen(address, _ string, handle func([]byte) []byte) (stop fun
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.listeners[address] = slices.DeleteFunc(b.listeners[address], func(other *listener) bool { return other == l })
+		if len(b.listeners[address]) == 0 {
+			delete(b.listeners, address)
+		}
 	}, nil
 }
 
@@ -56,86 +63,92 @@ func (b *memory) listenersAt(address string) []*listener {
 	return slices.Clone(b.listeners[address])
 }
 
-func (b *memory) tell(address string, frame []byte) {
+func (b *memory) tell(address string, data []byte) {
 	for _, l := range b.listenersAt(address) {
-		l.handle(frame)
+		l.handle(bytes.Clone(data))
 	}
 }
 
-func (b *memory) ask(address string, frame []byte, _ time.Duration) ([]byte, error) {
-	if listeners := b.listenersAt(address); len(listeners) > 0 {
-		return listeners[0].handle(frame), nil
+func (b *memory) ask(address string, data []byte, _ time.Duration) error {
+	listeners := b.listenersAt(address)
+	if len(listeners) == 0 {
+		return errNobody
 	}
-	return nil, errNobody
-}
-
-func (b *memory) declare(_ context.Context, name string) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.queues[name] == nil {
-		b.queues[name] = new(memoryQueue)
-	}
+	listeners[0].handle(data)
 	return nil
 }
 
-func (b *memory) exists(_ context.Context, name string) (bool, error) {
+func (b *memory) exists(name string) (bool, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.queues[name] != nil, nil
 }
 
-func (b *memory) push(_ context.Context, name string, frame []byte) (position uint64, err error) {
+func (b *memory) push(name string, ticket []byte, stored func(position uint64, err error)) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
 	b.pushed++
-	e := &entry{position: b.pushed, frame: frame, queue: b.queues[name]}
+	e := &entry{broker: b, queue: b.queues[name], position: b.pushed, ticket: ticket}
 	b.entries[e.position] = e
-	e.offer(e.queue.entries.PushBack)
-	return e.position, nil
+	e.offer((*list.List).PushBack)
+	b.mu.Unlock()
+	stored(e.position, nil)
 }
 
-// offer gives e to the oldest pull, or else has it wait.
-func (e *entry) offer(wait func(any) *list.Element) {
-	if q := e.queue; len(q.pulls) > 0 {
-		q.pulls[0] <- e
-		q.pulls = q.pulls[1:]
-	} else {
-		e.element = wait(e)
-	}
-}
-
-func (b *memory) holds(_ context.Context, position uint64, _ []byte) (bool, error) {
+func (b *memory) holds(_ string, position uint64, _ []byte) (bool, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.entries[position] != nil, nil
 }
 
-func (b *memory) remove(_ context.Context, position uint64) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if e := b.entries[position]; e != nil && e.element != nil {
-		e.queue.entries.Remove(e.element)
+// offer gives e to the oldest pull, or else puts it at one end of its queue. It needs the broker's lock.
+func (e *entry) offer(push func(*list.List, any) *list.Element) {
+	if q := e.queue; len(q.pulls) > 0 {
+		q.pulls[0] <- e
+		q.pulls = q.pulls[1:]
+	} else {
+		push(&q.entries, e)
 	}
-	delete(b.entries, position)
-	return nil
 }
 
-type memoryTap struct {
+func (e *entry) data() []byte { return e.ticket }
+
+func (e *entry) remove() {
+	e.broker.mu.Lock()
+	defer e.broker.mu.Unlock()
+	delete(e.broker.entries, e.position)
+}
+
+func (e *entry) putBack() {
+	e.broker.mu.Lock()
+	defer e.broker.mu.Unlock()
+	e.offer((*list.List).PushFront)
+}
+
+type memoryPuller struct {
 	broker *memory
 	name   string
 	accept func(delivery)
 }
 
-func (b *memory) open(name string, accept func(delivery)) (tap, error) {
-	return memoryTap{b, name, accept}, nil
+func (b *memory) open(name string, accept func(delivery)) (puller, error) {
+	return memoryPuller{b, name, accept}, nil
 }
 
-func (memoryTap) close() {}
+func (memoryPuller) close() {}
 
-func (t memoryTap) pull(ctx context.Context, _ int) error {
-	b, next := t.broker, make(chan *entry, 1)
+func (p memoryPuller) declare(context.Context) error {
+	p.broker.mu.Lock()
+	defer p.broker.mu.Unlock()
+	if p.broker.queues[p.name] == nil {
+		p.broker.queues[p.name] = new(memoryQueue)
+	}
+	return nil
+}
+
+func (p memoryPuller) pull(_, stopping context.Context, _ int) error {
+	b, next := p.broker, make(chan *entry, 1)
 	b.mu.Lock()
-	q := b.queues[t.name]
+	q := b.queues[p.name]
 	if q.entries.Len() > 0 {
 		next <- q.entries.Remove(q.entries.Front()).(*entry)
 	} else {
@@ -143,18 +156,14 @@ func (t memoryTap) pull(ctx context.Context, _ int) error {
 	}
 	b.mu.Unlock()
 
-	defer context.AfterFunc(ctx, func() {
+	defer context.AfterFunc(stopping, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		q.pulls = slices.DeleteFunc(q.pulls, func(other chan *entry) bool { return other == next })
 		close(next)
 	})()
 	if e, ok := <-next; ok {
-		t.accept(delivery{frame: e.frame, done: func() { _ = b.remove(ctx, e.position) }, handBack: func() {
-			b.mu.Lock()
-			defer b.mu.Unlock()
-			e.offer(q.entries.PushFront)
-		}})
+		p.accept(e)
 	}
 	return nil
 }

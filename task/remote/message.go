@@ -1,79 +1,65 @@
 package remote
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"time"
+
+	"github.com/cotask/cotask/task/remote/internal/varint"
 )
 
-const version = 1
-
-// A message is a line of JSON, and then an argument or a result as it was encoded. As bytes it is a frame.
-//
-// Every version of the protocol must keep "v", "from" and "ticket", and the subjects. With those a worker
-// can tell a caller that it does not speak its version.
+// A message goes through a session. The kind says which fields it uses.
 type message struct {
-	Version int    `json:"v"`
-	Kind    kind   `json:"kind,omitempty"` // an answer has none
-	From    string `json:"from,omitempty"` // the sender's id
-	claim
-
-	Name   string            `json:"name,omitempty"`
-	Lease  time.Duration     `json:"lease,omitempty"`
-	Via    []string          `json:"via,omitempty"` // the workers whose bodies wait for a call
-	Trace  map[string]string `json:"trace,omitempty"`
-	Worker string            `json:"worker,omitempty"` // for people
-	Room   map[string]int    `json:"room,omitempty"`   // by name
-	Claims []claim           `json:"claims,omitempty"`
-
-	Refused  bool          `json:"refused,omitempty"`
-	TimeLeft time.Duration `json:"time_left,omitempty"` // zero for no deadline
-
+	kind    kind
+	run     uint64 // the worker's number for a claim, and for the call that it gets with that
+	number  uint64
+	text    []byte
 	payload []byte
 }
 
-// A claim is one delivery of one call.
-type claim struct {
-	Ticket  uint64   `json:"ticket,omitempty"` // the caller's number for the call
-	Run     uint64   `json:"run,omitempty"`    // the worker's for the delivery
-	Failure *failure `json:"failure,omitempty"`
-}
+type kind uint64
 
-type kind string
-
+// A worker sends these.
 const (
-	// From a caller.
-	kindCall   kind = "call"   // Ticket, Name, Lease, Via, Trace and the argument
-	kindCancel kind = "cancel" // a claim, whose Failure is the cause
-
-	// From a worker.
-	kindClaim      kind = "claim"      // a claim and Worker. The answer has Refused or TimeLeft.
-	kindPing       kind = "ping"       // Claims. The answer has those to cancel.
-	kindResult     kind = "result"     // a claim, with a Failure or the result. The answer may have Refused.
-	kindInvitation kind = "invitation" // Room, for the calls that its bodies wait for
+	kindHello       kind = iota + 1 // text is the worker's name, for people
+	kindClaim                       // text is the name of a definition, and number is that of the ticket or zero
+	kindNestedClaim                 // the same, for a call that the worker's own bodies wait for
+	kindResult                      // payload is the encoded result
+	kindFailure                     // text is a failure, as JSON
+	kindGiveBack                    // the body has not begun, and never will
 )
 
-func (m message) frame() []byte {
-	m.Version = version
-	head, _ := json.Marshal(&m) // which has nothing that can fail
-	return append(append(head, '\n'), m.payload...)
+// A caller sends these.
+const (
+	kindCall       kind = iota + 32 // payload is the encoded argument, text a background as JSON, and number the deadline or zero
+	kindCallOfMany                  // the same, and more calls of that name are waiting
+	kindRefusal                     // the caller has no call for the claim
+	kindCancel                      // text is the cause: a failure, as JSON
+)
+
+// A background is what a body inherits from its caller, beside the deadline.
+type background struct {
+	Via   []string          `json:"via,omitempty"` // the IDs of the workers whose bodies wait for the call
+	Trace map[string]string `json:"trace,omitempty"`
 }
 
-// parse returns what it could read even with an error.
-func parse(frame []byte) (*message, error) {
-	m := new(message)
-	head, payload, _ := bytes.Cut(frame, []byte("\n"))
-	err := json.Unmarshal(head, m)
-	m.payload = payload
-	switch {
-	case m.From != "" && !isToken(m.From): // it becomes part of a subject
-		return m, errors.New("the sender is no peer")
-	case m.Version != 0 && m.Version != version:
-		return m, fmt.Errorf("%w: %d, where this process has %d", ErrVersion, m.Version, version)
-	case m.Version == 0 && err == nil:
-		return m, errors.New("it has no version")
+func (m message) encode() []byte {
+	const numbers = 32
+	b := varint.Append(make([]byte, 0, numbers+len(m.text)+len(m.payload)), uint64(m.kind), m.run, m.number)
+	return append(varint.AppendBytes(b, m.text), m.payload...)
+}
+
+// decodeMessage returns a message with no kind if b is not one.
+func decodeMessage(b []byte) message {
+	r := varint.Reader{Rest: b}
+	m := message{kind: kind(r.Number()), run: r.Number(), number: r.Number(), text: r.Bytes()}
+	if r.Failed {
+		return message{}
 	}
-	return m, err
+	m.payload = r.Rest
+	return m
+}
+
+// toJSON is for the types of this package, which cannot fail to encode.
+func toJSON[T notice | background | failure](v *T) []byte {
+	b, _ := json.Marshal(v)
+	return b
 }

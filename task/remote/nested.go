@@ -1,71 +1,68 @@
 package remote
 
-import "time"
+import (
+	"maps"
+	"slices"
+	"time"
+)
 
-// A worker whose bodies wait for calls of their own may be the only one that serves those, and yet take
-// nothing from the queue: it drains, or its places are held by bodies that wait for the same calls. Then it
-// invites them, and their callers send them straight to it.
+// A nested call is one that a body has made. The worker of that body may be the only one that serves the call's
+// name, and yet pull no tickets: it drains, or all its places are held by bodies that wait for the same call.
+// Such a worker sends every caller an invitation. A caller that has calls which the worker's bodies wait
+// for answers with offers, which the worker treats as tickets.
 
-// A waiter is a worker that waits for calls of one name.
-type waiter struct{ worker, name string }
-
-// nest and unnest need the caller's lock.
-func (c *caller) nest(t *ticket) {
-	for _, worker := range t.via {
-		w := waiter{worker, t.definition.name}
-		if c.nested[w] == nil {
-			c.nested[w] = map[uint64]*ticket{}
-		}
-		c.nested[w][t.id] = t
-	}
-}
-
-func (c *caller) unnest(t *ticket) {
-	for _, worker := range t.via {
-		w := waiter{worker, t.definition.name}
-		delete(c.nested[w], t.id)
-		if len(c.nested[w]) == 0 {
-			delete(c.nested, w)
-		}
-	}
-}
-
-// invitedBy returns the calls that a worker waits for, as far as it has room.
-func (c *caller) invitedBy(m *message) (frames [][]byte) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for name, room := range m.Room {
-		for _, t := range c.nested[waiter{m.From, name}] {
-			if room <= 0 {
-				break
-			}
-			if t.isClaimable() {
-				frames, room = append(frames, t.frame), room-1
-			}
-		}
-	}
-	return frames
-}
-
-// stallTime is how long a worker waits for something to stir before it invites calls again, or above its limit.
+// stallTime is how long a worker waits for a change before it invites calls again, or invites one above its limit.
 const stallTime = time.Second
 
-// invite offers the room that the stations have. If it has stalled, each that is full offers one place more.
-func (w *worker) invite(stalled bool, stations ...*station) {
+// invite tells the callers how much room the pools have. If the worker has stalled, each pool that is full
+// offers one extra place.
+func (w *worker) invite(hasStalled bool, pools ...*pool) {
 	room := map[string]int{}
-	w.mu.Lock()
-	for _, s := range stations {
-		s.invites = s.invites || stalled && s.mayHaveGuest()
-		room[s.definition.name] = s.room()
-		if s.invites {
-			room[s.definition.name] = max(s.room(), 1)
+	w.endpoint.Lock()
+	for _, p := range pools {
+		p.offerExtra = hasStalled && p.mayExceedLimit()
+		room[p.definition.name] = p.room()
+		if p.offerExtra {
+			room[p.definition.name] = 1
 		}
 	}
-	w.mu.Unlock()
-	w.broker.tell(everyCaller, message{Kind: kindInvitation, From: w.id, Room: room}.frame())
+	w.endpoint.Unlock()
+	w.tell(everyCaller, notice{From: w.id, Room: room}.encode())
 }
 
-// mayHaveGuest needs the worker's lock.
-func (s *station) mayHaveGuest() bool {
-	return s.worker.calling > 0 && s.room() == 0 && (s.guest == nil || !s.guest.isHeld())
+// mayExceedLimit reports whether p is full, and may need an extra place to get on. A body that has such a
+// place keeps the next one out, unless it has made a call itself. It needs the worker's lock.
+func (p *pool) mayExceedLimit() bool {
+	return p.worker.nestedCalls > 0 && p.room() == 0 && (p.extra == nil || p.extra.use == unused || p.extra.calls > 0)
 }
+
+// answerInvitation needs the caller's lock.
+func (c *caller) answerInvitation(invitation notice) {
+	for _, name := range slices.Sorted(maps.Keys(invitation.Room)) {
+		q := c.queues[name]
+		if q == nil || q.nested[invitation.From] == nil {
+			continue
+		}
+		offers := min(invitation.Room[name], q.nested[invitation.From].Len())
+		c.endpoint.AfterUnlock(func() {
+			for range offers {
+				c.broker.tell(noticesFor(invitation.From), notice{From: c.id, Lease: c.lease, Name: name}.encode())
+			}
+		})
+	}
+}
+
+func (w *worker) handleOffer(data []byte) {
+	n, err := decodeNotice(data)
+	i := slices.IndexFunc(w.pools, func(p *pool) bool { return p.definition.name == n.Name })
+	if err == nil && i >= 0 && n.Lease >= shortestLease {
+		w.pools[i].addTicket(n, offer{})
+	}
+}
+
+// An offer is a delivery that is not in the stream.
+type offer struct{}
+
+func (offer) data() []byte { return nil }
+func (offer) remove()      {}
+func (offer) putBack()     {}

@@ -269,9 +269,10 @@ func TestAPanicComesBackWithItsStackAndHarmsNoWorker(t *testing.T) {
 		}, remote.Limit(1))
 		defer serve(t, ctx, c, d)()
 
-		ended := task.New("outer", d.Task(c, true).Await).AwaitTry(ctx)
-		assert.True(t, ended.Panicked())
-		assert.ErrorContains(t, ended.Err(), "Goexit")
+		assert.ErrorIs(t, testkit.Ending(func() error { _, err := d.Task(c, true).Await(ctx); return err }).Err(), trycontainer.ErrGoexit)
+		ended := d.Task(c, true).AwaitTry(ctx)
+		assert.True(t, ended.Unwound())
+		assert.ErrorIs(t, ended.Err(), trycontainer.ErrGoexit)
 
 		ended = task.New("outer", d.Task(c, false).Retry(task.RetryPolicy{MaxAttempts: 3}).Await).AwaitTry(ctx)
 		var p *trycontainer.PanicError
@@ -300,7 +301,7 @@ func TestBadCallsFailAtOnceAndHarmNoWorker(t *testing.T) {
 			{repeat.Task(c, 2<<20).AwaitTry(ctx).Err(), remote.ErrTooLarge, `the result of "repeat" is too large: 2097154 bytes`},
 			{asText.Task(c, []string{strings.Repeat("x", 2<<20)}).AwaitTry(ctx).Err(), remote.ErrTooLarge, "the argument"},
 			{asText.Task(c, []string{"x"}).AwaitTry(ctx).Err(), remote.ErrEncoding, "the argument"},
-			{asText.Task(c, []string{"\xff"}).AwaitTry(ctx).Err(), remote.ErrEncoding, "not UTF-8"},
+			{asText.Task(c, []string{"\xff"}).AwaitTry(ctx).Err(), remote.ErrEncoding, "invalid UTF-8"},
 			{repeat.Task(c, math.NaN()).AwaitTry(ctx).Err(), remote.ErrEncoding, "NaN"},
 			{asNumber.Task(c, 1).AwaitTry(ctx).Err(), remote.ErrEncoding, "the result"},
 		} {
@@ -312,9 +313,9 @@ func TestBadCallsFailAtOnceAndHarmNoWorker(t *testing.T) {
 
 		_, err := double.Task(c, 1).Await(ctx)
 		assert.ErrorIs(t, err, remote.ErrUnknownName)
-		largest, err := repeat.Task(c, 1<<20-258).Await(ctx)
+		largest, err := repeat.Task(c, 1<<20-2).Await(ctx)
 		assert.NoError(t, err)
-		assert.Len(t, largest, 1<<20-258)
+		assert.Len(t, largest, 1<<20-2)
 	})
 }
 

@@ -2,110 +2,219 @@ package remote
 
 import (
 	"context"
-	"errors"
+	"encoding/json"
 	"log/slog"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/task/remote/internal/session"
 )
 
-// A run is one delivery of a call to a worker, from its claim to its result.
+// A run is a worker's record of one claim, and of the call that it gets. Its methods need the worker's lock,
+// except for perform, and a dispatch of its pool must follow them.
 type run struct {
-	claim
-	call   *message
-	place  *place
-	patron *patron
-	ctx    *callContext
-	heard  time.Time // when the last message that the caller answered was sent; zero until it is claimed
+	caller *callerSession
+	number uint64
+	place  place
+	stage  stage
+	streak streak
+
+	// These are set when the call arrives.
+	argument []byte
+	trace    map[string]string
+	deadline time.Time
+	ctx      *callContext
+	hasMore  bool // the caller had more calls waiting
+
+	// These are set when the body ends.
+	err    error
+	isEcho bool
 }
 
-// envelope is room for what a result's frame has beside the result.
-const envelope = 256
+type stage int
 
-func (r *run) perform(acknowledge func()) {
-	w, d := r.patron.worker, r.place.station.definition
-	defer w.idle()
-	defer w.dismiss(r)
-	acknowledge() // from here on the caller keeps the only record
-	grant := r.stake()
-	if grant == nil {
-		r.place.leave()
+const (
+	claimed   stage = iota // it waits for the caller's answer
+	arrived                // it is in pool.arrived
+	running                // the body runs
+	sending                // the result waits for a permit
+	sent                   // the caller has not confirmed the result
+	dismissed              // it is over
+)
+
+func (r *run) receiveCall(m message) {
+	p, s := r.place.pool, r.caller.session
+	var inherited background
+	if len(m.text) > 0 {
+		_ = json.Unmarshal(m.text, &inherited) // which toJSON has made
+	}
+	r.hasMore = m.kind == kindCallOfMany
+	r.argument, r.trace, r.place.via = m.payload, inherited.Trace, inherited.Via
+	if m.number != 0 {
+		r.deadline = time.Now().Add(s.Until(time.Duration(m.number))) //nolint:gosec // a Duration to begin with
+	}
+	isNested := slices.Contains(r.place.via, p.worker.id)
+	if !isNested {
+		r.place.via = append(r.place.via, p.worker.id)
+	}
+
+	// Another call may have taken the place while this caller lagged, or a body that had lent it may have come
+	// back. A nested call does not wait even then, since the bodies that hold the places may be waiting for it.
+	if isNested || p.definition.limit < 0 {
+		r.begin()
+	} else {
+		r.stage = arrived
+		p.arrived = append(p.arrived, r)
+	}
+}
+
+func (r *run) begin() {
+	w, s := r.caller.worker, r.caller.session
+	r.stage = claimed // it has left pool.arrived
+	// If this process has been frozen, the caller may have given the call up long ago.
+	if w.phase == stopped || s.Silence() >= s.Lease()/3 {
+		r.giveBack()
 		return
 	}
-	defer r.ctx.limit(grant.TimeLeft)()
-	ctx := context.WithValue(propagator().Extract(r.ctx, propagation.MapCarrier(r.call.Trace)), placeKey{}, r.place)
+	r.stage, r.ctx = running, newCallContext(w.values, r.deadline)
+	r.place.setUse(working)
+	w.bodies++
+	go r.perform()
+}
+
+func (r *run) perform() {
+	w, d := r.caller.worker, r.place.pool.definition
+	ctx := context.WithValue(propagator().Extract(r.ctx, propagation.MapCarrier(r.trace)), placeKey{}, &r.place)
 	body := newTask(d, trace.SpanKindServer, func(ctx context.Context) ([]byte, error) {
-		result, err := d.body(ctx, r.call.payload)
-		if most := w.broker.largestFrame() - envelope; len(result) > most {
+		r.place.body = sched.Locate(ctx).Task()
+		result, err := d.body(ctx, r.argument)
+		if most := w.broker.maxPayload(); len(result) > most {
 			return nil, tooLarge(d, "result", len(result), most)
 		}
 		return result, err
 	})
 
+	w.metrics.running.Add(ctx, 1, d.label.add...)
 	defer func() { // which outlives a Goexit
-		r.place.leave()
-		nudge(w.stirred)
-		result := message{Kind: kindResult, claim: r.claim}
-		if ended := body.Result(); ended.Err() != nil {
-			result.Failure = d.endingOf(ctx, ended)
-		} else {
-			result.payload, _ = ended.Get()
+		w.metrics.running.Add(ctx, -1, d.label.add...)
+		ended, m := body.Result(), message{kind: kindResult, run: r.number}
+		m.payload, r.err = ended.Get()
+		if r.err != nil {
+			f := d.endingOf(ctx, ended)
+			m.kind, m.text, m.payload, r.isEcho = kindFailure, toJSON(f), nil, f.Echo
 		}
-		if !r.report(result) && (result.Failure == nil || !result.Failure.Echo) {
-			slog.ErrorContext(ctx, "remote: a body has ended, and its caller is gone or has given it up", "task", d.name, "error", body.Result().Err())
-		}
+		r.ctx.release()
+		encoded := m.encode()
+
+		w.endpoint.Lock()
+		defer w.endpoint.Unlock()
+		r.report(encoded)
+		r.place.pool.dispatch()
 	}()
 	body.AwaitTry(ctx)
 }
 
-// stake claims the call, and returns nil unless that is granted. If the caller does not answer, its other
-// calls are dropped for a while, so that they do not hold up those of others. It queues them again if it is alive.
-func (r *run) stake() (grant *message) {
-	p, w := r.patron, r.patron.worker
-	if w.isSilent(p.id) {
-		return nil
+// report sends the result. The run keeps its place until that is on its way, so that results which a slow
+// link cannot take do not pile up.
+func (r *run) report(result []byte) {
+	w, s := r.caller.worker, r.caller.session
+	w.bodies--
+	r.stage, r.argument = sending, nil
+	r.follow(s.State(), false)
+	s.Send(result, r)
+	if w.phase != serving {
+		s.Ping() // drain waits for the confirmation
 	}
-	frame := message{Kind: kindClaim, From: w.id, claim: r.claim, Worker: w.name}.frame()
-	for began, repeated := time.Now(), false; time.Since(began) < p.silenceAllowed(); repeated = true {
-		sent := time.Now()
-		answer, err := p.ask(frame)
-		switch {
-		case err == nil && answer.Refused, errors.Is(err, errUnusable), errors.Is(err, errNobody) && !repeated:
-			return nil
-		case err == nil:
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			r.heard = sent
-			delete(w.silent, p.id)
-			return answer
-		}
-		// The grant may be what was lost.
-		w.markSilent(p.id, 2*p.lease/beats)
-		p.pauseBeforeRetry()
-	}
-	return nil
 }
 
-// report sends the result for as long as the caller may wait for it, and reports whether it may have come.
-func (r *run) report(result message) bool {
-	p, frame := r.patron, result.frame()
-	if most := p.worker.broker.largestFrame(); len(frame) > most && result.Failure != nil { // NATS's limit is very low
-		f := *result.Failure
-		f.Text, f.Stack, f.Tasks = clip(f.Text, most/16), clip(f.Stack, most/16), nil
-		frame = message{Kind: kindResult, claim: claim{r.Ticket, r.Run, &f}}.frame()
+// Sent implements session.Observer.
+func (r *run) Sent() {
+	r.stage = sent
+	r.place.setUse(unused)
+	r.claimNext()
+	r.place.pool.dispatch()
+}
+
+// A streak is the runs that one ticket has paid for.
+type streak struct {
+	began   time.Time
+	earlier int // runs
+}
+
+// These bound how much longer a streak makes other callers wait.
+const (
+	longestStreak = 8
+	streakTime    = 5 * time.Millisecond
+)
+
+// claimNext lets a body that was quick be followed by another call from the same caller, with no ticket. A ticket
+// costs JetStream more than such a call costs the worker, and the claim goes in the same frame as the result.
+func (r *run) claimNext() {
+	p, next := r.place.pool, streak{r.streak.began, r.streak.earlier + 1}
+	if r.hasMore && next.earlier < longestStreak && time.Since(next.began) < streakTime &&
+		p.room() > 0 && len(p.turns) == 0 && p.takes(false) && r.caller.session.State() == session.Live {
+		r.caller.claim(p, 0, false).streak = next
 	}
-	for repeated := false; ; repeated = true {
-		answer, err := p.ask(frame)
-		if err == nil {
-			return !answer.Refused || repeated
+}
+
+// Confirmed implements session.Observer.
+func (r *run) Confirmed() { r.dismiss() }
+
+// follow adjusts r to the state of its session. A caller that does not answer promptly keeps only the places
+// in which bodies run.
+func (r *run) follow(state session.State, isLost bool) {
+	switch {
+	case r.stage == running:
+		if isLost {
+			r.interrupt(errCallerLost)
 		}
-		p.worker.mu.Lock()
-		silence := time.Since(r.heard)
-		p.worker.mu.Unlock()
-		if silence > p.lease+p.lease/beats || errors.Is(err, errUnusable) {
-			return false
-		}
-		p.pauseBeforeRetry()
+	case r.stage < running && state >= session.Silent:
+		r.interrupt(errCallerLost)
+	case state == session.Closed:
+		r.logUndelivered()
+		r.dismiss()
+	case r.stage == sent || state != session.Live:
+		r.place.setUse(unused)
+	default:
+		r.place.setUse(reserved)
+	}
+}
+
+// interrupt cancels the body, or sees to it that it never begins.
+func (r *run) interrupt(cause error) {
+	switch r.stage {
+	case claimed:
+		r.dismiss() // the call is given back if it comes
+	case arrived:
+		p := r.place.pool
+		p.arrived = slices.DeleteFunc(p.arrived, func(other *run) bool { return other == r })
+		r.giveBack()
+	case running:
+		r.caller.worker.endpoint.AfterUnlock(func() { r.ctx.cancel(cause) })
+	}
+}
+
+func (r *run) giveBack() {
+	r.caller.send(message{kind: kindGiveBack, run: r.number})
+	r.dismiss()
+}
+
+func (r *run) dismiss() {
+	r.stage = dismissed
+	r.place.setUse(unused)
+	delete(r.caller.runs, r.number)
+	r.caller.worker.runs--
+	nudge(r.caller.worker.changed)
+}
+
+func (r *run) logUndelivered() {
+	if w := r.caller.worker; !r.isEcho {
+		w.endpoint.AfterUnlock(func() {
+			slog.ErrorContext(w.values, "remote: a body has ended, and its caller may not have got the result", "task", r.place.pool.definition.name, "error", r.err)
+		})
 	}
 }

@@ -5,149 +5,204 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"os"
 	"slices"
-	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/cotask/cotask/task"
+	"github.com/cotask/cotask/task/remote/internal/session"
 )
 
-// Serve makes this process a worker for the definitions, until ctx ends. Then it drains: it takes no more
-// calls, except those that its own bodies wait for, and returns nil once each result has been sent.
-//
-// Bodies have the values, hooks and tracer of ctx, and only their callers cancel them. Serve rides out an
-// outage. It returns an error if the connection is closed, or if it cannot set up its queues within 30 s.
-func (c *Cluster) Serve(ctx context.Context, definitions ...Servable) error {
-	w := newWorker(ctx, c.broker, definitions)
-	if err := task.Blocking(context.WithoutCancel(ctx), func() error { return w.serve(ctx) }); err != nil {
-		return fmt.Errorf("remote: Serve: %w", err)
-	}
-	return nil
-}
-
-// A worker is one call of Serve.
+// A worker is one call of Serve. The lock of its endpoint guards the fields below that, and the pools, places,
+// caller sessions and runs.
 type worker struct {
 	broker   broker
+	metrics  *metrics
 	id, name string
-	values   context.Context
-	stations map[string]*station // by name
-	stirred  chan struct{}       // a body has ended or lent its place, or busy has fallen to zero
+	values   context.Context // what each body's context is made from
+	pools    []*pool         // one for each definition
+	changed  chan struct{}   // tells drain that a place has changed, or that a run is over
 
-	mu      sync.Mutex // guards the rest, and the stations, places, patrons and runs
-	busy    int        // goroutines that Serve has to wait for
-	calling int        // places whose bodies have made a call that has not ended
-	over    bool
-	patrons map[string]*patron
-	silent  map[string]time.Time // until when each caller's calls are dropped
+	// connected ends when the worker is lost, or its connection is closed.
+	connected  context.Context
+	disconnect context.CancelFunc
+
+	endpoint    *session.Endpoint
+	callers     map[string]*callerSession // by ID
+	runs        int                       // from their claims until their results have been delivered
+	bodies      int                       // that are running
+	nestedCalls int                       // that bodies have made, and that have not ended
+	phase       phase
 }
 
-func newWorker(ctx context.Context, b broker, definitions []Servable) *worker {
+type phase int
+
+const (
+	serving  phase = iota
+	draining       // it takes only the calls that its own bodies wait for
+	stopped        // it begins no body
+)
+
+func newWorker(ctx context.Context, c *Cluster, definitions []*definition) *worker {
 	host, _ := os.Hostname()
 	w := &worker{
-		broker: b, id: rand.Text(), name: fmt.Sprintf("%s/%d", host, os.Getpid()),
-		values:   trace.ContextWithSpanContext(context.WithoutCancel(ctx), trace.SpanContext{}), // a body is in its caller's trace
-		stations: map[string]*station{}, stirred: make(chan struct{}, 1), patrons: map[string]*patron{}, silent: map[string]time.Time{},
+		broker: c.broker, metrics: c.metrics, id: rand.Text(), name: fmt.Sprintf("%s/%d", host, os.Getpid()),
+		values:  trace.ContextWithSpanContext(context.WithoutCancel(ctx), trace.SpanContext{}), // a body is in its caller's trace
+		changed: make(chan struct{}, 1), callers: map[string]*callerSession{},
 	}
-	for _, servable := range definitions {
-		d := servable.untyped()
-		if w.stations[d.name] != nil {
-			panic(fmt.Sprintf("remote: Serve with two definitions of %q", d.name))
-		}
-		w.stations[d.name] = &station{worker: w, definition: d, freed: make(chan struct{}, 1)}
-	}
-	if len(w.stations) == 0 {
-		panic("remote: Serve with no definition")
+	w.connected, w.disconnect = context.WithCancel(c.broker.lifetime())
+	w.endpoint = session.NewEndpoint(session.Config{
+		ID: w.id, Publish: func(peer string, frame []byte) { w.tell(framesFor(peer), frame) }, LargestFrame: c.broker.maxPayload,
+		Reliable: c.broker.isReliable(),
+	})
+	for _, d := range definitions {
+		w.pools = append(w.pools, &pool{worker: w, definition: d, changed: make(chan struct{}, 1), missing: make(chan struct{}, 1)})
 	}
 	return w
 }
 
-func (w *worker) serve(ctx context.Context) error {
-	stop, err := w.broker.listen(peer(w.id), "", w.handle)
-	if err != nil {
-		return err
+func (w *worker) tell(address string, data []byte) {
+	if w.connected.Err() == nil {
+		w.broker.tell(address, data)
 	}
-	defer stop()
-	defer w.drain()
+}
 
-	ctx, quit := context.WithCancel(ctx)
-	defer quit()
-	ended := make(chan error)
-	for _, s := range w.stations {
-		go func() { ended <- s.serve(ctx) }()
+func (w *worker) serve(ctx, stopping context.Context, ready func()) error {
+	defer w.disconnect()
+	defer context.AfterFunc(w.connected, w.cutOff)()
+	for address, handle := range map[string]func([]byte){framesFor(w.id): w.endpoint.Receive, noticesFor(w.id): w.handleOffer} {
+		stop, err := w.broker.listen(address, "", handle)
+		if err != nil {
+			return err
+		}
+		defer stop()
 	}
-	for range w.stations {
+	defer w.endpoint.Flush()
+	defer w.closeSessions()
+
+	// The pools may take a second to stop pulling, and the drain begins without them.
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	stopping, stop := context.WithCancel(stopping)
+	defer stop()
+	defer context.AfterFunc(w.connected, func() { stop(); giveUp() })()
+	declared, ended := make(chan struct{}, len(w.pools)), make(chan error, len(w.pools))
+	for _, p := range w.pools {
+		p.stopping = stopping
+	}
+	for _, p := range w.pools {
+		go func() {
+			ended <- p.serve(ctx, declared)
+			stop()
+		}()
+	}
+	if receive(stopping, declared, len(w.pools)) {
+		ready()
+	}
+	<-stopping.Done()
+	err := context.Cause(w.broker.lifetime())
+	w.drain(ctx)
+	for range w.pools {
 		if next := <-ended; err == nil || next != nil && next.Error() != err.Error() {
 			err = errors.Join(err, next)
 		}
-		quit()
 	}
 	return err
 }
 
-// serve takes calls until ctx ends.
-func (s *station) serve(ctx context.Context) error {
-	b, name := s.worker.broker, s.definition.name
-	stop, err := b.listen(serversOf(name), "workers", func([]byte) []byte { return message{}.frame() })
-	if err != nil {
-		return err
-	}
-	defer stop()
-	queue, err := b.open(name, func(d delivery) {
-		if ctx.Err() != nil {
-			d.handBack()
-		} else {
-			s.worker.accept(d, false)
-		}
-	})
-	if err != nil {
-		return err
-	}
-	defer queue.close()
-	declare := func() error { return persist(ctx, func() error { return b.declare(ctx, name) }) }
-	for err = declare(); err == nil; {
-		room := s.awaitRoom(ctx)
-		if room == 0 {
-			break
-		}
-		if queue.pull(ctx, room) == nil || !pause(ctx, retryPause) {
-			continue
-		}
-		for err = declare(); err != nil && ctx.Err() == nil && !errors.Is(err, errUnusable); err = declare() {
-			slog.ErrorContext(ctx, "remote: a worker cannot reach its queue, and keeps trying", "task", name, "error", err)
+// receive reports whether it has received n times before ctx has ended.
+func receive(ctx context.Context, ch <-chan struct{}, n int) bool {
+	for range n {
+		select {
+		case <-ch:
+		case <-ctx.Done():
+			return false
 		}
 	}
-	if ctx.Err() != nil {
-		return nil
-	}
-	return err
+	return true
 }
 
-// drain waits for the bodies, and serves the calls that they wait for.
-func (w *worker) drain() {
-	for stalled := false; ; {
-		w.mu.Lock()
-		over, waiting := w.busy == 0, w.calling > 0
-		w.over = over
-		w.mu.Unlock()
-		if over {
+// lastWords is how long a worker that is out of time waits for its results to be delivered, once its bodies have ended.
+const lastWords = time.Second
+
+var errOutOfTime = fmt.Errorf("%w: the worker has run out of time to stop", context.Canceled)
+
+// drain waits for the runs, and serves the calls that their bodies wait for. When ctx ends, it cancels the bodies.
+func (w *worker) drain(ctx context.Context) {
+	w.enter(draining, nil)
+	outOfTime := ctx.Done()
+	var leave <-chan time.Time
+	for hasStalled := false; ; {
+		w.endpoint.Lock()
+		isOver, isWaiting := w.runs == 0, w.nestedCalls > 0 && w.phase == draining
+		if w.phase == stopped && w.bodies == 0 && leave == nil {
+			leave = time.After(lastWords)
+		}
+		if isOver {
+			w.phase = stopped
+		}
+		w.endpoint.Unlock()
+		if isOver {
 			return
 		}
 		var stall <-chan time.Time // a body on another worker may make the call
-		if waiting {
-			w.invite(stalled, slices.Collect(maps.Values(w.stations))...)
+		if isWaiting {
+			w.invite(hasStalled, w.pools...)
 			stall = time.After(stallTime)
 		}
+		hasStalled = false
 		select {
-		case <-w.stirred:
-			stalled = false
+		case <-w.changed:
 		case <-stall:
-			stalled = true
+			hasStalled = true
+		case <-outOfTime:
+			outOfTime = nil
+			w.enter(stopped, errOutOfTime)
+		case <-leave:
+			return
 		}
+	}
+}
+
+// enter moves on to a later phase. If there is a cause, it also cancels the bodies.
+func (w *worker) enter(next phase, cause error) {
+	w.endpoint.Lock()
+	defer w.endpoint.Unlock()
+	w.phase = max(w.phase, next)
+	for _, p := range w.pools {
+		p.dispatch()
+	}
+	for _, c := range w.sessions() {
+		c.session.Ping() // so that the results so far are confirmed
+		if cause != nil {
+			c.interrupt(cause)
+		}
+	}
+}
+
+// sessions returns the sessions in a fixed order, so that a test goes the same way each time.
+func (w *worker) sessions() []*callerSession {
+	var all []*callerSession
+	for _, id := range slices.Sorted(maps.Keys(w.callers)) {
+		all = append(all, w.callers[id])
+	}
+	return all
+}
+
+// cutOff makes w send nothing more, and cancels its bodies.
+func (w *worker) cutOff() {
+	w.disconnect()
+	w.closeSessions()
+}
+
+func (w *worker) closeSessions() {
+	w.endpoint.Lock()
+	defer w.endpoint.Unlock()
+	w.phase = stopped
+	for _, c := range w.sessions() {
+		c.session.Close()
 	}
 }
 
@@ -156,54 +211,4 @@ func nudge(ch chan<- struct{}) {
 	case ch <- struct{}{}:
 	default:
 	}
-}
-
-// idle takes back a busy++.
-func (w *worker) idle() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.busy--
-	if w.busy == 0 {
-		nudge(w.stirred)
-	}
-}
-
-func (w *worker) handle(frame []byte) (answer []byte) {
-	switch m, err := parse(frame); {
-	case err != nil:
-	case m.Kind == kindCancel:
-		w.cancel(m.From, m.claim)
-	case m.Kind == kindCall: // the queue has it too
-		w.accept(delivery{frame, func() {}, func() {}}, true)
-	}
-	return nil
-}
-
-func (w *worker) accept(d delivery, invited bool) {
-	call, err := parse(d.frame)
-	if errors.Is(err, ErrVersion) {
-		w.broker.tell(peer(call.From), message{Kind: kindResult, From: w.id, claim: claim{Ticket: call.Ticket}}.frame())
-		d.done()
-		return
-	}
-	s := w.stations[call.Name]
-	if err != nil || s == nil || call.Kind != kindCall || call.From == "" || call.Lease < shortestLease {
-		slog.ErrorContext(w.values, "remote: a worker has dropped a message that is not a call", "error", err)
-		d.done()
-		return
-	}
-	w.mu.Lock()
-	isGuest := invited && s.invites && s.mayHaveGuest()
-	if w.over || s.room() == 0 && !isGuest { // lenders have come back since it was asked for
-		w.mu.Unlock()
-		d.handBack()
-		return
-	}
-	r := w.enrol(s.take(call.Via), call)
-	w.busy++
-	if isGuest {
-		s.guest, s.invites = r.place, false
-	}
-	w.mu.Unlock()
-	go r.perform(d.done)
 }
