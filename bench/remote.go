@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -80,24 +81,37 @@ func (l *natsLab) withCotask(name string, workers int, body remoteCall) remoteCa
 	return func(ctx context.Context, p parcel) (parcel, error) { return d.Task(caller, p).Await(ctx) }
 }
 
+// A codec is the JSON of a bare queue.
+type codec struct {
+	marshal   func(any) ([]byte, error)
+	unmarshal func([]byte, any) error
+}
+
+var (
+	standardJSON = codec{json.Marshal, json.Unmarshal}
+
+	// fasterJSON is the implementation that cotask uses. From Go 1.27 on, encoding/json uses it too.
+	fasterJSON = codec{jsonv1.Marshal, jsonv1.Unmarshal}
+)
+
 // withBareQueue is a work queue with replies, on the same storage. It prefetches, and has no cancellation or liveness.
-func (l *natsLab) withBareQueue(body remoteCall) remoteCall {
+func (l *natsLab) withBareQueue(name string, c codec, body remoteCall) remoteCall {
 	caller, worker := l.connect(), l.connect()
 	js, err := jetstream.New(worker)
 	must(err)
-	stream, err := js.CreateStream(l.ctx, jetstream.StreamConfig{Name: "bare", Retention: jetstream.WorkQueuePolicy})
+	stream, err := js.CreateStream(l.ctx, jetstream.StreamConfig{Name: name, Retention: jetstream.WorkQueuePolicy})
 	must(err)
-	consumer, err := stream.CreateConsumer(l.ctx, jetstream.ConsumerConfig{Durable: "bare"})
+	consumer, err := stream.CreateConsumer(l.ctx, jetstream.ConsumerConfig{Durable: name})
 	must(err)
 	places := make(chan struct{}, workerLimit)
 	consuming, err := consumer.Consume(func(m jetstream.Msg) {
 		places <- struct{}{}
 		go func() {
 			var p parcel
-			must(json.Unmarshal(m.Data(), &p))
+			must(c.unmarshal(m.Data(), &p))
 			p, err := body(l.ctx, p)
 			must(err)
-			reply, _ := json.Marshal(p)
+			reply, _ := c.marshal(p)
 			must(worker.Publish(m.Headers().Get("Reply-To"), reply))
 			must(m.Ack())
 			<-places
@@ -120,11 +134,11 @@ func (l *natsLab) withBareQueue(body remoteCall) remoteCall {
 	return func(ctx context.Context, p parcel) (result parcel, err error) {
 		address, reply := inbox+strconv.FormatInt(sent.Add(1), 36), make(chan []byte, 1)
 		replies.Store(address, reply)
-		data, _ := json.Marshal(p)
-		if _, err := publisher.PublishMsg(ctx, &nats.Msg{Subject: "bare", Header: nats.Header{"Reply-To": {address}}, Data: data}); err != nil {
+		data, _ := c.marshal(p)
+		if _, err := publisher.PublishMsg(ctx, &nats.Msg{Subject: name, Header: nats.Header{"Reply-To": {address}}, Data: data}); err != nil {
 			return result, err
 		}
-		return result, json.Unmarshal(<-reply, &result)
+		return result, c.unmarshal(<-reply, &result)
 	}
 }
 
@@ -149,9 +163,13 @@ func calling(side func() remoteCall, inFlight, batch, size int) workload {
 
 func remoteRows() []row {
 	ours := sync.OnceValue(func() remoteCall { return lab.withCotask("increment", 1, increment) })
-	bare := sync.OnceValue(func() remoteCall { return lab.withBareQueue(increment) })
-	against := func(name string, inFlight, batch, size int) row {
-		return row{name, calling(ours, inFlight, batch, size), []peer{{"a bare JetStream queue", calling(bare, inFlight, batch, size), 0.5}}}
+	bare := sync.OnceValue(func() remoteCall { return lab.withBareQueue("bare", standardJSON, increment) })
+	tuned := sync.OnceValue(func() remoteCall { return lab.withBareQueue("tuned", fasterJSON, increment) })
+	against := func(name string, inFlight, batch, size int, floor float64) row {
+		return row{name, calling(ours, inFlight, batch, size), []peer{
+			{"a bare JetStream queue", calling(bare, inFlight, batch, size), floor},
+			{"the same, with cotask's JSON", calling(tuned, inFlight, batch, size), 0},
+		}}
 	}
 	waiting := func(name string, workers int) workload {
 		return calling(sync.OnceValue(func() remoteCall {
@@ -162,9 +180,12 @@ func remoteRows() []row {
 		}), 128, 256, 100)
 	}
 	return []row{
-		against("100 calls, one at a time", 1, 100, 100),
-		against("1,000 calls, 64 at a time", 64, 1000, 100),
-		against("100 calls of 100 kB each way, 16 at a time", 16, 100, 100_000),
+		against("100 calls, one at a time", 1, 100, 100, 0.55),
+		against("1,000 calls, 64 at a time", 64, 1000, 100, 0.7),
+		against("1,000 calls, 16 at a time", 16, 1000, 100, 0),
+		against("400 calls of 10 kB each way, 64 at a time", 64, 400, 10_000, 0),
+		against("100 calls of 100 kB each way, 16 at a time", 16, 100, 100_000, 1.2),
+		against("20 calls of 900 kB each way, 4 at a time", 4, 20, 900_000, 0),
 		{"256 calls that wait 50 ms, on four workers", waiting("four", 4), []peer{{"on one", waiting("one", 1), 3.5}}},
 	}
 }

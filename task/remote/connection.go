@@ -62,11 +62,13 @@ func (c *connection) connect(model *nats.Conn, s settings) error {
 	o.NoCallbacksAfterClientClose = true
 	o.ClosedCB = func(conn *nats.Conn) { c.closed(conn.LastError()) } // as when the credentials have expired
 
-	var err error
-	if c.conn, err = o.Connect(); err == nil {
-		c.noteServer(c.conn)
+	conn, err := o.Connect()
+	if err != nil {
+		return fmt.Errorf("opening a second connection to NATS: %w", err)
 	}
-	return err
+	c.conn = conn
+	c.noteServer(conn)
+	return nil
 }
 
 func (c *connection) closed(why error) {

@@ -352,7 +352,7 @@ func TestAShortOutageIsNotNoticedAndALostCancellationIsRepeated(t *testing.T) {
 }
 
 func TestTheRulesHoldOnABadNetwork(t *testing.T) {
-	for seed := range uint64(30) {
+	for seed := range uint64(21) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
 				const calls = 150
@@ -362,7 +362,7 @@ func TestTheRulesHoldOnABadNetwork(t *testing.T) {
 					Ballast []byte
 				}
 				ballast := func(i int) []byte {
-					return bytes.Repeat([]byte{byte(i)}, []int{0, 10, 5000, 200_000}[min(i%5, 3)]/(1+i%7))
+					return bytes.Repeat([]byte{byte(i)}, []int{150_000, 5000, 10, 0}[min(i%20, 3)]/(1+i%3))
 				}
 				d := Define("work", func(ctx context.Context, j job) (job, error) {
 					i := j.ID

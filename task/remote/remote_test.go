@@ -352,6 +352,10 @@ func TestMisusePanicsWithAClearMessage(t *testing.T) {
 		"type interface {}":           func() { define("a", loose) },
 		"1 to 64 bytes":               func() { define("", nothing) },
 		"message of another":          func() { define("a", nothing, remote.Errors(errBoom, errors.New("boom"))) },
+		"and a Codec":                 func() { define("a", nothing, remote.AllowUnknownFields(), remote.Raw) },
+		`Domain "a.b"`:                func() { remote.Domain("a.b") },
+		"MeterProvider of nil":        func() { remote.MeterProvider(nil) },
+		"Worker with no":              func() { remote.InMemory().Worker("worker") },
 		"Limit of 0":                  func() { remote.Limit(0) },
 		"Lease of 1ms":                func() { remote.Lease(time.Millisecond) },
 		`Namespace "a.b"`:             func() { remote.Namespace("a.b") },
@@ -453,6 +457,60 @@ func TestBodiesThatShareANestedCallDoNotHang(t *testing.T) {
 			assert.LessOrEqual(t, running.Peak(), 2)
 		})
 	}
+}
+
+func TestABodyThatLeavesACallBehindLendsNoPlace(t *testing.T) {
+	for name, leave := range map[string]func(context.Context, *task.Task[int]){
+		"Detach": func(ctx context.Context, call *task.Task[int]) { call.Detach(ctx) },
+		"Abandon": func(ctx context.Context, call *task.Task[int]) {
+			call.Abandon().Timeout(time.Millisecond).AwaitTry(ctx)
+		},
+		"Flight": func(ctx context.Context, call *task.Task[int]) {
+			flight := &tasksync.Flight[int, int]{Linger: time.Hour}
+			ctx, stop := context.WithCancel(ctx)
+			time.AfterFunc(time.Millisecond, stop)
+			_, _ = flight.Do(ctx, "shared", 0, call.Await)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inMemory(t, func(t *testing.T, ctx context.Context, c *remote.Cluster) {
+				notify := define("notify", func(context.Context) (int, error) { time.Sleep(time.Hour); return 0, nil })
+				var running testkit.Gauge
+				var next atomic.Int32
+				heavy := define("heavy", func(ctx context.Context) (int, error) {
+					running.Enter()
+					defer running.Leave()
+					if next.Add(1) == 1 {
+						leave(ctx, notify.Task(c, 0))
+					}
+					time.Sleep(time.Minute)
+					return 0, nil
+				}, remote.Limit(1))
+				defer serve(t, ctx, c, heavy, notify)()
+				first := heavy.Task(c, 0).Detach(ctx)
+				time.Sleep(time.Second)
+				_, err := task.All(ctx, heavy.Task(c, 0), heavy.Task(c, 0))
+				require.NoError(t, errors.Join(err, first.AwaitTry(ctx).Err()))
+				assert.Equal(t, 1, running.Peak())
+			})
+		})
+	}
+}
+
+func TestBodiesThatAwaitDetachedCallsDoNotHang(t *testing.T) {
+	inMemory(t, func(t *testing.T, ctx context.Context, c *remote.Cluster) {
+		var d *remote.Definition[int, int]
+		d = remote.Define("count down", func(ctx context.Context, n int) (int, error) {
+			if n == 0 {
+				return 7, nil
+			}
+			return d.Task(c, n-1).Detach(ctx).Await(ctx)
+		}, remote.Limit(1))
+		defer serve(t, ctx, c, d)()
+		n, err := d.Task(c, 5).Timeout(time.Minute).Await(ctx)
+		require.NoError(t, err)
+		assert.Equal(t, 7, n)
+	})
 }
 
 func TestAWorkerThatDrainsLosesNothing(t *testing.T) {

@@ -18,6 +18,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/cotask/cotask/task/remote/internal/testlink"
 )
 
 // A rig is the processes of one test, which share a directory.
@@ -48,6 +50,17 @@ func newRig(t *testing.T) *rig {
 		r.servers[name] = r.start("server", name, ports[i], ports[3+i], strings.Join(addresses[3:], ","))
 	}
 	return r
+}
+
+// slowURLs returns URLs that lead to the servers through links of that many bytes a second.
+func (r *rig) slowURLs(rate int64) string {
+	var urls []string
+	for url := range strings.SplitSeq(r.urls, ",") {
+		link := testlink.To(r.t, strings.TrimPrefix(url, "nats://"))
+		link.Rate.Store(rate)
+		urls = append(urls, link.URL)
+	}
+	return strings.Join(urls, ",")
 }
 
 func (r *rig) start(role ...any) *exec.Cmd {

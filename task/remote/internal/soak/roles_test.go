@@ -59,7 +59,8 @@ func beServer(args []string) error {
 }
 
 func join(urls string) (*nats.Conn, *remote.Cluster, error) {
-	conn, err := nats.Connect(urls, nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond))
+	conn, err := nats.Connect(urls, nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond),
+		nats.IgnoreDiscoveredServers()) // which would lead around a slow link
 	if err != nil {
 		return nil, nil, err
 	}
@@ -68,17 +69,18 @@ func join(urls string) (*nats.Conn, *remote.Cluster, error) {
 }
 
 type job struct {
-	ID  int // negative for those of the caller that is killed
-	Nap time.Duration
+	ID      int // negative for those of the caller that is killed
+	Nap     time.Duration
+	Ballast []byte // which comes back in the result
 }
 
 // journal is written with no buffer, so that it outlives SIGKILL.
 var journal *os.File
 
-func work(ctx context.Context, j job) (int, error) {
+func work(ctx context.Context, j job) (job, error) {
 	fmt.Fprintln(journal, "began", j.ID, time.Now().UnixNano())
 	defer func() { fmt.Fprintln(journal, "ended", j.ID, time.Now().UnixNano()) }()
-	return 2 * j.ID, task.Sleep(ctx, j.Nap)
+	return job{ID: 2 * j.ID, Ballast: j.Ballast}, task.Sleep(ctx, j.Nap)
 }
 
 var (
@@ -108,9 +110,9 @@ func beCaller(args []string) error {
 	if err != nil {
 		return err
 	}
-	calls := make([]*task.Task[int], 200)
+	calls := make([]*task.Task[job], 200)
 	for i := range calls {
-		calls[i] = once.Task(c, job{-1 - i, time.Hour})
+		calls[i] = once.Task(c, job{ID: -1 - i, Nap: time.Hour})
 	}
 	_, err = task.All(context.Background(), calls...)
 	return err

@@ -3,6 +3,7 @@
 package soak_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"flag"
@@ -38,11 +39,19 @@ type ending struct {
 
 func isIdempotent(id int) bool { return id%3 == 0 }
 
+// ballast makes a burst of 40 large calls in each thousand.
+func ballast(id int) []byte {
+	if id%1000 < 500 || id%1000 >= 540 {
+		return nil
+	}
+	return bytes.Repeat([]byte{byte(id % 256)}, 300_000) //nolint:gosec // it fits
+}
+
 // call cancels every tenth, whose body would otherwise never end.
 func call(t *testing.T, c *remote.Cluster, id int) ending {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	d, j := once, job{id, time.Duration(id%20) * time.Millisecond}
+	d, j := once, job{id, time.Duration(id%20) * time.Millisecond, ballast(id)}
 	if isIdempotent(id) {
 		d = again
 	}
@@ -55,7 +64,8 @@ func call(t *testing.T, c *remote.Cluster, id int) ending {
 	switch {
 	case err == nil:
 		e.kind = "succeeded"
-		assert.Equal(t, 2*id, v)
+		assert.Equal(t, 2*id, v.ID)
+		assert.True(t, bytes.Equal(j.Ballast, v.Ballast))
 	case errors.Is(err, remote.ErrWorkerLost):
 		e.kind = "lost"
 	case !cancel.Is(ctx, err):
@@ -70,11 +80,13 @@ func call(t *testing.T, c *remote.Cluster, id int) ending {
 
 func TestTheRulesHoldWhileProcessesAreKilledAndFrozen(t *testing.T) {
 	r := newRig(t)
-	conn, c, err := join(r.urls)
+	const megabit = 125_000
+	conn, c, err := join(r.slowURLs(100 * megabit))
 	require.NoError(t, err)
 	defer conn.Close()
 	r.js, _ = jetstream.New(conn)
-	workers := []*exec.Cmd{r.start("worker", r.urls), r.start("worker", r.urls), r.start("worker", r.urls)}
+	// The last worker meets no trouble but its link.
+	workers := []*exec.Cmd{r.start("worker", r.urls), r.start("worker", r.urls), r.start("worker", r.urls), r.start("worker", r.slowURLs(20*megabit))}
 	r.await("the workers", func() bool { s := r.stream(); return s != nil && s.State.Consumers == 2 })
 	require.Equal(t, 3, r.stream().Config.Replicas)
 
