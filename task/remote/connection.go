@@ -49,6 +49,7 @@ func (c *connection) connect(model *nats.Conn, s settings) error {
 	}
 	o.RetryOnFailedConnect = !model.IsConnected()
 	o.AllowReconnect, o.MaxReconnect, o.ReconnectWait = true, -1, min(o.ReconnectWait, 5*retryPause)
+	o.CustomReconnectDelayCB = nil
 	o.ReconnectBufSize = -1 // sessions and queues send again what was lost
 	o.NoEcho, o.UseOldRequestStyle, o.InboxPrefix = false, false, s.namespace+".inbox"
 
@@ -57,7 +58,7 @@ func (c *connection) connect(model *nats.Conn, s settings) error {
 	o.CustomDialer = closingDialer{dialerOf(&o)}
 
 	// The user's handlers are about the user's connection.
-	o.DisconnectedCB, o.DisconnectedErrCB, o.DiscoveredServersCB, o.ReconnectErrCB, o.LameDuckModeHandler = nil, nil, nil, nil, nil //nolint:staticcheck // the user may have set it
+	o.DisconnectedCB, o.DisconnectedErrCB, o.DiscoveredServersCB, o.ReconnectErrCB, o.LameDuckModeHandler = nil, nil, nil, nil, nil
 	o.ConnectedCB, o.ReconnectedCB, o.AsyncErrorCB = c.noteServer, c.noteServer, c.noteError
 	o.NoCallbacksAfterClientClose = true
 	o.ClosedCB = func(conn *nats.Conn) { c.closed(conn.LastError()) } // as when the credentials have expired

@@ -97,7 +97,7 @@ func TestTheArgumentsAndResultsThatWaitAreBounded(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		assert.Greater(t, ended.Load(), int32(20))
 		assert.LessOrEqual(t, ran.Load()-ended.Load(), int32(4), "results pile up at the worker")
-		assert.LessOrEqual(t, encoded.Load()-ran.Load(), int32(queueMemory/len(value)+2))
+		assert.LessOrEqual(t, int(encoded.Load()-ran.Load()), queueMemory/len(value)+2)
 	})
 }
 

@@ -362,7 +362,7 @@ func TestTheRulesHoldOnABadNetwork(t *testing.T) {
 					Ballast []byte
 				}
 				ballast := func(i int) []byte {
-					return bytes.Repeat([]byte{byte(i)}, []int{150_000, 5000, 10, 0}[min(i%20, 3)]/(1+i%3))
+					return bytes.Repeat([]byte(fmt.Sprint(i%10)), []int{150_000, 5000, 10, 0}[min(i%20, 3)]/(1+i%3))
 				}
 				d := Define("work", func(ctx context.Context, j job) (job, error) {
 					i := j.ID

@@ -142,10 +142,11 @@ func (q *queue) ticket(number uint64) []byte {
 func (q *queue) noteStored(number, position uint64, err error) {
 	_, isUnclaimed := q.tickets[number]
 	switch {
-	case err == nil && isUnclaimed:
-		q.tickets[number] = position
-		q.succeed()
 	case err == nil:
+		if isUnclaimed {
+			q.tickets[number] = position
+		}
+		q.pause = 0
 		q.succeed()
 	case isUnclaimed:
 		delete(q.tickets, number)

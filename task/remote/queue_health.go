@@ -33,7 +33,7 @@ type health struct {
 const startTime = 2 * time.Second
 
 // succeed, fail, failIfHopeless and planCheck need the caller's lock.
-func (q *queue) succeed() { q.trouble, q.workedAt, q.pause = nil, time.Now(), 0 }
+func (q *queue) succeed() { q.trouble, q.workedAt = nil, time.Now() }
 
 func (q *queue) fail(err error) {
 	if !errors.Is(err, ErrUnknownName) {
