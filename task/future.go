@@ -91,10 +91,13 @@ func (f *Future[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
 func (f *Future[T]) wait(ctx context.Context) error {
 	at, err := promise.AwaitTransform(ctx, promise.OpFuture)
 	site, op := sched.Site(at), string(promise.OpFuture)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case f.scope != nil:
+	}
+	if watcher, ok := ctx.Value(sched.FutureWatcherKey{}).(sched.FutureWatcher); ok {
+		defer watcher.AwaitsFuture(ctx, f.job.Task.Frame())()
+	}
+	if f.scope != nil {
 		return f.job.AwaitMember(site, op)
 	}
 	return f.ended.Wait(sched.Wait[struct{}]{Site: site, Op: op, Blocker: f.job.Task})

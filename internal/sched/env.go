@@ -95,6 +95,15 @@ type Observation struct {
 	Shields atomic.Int32                    // how many of its shields and clean-ups are within their grace
 }
 
+// A FutureWatcher is told when a task under its context waits for a Future. It is the value of FutureWatcherKey.
+// Package remote needs that to know whether a body waits for a call that it has detached.
+type FutureWatcher interface {
+	AwaitsFuture(ctx context.Context, task *Frame) (ended func())
+}
+
+// FutureWatcherKey is a context's key for a FutureWatcher.
+type FutureWatcherKey struct{}
+
 // SharedWork is the run of a Flight, a Memo or a Batcher, which several callers may wait for.
 type SharedWork interface {
 	// Callers returns the contexts of the caller that started it, and of those that wait for it now.

@@ -21,6 +21,7 @@ type attempt struct {
 
 	// These are for the time in the queue.
 	queuedAt       time.Time
+	wasQueued      bool            // a worker has claimed it before
 	element        *list.Element   // in queue.waiting; nil unless it is there
 	nestedElements []*list.Element // in queue.nested, one for each worker in via
 
@@ -106,7 +107,7 @@ func (a *attempt) requeue() {
 		a.end(ending{whyNotStarted: a.stopped})
 		return
 	}
-	a.worker, a.message, a.queuedAt = nil, nil, time.Now()
+	a.worker, a.message, a.queuedAt, a.wasQueued = nil, nil, time.Now(), true
 	a.queue.add(a, (*list.List).PushFront)
 }
 
@@ -125,7 +126,8 @@ func (a *attempt) stop(why error) {
 	}
 }
 
-// answerTime is how long past its deadline an idempotent call waits for a sign of life from its worker.
+// answerTime is how long past its deadline an idempotent call waits for a sign of life from its worker, beside
+// the time that the link needs.
 const answerTime = 100 * time.Millisecond
 
 // limitWait ends a, which has been stopped, if its worker does not answer once the deadline has passed.
@@ -138,15 +140,15 @@ func (a *attempt) limitWait() (release func()) {
 		}
 		a.endpoint.Lock()
 		s := a.worker.session
-		before := s.FramesReceived()
+		before, patience := s.LastFrame(), answerTime+s.AnswerTime()
 		a.isOverdue = true
 		s.Ping()
 		a.endpoint.Unlock()
 
-		pause(ctx, answerTime)
+		pause(ctx, patience)
 		a.endpoint.Lock()
 		defer a.endpoint.Unlock()
-		if s.FramesReceived() == before {
+		if s.LastFrame() == before {
 			a.end(ending{isUnanswered: true})
 		}
 	}()

@@ -25,6 +25,11 @@ type broker interface {
 	listen(address, group string, handle func([]byte)) (stop func(), err error)
 	tell(address string, data []byte)
 
+	// These carry the frames of sessions. If nobody listens for the ID that a frame is sent to, the
+	// sender's bounced may be called with that ID.
+	listenForFrames(id string, handle func([]byte), bounced func(id string)) (stop func(), err error)
+	sendFrame(from, to string, frame []byte)
+
 	// ask returns nil if a listener has answered, and errNobody if there is none.
 	ask(address string, data []byte, patience time.Duration) error
 

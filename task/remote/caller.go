@@ -21,19 +21,24 @@ type caller struct {
 	id      string
 	lease   time.Duration
 
-	endpoint   *session.Endpoint
-	queues     map[string]*queue // by name
-	workers    map[*workerSession]struct{}
+	endpoint *session.Endpoint
+	queues   map[string]*queue // by name
+	workers  map[*workerSession]struct{}
+
+	// These are for tickets.go.
 	lastTicket uint64
+	pushers    []*queue // those that have tickets to push, which take turns
+	pushes     int      // that await their answers
+	isPushing  bool     // a goroutine runs pushTickets
 }
 
 func newCaller(b broker, lease time.Duration, m *metrics) (*caller, error) {
 	c := &caller{broker: b, metrics: m, id: rand.Text(), lease: lease, queues: map[string]*queue{}, workers: map[*workerSession]struct{}{}}
 	c.endpoint = session.NewEndpoint(session.Config{
-		ID: c.id, Publish: func(peer string, frame []byte) { b.tell(framesFor(peer), frame) }, LargestFrame: b.maxPayload,
+		ID: c.id, Publish: func(peer string, frame []byte) { b.sendFrame(c.id, peer, frame) }, LargestFrame: b.maxPayload,
 		Accept: c.accept, Lease: lease, Reliable: b.isReliable(),
 	})
-	_, err := b.listen(framesFor(c.id), "", c.endpoint.Receive)
+	_, err := b.listenForFrames(c.id, c.endpoint.Receive, func(string) {})
 	for _, address := range []string{noticesFor(c.id), everyCaller} {
 		if err == nil {
 			_, err = b.listen(address, "", c.handleNotice)
@@ -79,7 +84,7 @@ func (c *caller) hangUp() {
 		if len(w.attempts) == 0 {
 			w.session.Close()
 		} else {
-			w.session.Confirm()
+			w.session.Ping()
 		}
 	}
 	c.endpoint.Unlock()
@@ -96,7 +101,7 @@ func (c *caller) distrust(workerID string) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.queues)) { // the worker may have taken tickets with it
-		clear(c.queues[name].tickets)
+		c.queues[name].forgetTickets()
 		c.queues[name].advance()
 	}
 }

@@ -51,11 +51,7 @@ func (w *workerSession) answerClaim(claim message) {
 		w.grant(claim.run, a)
 	}
 	if q != nil {
-		if a != nil && claim.number == 0 {
-			q.shortage-- // the call has left its ticket for the next one
-		}
-		delete(q.tickets, claim.number)
-		q.advance()
+		q.noteClaim(claim.number, a != nil)
 	}
 }
 
@@ -92,8 +88,10 @@ func (w *workerSession) endRun(m message) {
 		return
 	}
 	delete(w.attempts, m.run)
-	if len(w.attempts) == 0 && a.queue.waiting.Len() == 0 { // no frame is due, and this process may be about to exit
-		w.session.Confirm()
+	if wake := a.wake; len(w.attempts) == 0 && m.kind != kindGiveBack && wake != nil {
+		// This process may exit as soon as the task wakes, and the worker must hear first that its results have arrived.
+		a.wake = nil
+		w.session.Confirm(wake)
 	}
 	var f *failure
 	if m.kind == kindFailure {
@@ -101,10 +99,11 @@ func (w *workerSession) endRun(m message) {
 		_ = json.Unmarshal(m.text, f) // which toJSON has made
 	}
 	switch {
-	case a.Ready():
-		w.logLateEnding(a, m.kind, f)
 	case m.kind == kindGiveBack:
+		a.message.Withdraw() // the rest of the argument is not needed
 		a.requeue()
+	case a.Ready():
+		w.logLateEnding(a, f)
 	case f != nil && f.ByWorker && a.ctx.Err() == nil:
 		w.lose(a)
 	default:
@@ -113,8 +112,8 @@ func (w *workerSession) endRun(m message) {
 }
 
 // logLateEnding is for an idempotent call whose task has not waited for it.
-func (w *workerSession) logLateEnding(a *attempt, k kind, f *failure) {
-	if k == kindGiveBack || f != nil && f.Echo {
+func (w *workerSession) logLateEnding(a *attempt, f *failure) {
+	if f != nil && f.Echo {
 		return
 	}
 	attributes := []any{"task", a.definition.name, "worker", w.name}

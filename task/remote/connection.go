@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,8 +22,7 @@ type connection struct {
 	life context.Context
 	end  context.CancelCauseFunc
 
-	mu       sync.Mutex
-	refusals map[string]time.Time // when the server last reported each violation of its permissions
+	refusals refusals
 }
 
 const (
@@ -40,7 +37,6 @@ const (
 
 func (c *connection) connect(model *nats.Conn, s settings) error {
 	c.life, c.end = context.WithCancelCause(context.Background())
-	c.refusals = map[string]time.Time{}
 	c.payload.Store(defaultMaxPayload)
 
 	o := model.Opts
@@ -51,6 +47,7 @@ func (c *connection) connect(model *nats.Conn, s settings) error {
 	o.AllowReconnect, o.MaxReconnect, o.ReconnectWait = true, -1, min(o.ReconnectWait, 5*retryPause)
 	o.CustomReconnectDelayCB = nil
 	o.ReconnectBufSize = -1 // sessions and queues send again what was lost
+	o.WriteBufferSize = 1   // what has been published must not be lost if the process exits; see endRun
 	o.NoEcho, o.UseOldRequestStyle, o.InboxPrefix = false, false, s.namespace+".inbox"
 
 	patience := max(s.lease/3, shortestPatience)
@@ -59,7 +56,7 @@ func (c *connection) connect(model *nats.Conn, s settings) error {
 
 	// The user's handlers are about the user's connection.
 	o.DisconnectedCB, o.DisconnectedErrCB, o.DiscoveredServersCB, o.ReconnectErrCB, o.LameDuckModeHandler = nil, nil, nil, nil, nil
-	o.ConnectedCB, o.ReconnectedCB, o.AsyncErrorCB = c.noteServer, c.noteServer, c.noteError
+	o.ConnectedCB, o.ReconnectedCB, o.AsyncErrorCB = c.noteServer, c.noteServer, c.refusals.note
 	o.NoCallbacksAfterClientClose = true
 	o.ClosedCB = func(conn *nats.Conn) { c.closed(conn.LastError()) } // as when the credentials have expired
 
@@ -101,36 +98,6 @@ func (c *connection) noteServer(conn *nats.Conn) {
 	}
 }
 
-// mostRefusals bounds the record. The subjects of acknowledgements, for one, are all different.
-const mostRefusals = 1000
-
-// noteError keeps the violations of permissions. NATS reports them only here, and not to the call that published.
-func (c *connection) noteError(_ *nats.Conn, _ *nats.Subscription, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if errors.Is(err, nats.ErrPermissionViolation) && len(c.refusals) < mostRefusals {
-		c.refusals[strings.TrimPrefix(err.Error(), nats.ErrPermissionViolation.Error()+": ")] = time.Now()
-	}
-}
-
-// refusalTime is how long a refusal to publish counts, since the permissions may be mended in the meantime.
-// A subscription that was refused stays dead.
-const refusalTime = 5 * time.Second
-
-// refusal returns an error if the server has refused a subject that contains one of the fragments.
-func (c *connection) refusal(fragments []string) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for text, at := range c.refusals {
-		if time.Since(at) > refusalTime && strings.Contains(text, "Publish") {
-			delete(c.refusals, text)
-		} else if slices.ContainsFunc(fragments, func(fragment string) bool { return strings.Contains(text, fragment) }) {
-			return fmt.Errorf("%w: %w: %s", errUnusable, nats.ErrPermissionViolation, text)
-		}
-	}
-	return nil
-}
-
 func dialerOf(o *nats.Options) nats.CustomDialer {
 	if o.CustomDialer != nil {
 		return o.CustomDialer
@@ -139,7 +106,7 @@ func dialerOf(o *nats.Options) nats.CustomDialer {
 }
 
 // A closingDialer makes sockets that close when a write times out, so that nats.go reconnects at once. It would
-// otherwise let each later write block for as long again.
+// otherwise let each later write block for as long again. Its option ReconnectOnFlusherError does not cover the writes of Publish.
 type closingDialer struct{ nats.CustomDialer }
 
 func (d closingDialer) Dial(network, address string) (net.Conn, error) {

@@ -14,7 +14,8 @@ type callContext struct {
 	deadline        time.Time
 	timer           *time.Timer // nil unless there is a deadline
 
-	// Children would copy the other's Err if they could see that its Done was ours.
+	// signal supplies Done. If the embedded context did, package context would see through this one, and a
+	// context derived from it would have that one's Err, which is never DeadlineExceeded.
 	signal context.Context
 }
 

@@ -8,7 +8,7 @@ var (
 	// See [Idempotent] for the exception.
 	ErrWorkerLost = errors.New("the worker was lost")
 
-	// ErrUnknownName matches the error of a call of a name that no worker has served.
+	// ErrUnknownName matches the error of a call of a name that no worker has served in the last day.
 	ErrUnknownName = errors.New("no worker has ever served this name")
 
 	// ErrTooLarge matches the error of an argument or result that is over the max_payload of the NATS server.

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -72,23 +73,47 @@ func (b *jetStream) queue(name string) string { return b.subject("call." + escap
 func (b *jetStream) consumer(name string) string { return b.namespace + "." + escape(name) }
 
 func (b *jetStream) listen(address, group string, handle func([]byte)) (stop func(), err error) {
-	sub, err := b.conn.QueueSubscribe(b.subject(address), group, func(m *nats.Msg) {
+	return b.subscribe(b.subject(address), group, func(m *nats.Msg) {
 		handle(m.Data)
 		if m.Reply != "" {
 			_ = m.Respond(nil) // the asker has a time limit
 		}
 	})
-	return func() { _ = sub.Unsubscribe() }, b.classify(err)
 }
 
 func (b *jetStream) tell(address string, data []byte) { _ = b.conn.Publish(b.subject(address), data) }
+
+// bounces returns what the reply subjects of an ID's frames begin with. Nobody replies to a frame but the
+// server, which says when there is no subscriber.
+func (b *jetStream) bounces(id string) string { return b.namespace + ".inbox." + id + "." }
+
+func (b *jetStream) listenForFrames(id string, handle func([]byte), bounced func(string)) (stop func(), err error) {
+	stopBounces, err := b.subscribe(b.bounces(id)+"*", "", func(m *nats.Msg) { bounced(strings.TrimPrefix(m.Subject, b.bounces(id))) })
+	if err != nil {
+		return nil, err
+	}
+	stopFrames, err := b.subscribe(b.subject(framesFor(id)), "", func(m *nats.Msg) { handle(m.Data) })
+	return func() { stopFrames(); stopBounces() }, err
+}
+
+func (b *jetStream) sendFrame(from, to string, frame []byte) {
+	_ = b.conn.PublishRequest(b.subject(framesFor(to)), b.bounces(from)+to, frame)
+}
+
+func (b *jetStream) subscribe(subject, group string, handle nats.MsgHandler) (stop func(), err error) {
+	sub, err := b.conn.QueueSubscribe(subject, group, handle)
+	return func() {
+		_ = sub.Unsubscribe()
+		b.refusals.forgetSubscription(subject)
+	}, b.classify(err)
+}
 
 func (b *jetStream) ask(address string, data []byte, patience time.Duration) error {
 	_, err := b.conn.Request(b.subject(address), data, patience)
 	if errors.Is(err, nats.ErrNoResponders) {
 		return errNobody
 	}
-	return err
+	return cmp.Or(b.refusals.find(b.subject(address)), err)
 }
 
 // classify marks the errors that will not pass, and puts the others in words that say what is wrong.
@@ -119,18 +144,12 @@ func (b *jetStream) request(ctx context.Context, fn func(context.Context) error)
 	return b.classify(err)
 }
 
-// refusalOfCaller returns an error if the server has refused a subject that a caller of name cannot do without.
-func (b *jetStream) refusalOfCaller(name string) error {
-	return b.refusal([]string{
-		`"` + b.queue(name) + `"`, `.CONSUMER.INFO.` + b.consumer(name) + `"`, `.STREAM.MSG.GET.` + b.namespace + `"`,
-		`"` + b.subject("session."), `"` + b.subject("peer."), `Subscription to "` + b.subject("inbox."), `Subscription to "` + b.subject(everyCaller),
-	})
-}
-
-// callerRequest reports whether the thing that fn asks for exists.
+// callerRequest reports whether the thing that fn asks for exists. It fails if the server has refused any
+// subject that a caller of name cannot do without.
 func (b *jetStream) callerRequest(name string, fn func(context.Context) error) (bool, error) {
 	err := b.request(b.life, fn)
-	if refusal := b.refusalOfCaller(name); refusal != nil {
+	refusal := b.refusals.find(b.queue(name), "CONSUMER.INFO."+b.consumer(name), "STREAM.MSG.GET."+b.namespace, b.subject("session."), b.subject("peer."))
+	if refusal != nil {
 		return false, refusal
 	}
 	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, jetstream.ErrMsgNotFound) {

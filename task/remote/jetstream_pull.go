@@ -21,15 +21,17 @@ type jetStreamPuller struct {
 	broker         *jetStream
 	name           string
 	request, inbox string   // subjects
-	needs          []string // fragments of the subjects that the worker cannot do without
+	needs          []string // the subjects that the worker has to publish to
 	accept         func(delivery)
-	subscription   *nats.Subscription
+	unsubscribe    func()
 	limits         jetstream.ConsumerConfig // as declare has found them
+	wasRefused     bool                     // the previous pull was
 
 	mu       sync.Mutex
 	pulls    int
 	replyTo  string // of the latest
-	expected int    // how many more tickets it may bring
+	asked    int    // how many tickets it has asked for
+	expected int    // how many more it may bring
 	ended    chan error
 }
 
@@ -39,15 +41,14 @@ func (b *jetStream) open(name string, accept func(delivery)) (_ puller, err erro
 	consumer := b.consumer(name)
 	p := &jetStreamPuller{broker: b, name: name, request: b.api + "CONSUMER.MSG.NEXT." + consumer, inbox: b.conn.NewInbox() + ".", accept: accept}
 	p.needs = []string{
-		`.CONSUMER.MSG.NEXT.` + consumer + `"`, `.CONSUMER.INFO.` + consumer + `"`, `.CONSUMER.CREATE.` + consumer + `.`, `"$JS.ACK.`,
-		`.STREAM.INFO.` + b.namespace + `"`, `.STREAM.CREATE.` + b.namespace + `"`, `Subscription to "` + b.subject(serversOf(name)) + `"`,
-		`"` + b.subject("session."), `"` + b.subject("peer."), `"` + b.subject("inbox."), `Publish to "` + b.subject(everyCaller),
+		"CONSUMER.MSG.NEXT." + consumer, "CONSUMER.INFO." + consumer, "CONSUMER.CREATE." + consumer + ".", "STREAM.INFO." + b.namespace, "STREAM.CREATE." + b.namespace,
+		"$JS.ACK.", b.subject("session."), b.subject("peer."), b.subject("inbox."), b.subject(everyCaller),
 	}
-	p.subscription, err = b.conn.Subscribe(p.inbox+"*", p.receive)
-	return p, b.classify(err)
+	p.unsubscribe, err = b.subscribe(p.inbox+"*", "", p.receive)
+	return p, err
 }
 
-func (p *jetStreamPuller) close() { _ = p.subscription.Unsubscribe() }
+func (p *jetStreamPuller) close() { p.unsubscribe() }
 
 // declare leaves a stream or consumer that exists as it is, so that an operator can choose storage, replicas and limits.
 func (p *jetStreamPuller) declare(ctx context.Context) error {
@@ -69,12 +70,16 @@ func (p *jetStreamPuller) declare(ctx context.Context) error {
 				Durable: escape(p.name), FilterSubject: b.queue(p.name), AckWait: ackWait, MaxAckPending: -1, MaxWaiting: 100_000, InactiveThreshold: forgetAfter,
 			})
 		}
-		if err == nil {
-			p.limits = consumer.CachedInfo().Config
+		if err != nil {
+			return err
 		}
-		return err
+		p.limits = consumer.CachedInfo().Config
+		if p.limits.MaxDeliver > 0 { // a ticket that had been put back too often would stay in the stream, and never come again
+			return fmt.Errorf("%w: its consumer %q has a MaxDeliver, and must have none", errUnusable, escape(p.name))
+		}
+		return nil
 	})
-	return cmp.Or(b.refusal(p.needs), err)
+	return cmp.Or(b.refusals.find(p.needs...), err)
 }
 
 // errNotClustered is the server's "replicas > 1 not supported in non-clustered mode".
@@ -109,7 +114,7 @@ func (p *jetStreamPuller) pull(ctx, _ context.Context, n int) error {
 	p.mu.Lock()
 	p.pulls++
 	replyTo := p.inbox + strconv.Itoa(p.pulls)
-	p.replyTo, p.expected, p.ended = replyTo, n, ended
+	p.replyTo, p.asked, p.expected, p.ended = replyTo, n, n, ended
 	p.mu.Unlock()
 
 	// Tickets are small, but those of version 1 have the argument in them, and a server drops a client that falls far behind.
@@ -124,7 +129,13 @@ func (p *jetStreamPuller) pull(ctx, _ context.Context, n int) error {
 			err = nats.ErrTimeout
 		}
 	}
-	return cmp.Or(b.refusal(p.needs), b.classify(err))
+	// The first refusal may come of a limit that has changed, which declare will find.
+	isRefused := errors.Is(err, errPullRefused)
+	if isRefused && p.wasRefused {
+		err = fmt.Errorf("%w: %w", errUnusable, err)
+	}
+	p.wasRefused = isRefused
+	return cmp.Or(b.refusals.find(p.needs...), b.classify(err))
 }
 
 func (p *jetStreamPuller) receive(m *nats.Msg) {
@@ -149,18 +160,20 @@ func (p *jetStreamPuller) receive(m *nats.Msg) {
 	}
 }
 
-// readStatus returns how many of the tickets that a request has asked for will not come.
+var errPullRefused = errors.New("a pull was refused")
+
+// readStatus returns how many of the tickets that the latest request has asked for will not come.
 func (p *jetStreamPuller) readStatus(h nats.Header) (unfilled int, err error) {
-	unfilled, err = strconv.Atoi(h.Get("Nats-Pending-Messages"))
-	if err == nil {
-		return unfilled, nil
-	}
 	status, description := h.Get("Status"), h.Get("Description")
-	err = fmt.Errorf("a pull at %s has ended with status %s %s", p.request, status, description)
-	if status == "400" || strings.HasPrefix(description, "Exceeded") || description == "Consumer is push based" {
-		err = fmt.Errorf("%w: %w", errUnusable, err)
+	unfilled, noCount := strconv.Atoi(h.Get("Nats-Pending-Messages"))
+	switch {
+	case status == "400", strings.HasPrefix(description, "Exceeded"), description == "Consumer is push based",
+		description == "Message Size Exceeds MaxBytes" && unfilled == p.asked: // after other messages it only means that the request is full
+		return 0, fmt.Errorf("%w at %s: %s", errPullRefused, p.request, description)
+	case noCount != nil:
+		return 0, fmt.Errorf("a pull has ended with status %s %s", status, description)
 	}
-	return 0, err
+	return unfilled, nil
 }
 
 type jetStreamDelivery struct{ message *nats.Msg }

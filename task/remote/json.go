@@ -19,7 +19,9 @@ import (
 // from Go 1.27 on. The module go-json-experiment is its mirror for Go 1.26.
 var (
 	lenientJSON = jsonv2.JoinOptions(
-		jsonv1.DefaultOptionsV1(), jsontext.AllowInvalidUTF8(false), jsonv1.UnmarshalArrayFromAnyLength(false), jsontext.EscapeForHTML(false),
+		jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false),
+		jsontext.AllowInvalidUTF8(false), jsonv1.UnmarshalArrayFromAnyLength(false), jsonv2.MatchCaseInsensitiveNames(false),
+		jsonv1.CallMethodsWithLegacySemantics(false), // which would skip a method with a pointer receiver for the value of a map
 
 		// The mirror does not know the standard library's Number, and would take it for a string.
 		jsonv2.WithMarshalers(jsonv2.MarshalFunc(func(n json.Number) ([]byte, error) { return json.Marshal(n) })),

@@ -69,6 +69,12 @@ func (b *memory) tell(address string, data []byte) {
 	}
 }
 
+func (b *memory) listenForFrames(id string, handle func([]byte), _ func(string)) (stop func(), err error) {
+	return b.listen(framesFor(id), "", handle)
+}
+
+func (b *memory) sendFrame(_, to string, frame []byte) { b.tell(framesFor(to), frame) }
+
 func (b *memory) ask(address string, data []byte, _ time.Duration) error {
 	listeners := b.listenersAt(address)
 	if len(listeners) == 0 {

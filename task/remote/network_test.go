@@ -151,6 +151,12 @@ func (w *wire) tell(address string, data []byte) {
 	w.up.carry(len(data), func() { w.memory.tell(address, data) })
 }
 
+func (w *wire) listenForFrames(id string, handle func([]byte), _ func(string)) (func(), error) {
+	return w.listen(framesFor(id), "", handle)
+}
+
+func (w *wire) sendFrame(_, to string, frame []byte) { w.tell(framesFor(to), frame) }
+
 func (w *wire) exists(name string) (bool, error) {
 	if err := w.request(); err != nil {
 		return false, err

@@ -14,8 +14,8 @@ const version = 2
 // version of this package. It is one line of JSON. There are four kinds:
 //
 //   - A ticket, in the stream, has Ticket and Lease.
-//   - An invitation, from a worker to every caller, has Room. See nested.go.
-//   - An offer answers an invitation, and has Name and Lease. It is a ticket that does not go through the stream.
+//   - An invitation, from a worker to every caller, has Names. See nested.go.
+//   - An offer answers an invitation, and has Name, Calls and Lease.
 //   - A worker answers a ticket of another version with a notice that has only the Ticket.
 //
 // Every version of the protocol must keep "v", "from" and "ticket", the subjects that notices go to, and the
@@ -25,9 +25,10 @@ type notice struct {
 	From    string `json:"from"` // the sender's ID
 	Ticket  uint64 `json:"ticket,omitempty"`
 
-	Lease time.Duration  `json:"lease,omitempty"`
-	Name  string         `json:"name,omitempty"`
-	Room  map[string]int `json:"room,omitempty"` // by name
+	Lease time.Duration `json:"lease,omitempty"`
+	Name  string        `json:"name,omitempty"`
+	Calls int           `json:"calls,omitempty"`
+	Names []string      `json:"names,omitempty"`
 }
 
 func (n notice) encode() []byte {

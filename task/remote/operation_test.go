@@ -23,7 +23,7 @@ func sleeping(opts ...remote.Option) *remote.Definition[time.Duration, int] {
 }
 
 func TestAWorkerPartDrainsWithinItsGrace(t *testing.T) {
-	const grace = 10 * time.Second
+	const grace = 20 * time.Second
 	for _, body := range []time.Duration{grace / 2, time.Hour} {
 		inMemory(t, func(t *testing.T, ctx context.Context, c *remote.Cluster) {
 			d := sleeping()

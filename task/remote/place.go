@@ -2,7 +2,7 @@ package remote
 
 import (
 	"context"
-	"slices"
+	"time"
 
 	"github.com/cotask/cotask/internal/sched"
 )
@@ -14,10 +14,14 @@ type place struct {
 	body *sched.Frame // the body's task
 
 	// The worker's lock guards these.
-	use          use
-	calls        int // remote calls that have been made under the body's context, and have not ended
-	awaitedCalls int // those of them that the body waits for; it lends its place while there is one
+	use      use
+	calls    int                           // remote calls that have been made under the body's context, and have not ended
+	awaited  int                           // the body's waits for those; it lends its place while there is one
+	detached map[*sched.Frame]detachedTask // those tasks that have such calls, or whose Futures the body awaits
 }
+
+// A detachedTask is one that a body has detached, or started in a scope that is not its own.
+type detachedTask struct{ calls, waits int }
 
 // A use says what a place is held for.
 type use int
@@ -28,110 +32,55 @@ const (
 	working      // for a body
 )
 
-type placeKey struct{}
-
 // placeIn returns nil outside a body.
 func placeIn(ctx context.Context) *place {
-	p, _ := ctx.Value(placeKey{}).(*place)
+	p, _ := ctx.Value(sched.FutureWatcherKey{}).(*place)
 	return p
 }
 
-// change keeps the pool's counts right while fn changes p. It needs the worker's lock, and a dispatch must follow.
+func (p *place) isLent() bool    { return p.use == working && p.awaited > 0 }
+func (p *place) isCounted() bool { return p.use != unused && !p.isLent() }
+
+// change keeps the counts right while fn changes p. It needs the worker's lock, and a dispatch must follow.
 func (p *place) change(fn func()) {
+	pool, w := p.pool, p.pool.worker
 	count := func(by int) {
-		switch {
-		case p.use == reserved:
-			p.pool.reserved += by
-		case p.use == working && p.awaitedCalls == 0:
-			p.pool.working += by
+		w.nestedCalls += by * p.calls
+		if p.isLent() {
+			w.lenders += by
+		} else if p.isCounted() {
+			pool.held += by
 		}
 	}
 	count(-1)
 	fn()
 	count(+1)
-	nudge(p.pool.changed)
-	nudge(p.pool.worker.changed)
+	if pool.room() > 0 {
+		pool.fullSince = time.Time{}
+	} else if pool.fullSince.IsZero() {
+		pool.fullSince = time.Now()
+	}
+	nudge(pool.changed)
+	nudge(w.changed)
+}
+
+// update is change for the body's own goroutines, which do not hold the lock.
+func (p *place) update(fn func()) {
+	w := p.pool.worker
+	w.endpoint.Lock()
+	defer w.endpoint.Unlock()
+	hadCalls := w.nestedCalls > 0
+	p.change(fn)
+	p.pool.dispatch()
+	if !hadCalls && w.nestedCalls > 0 { // from now on any pool that is full may be stalled
+		for _, other := range w.pools {
+			nudge(other.changed)
+		}
+	}
 }
 
 func (p *place) setUse(u use) {
 	if u != p.use {
 		p.change(func() { p.use = u })
-	}
-}
-
-// A nestedCall is a remote call that has been made under the context of a body. Its methods accept nil,
-// which stands for any other call.
-type nestedCall struct {
-	place     *place
-	isAwaited bool        // by the body; the worker's lock guards it
-	unwatch   func() bool // nil unless the body waits by way of shared work
-}
-
-// beginCall lends p if its body waits for the call that is made under ctx. p may be nil.
-func (p *place) beginCall(ctx context.Context) *nestedCall {
-	if p == nil {
-		return nil
-	}
-	waiter := p.waiterFor(ctx, nil)
-	n := &nestedCall{place: p}
-	n.update(+1, waiter != nil)
-	if waiter != nil && sched.Locate(ctx).SharedWork() != nil { // which goes on if the body gives up
-		n.unwatch = context.AfterFunc(waiter, n.stopLending)
-	}
-	return n
-}
-
-// waiterFor returns the context under which the body of p waits for the work at ctx, or nil if it does not.
-func (p *place) waiterFor(ctx context.Context, seen []sched.SharedWork) context.Context {
-	at := sched.Locate(ctx)
-	for f := at.Task(); f != nil; f = f.Parent() { // a task that was detached has no parent
-		if f == p.body {
-			return ctx
-		}
-	}
-	if shared := at.SharedWork(); shared != nil && !slices.Contains(seen, shared) { // such as the run of a Flight
-		for _, caller := range shared.Callers() {
-			if waiter := p.waiterFor(caller, append(seen, shared)); waiter != nil {
-				return waiter
-			}
-		}
-	}
-	return nil
-}
-
-// stopLending is for a call that has been cancelled, since the body may have abandoned it and gone on.
-func (n *nestedCall) stopLending() { n.update(0, false) }
-
-func (n *nestedCall) end() {
-	if n != nil && n.unwatch != nil {
-		n.unwatch()
-	}
-	n.update(-1, false)
-}
-
-// update adds to the number of calls, and sets whether the body waits for this one.
-func (n *nestedCall) update(calls int, isAwaited bool) {
-	if n == nil {
-		return
-	}
-	p, w := n.place, n.place.pool.worker
-	w.endpoint.Lock()
-	defer w.endpoint.Unlock()
-	p.change(func() {
-		p.calls += calls
-		if n.isAwaited {
-			p.awaitedCalls--
-		}
-		if isAwaited {
-			p.awaitedCalls++
-		}
-	})
-	n.isAwaited = isAwaited
-	w.nestedCalls += calls
-	p.pool.dispatch()
-	if w.nestedCalls == 1 && calls > 0 { // from now on any pool that is full may be stalled
-		for _, other := range w.pools {
-			nudge(other.changed)
-		}
 	}
 }

@@ -17,15 +17,13 @@ type pool struct {
 	changed    chan struct{}   // tells the goroutine that pulls that a place has changed
 	missing    chan struct{}   // tells it that a caller cannot find the queue
 
-	working  int // places whose bodies run
-	reserved int // places that are held for a call to arrive, or for a result to be sent
+	held int // places that count against the limit
 
-	turns   []*turn // in the order in which they came
-	arrived []*run  // whose calls have come, and that wait until fewer bodies run
+	turns []*turn // in the order in which they came
 
 	// These are for nested.go.
-	extra      *place // the latest that was given above the limit
-	offerExtra bool   // the next nested call may have such a place
+	fullSince time.Time // zero while it has room
+	extra     *place    // the latest that was given above the limit
 }
 
 // A turn is one caller's tickets that the pool has not claimed yet.
@@ -35,10 +33,10 @@ type pool struct {
 // a caller answers, the tickets go back to the queue, and the caller is owed the next free place.
 type turn struct {
 	caller   *callerSession
-	isNested bool // the tickets are offers
+	isNested bool // the turn is for the calls that this worker's bodies wait for; it has no tickets
 	tickets  []ticket
 	since    time.Time // when the first of them came
-	isOwed   bool
+	owed     int       // claims that need no ticket
 }
 
 type ticket struct {
@@ -58,27 +56,18 @@ func (p *pool) room() int {
 	if p.definition.limit < 0 {
 		return largestPull
 	}
-	return min(max(p.definition.limit-p.working-p.reserved, 0), largestPull)
+	return min(max(p.definition.limit-p.held, 0), largestPull)
 }
 
-// addTicket takes a ticket from the stream, or an offer.
 func (p *pool) addTicket(n notice, d delivery) {
 	w := p.worker
 	w.endpoint.Lock()
 	defer w.endpoint.Unlock()
-	_, isNested := d.(offer)
-	if !p.takes(isNested) {
+	if !p.takes(false) {
 		w.endpoint.AfterUnlock(d.putBack)
 		return
 	}
-	c := w.sessionWith(n.From, n.Lease)
-	i := slices.IndexFunc(p.turns, func(t *turn) bool { return t.caller == c && t.isNested == isNested })
-	if i < 0 {
-		i = len(p.turns)
-		p.turns = append(p.turns, &turn{caller: c, isNested: isNested})
-		c.turns++
-	}
-	t := p.turns[i]
+	t := p.turnOf(n, false)
 	if len(t.tickets) == 0 {
 		t.since = time.Now()
 	}
@@ -86,20 +75,36 @@ func (p *pool) addTicket(n notice, d delivery) {
 	p.dispatch()
 }
 
+// turnOf returns the turn of the caller that has sent n, which may be a new one.
+func (p *pool) turnOf(n notice, isNested bool) *turn {
+	c := p.worker.sessionWith(n.From, n.Lease)
+	if i := slices.IndexFunc(p.turns, func(t *turn) bool { return t.caller == c && t.isNested == isNested }); i >= 0 {
+		return p.turns[i]
+	}
+	t := &turn{caller: c, isNested: isNested}
+	p.turns = append(p.turns, t)
+	c.turns++
+	return t
+}
+
+// forgetDebts is for a caller that has refused a claim, and so has no call left to be owed a place for.
+func (p *pool) forgetDebts(c *callerSession) {
+	for _, t := range p.turns {
+		if t.caller == c {
+			t.owed = 0
+		}
+	}
+}
+
 func (p *pool) takes(isNested bool) bool {
 	return p.worker.phase != stopped && (isNested || p.stopping.Err() == nil)
 }
 
-// dispatch begins the bodies and makes the claims that there is room for. Call it after any change.
+// dispatch makes the claims that there is room for. Call it after any change.
 func (p *pool) dispatch() {
-	for len(p.arrived) > 0 && p.working < p.definition.limit {
-		r := p.arrived[0]
-		p.arrived = p.arrived[1:]
-		r.begin()
-	}
 	p.turns = slices.DeleteFunc(p.turns, func(t *turn) bool {
 		p.serveTurn(t)
-		if len(t.tickets) > 0 || t.isOwed {
+		if len(t.tickets) > 0 || t.owed > 0 {
 			return false
 		}
 		t.caller.turns--
@@ -110,23 +115,23 @@ func (p *pool) dispatch() {
 func (p *pool) serveTurn(t *turn) {
 	switch state := t.caller.session.State(); {
 	case !p.takes(t.isNested):
-		p.dispose(t, delivery.putBack, false)
+		p.dispose(t, delivery.putBack, 0)
 	case state >= session.Silent:
-		p.dispose(t, delivery.remove, false)
+		p.dispose(t, delivery.remove, 0)
 	case state == session.Live:
 		p.claim(t)
 		if len(t.tickets) > 0 {
-			p.dispose(t, delivery.putBack, !t.isNested) // offers come again with the next invitation
+			p.dispose(t, delivery.putBack, 1)
 		}
 	case len(t.tickets) > 0 && time.Since(t.since) >= longestTurn:
-		p.dispose(t, delivery.remove, true)
+		p.dispose(t, delivery.remove, 1)
 	}
 }
 
 // claim makes as many claims for t as there is room for.
 func (p *pool) claim(t *turn) {
-	for len(t.tickets) > 0 || t.isOwed {
-		isExtra := t.isNested && p.offerExtra && p.mayExceedLimit()
+	for len(t.tickets) > 0 || t.owed > 0 {
+		isExtra := t.isNested && p.mayExceedLimit()
 		if p.room() == 0 && !isExtra {
 			return
 		}
@@ -136,18 +141,18 @@ func (p *pool) claim(t *turn) {
 			p.worker.endpoint.AfterUnlock(t.tickets[0].delivery.remove) // from here on the caller keeps the only record
 			t.tickets = t.tickets[1:]
 		}
-		t.isOwed = false
+		t.owed = max(t.owed-1, 0)
 		r := t.caller.claim(p, number, t.isNested)
 		if isExtra {
-			p.extra, p.offerExtra = &r.place, false
+			p.extra, p.fullSince = &r.place, time.Now()
 		}
 	}
 }
 
-// dispose gets rid of the tickets of t.
-func (p *pool) dispose(t *turn, how func(delivery), isOwed bool) {
+// dispose gets rid of the tickets of t, and sets how many claims its caller is owed.
+func (p *pool) dispose(t *turn, how func(delivery), owed int) {
 	tickets := t.tickets
-	t.tickets, t.isOwed = nil, isOwed
+	t.tickets, t.owed = nil, owed
 	p.worker.endpoint.AfterUnlock(func() {
 		for _, each := range slices.Backward(tickets) {
 			how(each.delivery)

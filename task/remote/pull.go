@@ -26,19 +26,10 @@ func (p *pool) serve(ctx context.Context, declared chan<- struct{}) error {
 	}
 	defer queue.close()
 
-	err = p.declare(queue, time.Now().Add(longestOutage))
+	err = p.declare(queue)
 	if err == nil {
 		declared <- struct{}{}
-	}
-	for err == nil && p.stopping.Err() == nil {
-		if room := p.awaitRoom(); room > 0 {
-			err = queue.pull(ctx, p.stopping, room)
-			if err == nil || errors.Is(err, errUnusable) {
-				continue
-			}
-			pause(p.stopping, retryPause)
-		}
-		err = p.declare(queue, time.Time{})
+		err = p.pull(ctx, queue)
 	}
 	if p.stopping.Err() != nil {
 		return nil
@@ -46,41 +37,83 @@ func (p *pool) serve(ctx context.Context, declared chan<- struct{}) error {
 	return err
 }
 
-// declare makes the queue if it is missing. It tries until the deadline, or for ever if that is zero.
-func (p *pool) declare(queue puller, deadline time.Time) error {
-	warnAt := time.Now().Add(time.Second) // an election is often over sooner
-	for p.stopping.Err() == nil {
+// declare makes the queue when the worker starts.
+func (p *pool) declare(queue puller) error {
+	trouble := outage{pool: p}
+	for began := time.Now(); ; {
 		err := queue.declare(p.stopping)
-		if err == nil || errors.Is(err, errUnusable) || !deadline.IsZero() && time.Until(deadline) <= 0 {
+		if err == nil || time.Since(began) >= longestOutage || !trouble.waitOut(err) {
 			return err
 		}
-		if pause(p.stopping, retryPause) && time.Until(warnAt) <= 0 {
-			warnAt = time.Now().Add(longestOutage)
-			slog.WarnContext(p.worker.values, "remote: a worker cannot reach its queue, and keeps trying", "task", p.definition.name, "error", err)
+	}
+}
+
+// pull makes the queue again after any error, since NATS may have lost it.
+func (p *pool) pull(ctx context.Context, queue puller) error {
+	trouble := outage{pool: p}
+	for p.stopping.Err() == nil {
+		if room := p.awaitRoom(); room > 0 {
+			err := queue.pull(ctx, p.stopping, room)
+			if err == nil {
+				trouble = outage{pool: p}
+				continue
+			}
+			if !trouble.waitOut(err) {
+				return err
+			}
+		}
+		for err := queue.declare(p.stopping); err != nil; err = queue.declare(p.stopping) {
+			if !trouble.waitOut(err) {
+				return err
+			}
 		}
 	}
-	return p.stopping.Err()
+	return nil
+}
+
+// An outage is a series of errors from NATS.
+type outage struct {
+	pool   *pool
+	warnAt time.Time
+}
+
+// waitOut pauses after err, and reports whether to try again. It logs the error now and then.
+func (o *outage) waitOut(err error) bool {
+	p := o.pool
+	if errors.Is(err, errUnusable) || !pause(p.stopping, retryPause) {
+		return false
+	}
+	if o.warnAt.IsZero() {
+		o.warnAt = time.Now().Add(time.Second) // an election is often over sooner
+	} else if time.Until(o.warnAt) <= 0 {
+		o.warnAt = time.Now().Add(longestOutage)
+		slog.WarnContext(p.worker.values, "remote: a worker cannot reach its queue, and keeps trying", "task", p.definition.name, "error", err)
+	}
+	return true
 }
 
 // awaitRoom returns how many tickets p can take. It returns zero if the worker is stopping, or if a caller
 // has said that the queue is missing.
 func (p *pool) awaitRoom() int {
 	w := p.worker
+	var stall <-chan time.Time
 	for {
 		runtime.Gosched() // bodies that are about to end make room too, and one large pull costs less than many small ones
 		w.endpoint.Lock()
-		room, mayStall := p.room(), p.mayExceedLimit()
+		room, hasNestedCalls, isStalled := p.room(), w.nestedCalls > 0, p.mayExceedLimit()
 		w.endpoint.Unlock()
 		if room > 0 {
 			return room
 		}
-		var stall <-chan time.Time
-		if mayStall {
+		if hasNestedCalls && stall == nil {
 			stall = time.After(stallTime)
+			if isStalled {
+				w.invite(p)
+			}
 		}
 		select {
 		case <-stall:
-			w.invite(true, p)
+			stall = nil
 		case <-p.changed:
 		case <-p.missing:
 			return 0

@@ -2,7 +2,6 @@ package remote
 
 import (
 	"container/list"
-	"runtime"
 	"time"
 
 	"github.com/cotask/cotask/task/tasksync"
@@ -12,7 +11,7 @@ import (
 // each of them, up to mostTickets. A ticket is not tied to a call: a worker that claims with any ticket gets
 // the oldest call. So a call that is withdrawn simply leaves its ticket behind.
 //
-// The methods in this file need the caller's lock, except for push.
+// The methods in this file need the caller's lock.
 type queue struct {
 	caller *caller
 	name   string
@@ -22,15 +21,16 @@ type queue struct {
 	waiting list.List             // of *attempt, the oldest first
 	nested  map[string]*list.List // those of them that a body waits for, by the ID of the body's worker
 
+	// These are for tickets.go.
 	tickets  map[uint64]uint64 // the position in the stream of each that is not claimed, by number; zero until it is stored
-	shortage int               // new calls, less those that were claimed without a ticket, since tickets were last made
-	unpushed []uint64          // the tickets that push has yet to publish
+	unpushed []uint64          // those of them that have yet to be published
+
+	// shortage is how many calls have come since tickets were last made, less those that were claimed without a ticket.
+	// If it is negative, that many tickets are left over for the next calls.
+	shortage int
 
 	health
 }
-
-// mostTickets bounds what a caller that dies leaves in the stream, and how far a burst gets ahead of other callers.
-const mostTickets = 256
 
 func newQueue(c *caller, d *definition) *queue {
 	return &queue{
@@ -85,73 +85,4 @@ func (q *queue) next(worker string, onlyNested bool) *attempt {
 		q.remove(a)
 	}
 	return nil
-}
-
-// rejectTicket fails the oldest call, if the ticket is one of this queue's.
-func (q *queue) rejectTicket(number uint64, why error) {
-	if _, ok := q.tickets[number]; !ok {
-		return
-	}
-	delete(q.tickets, number)
-	if a := q.next("", false); a != nil {
-		a.end(ending{whyNotStarted: why})
-	}
-	q.advance()
-}
-
-// advance makes the tickets that are missing, and sees to it that they are checked.
-func (q *queue) advance() {
-	if q.exists {
-		// A new call does not count on the ticket of one that was withdrawn, which may be stuck with a worker that has died.
-		q.shortage = max(q.shortage, q.waiting.Len()-len(q.tickets))
-		n := min(q.shortage, q.waiting.Len(), mostTickets-len(q.tickets))
-		if n > 0 && len(q.unpushed) == 0 {
-			go q.push()
-		}
-		for range n {
-			q.caller.lastTicket++
-			q.tickets[q.caller.lastTicket] = 0
-			q.unpushed = append(q.unpushed, q.caller.lastTicket)
-		}
-		q.shortage = min(q.shortage, 0)
-	}
-	q.planCheck()
-}
-
-// push publishes tickets. It has a goroutine of its own, so that no task waits for the network past its deadline.
-func (q *queue) push() {
-	runtime.Gosched() // the tasks that are ready to run may have calls too
-	e := q.caller.endpoint
-	e.Lock()
-	numbers := q.unpushed
-	q.unpushed = nil
-	e.Unlock()
-	for _, number := range numbers {
-		q.caller.broker.push(q.name, q.ticket(number), func(position uint64, err error) {
-			e.Lock()
-			defer e.Unlock()
-			q.noteStored(number, position, err)
-		})
-	}
-}
-
-func (q *queue) ticket(number uint64) []byte {
-	return notice{From: q.caller.id, Ticket: number, Lease: q.caller.lease}.encode()
-}
-
-func (q *queue) noteStored(number, position uint64, err error) {
-	_, isUnclaimed := q.tickets[number]
-	switch {
-	case err == nil:
-		if isUnclaimed {
-			q.tickets[number] = position
-		}
-		q.pause = 0
-		q.succeed()
-	case isUnclaimed:
-		delete(q.tickets, number)
-		if q.exists { // the first failure of a batch stands for all
-			q.fail(err)
-		}
-	}
 }

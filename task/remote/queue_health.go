@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/cotask/cotask/task"
@@ -40,6 +41,10 @@ func (q *queue) fail(err error) {
 		err = fmt.Errorf("it could not be queued: %w", err)
 	}
 	q.exists, q.trouble, q.failedAt = false, err, time.Now()
+	for _, number := range q.unpushed {
+		delete(q.tickets, number)
+	}
+	q.unpushed = nil
 	q.pause = min(max(2*q.pause, 2*time.Millisecond), retryPause)
 	for e := q.waiting.Front(); e != nil; {
 		a := e.Value.(*attempt)
@@ -59,7 +64,7 @@ func (q *queue) failIfHopeless(a *attempt) {
 	switch {
 	case errors.Is(q.trouble, errUnusable) && waited >= 0,
 		errors.Is(q.trouble, ErrUnknownName) && waited >= startTime,
-		a.queuedAt.After(q.workedAt) && waited >= longestOutage:
+		!a.wasQueued && a.queuedAt.After(q.workedAt) && waited >= longestOutage:
 		a.end(ending{whyNotStarted: q.trouble})
 	}
 }
@@ -145,14 +150,21 @@ func (q *queue) lookUp(hasExisted bool) error {
 // of a caller that does not answer, and a server may restart without its files. A ticket that is missing from
 // further back is found once it has become the oldest.
 func (q *queue) missingTickets(positions map[uint64]uint64) (gone []uint64, err error) {
-	for _, number := range slices.Sorted(maps.Keys(positions)) {
-		isThere, err := q.caller.broker.holds(q.name, positions[number], q.ticket(number))
-		if isThere || err != nil {
-			return gone, err
+	numbers := slices.Sorted(maps.Keys(positions))
+	isThere := func(i int) (found bool) {
+		if err == nil {
+			found, err = q.caller.broker.holds(q.name, positions[numbers[i]], q.ticket(numbers[i]))
 		}
-		gone = append(gone, number)
+		return found
 	}
-	return gone, nil
+	if len(numbers) == 0 || isThere(0) {
+		return nil, nil
+	}
+	first := 1 + sort.Search(len(numbers)-1, func(i int) bool { return isThere(1 + i) })
+	if err != nil {
+		return nil, err
+	}
+	return numbers[:first], nil
 }
 
 // A question to the workers is shared by all the calls that time out while it is open.
@@ -183,10 +195,13 @@ func (q *queue) whyLate(ctx context.Context) string {
 	_ = task.Blocking(context.WithoutCancel(ctx), func() error {
 		select {
 		case <-open.answered:
-			if open.err == nil {
+			switch {
+			case open.err == nil:
 				why = "no worker had room for it"
-			} else if errors.Is(open.err, errNobody) {
+			case errors.Is(open.err, errNobody):
 				why = "no worker serves it"
+			case errors.Is(open.err, errUnusable):
+				why = fmt.Sprintf("no worker has taken it (%v)", open.err)
 			}
 		case <-time.After(askTime): // the connection is stuck
 		}

@@ -24,11 +24,8 @@ type run struct {
 	streak streak
 
 	// These are set when the call arrives.
-	argument []byte
-	trace    map[string]string
-	deadline time.Time
-	ctx      *callContext
-	hasMore  bool // the caller had more calls waiting
+	ctx     *callContext
+	hasMore bool // the caller had more calls waiting
 
 	// These are set when the body ends.
 	err    error
@@ -39,59 +36,39 @@ type stage int
 
 const (
 	claimed   stage = iota // it waits for the caller's answer
-	arrived                // it is in pool.arrived
 	running                // the body runs
 	sending                // the result waits for a permit
 	sent                   // the caller has not confirmed the result
 	dismissed              // it is over
 )
 
-func (r *run) receiveCall(m message) {
-	p, s := r.place.pool, r.caller.session
+// begin starts the body of the call in m.
+func (r *run) begin(m message) {
+	w := r.caller.worker
 	var inherited background
 	if len(m.text) > 0 {
 		_ = json.Unmarshal(m.text, &inherited) // which toJSON has made
 	}
-	r.hasMore = m.kind == kindCallOfMany
-	r.argument, r.trace, r.place.via = m.payload, inherited.Trace, inherited.Via
+	var deadline time.Time
 	if m.number != 0 {
-		r.deadline = time.Now().Add(s.Until(time.Duration(m.number))) //nolint:gosec // a Duration to begin with
+		deadline = time.Now().Add(r.caller.session.Until(time.Duration(m.number))) //nolint:gosec // a Duration to begin with
 	}
-	isNested := slices.Contains(r.place.via, p.worker.id)
-	if !isNested {
-		r.place.via = append(r.place.via, p.worker.id)
+	r.place.via = inherited.Via
+	if !slices.Contains(r.place.via, w.id) {
+		r.place.via = append(r.place.via, w.id)
 	}
-
-	// Another call may have taken the place while this caller lagged, or a body that had lent it may have come
-	// back. A nested call does not wait even then, since the bodies that hold the places may be waiting for it.
-	if isNested || p.definition.limit < 0 {
-		r.begin()
-	} else {
-		r.stage = arrived
-		p.arrived = append(p.arrived, r)
-	}
-}
-
-func (r *run) begin() {
-	w, s := r.caller.worker, r.caller.session
-	r.stage = claimed // it has left pool.arrived
-	// If this process has been frozen, the caller may have given the call up long ago.
-	if w.phase == stopped || s.Silence() >= s.Lease()/3 {
-		r.giveBack()
-		return
-	}
-	r.stage, r.ctx = running, newCallContext(w.values, r.deadline)
+	r.stage, r.ctx, r.hasMore = running, newCallContext(w.values, deadline), m.kind == kindCallOfMany
 	r.place.setUse(working)
 	w.bodies++
-	go r.perform()
+	go r.perform(m.payload, inherited.Trace)
 }
 
-func (r *run) perform() {
+func (r *run) perform(argument []byte, carrier propagation.MapCarrier) {
 	w, d := r.caller.worker, r.place.pool.definition
-	ctx := context.WithValue(propagator().Extract(r.ctx, propagation.MapCarrier(r.trace)), placeKey{}, &r.place)
+	ctx := context.WithValue(propagator().Extract(r.ctx, carrier), sched.FutureWatcherKey{}, &r.place)
 	body := newTask(d, trace.SpanKindServer, func(ctx context.Context) ([]byte, error) {
 		r.place.body = sched.Locate(ctx).Task()
-		result, err := d.body(ctx, r.argument)
+		result, err := d.body(ctx, argument)
 		if most := w.broker.maxPayload(); len(result) > most {
 			return nil, tooLarge(d, "result", len(result), most)
 		}
@@ -123,7 +100,7 @@ func (r *run) perform() {
 func (r *run) report(result []byte) {
 	w, s := r.caller.worker, r.caller.session
 	w.bodies--
-	r.stage, r.argument = sending, nil
+	r.stage = sending
 	r.follow(s.State(), false)
 	s.Send(result, r)
 	if w.phase != serving {
@@ -139,7 +116,7 @@ func (r *run) Sent() {
 	r.place.pool.dispatch()
 }
 
-// A streak is the runs that one ticket has paid for.
+// A streak is a series of runs in one place, of which only the first had a ticket.
 type streak struct {
 	began   time.Time
 	earlier int // runs
@@ -167,13 +144,15 @@ func (r *run) Confirmed() { r.dismiss() }
 // follow adjusts r to the state of its session. A caller that does not answer promptly keeps only the places
 // in which bodies run.
 func (r *run) follow(state session.State, isLost bool) {
+	w := r.caller.worker
+	hasLostItsPlace := r.place.use == unused && r.place.pool.room() == 0
 	switch {
 	case r.stage == running:
 		if isLost {
 			r.interrupt(errCallerLost)
 		}
-	case r.stage < running && state >= session.Silent:
-		r.interrupt(errCallerLost)
+	case r.stage == claimed && (state >= session.Silent || state == session.Live && hasLostItsPlace || state == session.Lagging && w.phase != serving):
+		r.giveBack()
 	case state == session.Closed:
 		r.logUndelivered()
 		r.dismiss()
@@ -188,16 +167,13 @@ func (r *run) follow(state session.State, isLost bool) {
 func (r *run) interrupt(cause error) {
 	switch r.stage {
 	case claimed:
-		r.dismiss() // the call is given back if it comes
-	case arrived:
-		p := r.place.pool
-		p.arrived = slices.DeleteFunc(p.arrived, func(other *run) bool { return other == r })
 		r.giveBack()
 	case running:
 		r.caller.worker.endpoint.AfterUnlock(func() { r.ctx.cancel(cause) })
 	}
 }
 
+// giveBack drops a claim. If the call is on its way already, it is ignored when it comes.
 func (r *run) giveBack() {
 	r.caller.send(message{kind: kindGiveBack, run: r.number})
 	r.dismiss()

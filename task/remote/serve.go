@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/task"
@@ -23,13 +24,15 @@ func (c *Cluster) Serve(ctx context.Context, definitions ...Servable) error {
 // Worker returns a part of a service that serves the definitions, as [Cluster.Serve] does. The part is
 // ready once its queues exist.
 //
-// When the part begins to stop, the worker drains for at most the part's Grace. Bodies that are still
-// running then are cancelled, which is an error of the service. Their calls fail with [ErrWorkerLost], or
-// go to another worker if they are [Idempotent].
+// When the part begins to stop, the worker drains for at most the part's Grace. That is five seconds more than
+// the lease unless you change it, since a result for a caller that has died is kept for a lease. Bodies that are
+// still running after the grace are cancelled, which is an error of the service. Their calls fail with
+// [ErrWorkerLost], or go to another worker if they are [Idempotent].
 func (c *Cluster) Worker(name string, definitions ...Servable) service.Part {
 	all := checked("Worker", definitions)
-	// The part is a Consumer in how it stops. Only its Run differs, since a Consumer is ready at once.
+	// A Consumer gets its grace between the stop and the end of its context. Its Run is replaced, because that is ready at once.
 	part := service.Consumer(name, func(context.Context, cancel.Token) error { return nil })
+	part.Grace = c.caller.lease + 5*time.Second
 	part.Run = func(ctx context.Context, ready func()) error {
 		stopping, release := cancel.Merge(ctx, service.Stopping(ctx))
 		defer release()

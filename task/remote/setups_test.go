@@ -153,10 +153,26 @@ func TestAWorkerKeepsWithinItsConsumersLimitsOrNamesThem(t *testing.T) {
 	consumer, err := streamOf(t, conn).Consumer(t.Context(), strings.TrimPrefix(doubleSubject, "cotask.call."))
 	require.NoError(t, err)
 	config := consumer.CachedInfo().Config
-	config.MaxRequestBatch = 2
+	config.MaxRequestBatch, config.MaxRequestMaxBytes = 2, 8000
 	_, err = streamOf(t, conn).UpdateConsumer(t.Context(), config)
 	require.NoError(t, err)
-	assert.ErrorContains(t, <-ended, "MaxRequestBatch of 2")
+	for range 10 {
+		require.NoError(t, untilServed(t.Context(), c))
+	}
+	_, err = conn.Request(doubleSubject, make([]byte, 10_000), time.Minute)
+	require.NoError(t, err)
+	assert.ErrorContains(t, <-ended, "Message Size Exceeds MaxBytes")
+
+	config.MaxDeliver = 5
+	_, err = streamOf(t, conn).UpdateConsumer(t.Context(), config)
+	require.NoError(t, err)
+	assert.ErrorContains(t, c.Serve(t.Context(), double), "MaxDeliver")
+}
+
+func TestTooFewSubscriptionsAreReported(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, dial(t, configure(t, withJetStream+"max_subscriptions: 9").ClientURL()))
+	assert.ErrorIs(t, c.Serve(t.Context(), double), nats.ErrMaxSubscriptionsExceeded)
 }
 
 // hubAndLeaf joins two servers through a link.

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -33,7 +32,9 @@ type worker struct {
 	callers     map[string]*callerSession // by ID
 	runs        int                       // from their claims until their results have been delivered
 	bodies      int                       // that are running
+	lenders     int                       // those of them that lend their places
 	nestedCalls int                       // that bodies have made, and that have not ended
+	callsMade   int                       // the same, with those that have ended
 	phase       phase
 }
 
@@ -53,10 +54,7 @@ func newWorker(ctx context.Context, c *Cluster, definitions []*definition) *work
 		changed: make(chan struct{}, 1), callers: map[string]*callerSession{},
 	}
 	w.connected, w.disconnect = context.WithCancel(c.broker.lifetime())
-	w.endpoint = session.NewEndpoint(session.Config{
-		ID: w.id, Publish: func(peer string, frame []byte) { w.tell(framesFor(peer), frame) }, LargestFrame: c.broker.maxPayload,
-		Reliable: c.broker.isReliable(),
-	})
+	w.endpoint = session.NewEndpoint(session.Config{ID: w.id, Publish: w.sendFrame, LargestFrame: c.broker.maxPayload, Reliable: c.broker.isReliable()})
 	for _, d := range definitions {
 		w.pools = append(w.pools, &pool{worker: w, definition: d, changed: make(chan struct{}, 1), missing: make(chan struct{}, 1)})
 	}
@@ -69,16 +67,34 @@ func (w *worker) tell(address string, data []byte) {
 	}
 }
 
+func (w *worker) sendFrame(callerID string, frame []byte) {
+	if w.connected.Err() == nil {
+		w.broker.sendFrame(w.id, callerID, frame)
+	}
+}
+
+// noteBounce is called if a caller is not connected to NATS. It has probably exited, so no place is held for it.
+func (w *worker) noteBounce(callerID string) {
+	w.endpoint.Lock()
+	defer w.endpoint.Unlock()
+	if c := w.callers[callerID]; c != nil {
+		c.session.NoteUnreachable()
+	}
+}
+
 func (w *worker) serve(ctx, stopping context.Context, ready func()) error {
 	defer w.disconnect()
 	defer context.AfterFunc(w.connected, w.cutOff)()
-	for address, handle := range map[string]func([]byte){framesFor(w.id): w.endpoint.Receive, noticesFor(w.id): w.handleOffer} {
-		stop, err := w.broker.listen(address, "", handle)
-		if err != nil {
-			return err
-		}
-		defer stop()
+	stopFrames, err := w.broker.listenForFrames(w.id, w.endpoint.Receive, w.noteBounce)
+	if err != nil {
+		return err
 	}
+	defer stopFrames()
+	stopOffers, err := w.broker.listen(noticesFor(w.id), "", w.handleOffer)
+	if err != nil {
+		return err
+	}
+	defer stopOffers()
 	defer w.endpoint.Flush()
 	defer w.closeSessions()
 
@@ -102,8 +118,9 @@ func (w *worker) serve(ctx, stopping context.Context, ready func()) error {
 		ready()
 	}
 	<-stopping.Done()
-	err := context.Cause(w.broker.lifetime())
 	w.drain(ctx)
+
+	err = context.Cause(w.broker.lifetime())
 	for range w.pools {
 		if next := <-ended; err == nil || next != nil && next.Error() != err.Error() {
 			err = errors.Join(err, next)
@@ -122,64 +139,6 @@ func receive(ctx context.Context, ch <-chan struct{}, n int) bool {
 		}
 	}
 	return true
-}
-
-// lastWords is how long a worker that is out of time waits for its results to be delivered, once its bodies have ended.
-const lastWords = time.Second
-
-var errOutOfTime = fmt.Errorf("%w: the worker has run out of time to stop", context.Canceled)
-
-// drain waits for the runs, and serves the calls that their bodies wait for. When ctx ends, it cancels the bodies.
-func (w *worker) drain(ctx context.Context) {
-	w.enter(draining, nil)
-	outOfTime := ctx.Done()
-	var leave <-chan time.Time
-	for hasStalled := false; ; {
-		w.endpoint.Lock()
-		isOver, isWaiting := w.runs == 0, w.nestedCalls > 0 && w.phase == draining
-		if w.phase == stopped && w.bodies == 0 && leave == nil {
-			leave = time.After(lastWords)
-		}
-		if isOver {
-			w.phase = stopped
-		}
-		w.endpoint.Unlock()
-		if isOver {
-			return
-		}
-		var stall <-chan time.Time // a body on another worker may make the call
-		if isWaiting {
-			w.invite(hasStalled, w.pools...)
-			stall = time.After(stallTime)
-		}
-		hasStalled = false
-		select {
-		case <-w.changed:
-		case <-stall:
-			hasStalled = true
-		case <-outOfTime:
-			outOfTime = nil
-			w.enter(stopped, errOutOfTime)
-		case <-leave:
-			return
-		}
-	}
-}
-
-// enter moves on to a later phase. If there is a cause, it also cancels the bodies.
-func (w *worker) enter(next phase, cause error) {
-	w.endpoint.Lock()
-	defer w.endpoint.Unlock()
-	w.phase = max(w.phase, next)
-	for _, p := range w.pools {
-		p.dispatch()
-	}
-	for _, c := range w.sessions() {
-		c.session.Ping() // so that the results so far are confirmed
-		if cause != nil {
-			c.interrupt(cause)
-		}
-	}
 }
 
 // sessions returns the sessions in a fixed order, so that a test goes the same way each time.

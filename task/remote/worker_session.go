@@ -62,16 +62,13 @@ func (c *callerSession) claim(p *pool, ticket uint64, isNested bool) *run {
 func (c *callerSession) Receive(data []byte) {
 	m := decodeMessage(data)
 	r := c.runs[m.run]
-	isCall := m.kind == kindCall || m.kind == kindCallOfMany
 	switch {
-	case r == nil && isCall: // the claim was dropped while the caller was silent
-		c.send(message{kind: kindGiveBack, run: m.run})
-		return
 	case r == nil:
 		return
-	case isCall && r.stage == claimed:
-		r.receiveCall(m)
-	case m.kind == kindRefusal && r.stage == claimed:
+	case r.stage == claimed && (m.kind == kindCall || m.kind == kindCallOfMany):
+		r.begin(m)
+	case r.stage == claimed && m.kind == kindRefusal:
+		r.place.pool.forgetDebts(c)
 		r.dismiss()
 	case m.kind == kindCancel:
 		var cause failure
@@ -91,14 +88,12 @@ func (c *callerSession) Check() {
 	if state == session.Closed {
 		delete(w.callers, s.Peer())
 	}
-	if state != c.lastState || state >= session.Silent {
+	if state != session.Live || c.lastState != session.Live {
 		// The caller gives a body up after a whole lease, and by then it must have been cancelled.
 		isLost := state == session.Closed || s.Silence() >= s.Lease()*2/3
 		for _, r := range c.runsInOrder() {
 			r.follow(state, isLost)
 		}
-	}
-	if state != c.lastState || state >= session.Silent || c.turns > 0 {
 		for _, p := range w.pools {
 			p.dispatch()
 		}
@@ -107,7 +102,7 @@ func (c *callerSession) Check() {
 
 	if len(c.runs) > 0 || c.turns > 0 || c.claims != c.lastClaims {
 		c.usedAt, c.lastClaims = time.Now(), c.claims
-	} else if time.Since(c.usedAt) >= s.Lease() {
+	} else if time.Since(c.usedAt) >= s.Lease() || state > session.Live && s.IsSettled() { // which saves pinging a caller that has exited
 		s.Close()
 	}
 }

@@ -43,6 +43,7 @@ type Endpoint struct {
 	sessions           map[uint64]*Session // by number
 	lastNumber         uint64
 	sending, receiving window
+	heardAt            time.Duration // when the latest frame that any peer has echoed was sent
 
 	pending []*Session // those that have a frame to send
 	writing bool       // a goroutine runs write
@@ -135,8 +136,13 @@ func (e *Endpoint) write() {
 		e.pending = e.pending[1:]
 		s.isPending = false
 		e.buffer = s.appendFrame(e.buffer[:0])
+		whenSent := s.whenSent
+		s.whenSent = nil
 		e.mu.Unlock()
 		e.config.Publish(s.peer, e.buffer)
+		for _, fn := range whenSent {
+			fn()
+		}
 		e.mu.Lock()
 	}
 	e.writing = false

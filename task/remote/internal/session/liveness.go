@@ -12,8 +12,8 @@ const (
 	// Live means that the peer answers promptly.
 	Live
 
-	// Lagging means that the peer owes an answer, and nothing has come from it for a quarter of a second.
-	// It may be dead, or only slow.
+	// Lagging means that the peer owes an answer, and nothing has come from it for a quarter of a second
+	// more than its AnswerTime. It may be dead, or only slow.
 	Lagging
 
 	// Silent means that the Silence has reached a third of the lease. What is on its way to or from
@@ -48,15 +48,18 @@ func (s *Session) Ping() {
 	}
 }
 
-// Confirm tells the peer now which messages have arrived. Otherwise that waits for the next frame.
-func (s *Session) Confirm() {
-	if s.state != Closed {
-		s.sendFrameSoon()
+// LastFrame returns the number of the latest frame from the peer, which grows whenever anything arrives.
+func (s *Session) LastFrame() uint64 { return s.lastFrame.number }
+
+// AnswerTime returns how long an answer may take on this link, with a margin, if the peer gives it at once.
+func (s *Session) AnswerTime() time.Duration { return 2 * s.roundTrip.recentLongest }
+
+// NoteUnreachable says that the network knows of no such peer just now. A session that is Live then lags at once.
+func (s *Session) NoteUnreachable() {
+	if s.state == Live {
+		s.become(Lagging)
 	}
 }
-
-// FramesReceived returns a number that grows whenever anything arrives.
-func (s *Session) FramesReceived() uint64 { return s.lastFrame.number }
 
 // Distrust starts the timer that watches the peer. Only a Reliable endpoint has sessions without one.
 func (s *Session) Distrust() {
@@ -84,10 +87,14 @@ func (s *Session) tick() {
 	s.timer.Reset(s.tickTime())
 
 	// Pings are repeated at each tick until one is answered, so that the end of an outage is noticed at once.
-	if s.peerNumber == 0 || s.Silence() >= s.lease/6-s.tickTime() {
+	if s.state != Live || s.Silence() >= s.lease/6-s.tickTime() || s.in.inFlight() > 0 {
 		s.Ping()
 	}
 	s.become(s.judge())
+	if s.state == Lagging {
+		s.endpoint.sending.probe(&s.out)
+		s.endpoint.receiving.probe(&s.in)
+	}
 }
 
 func (s *Session) isOwedAnAnswer() bool { return s.lastQuestion > s.lastFrame.echoedNumber }
@@ -99,9 +106,25 @@ func (s *Session) noteQuestion(now time.Duration) {
 	s.lastQuestion = s.framesSent
 }
 
-func (s *Session) noteArrival(h *header) {
-	s.quietTicks, s.waitingSince, s.heardAt = 0, s.endpoint.now(), max(s.heardAt, h.echoedClock)
-	if state := s.judge(); state != s.state && s.state != Closed {
+// measure learns what it can from the times in a frame that has just arrived.
+func (s *Session) measure(h *header) {
+	e, now := s.endpoint, s.endpoint.now()
+	s.quietTicks, s.arrivedAt = 0, now
+	s.heardAt, e.heardAt = max(s.heardAt, h.echoedClock), max(e.heardAt, h.echoedClock)
+	if h.echoedNumber == 0 {
+		return
+	}
+	trip := &s.roundTrip
+	trip.latest = now - h.echoedClock - h.held
+	trip.recentLongest = max(trip.latest, trip.recentLongest*7/8)
+	if s.lastFrame.echoedNumber == 0 || trip.latest < trip.shortest {
+		trip.shortest = trip.latest
+	}
+}
+
+// rejudge is called when a frame has arrived.
+func (s *Session) rejudge() {
+	if state := s.judge(); state != s.state {
 		s.become(state)
 	}
 }
@@ -112,7 +135,8 @@ func (s *Session) judge() State {
 		return Silent
 	case s.peerNumber == 0:
 		return Opening
-	case s.isOwedAnAnswer() && s.endpoint.now()-s.waitingSince >= longestTick:
+	case s.state == Lagging && s.quietTicks > 0,
+		s.isOwedAnAnswer() && s.endpoint.now()-max(s.waitingSince, s.arrivedAt) >= longestTick+s.AnswerTime():
 		return Lagging
 	}
 	return Live

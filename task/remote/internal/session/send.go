@@ -73,13 +73,17 @@ func (m *Message) Withdraw() bool {
 		s.queuedBytes -= uint64(len(m.rest))
 		m.element, m.rest = nil, nil
 		s.endpoint.sending.want(&s.out, min(s.queuedBytes, s.out.wanted))
-		s.Confirm() // which takes back the request for a permit
+		s.Ping() // which takes back the request for a permit
 	}
 	return m.end == 0 || s.lastFrame.flags&closes != 0 && m.end > s.confirmed
 }
 
+// IsSettled reports whether the peer has confirmed every message.
+func (s *Session) IsSettled() bool { return len(s.pieces) == 0 && s.large.Len() == 0 }
+
 func (s *Session) pieceSize() int {
-	return max(min(largestPiece, s.endpoint.config.LargestFrame()-largestHeader), 1)
+	frame := min(s.endpoint.config.LargestFrame(), int(s.lastFrame.largestFrame)) //nolint:gosec // a size
+	return max(min(largestPiece, frame-largestHeader), 1)
 }
 
 // cutPieces turns the next n bytes of the large messages into pieces.
@@ -131,7 +135,7 @@ func (s *Session) takePieces() []piece {
 	for room := s.pieceSize(); s.written < len(s.pieces); s.written++ {
 		p := &s.pieces[s.written]
 		if len(p.data) > room && s.written > first {
-			s.Confirm() // another frame follows
+			s.sendFrameSoon() // for the rest
 			break
 		}
 		room -= len(p.data) + flagsAndLength

@@ -29,6 +29,7 @@ type Session struct {
 	// These are for the next frame.
 	isPending bool // s is in the endpoint's list
 	flags     uint64
+	whenSent  []func()
 
 	// These are about the frames that have been sent and have arrived.
 	framesSent uint64
@@ -38,8 +39,10 @@ type Session struct {
 	timer        *time.Timer   // nil while the session is trusted
 	heardAt      time.Duration // when the latest frame that the peer has echoed was sent
 	lastQuestion uint64        // the number of the latest frame that wanted an answer
-	waitingSince time.Duration // when that wait began, or anything last arrived
-	quietTicks   int           // since anything arrived
+	waitingSince time.Duration // when the peer began to owe an answer
+	arrivedAt    time.Duration // when the latest frame arrived
+	quietTicks   int           // since then
+	roundTrip    struct{ latest, shortest, recentLongest time.Duration }
 
 	// These are for send.go.
 	large         list.List // of *Message that have bytes which are not yet in pieces
@@ -72,6 +75,13 @@ func (s *Session) Close() {
 	}
 }
 
+// Confirm tells the peer now which messages have arrived, which otherwise waits for the next frame.
+// It calls sent, without the lock, once that frame has been given to Publish.
+func (s *Session) Confirm(sent func()) {
+	s.whenSent = append(s.whenSent, sent)
+	s.sendFrameSoon()
+}
+
 func (s *Session) sendFrameSoon() {
 	if s.isPending {
 		return
@@ -95,8 +105,9 @@ func (s *Session) appendFrame(b []byte) []byte {
 	}
 	h := header{
 		sender: s.endpoint.config.ID, from: s.number, to: s.peerNumber, flags: s.flags,
-		number: s.framesSent, echoedNumber: s.lastFrame.number, clock: now, echoedClock: s.lastFrame.clock,
-		received: s.received, firstPiece: firstPiece, queued: s.queuedBytes, permitted: s.in.allowed,
+		number: s.framesSent, echoedNumber: s.lastFrame.number, clock: now, echoedClock: s.lastFrame.clock, held: now - s.arrivedAt,
+		largestFrame: uint64(s.endpoint.config.LargestFrame()), //nolint:gosec // a size
+		received:     s.received, firstPiece: firstPiece, queued: s.queuedBytes, permitted: s.in.allowed,
 	}
 	s.flags &^= wantsAnswer
 	b = h.appendTo(b)
@@ -115,9 +126,10 @@ func (s *Session) receive(h *header, r *varint.Reader) {
 	if h.number <= s.lastFrame.number { // it was held up on a connection that has been replaced
 		return
 	}
+	s.measure(h)
 	s.peerNumber, s.lastFrame = h.from, *h
 	s.confirm(h)
-	s.noteArrival(h)
+	s.rejudge()
 	for n := h.firstPiece; len(r.Rest) > 0 && s.state != Closed; n++ {
 		flags, data := r.Number(), r.Bytes()
 		if n == s.received && !r.Failed { // otherwise it has arrived before, or an earlier piece was lost
