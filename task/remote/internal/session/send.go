@@ -6,8 +6,8 @@ const (
 	// smallAllowance is how many bytes a session may have on their way without a permit.
 	smallAllowance = 16 << 10
 
-	// largestPiece is well under the largest window, so that one frame is sent while another is confirmed.
-	largestPiece = 128 << 10
+	// framesInAWindow is how many frames fill a window. One is then sent while others are on their way.
+	framesInAWindow = 8
 )
 
 // A Message is one that has been given to [Session.Send].
@@ -45,7 +45,7 @@ func (s *Session) Send(data []byte, observer Observer) *Message {
 	m := &Message{session: s, observer: observer, rest: data}
 	switch {
 	case s.state == Closed:
-	case len(data) <= min(smallAllowance-s.smallInFlight, s.pieceSize()):
+	case len(data) <= min(smallAllowance-s.smallInFlight, s.largestPiece()):
 		m.addPiece(0, len(data))
 	default:
 		m.element = s.large.PushBack(m)
@@ -57,7 +57,7 @@ func (s *Session) Send(data []byte, observer Observer) *Message {
 
 // SendUrgent is Send for a short message that must not wait for a permit.
 func (s *Session) SendUrgent(data []byte) {
-	if len(data) > s.pieceSize() {
+	if len(data) > s.largestPiece() {
 		s.Send(data, nil)
 	} else if s.state != Closed {
 		s.addPiece(piece{data: data})
@@ -81,16 +81,22 @@ func (m *Message) Withdraw() bool {
 // IsSettled reports whether the peer has confirmed every message.
 func (s *Session) IsSettled() bool { return len(s.pieces) == 0 && s.large.Len() == 0 }
 
-func (s *Session) pieceSize() int {
+// largestPiece returns the most bytes that fit in a frame.
+func (s *Session) largestPiece() int {
 	frame := min(s.endpoint.config.LargestFrame(), int(s.lastFrame.largestFrame)) //nolint:gosec // a size
-	return max(min(largestPiece, frame-largestHeader), 1)
+	return max(frame-largestHeader, 1)
+}
+
+// frameSize returns how many bytes a frame should carry, if there are enough.
+func (s *Session) frameSize() int {
+	return min(s.largestPiece(), int(max(s.endpoint.sending.size()/framesInAWindow, smallestGrant))) //nolint:gosec // at most a window
 }
 
 // cutPieces turns the next n bytes of the large messages into pieces.
 func (s *Session) cutPieces(n uint64) {
 	for left := int(n); left > 0; { //nolint:gosec // at most a window
 		m := s.large.Front().Value.(*Message)
-		size, flags := min(left, len(m.rest), s.pieceSize()), uint64(isLarge)
+		size, flags := min(left, len(m.rest), s.frameSize()), uint64(isLarge)
 		if !m.hasBegun {
 			flags |= isFirst
 		}
@@ -132,7 +138,7 @@ func (s *Session) addPiece(p piece) {
 func (s *Session) takePieces() []piece {
 	const flagsAndLength = 4
 	first := s.written
-	for room := s.pieceSize(); s.written < len(s.pieces); s.written++ {
+	for room := s.frameSize(); s.written < len(s.pieces); s.written++ {
 		p := &s.pieces[s.written]
 		if len(p.data) > room && s.written > first {
 			s.sendFrameSoon() // for the rest

@@ -47,13 +47,15 @@ type window struct {
 	usedAt time.Duration
 }
 
+func (w *window) size() uint64 { return smallestWindow + w.growth }
+
 // arrive notes that n more bytes of f have arrived, and adjusts the size of w.
 func (w *window) arrive(f *flow, n int) {
 	s, bytes := f.session, uint64(n) //nolint:gosec // a length
 	f.done += bytes
 	w.usedAt = s.endpoint.now()
 	switch {
-	case s.roundTrip.latest-s.roundTrip.shortest > s.tickTime():
+	case s.roundTrip.latest-s.roundTrip.shortest > 2*s.tickTime():
 		w.growth = excess(w.growth, bytes)
 	case f.waiting() > 0: // otherwise a larger window is not needed, and has not been tried
 		w.growth = min(w.growth+2*bytes, largestWindow-smallestWindow)
@@ -78,7 +80,7 @@ func (w *window) want(f *flow, wanted uint64) {
 // share gives out the room that the window has. No session gets more than half, or is charged for more,
 // so that one which is slow or has just died leaves some to the others.
 func (w *window) share() {
-	room := smallestWindow + w.growth
+	room := w.size()
 	half := room / 2
 	w.flows = slices.DeleteFunc(w.flows, func(f *flow) bool {
 		if f.holdsUpLink() {
