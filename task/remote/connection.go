@@ -44,7 +44,8 @@ func (c *connection) connect(model *nats.Conn, s settings) error {
 		o.Servers = append(slices.Clone(o.Servers), url)
 	}
 	o.RetryOnFailedConnect = !model.IsConnected()
-	o.AllowReconnect, o.MaxReconnect, o.ReconnectWait = true, -1, min(o.ReconnectWait, 5*retryPause)
+	o.AllowReconnect, o.MaxReconnect, o.ReconnectWait = true, -1, min(o.ReconnectWait, 2*retryPause)
+	o.ReconnectJitterTLS = min(o.ReconnectJitterTLS, 3*retryPause)
 	o.CustomReconnectDelayCB = nil
 	o.ReconnectBufSize = -1 // sessions and queues send again what was lost
 	o.WriteBufferSize = 1   // what has been published must not be lost if the process exits; see endRun

@@ -116,8 +116,8 @@ type Option func(*definition)
 //
 // A body does not count against the limit while it awaits a remote call, so that nested calls cannot use
 // up the limit and hang. It counts again afterwards, even if the worker is then over the limit. A body that
-// has detached or abandoned the call goes on counting. If a full worker has made no progress for a
-// second, it runs the calls that its own bodies have made above the limit, one at a time.
+// has left the call behind, with Detach or Abandon, counts as usual. A worker that stays full also runs calls
+// which its own bodies have made above the limit, one at a time; see docs/remote.md.
 func Limit(n int) Option {
 	if n == 0 {
 		panic("remote: Limit of 0")

@@ -23,6 +23,7 @@
 //  4. The worker runs the body and sends the result. If it can no longer begin the body, it gives the call back.
 //
 // A ticket that is delivered twice therefore does no harm, and the caller replaces one that NATS has lost.
+// A worker may also claim without a ticket: after a very quick body, or for a call that its own bodies wait for.
 //
 // The messages of steps 2 to 4 go through a session between the two processes, which delivers each of
 // them once, keeps large ones from filling the link, and sends pings. A worker cancels its bodies when

@@ -54,12 +54,18 @@ func TestAFieldThatTheReceiverLacksIsRefusedByName(t *testing.T) {
 	}
 	assertRefused[old](t, `"DryRun"`, latest{"orders", true})
 	assertRefused[map[string][]*old](t, `"DryRun"`, map[string][]*latest{"a": {{"orders", true}}})
+	assertRefused[struct{ ID int }](t, `"Id"`, map[string]int{"Id": 1})
 	assertRefused[[2]int](t, "[2]int", [3]int{1, 2, 3})
 	assertRefused[map[string]int](t, "UTF-8", map[string]int{"\xff": 1})
 
 	assertArrives(t, old{"orders"}, latest{Table: "orders"})
 	assertArrives(t, latest{Table: "orders"}, old{"orders"})
 	assertArrives(t, old{"orders"}, latest{"orders", true}, remote.AllowUnknownFields())
+}
+
+func TestAMethodWithAPointerReceiverEncodesTheValuesOfAMap(t *testing.T) {
+	v := map[string]big.Int{"a": *big.NewInt(500)}
+	assertArrives(t, v, v)
 }
 
 func TestValuesAreEncodedAsByEncodingJSON(t *testing.T) {

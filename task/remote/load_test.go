@@ -2,9 +2,12 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -136,27 +139,87 @@ func TestACallIsWithdrawnWhileItsArgumentIsOnItsWay(t *testing.T) {
 	})
 }
 
-func TestTheLimitHoldsWhenASlowCallerLosesItsPlace(t *testing.T) {
+func TestACallWhosePlaceWasGivenAwayGoesToAnotherWorker(t *testing.T) {
 	onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
 		var running testkit.Gauge
-		d := Define("nap", func(ctx context.Context, _ int) (int, error) {
+		d := Define("nap", func(ctx context.Context, d time.Duration) (int, error) {
 			running.Enter()
 			defer running.Leave()
-			return 0, task.Sleep(ctx, 700*time.Millisecond)
+			return 0, task.Sleep(ctx, d)
 		}, Limit(1))
 		n.process(d)
+		slow, link := n.process()
+		fast, _ := n.process()
+		first := d.Task(slow, time.Second).Detach(ctx)
+		synctest.Wait()
+		second := d.Task(slow, 0).Detach(ctx)
+		synctest.Wait()
+		defer inBackground(ctx, 1, func(ctx context.Context) { d.Task(fast, time.Hour).AwaitTry(ctx) })()
+		time.Sleep(900 * time.Millisecond)
+		link.frozen.Store(true) // just before the second call is claimed
+		time.Sleep(900 * time.Millisecond)
+		link.frozen.Store(false)
+		time.Sleep(time.Minute)
+		assert.Equal(t, 1, running.Peak())
+
+		nap, _ := napping()
+		n.process(nap)
+		start := time.Now()
+		assert.NoError(t, errors.Join(first.AwaitTry(ctx).Err(), second.AwaitTry(ctx).Err()))
+		assert.Zero(t, time.Since(start))
+	})
+}
+
+func TestADistantCallerIsServedBesideABusyOne(t *testing.T) {
+	onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
+		nap, _ := napping(Limit(1))
+		n.process(nap)
 		fast, _ := n.process()
 		defer inBackground(ctx, 3, func(ctx context.Context) {
 			for ctx.Err() == nil {
-				d.Task(fast, 0).AwaitTry(ctx)
+				nap.Task(fast, 700*time.Millisecond).AwaitTry(ctx)
 			}
 		})()
-		slow, link := n.process()
+		distant, link := n.process()
 		link.latency.Store(int64(300 * time.Millisecond))
 		for range 20 {
-			require.NoError(t, d.Task(slow, 0).Timeout(time.Minute).AwaitTry(ctx).Err())
+			require.NoError(t, nap.Task(distant, 0).Timeout(10*time.Second).AwaitTry(ctx).Err())
 		}
-		assert.Equal(t, 1, running.Peak())
+	})
+}
+
+func TestTicketsForManyNamesDoNotFillASlowLink(t *testing.T) {
+	onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
+		const names = 20
+		var all []*Definition[int, int]
+		for i := range names {
+			all = append(all, Define(fmt.Sprint("name ", i), func(context.Context, int) (int, error) { return 0, nil }))
+			n.declare(all[i])
+		}
+		c, link := n.process()
+		link.rate.Store(125_000)
+		var next atomic.Int32
+		defer inBackground(ctx, names*mostTickets, func(ctx context.Context) { all[next.Add(1)%names].Task(c, 0).AwaitTry(ctx) })()
+		time.Sleep(10 * time.Second)
+		assert.Equal(t, names*mostTickets, n.tickets())
+		assert.Less(t, link.up.longestLine(), 16<<10)
+	})
+}
+
+func TestLostTicketsAreFoundWithFewRequests(t *testing.T) {
+	onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
+		nap, _ := napping()
+		n.declare(nap)
+		c, link := n.process()
+		defer inBackground(ctx, 1000, func(ctx context.Context) { nap.Task(c, 0).AwaitTry(ctx) })()
+		time.Sleep(lease + time.Millisecond)
+		n.memory.mu.Lock()
+		maps.DeleteFunc(n.memory.entries, func(position uint64, _ *entry) bool { return position <= 200 })
+		n.memory.mu.Unlock()
+		link.requests.Store(0)
+		time.Sleep(lease / 6)
+		assert.Equal(t, mostTickets, n.tickets())
+		assert.Less(t, link.requests.Load(), int32(12))
 	})
 }
 

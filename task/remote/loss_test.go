@@ -214,6 +214,21 @@ func TestACallerThatTheWorkerDoesNotKnowIsNotStarved(t *testing.T) {
 	})
 }
 
+func TestACallerThatExitsAtOnceHasConfirmedItsResults(t *testing.T) {
+	onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
+		nap, _ := napping()
+		n.process(nap)
+		n.process(nap)
+		for calls := range 20 {
+			c, link := n.process()
+			atOnce(calls, func() { assert.NoError(t, nap.Task(c, time.Second).AwaitTry(ctx).Err()) })
+			link.hasExited.Store(true)
+		}
+		time.Sleep(3 * lease)
+		assert.Empty(t, n.logs.Entries())
+	})
+}
+
 func TestAResultForACallerThatHasGoneIsSentAtMostOnce(t *testing.T) {
 	for _, size := range []int{10_000, 900_000} {
 		onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
@@ -326,6 +341,62 @@ func TestTheBodiesOfALostCallerAreCancelledWithinALease(t *testing.T) {
 		require.NoError(t, nap.Task(c, 0).AwaitTry(ctx).Err())
 		assert.Less(t, time.Since(cutAt), 2*lease, "its backlog holds up others")
 		assert.Len(t, ended, 1)
+	})
+}
+
+func TestACallOutlivesAnOutageOfJustUnderHalfALease(t *testing.T) {
+	for start := time.Second; start < 4*time.Second; start += 130 * time.Millisecond {
+		onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
+			n.lease = defaultLease
+			const reconnect = 500 * time.Millisecond
+			nap, _ := napping()
+			n.process(nap)
+			c, link := n.process()
+			time.AfterFunc(start, func() { link.cut.Store(true) })
+			time.AfterFunc(start+n.lease/2+reconnect, func() { link.cut.Store(false) })
+			assert.NoError(t, nap.Task(c, time.Minute).AwaitTry(ctx).Err())
+		})
+	}
+}
+
+func TestPeersThatDieInABurstDoNotHoldUpLargeValues(t *testing.T) {
+	for _, workersDie := range []bool{false, true} {
+		onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
+			n.lease = defaultLease
+			d := Define("big", func(context.Context, []byte) ([]byte, error) { return nil, nil }, Raw, Idempotent())
+			c, _ := n.process()
+			var doomed []*wire
+			argument := make([]byte, 900_000)
+			for range 4 {
+				caller, link := n.process()
+				if workersDie {
+					caller = c
+					_, link = n.process(d)
+				} else if len(doomed) == 0 {
+					n.process(d)
+				}
+				link.rate.Store(5_000_000)
+				doomed = append(doomed, link)
+				defer inBackground(ctx, 15, func(ctx context.Context) { d.Task(caller, argument).Timeout(1500 * time.Millisecond).AwaitTry(ctx) })()
+			}
+			time.Sleep(time.Second)
+			for _, link := range doomed {
+				link.cut.Store(true)
+			}
+			time.Sleep(time.Second)
+			n.process(d)
+			assert.NoError(t, d.Task(c, argument).Timeout(time.Second).Retry(task.RetryPolicy{MaxAttempts: 2}).AwaitTry(ctx).Err())
+		})
+	}
+}
+
+func TestAnIdempotentCallWaitsForAWorkerThatIsOnlyFarAway(t *testing.T) {
+	onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
+		d := Define("stubborn", func(context.Context, int) (int, error) { time.Sleep(time.Minute); return 7, nil }, Idempotent())
+		_, worker := n.process(d)
+		worker.latency.Store(int64(200 * time.Millisecond))
+		c, _ := n.process()
+		assert.NoError(t, d.Task(c, 0).Timeout(5*time.Second).AwaitTry(ctx).Err())
 	})
 }
 

@@ -121,3 +121,13 @@ func TestAClosedConnectionEndsServeAndQueuedCalls(t *testing.T) {
 	_, err = double.Task(c, 1).Await(t.Context())
 	assert.ErrorIs(t, err, task.ErrNotStarted)
 }
+
+func TestServeReportsAConnectionThatIsClosedWhileItDrains(t *testing.T) {
+	conn := connect(t, startServer(t))
+	c := newCluster(t, conn, remote.Lease(600*time.Millisecond))
+	serving, stop := context.WithCancel(t.Context())
+	d := define("close", func(ctx context.Context) (int, error) { stop(); conn.Close(); <-ctx.Done(); return 0, ctx.Err() })
+	call := d.Task(c, 0).Detach(t.Context())
+	assert.ErrorIs(t, c.Serve(serving, d), nats.ErrConnectionClosed)
+	assert.ErrorIs(t, call.AwaitTry(t.Context()).Err(), remote.ErrWorkerLost)
+}

@@ -69,11 +69,13 @@ func (n *network) tickets() int {
 // A wire is one process's link to a memory. It can be slow, frozen or cut, and can lose what it carries.
 type wire struct {
 	*memory
-	up, down lane
-	rate     atomic.Int64 // bytes a second each way, or zero for no limit
-	latency  atomic.Int64 // each way, as a Duration
-	cut      atomic.Bool  // everything is lost
-	frozen   atomic.Bool  // everything is held, as by a TCP connection to a host that does not answer
+	up, down  lane
+	rate      atomic.Int64 // bytes a second each way, or zero for no limit
+	latency   atomic.Int64 // each way, as a Duration
+	requests  atomic.Int32 // to JetStream's API, so far
+	hasExited atomic.Bool  // it sends nothing more, but what it has sent arrives
+	cut       atomic.Bool  // everything is lost
+	frozen    atomic.Bool  // everything is held, as by a TCP connection to a host that does not answer
 
 	mu     sync.Mutex
 	random *rand.Rand
@@ -133,6 +135,7 @@ func (w *wire) loses() bool {
 
 // request stands for a round trip to the server.
 func (w *wire) request() error {
+	w.requests.Add(1)
 	if w.frozen.Load() || w.loses() {
 		time.Sleep(requestTime)
 		return errNoAnswer
@@ -147,6 +150,9 @@ func (w *wire) listen(address, group string, handle func([]byte)) (func(), error
 }
 
 func (w *wire) tell(address string, data []byte) {
+	if w.hasExited.Load() {
+		return
+	}
 	data = bytes.Clone(data)
 	w.up.carry(len(data), func() { w.memory.tell(address, data) })
 }

@@ -483,7 +483,7 @@ func TestABodyThatLeavesACallBehindLendsNoPlace(t *testing.T) {
 					if next.Add(1) == 1 {
 						leave(ctx, notify.Task(c, 0))
 					}
-					time.Sleep(time.Minute)
+					time.Sleep(10 * time.Minute)
 					return 0, nil
 				}, remote.Limit(1))
 				defer serve(t, ctx, c, heavy, notify)()
@@ -497,20 +497,45 @@ func TestABodyThatLeavesACallBehindLendsNoPlace(t *testing.T) {
 	}
 }
 
-func TestBodiesThatAwaitDetachedCallsDoNotHang(t *testing.T) {
-	inMemory(t, func(t *testing.T, ctx context.Context, c *remote.Cluster) {
-		var d *remote.Definition[int, int]
-		d = remote.Define("count down", func(ctx context.Context, n int) (int, error) {
-			if n == 0 {
-				return 7, nil
-			}
-			return d.Task(c, n-1).Detach(ctx).Await(ctx)
-		}, remote.Limit(1))
-		defer serve(t, ctx, c, d)()
-		n, err := d.Task(c, 5).Timeout(time.Minute).Await(ctx)
-		require.NoError(t, err)
-		assert.Equal(t, 7, n)
-	})
+func TestABodyLendsItsPlaceOnlyWhileItWaitsForACallThatItHasDetached(t *testing.T) {
+	const depth = 5
+	for name, test := range map[string]struct {
+		then func(context.Context, *task.Future[int])
+		peak int
+		took time.Duration
+	}{
+		"it awaits the Future": {func(ctx context.Context, f *task.Future[int]) { f.AwaitTry(ctx) }, depth + 1, 0},
+		"it goes on working":   {func(context.Context, *task.Future[int]) { time.Sleep(30 * time.Second) }, 1, 30 * time.Second},
+		"it awaits other work": {func(ctx context.Context, _ *task.Future[int]) {
+			task.NewVoid("local", func(context.Context) error { time.Sleep(30 * time.Second); return nil }).Detach(ctx).AwaitTry(ctx)
+		}, 1, 30 * time.Second},
+		"it waits on a channel": {func(_ context.Context, f *task.Future[int]) { <-f.Done() }, depth + 1, depth * time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inMemory(t, func(t *testing.T, ctx context.Context, c *remote.Cluster) {
+				var running testkit.Gauge
+				var d *remote.Definition[int, int]
+				last := make(chan struct{})
+				d = remote.Define("count down", func(ctx context.Context, n int) (int, error) {
+					running.Enter()
+					defer running.Leave()
+					if n == 0 {
+						close(last)
+					} else {
+						test.then(ctx, d.Task(c, n-1).Detach(ctx))
+					}
+					return 0, nil
+				}, remote.Limit(1))
+				defer serve(t, ctx, c, d)()
+				synctest.Wait()
+				start := time.Now()
+				require.NoError(t, d.Task(c, depth).AwaitTry(ctx).Err())
+				assert.InDelta(t, test.took, time.Since(start), float64(depth*time.Second)/2)
+				<-last
+				assert.Equal(t, test.peak, running.Peak())
+			})
+		})
+	}
 }
 
 func TestAWorkerThatDrainsLosesNothing(t *testing.T) {

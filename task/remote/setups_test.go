@@ -213,6 +213,18 @@ func TestALeafUsesTheStreamOfItsHubThroughAnOutage(t *testing.T) {
 	}
 }
 
+func TestAValueCrossesALeafThatTakesSmallerMessages(t *testing.T) {
+	t.Parallel()
+	hub, leaf, _ := hubAndLeaf(t, "jetstream { store_dir: DIR, domain: hub }", "max_payload: 16384")
+	size := remote.Define("size", func(_ context.Context, s string) (int, error) { return len(s), nil })
+	defer serve(t, t.Context(), newCluster(t, dial(t, leaf.ClientURL()), remote.Domain("hub")), size, double)()
+	c := newCluster(t, dial(t, hub.ClientURL()))
+	require.NoError(t, untilServed(t.Context(), c))
+	n, err := size.Task(c, strings.Repeat("x", 900_000)).Timeout(time.Minute).Await(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, 900_000, n)
+}
+
 func TestALoneServerWithAClusterNameGetsOneReplica(t *testing.T) {
 	t.Parallel()
 	_, leaf, _ := hubAndLeaf(t, "", "server_name: edge\njetstream { store_dir: DIR, domain: edge }")

@@ -84,7 +84,7 @@ func (e *Endpoint) now() time.Duration { return time.Since(e.epoch) }
 // Open begins a session with a peer. Messages may be sent once the peer has answered.
 func (e *Endpoint) Open(peer string, lease time.Duration, handler Handler) *Session {
 	s := e.newSession(peer, lease)
-	s.handler = handler
+	s.handler, s.pingAfter = handler, lease/10
 	s.Ping()
 	return s
 }
@@ -113,7 +113,7 @@ func (e *Endpoint) Receive(frame []byte) {
 	isLastWord := h.flags&(closes|isUnknown) != 0
 	if h.to == 0 && !isLastWord && e.config.Accept != nil {
 		s = e.newSession(h.sender, e.config.Lease)
-		s.handler = e.config.Accept(s)
+		s.handler, s.pingAfter = e.config.Accept(s), s.lease/4 // the opener's pings usually make that needless
 	}
 	switch {
 	case s != nil && s.peer == h.sender && (s.peerNumber == 0 || s.peerNumber == h.from):

@@ -86,8 +86,7 @@ func (s *Session) tick() {
 	}
 	s.timer.Reset(s.tickTime())
 
-	// Pings are repeated at each tick until one is answered, so that the end of an outage is noticed at once.
-	if s.state != Live || s.Silence() >= s.lease/6-s.tickTime() || s.in.inFlight() > 0 {
+	if s.needsPing() {
 		s.Ping()
 	}
 	s.become(s.judge())
@@ -97,13 +96,22 @@ func (s *Session) tick() {
 	}
 }
 
+// needsPing is true at a steady rate, and at each tick while anything is expected of the peer, so that its death
+// or the end of an outage is noticed at once. It waits for the last ping's answer, lest pings fill a slow link.
+func (s *Session) needsPing() bool {
+	if s.endpoint.now()-s.askedAt < min(s.AnswerTime(), s.lease/12) {
+		return false
+	}
+	return s.state != Live || s.isOwedAnAnswer() || s.in.inFlight() > 0 || s.Silence() >= s.pingAfter-s.tickTime()
+}
+
 func (s *Session) isOwedAnAnswer() bool { return s.lastQuestion > s.lastFrame.echoedNumber }
 
 func (s *Session) noteQuestion(now time.Duration) {
 	if !s.isOwedAnAnswer() {
 		s.waitingSince = now
 	}
-	s.lastQuestion = s.framesSent
+	s.lastQuestion, s.askedAt = s.framesSent, now
 }
 
 // measure learns what it can from the times in a frame that has just arrived.

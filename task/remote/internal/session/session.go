@@ -37,8 +37,10 @@ type Session struct {
 
 	// These are for liveness.go.
 	timer        *time.Timer   // nil while the session is trusted
+	pingAfter    time.Duration // the Silence at which a session that is idle sends a ping
 	heardAt      time.Duration // when the latest frame that the peer has echoed was sent
 	lastQuestion uint64        // the number of the latest frame that wanted an answer
+	askedAt      time.Duration // when that was sent
 	waitingSince time.Duration // when the peer began to owe an answer
 	arrivedAt    time.Duration // when the latest frame arrived
 	quietTicks   int           // since then
