@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"runtime"
 	"time"
 )
 
@@ -98,7 +97,6 @@ func (p *pool) awaitRoom() int {
 	w := p.worker
 	var stall <-chan time.Time
 	for {
-		runtime.Gosched() // bodies that are about to end make room too, and one large pull costs less than many small ones
 		w.endpoint.Lock()
 		room, hasNestedCalls, isStalled := p.room(), w.nestedCalls > 0, p.mayExceedLimit()
 		w.endpoint.Unlock()

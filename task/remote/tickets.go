@@ -2,7 +2,6 @@ package remote
 
 import (
 	"maps"
-	"runtime"
 	"slices"
 )
 
@@ -76,7 +75,6 @@ func (c *caller) startPushing() {
 
 // pushTickets has a goroutine of its own, so that no task waits for the network past its deadline.
 func (c *caller) pushTickets() {
-	runtime.Gosched() // the tasks that are ready to run may have calls too
 	c.endpoint.Lock()
 	defer c.endpoint.Unlock()
 	for c.mayPush() {
