@@ -122,7 +122,7 @@ func (a *attempt) stop(why error) {
 	case a.worker == nil || a.worker.takeBack(a):
 		a.end(ending{whyNotStarted: why})
 	default:
-		a.worker.session.SendUrgent(message{kind: kindCancel, run: a.run, text: toJSON(cause)}.encode())
+		a.worker.session.SendUrgent(message{kind: kindCancel, run: a.run, text: toJSON(cause)}.encode(), nil)
 	}
 }
 

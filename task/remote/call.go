@@ -136,13 +136,13 @@ func (k *call) attempt(began time.Time) *attempt {
 
 	nested := k.place.beginCall(k.ctx)
 	defer nested.end()
-	var err error
 	defer func() { // a hook or an executor may panic
 		if !a.Ready() {
 			a.stop(context.Canceled)
 		}
 	}()
-	if _, err = promise.Await(k.ctx, a); err == nil {
+	_, err := promise.Await(k.ctx, a)
+	if err == nil {
 		return a
 	}
 	nested.stopLending()

@@ -101,7 +101,7 @@ func (c *caller) distrust(workerID string) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.queues)) { // the worker may have taken tickets with it
-		c.queues[name].forgetTickets()
+		clear(c.queues[name].tickets)
 		c.queues[name].advance()
 	}
 }

@@ -56,7 +56,7 @@ func (w *workerSession) answerClaim(claim message) {
 }
 
 func (w *workerSession) refuse(run uint64) {
-	w.session.SendUrgent(message{kind: kindRefusal, run: run}.encode())
+	w.session.SendUrgent(message{kind: kindRefusal, run: run}.encode(), nil)
 }
 
 func (w *workerSession) grant(run uint64, a *attempt) {

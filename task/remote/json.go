@@ -21,7 +21,6 @@ var (
 	lenientJSON = jsonv2.JoinOptions(
 		jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false),
 		jsontext.AllowInvalidUTF8(false), jsonv1.UnmarshalArrayFromAnyLength(false), jsonv2.MatchCaseInsensitiveNames(false),
-		jsonv1.CallMethodsWithLegacySemantics(false), // which would skip a method with a pointer receiver for the value of a map
 
 		// The mirror does not know the standard library's Number, and would take it for a string.
 		jsonv2.WithMarshalers(jsonv2.MarshalFunc(func(n json.Number) ([]byte, error) { return json.Marshal(n) })),
@@ -41,9 +40,28 @@ func (d *definition) unmarshalJSON(encoded []byte, v any) error {
 
 func isLeftOut(field reflect.StructField) bool { return field.Tag.Get("json") == "-" }
 
-func encodesItself(t reflect.Type) bool {
-	t = reflect.PointerTo(t)
+func isMarshaler(t reflect.Type) bool {
 	return t.Implements(reflect.TypeFor[json.Marshaler]()) || t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+}
+
+func encodesItself(t reflect.Type) bool { return isMarshaler(reflect.PointerTo(t)) }
+
+// needsAddress returns a part of t whose own way of encoding is used only if t has an address, or nil.
+func needsAddress(t reflect.Type) reflect.Type {
+	switch {
+	case isMarshaler(t):
+	case encodesItself(t):
+		return t
+	case t.Kind() == reflect.Array:
+		return needsAddress(t.Elem())
+	case t.Kind() == reflect.Struct:
+		for field := range t.Fields() {
+			if part := needsAddress(field.Type); part != nil && !isLeftOut(field) {
+				return part
+			}
+		}
+	}
+	return nil
 }
 
 // lostInJSON names a part of t that would not come back as it was, or is empty.
@@ -58,7 +76,12 @@ func lostInJSON(t reflect.Type, seen map[reflect.Type]bool) string {
 	switch t.Kind() {
 	case reflect.Chan, reflect.Func, reflect.Interface, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer:
 		return "a value of type " + t.String()
-	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+	case reflect.Pointer, reflect.Slice, reflect.Array:
+		return lostInJSON(t.Elem(), seen)
+	case reflect.Map:
+		if part := needsAddress(t.Elem()); part != nil {
+			return fmt.Sprintf("%v in the values of %v, because its method to marshal it has a pointer receiver, and those values have no address", part, t)
+		}
 		return lostInJSON(t.Elem(), seen)
 	case reflect.Struct:
 		if name := sharedName(t, map[string]bool{}, nil); name != "" {

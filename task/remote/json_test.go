@@ -63,8 +63,15 @@ func TestAFieldThatTheReceiverLacksIsRefusedByName(t *testing.T) {
 	assertArrives(t, old{"orders"}, latest{"orders", true}, remote.AllowUnknownFields())
 }
 
-func TestAMethodWithAPointerReceiverEncodesTheValuesOfAMap(t *testing.T) {
-	v := map[string]big.Int{"a": *big.NewInt(500)}
+func TestAMapThatWouldSkipTheMethodOfItsValuesIsRefused(t *testing.T) {
+	type account struct{ Balances [1]big.Int }
+	defining := testkit.Ending(func() error {
+		define("a", func(context.Context) (map[string]account, error) { return nil, nil })
+		return nil
+	})
+	assert.ErrorContains(t, defining.Err(), "big.Int in the values of")
+
+	v := map[string]*account{"a": {[1]big.Int{*big.NewInt(500)}}}
 	assertArrives(t, v, v)
 }
 

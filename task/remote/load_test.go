@@ -170,6 +170,34 @@ func TestACallWhosePlaceWasGivenAwayGoesToAnotherWorker(t *testing.T) {
 	})
 }
 
+func TestACallerWhoseLinkKeepsStallingIsServedBesideABusyOne(t *testing.T) {
+	onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
+		n.lease = defaultLease
+		d := Define("nap", func(ctx context.Context, _ []byte) ([]byte, error) { return nil, task.Sleep(ctx, 200*time.Millisecond) }, Limit(2), Raw)
+		n.process(d)
+		busy, _ := n.process()
+		defer inBackground(ctx, 6, func(ctx context.Context) {
+			for ctx.Err() == nil {
+				d.Task(busy, nil).AwaitTry(ctx)
+			}
+		})()
+		slow, link := n.process()
+		link.rate.Store(125_000)
+		defer inBackground(ctx, 1, func(ctx context.Context) {
+			for pause(ctx, 5*time.Second) {
+				link.frozen.Store(true)
+				time.Sleep(2 * time.Second)
+				link.frozen.Store(false)
+			}
+		})()
+		const calls, size = 10, 900_000
+		for range calls {
+			require.NoError(t, d.Task(slow, make([]byte, size)).Timeout(time.Minute).AwaitTry(ctx).Err())
+		}
+		assert.Less(t, link.up.moved.Load(), int64((calls+2)*size))
+	})
+}
+
 func TestADistantCallerIsServedBesideABusyOne(t *testing.T) {
 	onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
 		nap, _ := napping(Limit(1))

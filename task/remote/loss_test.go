@@ -277,6 +277,26 @@ func TestACallWhoseBodyHasNotBegunIsNotLostWithItsWorker(t *testing.T) {
 	}
 }
 
+func TestAWorkerThatDrainsDuringAnOutageLosesNoCallThatItHasClaimed(t *testing.T) {
+	for _, outage := range []time.Duration{time.Second, lease * 2 / 5} {
+		onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
+			nap, _ := napping()
+			first, _ := n.process()
+			serving, drain := context.WithCancel(ctx)
+			n.serves.Go(func() { assert.NoError(t, first.Serve(serving, nap)) })
+			c, link := n.process()
+			link.latency.Store(int64(10 * time.Millisecond))
+			require.NoError(t, nap.Task(c, 0).AwaitTry(ctx).Err())
+			time.Sleep(100 * time.Millisecond)
+
+			const whileTheCallIsSent = 25 * time.Millisecond
+			time.AfterFunc(whileTheCallIsSent, func() { link.cut.Store(true); drain(); n.process(nap) })
+			time.AfterFunc(whileTheCallIsSent+outage, func() { link.cut.Store(false) })
+			assert.NoError(t, nap.Task(c, 0).AwaitTry(ctx).Err())
+		})
+	}
+}
+
 func TestACallWhoseArgumentWasStillOnItsWayGoesToAnotherWorker(t *testing.T) {
 	onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
 		d := Define("size", func(_ context.Context, b []byte) ([]byte, error) { return b[len(b)-1:], nil }, Raw)

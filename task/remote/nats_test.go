@@ -40,6 +40,13 @@ func newCluster(t *testing.T, conn *nats.Conn, opts ...remote.ClusterOption) *re
 	return c
 }
 
+// subscribe returns once the server knows of the subscription, since a Cluster publishes on another connection.
+func subscribe(t *testing.T, conn *nats.Conn, subject string) *nats.Subscription {
+	subscription, err := conn.SubscribeSync(subject)
+	require.NoError(t, errors.Join(err, conn.Flush()))
+	return subscription
+}
+
 func mustDouble(t *testing.T, c *remote.Cluster) {
 	n, err := double.Task(c, 21).Timeout(time.Minute).Await(t.Context())
 	require.NoError(t, err)
@@ -54,11 +61,10 @@ func TestAWorkerAnswersAnotherVersionAndOutlivesRubbish(t *testing.T) {
 	defer serve(t, t.Context(), c, double)()
 	mustDouble(t, c)
 
-	inbox, err := conn.SubscribeSync("cotask.peer.future")
-	require.NoError(t, err)
+	inbox := subscribe(t, conn, "cotask.peer.future")
 	for _, frame := range []string{"", "{", "null", `{"v":2,"from":"a b"}`, `{"v":2,"from":"a"}`,
 		`{"v":3,"from":"future","ticket":7,"lease":"a new form"}`} {
-		_, err = conn.Request(doubleSubject, []byte(frame), time.Minute)
+		_, err := conn.Request(doubleSubject, []byte(frame), time.Minute)
 		require.NoError(t, err)
 	}
 	answer, err := inbox.NextMsg(time.Minute)
@@ -87,10 +93,9 @@ func TestQueuedCallsOutliveTheLossOfTheStream(t *testing.T) {
 	mustDouble(t, c)
 	drain()
 
-	pushed, err := conn.SubscribeSync(doubleSubject)
-	require.NoError(t, err)
+	pushed := subscribe(t, conn, doubleSubject)
 	call := double.Task(c, 2).Detach(t.Context())
-	_, err = pushed.NextMsg(time.Minute)
+	_, err := pushed.NextMsg(time.Minute)
 	require.NoError(t, err)
 	js, _ := jetstream.New(conn)
 	require.NoError(t, js.DeleteStream(t.Context(), "cotask"))
@@ -107,12 +112,11 @@ func TestAClosedConnectionEndsServeAndQueuedCalls(t *testing.T) {
 	drain := serve(t, t.Context(), c, double)
 	mustDouble(t, c)
 	drain()
-	pushed, err := conn.SubscribeSync(doubleSubject)
-	require.NoError(t, err)
+	pushed := subscribe(t, conn, doubleSubject)
 	ended := make(chan error)
 	go func() { ended <- c.Serve(t.Context(), idle) }()
 	go func() { ended <- double.Task(c, 1).AwaitTry(t.Context()).Err() }()
-	_, err = pushed.NextMsg(time.Minute)
+	_, err := pushed.NextMsg(time.Minute)
 	require.NoError(t, errors.Join(err, idle.Task(c, 0).AwaitTry(t.Context()).Err()))
 
 	conn.Close()

@@ -27,7 +27,7 @@ func (p *pool) mayExceedLimit() bool {
 	}
 	stall := time.Since(p.fullSince)
 	if p.extra != nil && p.extra.isCounted() { // one at a time, unless that body may be waiting too
-		return p.extra.calls > 0 && stall >= longStallTime
+		return (p.extra.calls > 0 || p.worker.lenders > 0) && stall >= longStallTime
 	}
 	return p.worker.lenders > 0 && stall >= stallTime || stall >= longStallTime
 }
@@ -59,7 +59,7 @@ func (w *worker) handleOffer(data []byte) {
 	w.endpoint.Lock()
 	defer w.endpoint.Unlock()
 	if p := w.pools[i]; p.takes(true) {
-		p.turnOf(offer, true).owed = offer.Calls
+		p.turnOf(w.sessionWith(offer.From, offer.Lease), true).owed = offer.Calls
 		p.dispatch()
 	}
 }

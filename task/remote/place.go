@@ -20,7 +20,7 @@ type place struct {
 	detached map[*sched.Frame]detachedTask // those tasks that have such calls, or whose Futures the body awaits
 }
 
-// A detachedTask is one that a body has detached, or started in a scope that is not its own.
+// A detachedTask is one that a body has detached, or submitted to a scope that is not its own.
 type detachedTask struct{ calls, waits int }
 
 // A use says what a place is held for.

@@ -67,7 +67,7 @@ func (p *pool) addTicket(n notice, d delivery) {
 		w.endpoint.AfterUnlock(d.putBack)
 		return
 	}
-	t := p.turnOf(n, false)
+	t := p.turnOf(w.sessionWith(n.From, n.Lease), false)
 	if len(t.tickets) == 0 {
 		t.since = time.Now()
 	}
@@ -75,9 +75,8 @@ func (p *pool) addTicket(n notice, d delivery) {
 	p.dispatch()
 }
 
-// turnOf returns the turn of the caller that has sent n, which may be a new one.
-func (p *pool) turnOf(n notice, isNested bool) *turn {
-	c := p.worker.sessionWith(n.From, n.Lease)
+// turnOf returns the turn of c, which may be a new one.
+func (p *pool) turnOf(c *callerSession, isNested bool) *turn {
 	if i := slices.IndexFunc(p.turns, func(t *turn) bool { return t.caller == c && t.isNested == isNested }); i >= 0 {
 		return p.turns[i]
 	}

@@ -25,8 +25,8 @@ type queue struct {
 	tickets  map[uint64]uint64 // the position in the stream of each that is not claimed, by number; zero until it is stored
 	unpushed []uint64          // those of them that have yet to be published
 
-	// shortage is how many calls have come since tickets were last made, less those that were claimed without a ticket.
-	// If it is negative, that many tickets are left over for the next calls.
+	// shortage is how many tickets have to be made. A new call adds one. A call that is claimed without a ticket
+	// takes one off, since a later call can use the ticket that was made for it. So shortage may be negative.
 	shortage int
 
 	health
@@ -70,15 +70,18 @@ func (q *queue) remove(a *attempt) {
 	q.caller.endpoint.AfterUnlock(func() { q.caller.metrics.queueTime.Record(a.ctx, waited.Seconds(), q.label.record...) })
 }
 
-// next returns the oldest attempt that a worker may have, or nil. It removes those that have been cancelled,
-// because their tasks may be slow to notice, and until then they would get new tickets over and over.
-func (q *queue) next(worker string, onlyNested bool) *attempt {
-	from := &q.waiting
-	if onlyNested {
-		from = q.nested[worker]
+// next returns the attempt that a worker may have, or nil. That is the oldest one, but for a nested claim it
+// is the newest of those that the worker's bodies wait for, since the older ones may be waiting for that too.
+//
+// It removes attempts that have been cancelled, because their tasks may be slow to notice, and until then
+// they would get new tickets over and over.
+func (q *queue) next(worker string, isNested bool) *attempt {
+	from, pick := &q.waiting, (*list.List).Front
+	if isNested {
+		from, pick = q.nested[worker], (*list.List).Back
 	}
 	for from != nil && from.Len() > 0 {
-		a := from.Front().Value.(*attempt)
+		a := pick(from).Value.(*attempt)
 		if a.isWanted() {
 			return a
 		}

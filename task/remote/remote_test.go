@@ -459,6 +459,28 @@ func TestBodiesThatShareANestedCallDoNotHang(t *testing.T) {
 	}
 }
 
+func TestChildrenThatShareACallOfTheirOwnNameDoNotHang(t *testing.T) {
+	for _, limit := range []int{1, 16} {
+		inMemory(t, func(t *testing.T, ctx context.Context, c *remote.Cluster) {
+			var flight tasksync.Flight[string, int]
+			var d *remote.Definition[string, int]
+			d = remote.Define("build", func(ctx context.Context, what string) (int, error) {
+				switch what {
+				case "root":
+					all, err := task.Map(ctx, "children", task.NoLimit, make([]int, 3*limit), func(ctx context.Context, _ int) (int, error) { return d.Task(c, "child").Await(ctx) })
+					return len(all), err
+				case "child":
+					time.Sleep(time.Millisecond)
+					return flight.Do(ctx, "shared", "", d.Task(c, "dependency").Await)
+				}
+				return 0, nil
+			}, remote.Limit(limit))
+			defer serve(t, ctx, c, d)()
+			assert.NoError(t, d.Task(c, "root").Timeout(30*time.Second).AwaitTry(ctx).Err())
+		})
+	}
+}
+
 func TestABodyThatLeavesACallBehindLendsNoPlace(t *testing.T) {
 	for name, leave := range map[string]func(context.Context, *task.Task[int]){
 		"Detach": func(ctx context.Context, call *task.Task[int]) { call.Detach(ctx) },

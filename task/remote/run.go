@@ -39,7 +39,7 @@ const (
 	running                // the body runs
 	sending                // the result waits for a permit
 	sent                   // the caller has not confirmed the result
-	dismissed              // it is over
+	givenBack              // the caller has not confirmed that
 )
 
 // begin starts the body of the call in m.
@@ -144,22 +144,31 @@ func (r *run) Confirmed() { r.dismiss() }
 // follow adjusts r to the state of its session. A caller that does not answer promptly keeps only the places
 // in which bodies run.
 func (r *run) follow(state session.State, isLost bool) {
-	w := r.caller.worker
-	hasLostItsPlace := r.place.use == unused && r.place.pool.room() == 0
+	c, p := r.caller, r.place.pool
 	switch {
 	case r.stage == running:
 		if isLost {
 			r.interrupt(errCallerLost)
 		}
-	case r.stage == claimed && (state >= session.Silent || state == session.Live && hasLostItsPlace || state == session.Lagging && w.phase != serving):
+	case r.stage == givenBack:
+		if isLost {
+			r.dismiss()
+		}
+	case r.stage == claimed && state == session.Closed:
+		r.dismiss()
+	case r.stage == claimed && state == session.Silent:
 		r.giveBack()
+	case r.stage == claimed && state == session.Live && r.place.use == unused && p.room() == 0:
+		r.giveBack() // another caller has taken the place in the meantime
+		c.isSlow = true
+		p.turnOf(c, false).owed++
 	case state == session.Closed:
 		r.logUndelivered()
 		r.dismiss()
-	case r.stage == sent || state != session.Live:
-		r.place.setUse(unused)
-	default:
+	case r.stage != sent && (state == session.Live || state == session.Lagging && c.isSlow && r.place.use != unused):
 		r.place.setUse(reserved)
+	default:
+		r.place.setUse(unused)
 	}
 }
 
@@ -173,14 +182,20 @@ func (r *run) interrupt(cause error) {
 	}
 }
 
-// giveBack drops a claim. If the call is on its way already, it is ignored when it comes.
+// giveBack drops a claim. If the call is on its way already, it is ignored when it comes. The run lasts until
+// the caller has heard, because if the worker stopped before that, the call would fail with ErrWorkerLost.
 func (r *run) giveBack() {
-	r.caller.send(message{kind: kindGiveBack, run: r.number})
-	r.dismiss()
+	r.stage = givenBack
+	r.place.setUse(unused)
+	r.caller.session.SendUrgent(message{kind: kindGiveBack, run: r.number}.encode(), r)
+	r.caller.session.Ping()
 }
 
+// dismiss ends r. Repeats do no harm.
 func (r *run) dismiss() {
-	r.stage = dismissed
+	if r.caller.runs[r.number] == nil {
+		return
+	}
 	r.place.setUse(unused)
 	delete(r.caller.runs, r.number)
 	r.caller.worker.runs--

@@ -196,10 +196,9 @@ func TestALeafUsesTheStreamOfItsHubThroughAnOutage(t *testing.T) {
 			defer serve(t, t.Context(), worker, echo, double)()
 			require.NoError(t, untilServed(t.Context(), onHub))
 
-			declares, err := onLeaf.SubscribeSync("$JS.hub.API.STREAM.INFO.cotask")
-			require.NoError(t, err)
+			declares := subscribe(t, onLeaf, "$JS.hub.API.STREAM.INFO.cotask")
 			link.SetDown(true)
-			_, err = declares.NextMsg(time.Minute) // the worker has noticed
+			_, err := declares.NextMsg(time.Minute) // the worker has noticed
 			require.NoError(t, errors.Join(err, declares.Unsubscribe()))
 			link.SetDown(false)
 
@@ -283,10 +282,9 @@ func TestAFullWorkerMakesItsQueueAgain(t *testing.T) {
 	js, _ := jetstream.New(conn)
 	require.NoError(t, js.DeleteStream(t.Context(), "cotask"))
 
-	pushed, err := conn.SubscribeSync("cotask.call.job")
-	require.NoError(t, err)
+	pushed := subscribe(t, conn, "cotask.call.job")
 	queued := d.Task(newCluster(t, conn), 0).Detach(t.Context())
-	_, err = pushed.NextMsg(time.Minute)
+	_, err := pushed.NextMsg(time.Minute)
 	close(release)
 	assert.NoError(t, errors.Join(err, queued.AwaitTry(t.Context()).Err(), running.AwaitTry(t.Context()).Err()))
 }

@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"maps"
 	"slices"
 )
 
@@ -57,11 +56,6 @@ func (q *queue) rejectTicket(number uint64, why error) {
 		a.end(ending{whyNotStarted: why})
 	}
 	q.noteClaim(number, false)
-}
-
-// forgetTickets gives up on the tickets that have been stored, so that advance replaces them.
-func (q *queue) forgetTickets() {
-	maps.DeleteFunc(q.tickets, func(_, position uint64) bool { return position != 0 })
 }
 
 func (c *caller) mayPush() bool { return len(c.pushers) > 0 && c.pushes < mostPushes }

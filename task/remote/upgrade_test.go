@@ -34,12 +34,11 @@ func TestTheReleasedStreamWorksAndItsCallsAreAnswered(t *testing.T) {
 	t.Parallel()
 	conn := connect(t, startServer(t))
 	before := releasedQueue(t, conn).CachedInfo()
-	oldCaller, err := conn.SubscribeSync("cotask.peer.OLD")
-	require.NoError(t, err)
+	oldCaller := subscribe(t, conn, "cotask.peer.OLD")
 	const calls = 20
 	for ticket := 1; ticket <= calls; ticket++ {
 		head := fmt.Sprintf(`{"v":1,"kind":"call","from":"OLD","ticket":%d,"name":"Double it.*","lease":15000000000}`+"\n", ticket)
-		_, err = conn.Request(doubleSubject, []byte(head+strings.Repeat("1", 1<<20-len(head))), time.Minute)
+		_, err := conn.Request(doubleSubject, []byte(head+strings.Repeat("1", 1<<20-len(head))), time.Minute)
 		require.NoError(t, err)
 	}
 

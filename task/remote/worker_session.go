@@ -19,6 +19,10 @@ type callerSession struct {
 	claims  uint64          // how many it has made
 	turns   int             // how many the pools have for this caller
 
+	// isSlow is set once the caller has lagged, lost a place by that, and come back. From then on it keeps
+	// its places while it lags, or it might send the same argument again and again.
+	isSlow bool
+
 	// Check keeps these.
 	lastState  session.State
 	lastClaims uint64
@@ -35,7 +39,7 @@ func (w *worker) sessionWith(callerID string, lease time.Duration) *callerSessio
 	return c
 }
 
-func (c *callerSession) send(m message) { c.session.SendUrgent(m.encode()) }
+func (c *callerSession) send(m message) { c.session.SendUrgent(m.encode(), nil) }
 
 // claim reserves a place, and asks the caller for a call.
 func (c *callerSession) claim(p *pool, ticket uint64, isNested bool) *run {

@@ -55,12 +55,13 @@ func (s *Session) Send(data []byte, observer Observer) *Message {
 	return m
 }
 
-// SendUrgent is Send for a short message that must not wait for a permit.
-func (s *Session) SendUrgent(data []byte) {
-	if len(data) > s.largestPiece() {
+// SendUrgent sends a short message that must not wait for a permit. If there is an observer, only its
+// Confirmed is called, and the message must be of a few bytes.
+func (s *Session) SendUrgent(data []byte, observer Observer) {
+	if len(data) > s.largestPiece() && observer == nil {
 		s.Send(data, nil)
 	} else if s.state != Closed {
-		s.addPiece(piece{data: data})
+		s.addPiece(piece{data: data, observer: observer})
 	}
 }
 

@@ -160,7 +160,7 @@ func TestRubbishHarmsNoSession(t *testing.T) {
 			_, _ = random.Read(rubbish)
 			p.opener.Endpoint.Receive(rubbish)
 		}
-		p.acceptor.do(func() { p.acceptor.session.SendUrgent([]byte("hello")) })
+		p.acceptor.do(func() { p.acceptor.session.SendUrgent([]byte("hello"), nil) })
 		p.opener.do(func() { assert.Equal(t, [][]byte{[]byte("hello")}, p.opener.messages) })
 	})
 }
