@@ -22,6 +22,12 @@ const (
 	ExecutorKey = attribute.Key("task.executor.name")
 )
 
+// NameKey is the attribute that gives a metric the name of its task.
+const NameKey = attribute.Key("task.name")
+
+// SecondBuckets are the bounds of a histogram of seconds. The SDK's default ones are for milliseconds.
+var SecondBuckets = []float64{0.0001, 0.0005, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 60}
+
 // A Kind is one of the ways in which a task ends.
 type Kind string
 

@@ -2,11 +2,11 @@ package remote
 
 import (
 	"cmp"
-	"container/list"
 	"context"
 	"time"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/task/remote/internal/session"
 )
 
@@ -20,10 +20,10 @@ type attempt struct {
 	wake func()
 
 	// These are for the time in the queue.
-	queuedAt       time.Time
-	wasQueued      bool            // a worker has claimed it before
-	element        *list.Element   // in queue.waiting; nil unless it is there
-	nestedElements []*list.Element // in queue.nested, one for each worker in via
+	queuedAt    time.Time
+	wasQueued   bool                 // a worker has claimed it before
+	node        list.Node[attempt]   // in queue.waiting
+	nestedNodes []list.Node[attempt] // in queue.nested, one for each worker in via
 
 	// These are set while a worker has it, and stay so if it ends there.
 	worker  *workerSession
@@ -108,7 +108,7 @@ func (a *attempt) requeue() {
 		return
 	}
 	a.worker, a.message, a.queuedAt, a.wasQueued = nil, nil, time.Now(), true
-	a.queue.add(a, (*list.List).PushFront)
+	a.queue.add(a, (*attemptList).PushFront)
 }
 
 // stop withdraws a, or has its worker cancel the body.

@@ -30,8 +30,8 @@ type broker interface {
 	listenForFrames(id string, handle func([]byte), bounced func(id string)) (stop func(), err error)
 	sendFrame(from, to string, frame []byte)
 
-	// ask returns nil if a listener has answered, and errNobody if there is none.
-	ask(address string, data []byte, patience time.Duration) error
+	// ask returns nil if a listener has answered within askTime, and errNobody if there is none.
+	ask(address string, data []byte) error
 
 	// There is a queue of tickets for each name that a worker has declared.
 	exists(name string) (bool, error)
@@ -47,8 +47,8 @@ type puller interface {
 	// declare makes the queue, unless it exists.
 	declare(ctx context.Context) error
 
-	// pull asks for n tickets, and waits for them. It may return with fewer. Once stopping has ended it
-	// returns as soon as no ticket can be on its way, and once ctx has ended it returns at once.
+	// pull asks for n tickets, and waits for them. It may return with fewer. When stopping ends, pull
+	// returns as soon as no ticket can still be on its way. When ctx ends, it returns at once.
 	pull(ctx, stopping context.Context, n int) error
 	close()
 }

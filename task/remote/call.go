@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"container/list"
 	"context"
 	"errors"
 	"fmt"
@@ -131,7 +130,7 @@ func (k *call) releaseMemory() {
 func (k *call) attempt(began time.Time) *attempt {
 	a := &attempt{call: k, done: make(chan struct{}), queuedAt: began}
 	k.endpoint.Lock()
-	k.queue.add(a, (*list.List).PushBack)
+	k.queue.add(a, (*attemptList).Push)
 	k.endpoint.Unlock()
 
 	nested := k.place.beginCall(k.ctx)

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// lastWords is how long a worker that is out of time waits for its results to be delivered, once its bodies have ended.
-const lastWords = time.Second
+// reportTime is how long a worker that is out of time waits for its results to be delivered, once its bodies have ended.
+const reportTime = time.Second
 
 var errOutOfTime = fmt.Errorf("%w: the worker has run out of time to stop", context.Canceled)
 
@@ -20,7 +20,7 @@ func (w *worker) drain(ctx context.Context) {
 		w.endpoint.Lock()
 		isOver, hasNestedCalls, callsMade := w.runs == 0, w.nestedCalls > 0 && w.phase == draining, w.callsMade
 		if w.phase == stopped && w.bodies == 0 && leave == nil {
-			leave = time.After(lastWords)
+			leave = time.After(reportTime)
 		}
 		if isOver {
 			w.phase = stopped

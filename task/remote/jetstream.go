@@ -108,8 +108,8 @@ func (b *jetStream) subscribe(subject, group string, handle nats.MsgHandler) (st
 	}, b.classify(err)
 }
 
-func (b *jetStream) ask(address string, data []byte, patience time.Duration) error {
-	_, err := b.conn.Request(b.subject(address), data, patience)
+func (b *jetStream) ask(address string, data []byte) error {
+	_, err := b.conn.Request(b.subject(address), data, askTime)
 	if errors.Is(err, nats.ErrNoResponders) {
 		return errNobody
 	}

@@ -25,7 +25,7 @@ type jetStreamPuller struct {
 	accept         func(delivery)
 	unsubscribe    func()
 	limits         jetstream.ConsumerConfig // as declare has found them
-	wasRefused     bool                     // the previous pull was
+	wasRefused     bool                     // NATS has refused the previous pull
 
 	mu       sync.Mutex
 	pulls    int
@@ -129,7 +129,7 @@ func (p *jetStreamPuller) pull(ctx, _ context.Context, n int) error {
 			err = nats.ErrTimeout
 		}
 	}
-	// The first refusal may come of a limit that has changed, which declare will find.
+	// An operator may have changed a limit, and declare then reads the new one. So only a second refusal in a row is final.
 	isRefused := errors.Is(err, errPullRefused)
 	if isRefused && p.wasRefused {
 		err = fmt.Errorf("%w: %w", errUnusable, err)

@@ -2,11 +2,11 @@ package remote
 
 import (
 	"bytes"
-	"container/list"
 	"context"
 	"slices"
 	"sync"
-	"time"
+
+	"github.com/cotask/cotask/internal/list"
 )
 
 // A memory is the broker of InMemory. It calls listeners on the sender's goroutine, and serves pulls in
@@ -22,7 +22,7 @@ type memory struct {
 type listener struct{ handle func([]byte) }
 
 type memoryQueue struct {
-	entries list.List // of *entry
+	entries list.List[entry]
 	pulls   []chan *entry
 }
 
@@ -32,6 +32,7 @@ type entry struct {
 	queue    *memoryQueue
 	position uint64
 	ticket   []byte
+	node     list.Node[entry] // in queue.entries
 }
 
 func newMemory() *memory {
@@ -75,7 +76,7 @@ func (b *memory) listenForFrames(id string, handle func([]byte), _ func(string))
 
 func (b *memory) sendFrame(_, to string, frame []byte) { b.tell(framesFor(to), frame) }
 
-func (b *memory) ask(address string, data []byte, _ time.Duration) error {
+func (b *memory) ask(address string, data []byte) error {
 	listeners := b.listenersAt(address)
 	if len(listeners) == 0 {
 		return errNobody
@@ -95,7 +96,7 @@ func (b *memory) push(name string, ticket []byte, stored func(position uint64, e
 	b.pushed++
 	e := &entry{broker: b, queue: b.queues[name], position: b.pushed, ticket: ticket}
 	b.entries[e.position] = e
-	e.offer((*list.List).PushBack)
+	e.offer((*list.List[entry]).Push)
 	b.mu.Unlock()
 	stored(e.position, nil)
 }
@@ -107,12 +108,12 @@ func (b *memory) holds(_ string, position uint64, _ []byte) (bool, error) {
 }
 
 // offer gives e to the oldest pull, or else puts it at one end of its queue. It needs the broker's lock.
-func (e *entry) offer(push func(*list.List, any) *list.Element) {
+func (e *entry) offer(push func(*list.List[entry], *list.Node[entry], *entry)) {
 	if q := e.queue; len(q.pulls) > 0 {
 		q.pulls[0] <- e
 		q.pulls = q.pulls[1:]
 	} else {
-		push(&q.entries, e)
+		push(&q.entries, &e.node, e)
 	}
 }
 
@@ -127,7 +128,7 @@ func (e *entry) remove() {
 func (e *entry) putBack() {
 	e.broker.mu.Lock()
 	defer e.broker.mu.Unlock()
-	e.offer((*list.List).PushFront)
+	e.offer((*list.List[entry]).PushFront)
 }
 
 type memoryPuller struct {
@@ -156,7 +157,7 @@ func (p memoryPuller) pull(_, stopping context.Context, _ int) error {
 	b.mu.Lock()
 	q := b.queues[p.name]
 	if q.entries.Len() > 0 {
-		next <- q.entries.Remove(q.entries.Front()).(*entry)
+		next <- q.entries.Pop()
 	} else {
 		q.pulls = append(q.pulls, next)
 	}

@@ -21,7 +21,7 @@ type kind uint64
 const (
 	kindHello       kind = iota + 1 // text is the worker's name, for people
 	kindClaim                       // text is the name of a definition, and number is that of the ticket or zero
-	kindNestedClaim                 // the same, for a call that the worker's own bodies wait for
+	kindNestedClaim                 // as kindClaim, but for a call that the worker's own bodies wait for
 	kindResult                      // payload is the encoded result
 	kindFailure                     // text is a failure, as JSON
 	kindGiveBack                    // the body has not begun, and never will
@@ -30,7 +30,7 @@ const (
 // A caller sends these.
 const (
 	kindCall       kind = iota + 32 // payload is the encoded argument, text a background as JSON, and number the deadline or zero
-	kindCallOfMany                  // the same, and more calls of that name are waiting
+	kindCallOfMany                  // as kindCall, and more calls of that name are waiting
 	kindRefusal                     // the caller has no call for the claim
 	kindCancel                      // text is the cause: a failure, as JSON
 )

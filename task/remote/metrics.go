@@ -5,6 +5,8 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+
+	"github.com/cotask/cotask/internal/outcome"
 )
 
 // metrics has the instruments of a Cluster, which docs/remote.md lists.
@@ -19,7 +21,7 @@ func newMetrics(mp metric.MeterProvider) (*metrics, error) {
 	var errs [4]error
 	meter := mp.Meter("github.com/cotask/cotask/task/remote")
 	m.queueTime, errs[0] = meter.Float64Histogram("task.remote.queue.duration", metric.WithUnit("s"),
-		metric.WithExplicitBucketBoundaries(0.0001, 0.0005, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 60),
+		metric.WithExplicitBucketBoundaries(outcome.SecondBuckets...),
 		metric.WithDescription("The time that a remote call waited until a worker took it, or until it was withdrawn."))
 	m.running, errs[1] = meter.Int64UpDownCounter("task.remote.running", metric.WithUnit("{task}"),
 		metric.WithDescription("The number of bodies that the workers of this process are running."))
@@ -38,6 +40,6 @@ type label struct {
 }
 
 func labelOf(name string) label {
-	option := metric.WithAttributeSet(attribute.NewSet(attribute.String("task.name", name)))
+	option := metric.WithAttributeSet(attribute.NewSet(outcome.NameKey.String(name)))
 	return label{[]metric.AddOption{option}, []metric.RecordOption{option}}
 }

@@ -15,7 +15,8 @@ const (
 	// is known to wait for a call. It is also how often invitations are repeated.
 	stallTime = time.Second
 
-	// longStallTime is the same if none is known to. A body may still wait where the worker cannot see it, as on a channel.
+	// longStallTime replaces stallTime if no body is known to wait for a call. A body may still be waiting
+	// in a way that the worker cannot see, such as on a channel.
 	longStallTime = time.Minute
 )
 

@@ -1,9 +1,9 @@
 package remote
 
 import (
-	"container/list"
 	"time"
 
+	"github.com/cotask/cotask/internal/list"
 	"github.com/cotask/cotask/task/tasksync"
 )
 
@@ -18,8 +18,8 @@ type queue struct {
 	label  label
 	memory *tasksync.Semaphore // bytes of encoded arguments; see takeArgument
 
-	waiting list.List             // of *attempt, the oldest first
-	nested  map[string]*list.List // those of them that a body waits for, by the ID of the body's worker
+	waiting attemptList             // the oldest first
+	nested  map[string]*attemptList // those of them that a body waits for, by the ID of the body's worker
 
 	// These are for tickets.go.
 	tickets  map[uint64]uint64 // the position in the stream of each that is not claimed, by number; zero until it is stored
@@ -32,21 +32,24 @@ type queue struct {
 	health
 }
 
+type attemptList = list.List[attempt]
+
 func newQueue(c *caller, d *definition) *queue {
 	return &queue{
 		caller: c, name: d.name, label: d.label, memory: tasksync.NewSemaphore(queueMemory),
-		nested: map[string]*list.List{}, tickets: map[uint64]uint64{},
+		nested: map[string]*attemptList{}, tickets: map[uint64]uint64{},
 	}
 }
 
 // add puts a at one end of the queue.
-func (q *queue) add(a *attempt, push func(*list.List, any) *list.Element) {
-	a.element = push(&q.waiting, a)
-	for _, worker := range a.via {
+func (q *queue) add(a *attempt, push func(*attemptList, *list.Node[attempt], *attempt)) {
+	push(&q.waiting, &a.node, a)
+	a.nestedNodes = make([]list.Node[attempt], len(a.via))
+	for i, worker := range a.via {
 		if q.nested[worker] == nil {
-			q.nested[worker] = list.New()
+			q.nested[worker] = new(attemptList)
 		}
-		a.nestedElements = append(a.nestedElements, push(q.nested[worker], a))
+		push(q.nested[worker], &a.nestedNodes[i], a)
 	}
 	q.shortage++
 	q.failIfHopeless(a) // it may have waited for memory all through an outage
@@ -55,17 +58,15 @@ func (q *queue) add(a *attempt, push func(*list.List, any) *list.Element) {
 
 // remove does nothing unless a is in the queue.
 func (q *queue) remove(a *attempt) {
-	if a.element == nil {
+	if !q.waiting.Remove(&a.node) {
 		return
 	}
-	q.waiting.Remove(a.element)
 	for i, worker := range a.via {
-		q.nested[worker].Remove(a.nestedElements[i])
+		q.nested[worker].Remove(&a.nestedNodes[i])
 		if q.nested[worker].Len() == 0 {
 			delete(q.nested, worker)
 		}
 	}
-	a.element, a.nestedElements = nil, nil
 	waited := time.Since(a.queuedAt)
 	q.caller.endpoint.AfterUnlock(func() { q.caller.metrics.queueTime.Record(a.ctx, waited.Seconds(), q.label.record...) })
 }
@@ -76,12 +77,12 @@ func (q *queue) remove(a *attempt) {
 // It removes attempts that have been cancelled, because their tasks may be slow to notice, and until then
 // they would get new tickets over and over.
 func (q *queue) next(worker string, isNested bool) *attempt {
-	from, pick := &q.waiting, (*list.List).Front
+	from, pick := &q.waiting, (*attemptList).Front
 	if isNested {
-		from, pick = q.nested[worker], (*list.List).Back
+		from, pick = q.nested[worker], (*attemptList).Back
 	}
 	for from != nil && from.Len() > 0 {
-		a := pick(from).Value.(*attempt)
+		a := pick(from)
 		if a.isWanted() {
 			return a
 		}

@@ -46,9 +46,7 @@ func (q *queue) fail(err error) {
 	}
 	q.unpushed = nil
 	q.pause = min(max(2*q.pause, 2*time.Millisecond), retryPause)
-	for e := q.waiting.Front(); e != nil; {
-		a := e.Value.(*attempt)
-		e = e.Next()
+	for a := range q.waiting.All {
 		q.failIfHopeless(a)
 	}
 	q.planCheck()
@@ -140,7 +138,7 @@ func (q *queue) lookUp(hasExisted bool) error {
 	if exists, err := b.exists(q.name); exists || err != nil {
 		return err
 	}
-	if b.ask(serversOf(q.name), []byte(queueIsMissing), askTime) == nil || hasExisted {
+	if b.ask(serversOf(q.name), []byte(queueIsMissing)) == nil || hasExisted {
 		return errNoQueue
 	}
 	return ErrUnknownName
@@ -182,7 +180,7 @@ func (q *queue) whyLate(ctx context.Context) string {
 		open = &question{answered: make(chan struct{})}
 		q.question = open
 		go func() {
-			open.err = q.caller.broker.ask(serversOf(q.name), nil, askTime)
+			open.err = q.caller.broker.ask(serversOf(q.name), nil)
 			e.Lock()
 			q.question = nil
 			e.Unlock()

@@ -38,8 +38,8 @@ const (
 	claimed   stage = iota // it waits for the caller's answer
 	running                // the body runs
 	sending                // the result waits for a permit
-	sent                   // the caller has not confirmed the result
-	givenBack              // the caller has not confirmed that
+	sent                   // the result is on its way, and the caller has not confirmed it
+	givenBack              // the claim has been dropped, and the caller has not confirmed that it knows
 )
 
 // begin starts the body of the call in m.
@@ -76,7 +76,7 @@ func (r *run) perform(argument []byte, carrier propagation.MapCarrier) {
 	})
 
 	w.metrics.running.Add(ctx, 1, d.label.add...)
-	defer func() { // which outlives a Goexit
+	defer func() { // deferred, so that the result is reported even if the body calls runtime.Goexit
 		w.metrics.running.Add(ctx, -1, d.label.add...)
 		ended, m := body.Result(), message{kind: kindResult, run: r.number}
 		m.payload, r.err = ended.Get()
@@ -141,8 +141,8 @@ func (r *run) claimNext() {
 // Confirmed implements session.Observer.
 func (r *run) Confirmed() { r.dismiss() }
 
-// follow adjusts r to the state of its session. A caller that does not answer promptly keeps only the places
-// in which bodies run.
+// follow adjusts r to the state of its session. While a caller does not answer promptly, the places that are
+// reserved for it go to other callers. isLost says that the caller has been silent for so long that its bodies must stop.
 func (r *run) follow(state session.State, isLost bool) {
 	c, p := r.caller, r.place.pool
 	switch {

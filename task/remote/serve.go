@@ -30,7 +30,8 @@ func (c *Cluster) Serve(ctx context.Context, definitions ...Servable) error {
 // [ErrWorkerLost], or go to another worker if they are [Idempotent].
 func (c *Cluster) Worker(name string, definitions ...Servable) service.Part {
 	all := checked("Worker", definitions)
-	// A Consumer gets its grace between the stop and the end of its context. Its Run is replaced, because that is ready at once.
+	// The service lets a Consumer drain for its grace before it cancels the context, which a worker needs too.
+	// A Consumer's own Run is ready at once, so it is replaced by one that is ready when the queues exist.
 	part := service.Consumer(name, func(context.Context, cancel.Token) error { return nil })
 	part.Grace = c.caller.lease + 5*time.Second
 	part.Run = func(ctx context.Context, ready func()) error {

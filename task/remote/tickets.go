@@ -1,10 +1,8 @@
 package remote
 
-import (
-	"slices"
-)
+import "slices"
 
-// This file keeps a ticket in the stream for each call that waits. All but pushTickets and ticket need the caller's lock.
+// This file keeps a ticket in the stream for each call that waits. Its methods need the caller's lock, except for pushTickets and ticket.
 
 const (
 	// mostTickets bounds what one queue leaves in the stream if its caller dies, and how far a burst gets ahead of other callers.
@@ -74,7 +72,7 @@ func (c *caller) pushTickets() {
 	for c.mayPush() {
 		q := c.pushers[0]
 		c.pushers = c.pushers[1:]
-		if len(q.unpushed) == 0 { // it has failed in the meantime
+		if len(q.unpushed) == 0 { // the queue has failed since it joined pushers
 			continue
 		}
 		number := q.unpushed[0]

@@ -84,7 +84,6 @@ func (w *worker) noteBounce(callerID string) {
 
 func (w *worker) serve(ctx, stopping context.Context, ready func()) error {
 	defer w.disconnect()
-	defer context.AfterFunc(w.connected, w.cutOff)()
 	stopFrames, err := w.broker.listenForFrames(w.id, w.endpoint.Receive, w.noteBounce)
 	if err != nil {
 		return err
@@ -98,12 +97,12 @@ func (w *worker) serve(ctx, stopping context.Context, ready func()) error {
 	defer w.endpoint.Flush()
 	defer w.closeSessions()
 
-	// The pools may take a second to stop pulling, and the drain begins without them.
+	// A pool may take a second to stop pulling, so the drain runs at the same time and does not wait for it.
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	stopping, stop := context.WithCancel(stopping)
 	defer stop()
-	defer context.AfterFunc(w.connected, func() { stop(); giveUp() })()
+	defer context.AfterFunc(w.connected, func() { w.closeSessions(); stop(); giveUp() })()
 	declared, ended := make(chan struct{}, len(w.pools)), make(chan error, len(w.pools))
 	for _, p := range w.pools {
 		p.stopping = stopping

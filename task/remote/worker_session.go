@@ -106,7 +106,8 @@ func (c *callerSession) Check() {
 
 	if len(c.runs) > 0 || c.turns > 0 || c.claims != c.lastClaims {
 		c.usedAt, c.lastClaims = time.Now(), c.claims
-	} else if time.Since(c.usedAt) >= s.Lease() || state > session.Live && s.IsSettled() { // which saves pinging a caller that has exited
+	} else if time.Since(c.usedAt) >= s.Lease() || state > session.Live && s.IsSettled() {
+		// An idle session is also closed as soon as it lags, so that a caller which has exited is not pinged for a lease.
 		s.Close()
 	}
 }

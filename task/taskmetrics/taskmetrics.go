@@ -27,13 +27,11 @@ import (
 const (
 	scopeName = "github.com/cotask/cotask/task/taskmetrics"
 
-	nameKey  = attribute.Key("task.name")
 	scopeKey = attribute.Key("task.scope.name")
 	stateKey = attribute.Key("task.state")
 )
 
-// buckets suit seconds. The SDK's default ones are for milliseconds.
-var buckets = metric.WithExplicitBucketBoundaries(0.0001, 0.0005, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 60)
+var buckets = metric.WithExplicitBucketBoundaries(outcome.SecondBuckets...)
 
 func meter(mp metric.MeterProvider) metric.Meter {
 	return mp.Meter(scopeName, metric.WithSchemaURL(semconv.SchemaURL))
@@ -87,7 +85,7 @@ func (r *recorder) started(ctx context.Context, t promise.Info) context.Context 
 
 func (r *recorder) recordWait(ctx context.Context, t promise.Info, queued time.Time) {
 	r.queueDuration.Record(ctx, time.Since(queued).Seconds(), metric.WithAttributes(
-		nameKey.String(t.Name), outcome.ExecutorKey.String(outcome.ExecutorName(t.Executor))))
+		outcome.NameKey.String(t.Name), outcome.ExecutorKey.String(outcome.ExecutorName(t.Executor))))
 }
 
 func (r *recorder) skipped(ctx context.Context, t promise.Info, err error) {
@@ -98,7 +96,7 @@ func (r *recorder) skipped(ctx context.Context, t promise.Info, err error) {
 }
 
 func (r *recorder) fellBack(ctx context.Context, t promise.Info, err error) {
-	r.fallbacks.Add(ctx, 1, metric.WithAttributes(nameKey.String(t.Name), semconv.ErrorTypeKey.String(outcome.HandledType(err))))
+	r.fallbacks.Add(ctx, 1, metric.WithAttributes(outcome.NameKey.String(t.Name), semconv.ErrorTypeKey.String(outcome.HandledType(err))))
 }
 
 func (r *recorder) finished(ctx context.Context, t promise.Info, err error) {
@@ -110,7 +108,7 @@ func (r *recorder) finished(ctx context.Context, t promise.Info, err error) {
 }
 
 func ending(t promise.Info, kind outcome.Kind, err error) metric.MeasurementOption {
-	attributes := append(make([]attribute.KeyValue, 0, 3), nameKey.String(t.Name), outcome.Key.String(string(kind)))
+	attributes := append(make([]attribute.KeyValue, 0, 3), outcome.NameKey.String(t.Name), outcome.Key.String(string(kind)))
 	if kind != outcome.OK && kind != outcome.Canceled {
 		attributes = append(attributes, semconv.ErrorTypeKey.String(outcome.ErrorType(kind, err)))
 	}

@@ -110,15 +110,16 @@ func (e *Endpoint) Receive(frame []byte) {
 	e.Lock()
 	defer e.Unlock()
 	s := e.sessions[h.to]
-	isLastWord := h.flags&(closes|isUnknown) != 0
-	if h.to == 0 && !isLastWord && e.config.Accept != nil {
+	isFinal := h.flags&(closes|isUnknown) != 0
+	if h.to == 0 && !isFinal && e.config.Accept != nil {
 		s = e.newSession(h.sender, e.config.Lease)
-		s.handler, s.pingAfter = e.config.Accept(s), s.lease/4 // the opener's pings usually make that needless
+		// This end seldom has to ping, because the opener pings more often and its frames serve both ends.
+		s.handler, s.pingAfter = e.config.Accept(s), s.lease/4
 	}
 	switch {
 	case s != nil && s.peer == h.sender && (s.peerNumber == 0 || s.peerNumber == h.from):
 		s.receive(&h, &r)
-	case !isLastWord:
+	case !isFinal:
 		// The session has closed here, or the peer has accepted a repeated opening as a second session.
 		(&Session{endpoint: e, peer: h.sender, number: h.to, peerNumber: h.from, flags: isUnknown}).sendFrameSoon()
 	}

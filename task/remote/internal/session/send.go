@@ -1,6 +1,6 @@
 package session
 
-import "container/list"
+import "github.com/cotask/cotask/internal/list"
 
 const (
 	// smallAllowance is how many bytes a session may have on their way without a permit.
@@ -15,10 +15,10 @@ type Message struct {
 	session  *Session
 	observer Observer
 
-	rest     []byte        // what is not yet in pieces
-	element  *list.Element // in session.large; nil unless the message is waiting there
-	hasBegun bool          // it has a piece
-	end      uint64        // how many pieces the session had with its last one; zero until then
+	rest     []byte             // what is not yet in pieces
+	node     list.Node[Message] // in session.large
+	hasBegun bool               // it has a piece
+	end      uint64             // how many pieces the session had with its last one; zero until then
 }
 
 // An Observer follows one message. Its methods are called under the lock. They may send, but must not
@@ -48,7 +48,7 @@ func (s *Session) Send(data []byte, observer Observer) *Message {
 	case len(data) <= min(smallAllowance-s.smallInFlight, s.largestPiece()):
 		m.addPiece(0, len(data))
 	default:
-		m.element = s.large.PushBack(m)
+		s.large.Push(&m.node, m)
 		s.queuedBytes += uint64(len(data))
 		s.Ping() // the answer has the permit
 	}
@@ -69,10 +69,9 @@ func (s *Session) SendUrgent(data []byte, observer Observer) {
 // or if the peer has closed the session without it. The rest of m is then not sent.
 func (m *Message) Withdraw() bool {
 	s := m.session
-	if m.element != nil {
-		s.large.Remove(m.element)
+	if s.large.Remove(&m.node) {
 		s.queuedBytes -= uint64(len(m.rest))
-		m.element, m.rest = nil, nil
+		m.rest = nil
 		s.endpoint.sending.want(&s.out, min(s.queuedBytes, s.out.wanted))
 		s.Ping() // which takes back the request for a permit
 	}
@@ -96,15 +95,14 @@ func (s *Session) frameSize() int {
 // cutPieces turns the next n bytes of the large messages into pieces.
 func (s *Session) cutPieces(n uint64) {
 	for left := int(n); left > 0; { //nolint:gosec // at most a window
-		m := s.large.Front().Value.(*Message)
+		m := s.large.Front()
 		size, flags := min(left, len(m.rest), s.frameSize()), uint64(isLarge)
 		if !m.hasBegun {
 			flags |= isFirst
 		}
 		if size == len(m.rest) {
 			flags |= isLast
-			s.large.Remove(m.element)
-			m.element = nil
+			s.large.Pop()
 		}
 		m.addPiece(flags, size)
 		left -= size
