@@ -18,6 +18,7 @@ type attempt struct {
 	*call
 	done chan struct{} // closed when it has ended
 	wake func()
+	via  []string // the IDs of the workers whose bodies wait for it
 
 	// These are for the time in the queue.
 	queuedAt    time.Time

@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
@@ -23,8 +24,8 @@ type call struct {
 	definition *definition
 	ctx        context.Context
 	deadline   time.Time
-	place      *place   // of the body that has made the call, or nil
-	via        []string // the IDs of the workers whose bodies wait for it
+	place      *place       // of the body that has made the call, or nil
+	task       *sched.Frame // the call's own
 
 	argument, background []byte
 	memory               int64 // how much of queue.memory it holds; the caller's lock guards it once the call is queued
@@ -33,12 +34,9 @@ type call struct {
 // call has a worker run d, and returns the encoded result.
 func (c *caller) call(ctx context.Context, d *definition, encodeArgument func() ([]byte, error)) ([]byte, error) {
 	began := time.Now()
-	k := &call{queue: c.queueOf(d), endpoint: c.endpoint, definition: d, ctx: ctx, place: placeIn(ctx)}
+	k := &call{queue: c.queueOf(d), endpoint: c.endpoint, definition: d, ctx: ctx, place: placeIn(ctx), task: sched.Locate(ctx).Task()}
 	k.deadline, _ = ctx.Deadline()
-	if k.place != nil {
-		k.via = k.place.via
-	}
-	k.background = backgroundOf(ctx, k.via)
+	k.background = backgroundOf(ctx, k.place.workers())
 	if err := k.takeArgument(encodeArgument); err != nil {
 		return nil, err
 	}
@@ -128,7 +126,7 @@ func (k *call) releaseMemory() {
 
 // attempt queues the call, and returns once that attempt has ended.
 func (k *call) attempt(began time.Time) *attempt {
-	a := &attempt{call: k, done: make(chan struct{}), queuedAt: began}
+	a := &attempt{call: k, done: make(chan struct{}), queuedAt: began, via: k.place.workers()}
 	k.endpoint.Lock()
 	k.queue.add(a, (*attemptList).Push)
 	k.endpoint.Unlock()

@@ -18,7 +18,7 @@ func (w *worker) drain(ctx context.Context) {
 	var leave, inviteAgain <-chan time.Time
 	for invitedAt := 0; ; {
 		w.endpoint.Lock()
-		isOver, hasNestedCalls, callsMade := w.runs == 0, w.nestedCalls > 0 && w.phase == draining, w.callsMade
+		isOver, mayBeStalled, callsMade := w.runs == 0, w.mayBeStalled() && w.phase == draining, w.callsMade
 		if w.phase == stopped && w.bodies == 0 && leave == nil {
 			leave = time.After(reportTime)
 		}
@@ -30,7 +30,7 @@ func (w *worker) drain(ctx context.Context) {
 			return
 		}
 		// A body on another worker may make a call for one here, so invitations are also repeated.
-		if hasNestedCalls && (callsMade != invitedAt || inviteAgain == nil) {
+		if mayBeStalled && (callsMade != invitedAt || inviteAgain == nil) {
 			w.invite(w.pools...)
 			invitedAt, inviteAgain = callsMade, time.After(stallTime)
 		}
@@ -38,6 +38,7 @@ func (w *worker) drain(ctx context.Context) {
 		case <-w.changed:
 		case <-inviteAgain:
 			inviteAgain = nil
+			w.adoptCalls()
 		case <-outOfTime:
 			outOfTime = nil
 			w.enter(stopped, errOutOfTime)

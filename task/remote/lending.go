@@ -29,6 +29,15 @@ func (p *place) beginCall(ctx context.Context) *nestedCall {
 	for f := at.Task(); f != nil && waiter == nil; f = f.Parent() {
 		n.root = f
 	}
+	n.begin()
+	if waiter != nil && at.SharedWork() != nil { // which goes on if the body gives up
+		n.unwatch = context.AfterFunc(waiter, n.stopLending)
+	}
+	return n
+}
+
+func (n *nestedCall) begin() {
+	p := n.place
 	p.update(func() {
 		p.calls++
 		p.pool.worker.callsMade++
@@ -38,10 +47,6 @@ func (p *place) beginCall(ctx context.Context) *nestedCall {
 			p.countDetached(n.root, +1, 0)
 		}
 	})
-	if waiter != nil && at.SharedWork() != nil { // which goes on if the body gives up
-		n.unwatch = context.AfterFunc(waiter, n.stopLending)
-	}
-	return n
 }
 
 // waiterFor returns the context under which the body of p waits for the work at ctx, or nil if it does not.
@@ -107,6 +112,7 @@ func (p *place) countDetached(task *sched.Frame, calls, waits int) {
 	if p.detached == nil {
 		p.detached = map[*sched.Frame]detachedTask{}
 	}
+	p.pool.worker.futureWaits += waits
 	before := p.detached[task]
 	after := detachedTask{before.calls + calls, before.waits + waits}
 	p.awaited += after.calls*after.waits - before.calls*before.waits

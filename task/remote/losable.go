@@ -23,38 +23,33 @@ type lossKey struct{}
 type loss struct {
 	mu          sync.Mutex
 	hasHappened bool
-	victims     []victim
-}
-
-type victim struct {
-	worker *worker
-	caller *caller // of the same Cluster
+	workers     []*worker
 }
 
 // include adds w, which has not begun to serve.
-func (l *loss) include(w *worker, c *caller) (exclude func()) {
+func (l *loss) include(w *worker) (exclude func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.hasHappened {
 		w.cutOff()
 	}
-	l.victims = append(l.victims, victim{w, c})
+	l.workers = append(l.workers, w)
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.victims = slices.DeleteFunc(l.victims, func(v victim) bool { return v.worker == w })
+		l.workers = slices.DeleteFunc(l.workers, func(other *worker) bool { return other == w })
 	}
 }
 
 func (l *loss) happen() {
 	l.mu.Lock()
-	victims := l.victims
-	l.hasHappened, l.victims = true, nil
+	workers := l.workers
+	l.hasHappened, l.workers = true, nil
 	l.mu.Unlock()
-	for _, v := range victims {
-		v.worker.cutOff()
-		if v.caller.broker.isReliable() {
-			v.caller.distrust(v.worker.id)
+	for _, w := range workers {
+		w.cutOff()
+		if w.broker.isReliable() {
+			w.caller.distrust(w.id)
 		}
 	}
 }

@@ -20,6 +20,9 @@ const (
 	longStallTime = time.Minute
 )
 
+// mayBeStalled reports whether any body may be waiting for a remote call. It needs the worker's lock.
+func (w *worker) mayBeStalled() bool { return w.nestedCalls > 0 || w.futureWaits > 0 }
+
 // mayExceedLimit reports whether p has been full for so long that it takes a nested call in an extra place.
 // It needs the worker's lock.
 func (p *pool) mayExceedLimit() bool {

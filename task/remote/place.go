@@ -38,6 +38,14 @@ func placeIn(ctx context.Context) *place {
 	return p
 }
 
+// workers returns via, or nil if p is nil.
+func (p *place) workers() []string {
+	if p == nil {
+		return nil
+	}
+	return p.via
+}
+
 func (p *place) isLent() bool    { return p.use == working && p.awaited > 0 }
 func (p *place) isCounted() bool { return p.use != unused && !p.isLent() }
 

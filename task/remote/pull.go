@@ -98,12 +98,12 @@ func (p *pool) awaitRoom() int {
 	var stall <-chan time.Time
 	for {
 		w.endpoint.Lock()
-		room, hasNestedCalls, isStalled := p.room(), w.nestedCalls > 0, p.mayExceedLimit()
+		room, mayBeStalled, isStalled := p.room(), w.mayBeStalled(), p.mayExceedLimit()
 		w.endpoint.Unlock()
 		if room > 0 {
 			return room
 		}
-		if hasNestedCalls && stall == nil {
+		if mayBeStalled && stall == nil {
 			stall = time.After(stallTime)
 			if isStalled {
 				w.invite(p)
@@ -112,6 +112,7 @@ func (p *pool) awaitRoom() int {
 		select {
 		case <-stall:
 			stall = nil
+			w.adoptCalls()
 		case <-p.changed:
 		case <-p.missing:
 			return 0

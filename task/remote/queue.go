@@ -41,9 +41,20 @@ func newQueue(c *caller, d *definition) *queue {
 	}
 }
 
+// A pushFunc is the Push or the PushFront of an attemptList.
+type pushFunc func(*attemptList, *list.Node[attempt], *attempt)
+
 // add puts a at one end of the queue.
-func (q *queue) add(a *attempt, push func(*attemptList, *list.Node[attempt], *attempt)) {
+func (q *queue) add(a *attempt, push pushFunc) {
 	push(&q.waiting, &a.node, a)
+	q.addNested(a, push)
+	q.shortage++
+	q.failIfHopeless(a) // it may have waited for memory all through an outage
+	q.advance()
+}
+
+// addNested lists a under each worker whose body waits for it.
+func (q *queue) addNested(a *attempt, push pushFunc) {
 	a.nestedNodes = make([]list.Node[attempt], len(a.via))
 	for i, worker := range a.via {
 		if q.nested[worker] == nil {
@@ -51,9 +62,6 @@ func (q *queue) add(a *attempt, push func(*attemptList, *list.Node[attempt], *at
 		}
 		push(q.nested[worker], &a.nestedNodes[i], a)
 	}
-	q.shortage++
-	q.failIfHopeless(a) // it may have waited for memory all through an outage
-	q.advance()
 }
 
 // remove does nothing unless a is in the queue.

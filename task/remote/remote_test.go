@@ -481,6 +481,34 @@ func TestChildrenThatShareACallOfTheirOwnNameDoNotHang(t *testing.T) {
 	}
 }
 
+func TestABodyThatAwaitsACallInAnOuterScopeDoesNotHang(t *testing.T) {
+	const depth = 3
+	for _, drains := range []bool{false, true} {
+		inMemory(t, func(t *testing.T, ctx context.Context, c *remote.Cluster) {
+			serving, stop := context.WithCancel(ctx)
+			defer stop()
+			assert.NoError(t, task.Scoped(ctx, func(ctx context.Context, outer *task.Scope) error {
+				var d *remote.Definition[int, int]
+				d = remote.Define("count down", func(ctx context.Context, n int) (int, error) {
+					if drains {
+						stop()
+					}
+					if n == 0 {
+						return 7, nil
+					}
+					return task.New("wrapper", d.Task(c, n-1).Timeout(time.Hour).Await).Start(outer).Await(ctx)
+				}, remote.Limit(1))
+				defer serve(t, serving, c, d)()
+				start := time.Now()
+				n, err := d.Task(c, depth).Await(ctx)
+				assert.Equal(t, 7, n)
+				assert.Less(t, time.Since(start), (depth+1)*time.Second)
+				return err
+			}))
+		})
+	}
+}
+
 func TestABodyThatLeavesACallBehindLendsNoPlace(t *testing.T) {
 	for name, leave := range map[string]func(context.Context, *task.Task[int]){
 		"Detach": func(ctx context.Context, call *task.Task[int]) { call.Detach(ctx) },

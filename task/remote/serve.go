@@ -61,7 +61,7 @@ func checked(function string, definitions []Servable) []*definition {
 func (c *Cluster) serve(ctx, stopping context.Context, ready func(), definitions []*definition) error {
 	w := newWorker(ctx, c, definitions)
 	if l, ok := ctx.Value(lossKey{}).(*loss); ok {
-		defer l.include(w, c.caller)()
+		defer l.include(w)()
 	}
 	if err := task.Blocking(context.WithoutCancel(ctx), func() error { return w.serve(ctx, stopping, ready) }); err != nil {
 		return fmt.Errorf("remote: Serve: %w", err)

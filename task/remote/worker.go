@@ -18,6 +18,7 @@ import (
 // caller sessions and runs.
 type worker struct {
 	broker   broker
+	caller   *caller // of the same Cluster
 	metrics  *metrics
 	id, name string
 	values   context.Context // what each body's context is made from
@@ -35,6 +36,7 @@ type worker struct {
 	lenders     int                       // those of them that lend their places
 	nestedCalls int                       // that bodies have made, and that have not ended
 	callsMade   int                       // the same, with those that have ended
+	futureWaits int                       // how many waits for a Future the bodies are in
 	phase       phase
 }
 
@@ -49,7 +51,7 @@ const (
 func newWorker(ctx context.Context, c *Cluster, definitions []*definition) *worker {
 	host, _ := os.Hostname()
 	w := &worker{
-		broker: c.broker, metrics: c.metrics, id: rand.Text(), name: fmt.Sprintf("%s/%d", host, os.Getpid()),
+		broker: c.broker, caller: c.caller, metrics: c.metrics, id: rand.Text(), name: fmt.Sprintf("%s/%d", host, os.Getpid()),
 		values:  trace.ContextWithSpanContext(context.WithoutCancel(ctx), trace.SpanContext{}), // a body is in its caller's trace
 		changed: make(chan struct{}, 1), callers: map[string]*callerSession{},
 	}
