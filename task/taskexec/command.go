@@ -17,17 +17,17 @@ import (
 
 const defaultGrace = 5 * time.Second
 
-// A command is an exec.Cmd, and how to stop it. Its WaitDelay is the grace.
+// A command is an exec.Cmd, and how to stop it.
 type command struct {
 	*exec.Cmd
+	grace     time.Duration
 	interrupt func() error // the caller's own Cancel function; nil if there is none
 	unstarted *exec.Cmd    // a copy, if it has a context of its own
 }
 
 // runUntil runs cmd until it exits, or until ctx or the context of exec.CommandContext ends.
 func runUntil(ctx context.Context, cmd *exec.Cmd) error {
-	cmd.WaitDelay = cmp.Or(cmd.WaitDelay, defaultGrace)
-	c := command{Cmd: cmd}
+	c := command{Cmd: cmd, grace: cmp.Or(cmd.WaitDelay, defaultGrace)}
 	either, stop := context.WithCancel(ctx)
 	defer stop()
 	if cmd.Cancel != nil {

@@ -6,6 +6,7 @@ import "time"
 
 // run runs the command, and reports whether stop has cut it short.
 func (c command) run(stop <-chan struct{}) (stopped bool, err error) {
+	c.WaitDelay = c.grace // for the pipes, which package exec copies here
 	if err := c.Start(); err != nil {
 		return false, err
 	}
@@ -26,7 +27,7 @@ func (c command) run(stop <-chan struct{}) (stopped bool, err error) {
 	if c.interrupt != nil && c.interrupt() == nil {
 		select {
 		case <-exited:
-		case <-time.After(c.WaitDelay):
+		case <-time.After(c.grace):
 		}
 	}
 	return true, nil

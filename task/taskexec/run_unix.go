@@ -19,6 +19,8 @@ func (c command) run(stop <-chan struct{}) (stopped bool, err error) {
 	if err := isolate(c.Cmd); err != nil {
 		return false, err
 	}
+	// Package exec would time the grace as well, and could kill the command before it had been asked to stop.
+	c.WaitDelay = 0
 	var out outputs
 	defer out.close()
 	if err := out.redirect(c.Cmd); err != nil {
@@ -29,7 +31,7 @@ func (c command) run(stop <-chan struct{}) (stopped bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	defer func() { err = cmp.Or(in.finish(c.WaitDelay), err) }()
+	defer func() { err = cmp.Or(in.finish(c.grace), err) }()
 
 	// Linux signals the command when the thread that started it ends, and other code could end it.
 	runtime.LockOSThread()
@@ -46,12 +48,12 @@ func (c command) run(stop <-chan struct{}) (stopped bool, err error) {
 		exit = c.Wait()
 	}()
 	if interrupted(exited, stop) {
-		interruptErr := s.stop(exited, c.WaitDelay, c.interrupt)
+		interruptErr := s.stop(exited, c.grace, c.interrupt)
 		_, writeErr := out.finish()
 		return true, errlist.Combine(cmp.Or(writeErr, exit), interruptErr)
 	}
 
-	defer func() { _ = s.stop(exited, c.WaitDelay, nil) }()
+	defer func() { _ = s.stop(exited, c.grace, nil) }()
 	stopped = c.awaitLeftovers(s, &out, stop)
 	filesOpen := writesTo(s.running(), out.files)
 	pipesEnded, writeErr := out.finish()
@@ -61,7 +63,7 @@ func (c command) run(stop <-chan struct{}) (stopped bool, err error) {
 	case stopped:
 		return true, nil
 	}
-	return false, fmt.Errorf("it has exited, but %v later a process that it started still had its output open: %w", c.WaitDelay, exec.ErrWaitDelay)
+	return false, fmt.Errorf("it has exited, but %v later a process that it started still had its output open: %w", c.grace, exec.ErrWaitDelay)
 }
 
 // timeToDetach is how long a process has to leave the session after the command has exited. Many
@@ -76,7 +78,7 @@ func (c command) awaitLeftovers(s *session, out *outputs, stop <-chan struct{}) 
 	for pause := firstPause; ; pause = nextPause(pause) {
 		left, copying, waited := s.running(), out.copying(), time.Since(exitedAt)
 		mayDetach := len(left) > 0 && waited < timeToDetach
-		if !mayDetach && (waited >= c.WaitDelay || copying == nil && !writesTo(left, out.files)) {
+		if !mayDetach && (waited >= c.grace || copying == nil && !writesTo(left, out.files)) {
 			return false
 		}
 		if pause > firstPause && c.ownContextErr() != nil { // package exec no longer watches it

@@ -137,7 +137,7 @@ func TestACommandsOwnCancelFunctionStopsIt(t *testing.T) {
 		said   string
 	}{
 		"works":       {func(cmd *exec.Cmd) error { return cmd.Process.Signal(syscall.SIGUSR1) }, time.Hour, "usr1\n"},
-		"does little": {func(*exec.Cmd) error { return nil }, time.Millisecond, ""},
+		"does little": {func(*exec.Cmd) error { return nil }, time.Nanosecond, ""},
 		"fails":       {func(*exec.Cmd) error { return io.ErrClosedPipe }, time.Hour, "term\n"},
 		"panics":      {func(*exec.Cmd) error { panic("bug") }, time.Hour, ""},
 	} {
