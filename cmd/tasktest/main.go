@@ -1,20 +1,36 @@
-// Tasktest is go test, with the code instrumented so that package tasktest can control its goroutines,
-// channels, locks and atomics.
+// Tasktest is go test, with control over the order in which goroutines run.
 //
-//	tasktest [-instrument PACKAGES] [go test's flags and packages]
+//	tasktest -explore [tasktest's flags] [go test's flags and packages]
+//	tasktest [go test's flags and packages]
 //
-// It instruments the main module's packages, and those that -instrument lists, with commas between
-// them. It changes no file of yours: the copies are in the user's cache directory, and reach the
-// compiler as an overlay. Outside a run of package tasktest, they behave as the originals do.
+// With -explore it runs each test under many schedules, and then once as go test does. The tests need no
+// change, and the module need not use cotask. A failure prints the command that replays it. The flags are:
+//
+//	-tasktest.budget DURATION  how long each test is explored; the default is 750ms
+//	-tasktest.seed N           explore other schedules than those of the default seed, 1
+//	-tasktest.timers           let a timer or a sleep end although other goroutines could run
+//	-tasktest.leaks            fail a test that leaves a goroutine behind
+//	-tasktest.replay TOKEN     run only the schedule that a failure has printed
+//
+// Without -explore it runs the tests as go test does, and those that use package tasktest control plain
+// goroutines, channels, locks and atomics as well as tasks.
+//
+// It changes no file. The go command is given an overlay with a patched standard library, so the first
+// run has to compile that. It supports Go 1.26 and 1.27.
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
 	"strings"
+	"syscall"
+
+	"github.com/cotask/cotask/cmd/tasktest/internal/overlay"
+	"github.com/cotask/cotask/cmd/tasktest/internal/supervisor"
 )
 
 func main() {
@@ -29,6 +45,9 @@ func main() {
 }
 
 func run(args []string) error {
+	if len(args) > 3 && args[0] == supervisor.ExecFlag {
+		return supervisor.Exec(args[1], args[2], args[3], args[4:])
+	}
 	r, err := parseArgs(args)
 	if err != nil {
 		return err
@@ -36,24 +55,40 @@ func run(args []string) error {
 	if err := os.Chdir(r.dir); err != nil {
 		return err
 	}
-	o, err := overlayFor(r)
+	toolchain, err := overlay.FindToolchain()
 	if err != nil {
 		return err
 	}
-	for _, note := range o.Notes {
-		fmt.Fprintln(os.Stderr, "tasktest: left alone:", note)
+	scratch, err := os.MkdirTemp("", "tasktest")
+	if err != nil {
+		return err
 	}
-	test := exec.Command("go", append([]string{"test", "-overlay=" + o.Path}, r.testArgs...)...) //nolint:gosec // the user's own arguments
-	test.Stdin, test.Stdout, test.Stderr = os.Stdin, os.Stdout, os.Stderr
-	test.Env = append(os.Environ(), "TASKTEST_COMMAND="+r.command())
-	signal.Notify(make(chan os.Signal, 1), os.Interrupt) // go test gets Ctrl-C too, and says what it has
-	return test.Run()
-}
+	defer os.RemoveAll(scratch)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
 
-// command returns how a failure's replay has to begin.
-func (r request) command() string {
-	if len(r.extra) == 0 {
-		return "tasktest"
+	modules, _ := toolchain.Command("list", "-m", "-f", "{{.Dir}}").Output() // go test will say what is wrong
+	file, err := overlay.Write(scratch, toolchain, strings.FieldsFunc(string(modules), func(c rune) bool { return c == '\n' }))
+	if err != nil {
+		return err
 	}
-	return "tasktest -instrument='" + strings.ReplaceAll(strings.Join(r.extra, ","), "'", `'\''`) + "'"
+	test := toolchain.Command("test", "-overlay="+file)
+	test.Stdin, test.Stdout, test.Stderr = os.Stdin, os.Stdout, os.Stderr
+	switch {
+	case r.orders.Replay != "":
+		test.Args, test.Env = append(test.Args, "-count=1", "-timeout="+r.timeout), append(test.Env, r.orders.Env())
+	case r.explores:
+		s, err := supervisor.Start(ctx, scratch, r.settings())
+		if err != nil {
+			return err
+		}
+		defer s.Stop()
+		s.Attach(test)
+	}
+	test.Args = append(test.Args, r.testArgs...)
+	if err := test.Start(); err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = test.Process.Signal(os.Interrupt) })()
+	return test.Wait()
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	scheduler "github.com/cotask/cotask/internal/explore"
 	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasktest"
@@ -41,7 +42,7 @@ const (
 
 // shown returns the exhibits that can be run in this binary.
 func shown() []exhibit {
-	return slices.DeleteFunc(slices.Clone(exhibits), func(e exhibit) bool { return e.plain && os.Getenv("TASKTEST_COMMAND") == "" })
+	return slices.DeleteFunc(slices.Clone(exhibits), func(e exhibit) bool { return e.plain && !scheduler.Patched() })
 }
 
 var exhibits = []exhibit{

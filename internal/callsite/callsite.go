@@ -64,6 +64,9 @@ var ours = func() string {
 	return strings.TrimSuffix(file, "internal/callsite/callsite.go")
 }()
 
+// IsOurs reports whether frame is in cotask, other than in its tests and examples.
+func IsOurs(frame runtime.Frame) bool { return strings.HasPrefix(frame.File, ours) && !IsUsers(frame) }
+
 // IsUsers reports whether frame is neither cotask's nor the plumbing of a call. It goes by
 // the file, since an inlined closure is named after its caller.
 func IsUsers(frame runtime.Frame) bool {

@@ -257,6 +257,3 @@ func Allocated(fn func()) float64 {
 
 // Gosched is runtime.Gosched, out of the sight of the tasktest command.
 func Gosched() { runtime.Gosched() }
-
-// Lock locks l, out of the sight of the tasktest command.
-func Lock(l sync.Locker) { l.Lock() }

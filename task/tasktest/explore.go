@@ -5,21 +5,24 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
-	"iter"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/explore"
+	"github.com/cotask/cotask/internal/gls"
 )
 
 // Explore runs fn as a task under many schedules, and stops at the first that fails.
-// By default there are 1,000: the plain one, and then Random and PCT in turn.
+// By default there are 1,000: the plain one, and then random ones of several kinds.
 func Explore(t *testing.T, fn func(t *testing.T, ctx context.Context), opts ...Option) {
 	t.Helper()
-	e := newExplorer(t, fn, opts)
+	e := newExplorer(t, fn, explore.NoFaults, opts)
 	e.mustNotFailIn("Explore")
 	if !e.replayed() {
-		e.explore(noFault, cmp.Or(e.runs, 1000))
+		e.explore(explore.Fault{}, cmp.Or(e.runs, 1000))
 	}
 }
 
@@ -31,7 +34,7 @@ func Explore(t *testing.T, fn func(t *testing.T, ctx context.Context), opts ...O
 // explores for each safe point, by default 50 times.
 func CancelEverywhere(t *testing.T, fn func(t *testing.T, ctx context.Context), opts ...Option) {
 	t.Helper()
-	e := newExplorer(t, fn, opts)
+	e := newExplorer(t, fn, explore.Cancellations, opts)
 	if e.failIn != nil {
 		e.everywhere(fmt.Sprintf("no task named %q passes a safe point", e.failIn.name))
 	} else {
@@ -44,12 +47,11 @@ func CancelEverywhere(t *testing.T, fn func(t *testing.T, ctx context.Context), 
 // is pending there, and moves the clock on to that timer, as if the machine had stalled.
 //
 // The timers are those of Timeout, Hedge and Batcher, and the deadline of the context at a safe point.
-// In instrumented code they are also those of context.WithTimeout, time.After, tickers and the like.
+// Under the tasktest command they are also those of packages time and context, time.Sleep included.
 func TimeOutEverywhere(t *testing.T, fn func(t *testing.T, ctx context.Context), opts ...Option) {
 	t.Helper()
-	e := newExplorer(t, fn, opts)
+	e := newExplorer(t, fn, explore.Timeouts, opts)
 	e.mustNotFailIn("TimeOutEverywhere")
-	e.timesOut = true
 	e.everywhere("no timer is pending at any point")
 }
 
@@ -69,91 +71,122 @@ func (e *explorer) everywhere(whyNone string) {
 	if !e.explores {
 		runs = 1
 	}
-	points := e.explore(noFault, runs)
+	points := e.explore(explore.Fault{}, runs)
 	if points == 0 {
 		e.t.Fatal("tasktest: nothing was tested, as " + whyNone)
 	}
 	for point := range points {
-		e.explore(point, runs)
+		e.explore(explore.Fault{Point: point + 1}, runs)
 	}
 }
 
 // An explorer is one call of Explore or a sibling.
 type explorer struct {
-	waitedInVain atomic.Bool // see outwait
-
+	explore.Explorer
 	options
 	t    *testing.T
-	fn   func(*testing.T, context.Context)
-	id   string // tells this call from the others in the test binary
-	made int    // runs so far
+	id   uint32 // tells this call from the others in the test binary
 	warn sync.Once
-
-	timesOut bool // its faults are timeouts
-	frames   map[uintptr]frameKind
 }
+
+// patience is how long one step may take, in real time.
+var patience = 10 * time.Second
 
 // calls counts each running test's explorers.
 var calls sync.Map // of *testing.T to *atomic.Int64
 
-func newExplorer(t *testing.T, fn func(*testing.T, context.Context), opts []Option) *explorer {
+func newExplorer(t *testing.T, fn func(*testing.T, context.Context), faults explore.FaultKind, opts []Option) *explorer {
+	if explore.Escapes(explore.ExploresItself) {
+		t.SkipNow()
+	}
 	count, again := calls.LoadOrStore(t, new(atomic.Int64))
 	if !again {
 		t.Cleanup(func() { calls.Delete(t) })
 	}
-	return &explorer{options: newOptions(opts), t: t, fn: fn, frames: map[uintptr]frameKind{}, id: digest(t.Name(), count.(*atomic.Int64).Add(1))}
+	e := &explorer{options: newOptions(opts), t: t, id: crc32.ChecksumIEEE(fmt.Append(nil, t.Name(), count.(*atomic.Int64).Add(1)))}
+	e.Explorer = explore.Explorer{
+		Name: t.Name(), Test: func(t *testing.T, r *explore.Run) { runAsTask(t, r, fn) }, MaxSteps: e.maxSteps, Patience: patience, Faults: faults,
+		IsLibrary: callsite.IsOurs, GoroutineID: gls.ID,
+	}
+	if e.failIn != nil {
+		e.Faults, e.FailTask, e.FailWith = explore.Failures, e.failIn.name, e.failIn.err
+	}
+	return e
 }
 
-func digest(parts ...any) string {
-	return fmt.Sprintf("%08x", crc32.ChecksumIEEE(fmt.Append(nil, parts...)))
-}
-
-// explore runs schedules with one fault, and returns the most safe points that any had.
-// It does not return after a failure.
-func (e *explorer) explore(fault, runs int) (points int) {
+// passed returns r if that has passed. Otherwise it ends the test.
+func (e *explorer) passed(r *explore.Result, schedule explore.Schedule) *explore.Result {
 	e.t.Helper()
-	passed := func(r *result) *result {
-		e.t.Helper()
-		if r.failed {
-			e.fail(r)
+	switch {
+	case r.Failed():
+		e.fail(r, schedule)
+	case r.Skipped:
+		e.t.Skip("tasktest: the function has skipped the test")
+	}
+	return r
+}
+
+func (e *explorer) mustPass(schedule explore.Schedule) *explore.Result {
+	e.t.Helper()
+	return e.passed(e.Run(e.t, schedule), schedule)
+}
+
+// explore runs schedules with one fault, and returns the most points that any had for a fault.
+// It does not return after a failure.
+func (e *explorer) explore(fault explore.Fault, runs int) (points int) {
+	e.t.Helper()
+	if e.preemptions >= 0 {
+		var made int
+		made, points = e.exhaust(fault)
+		if made > 1 || fault.Point != 0 { // with only one schedule, what tasktest cannot see may still differ from run to run
+			return points
 		}
-		points = max(points, r.points)
-		return r
 	}
-	// With only one schedule, what tasktest cannot see may still differ from run to run.
-	if e.preemptions >= 0 && (e.exhaust(fault, passed) > 1 || fault != noFault) {
-		return points
-	}
-	longest := 0
 	for i := range runs {
-		r := passed(e.run(fault, e.strategy(i, fault, longest)))
-		longest = max(longest, len(r.steps))
+		r := e.mustPass(e.schedule(i, fault))
+		points = max(points, r.Points)
 		if e.mustRepeat || i%100 == 1 {
-			e.compare(r, passed(e.run(fault, follow(r.choices()))))
+			e.compare(r, e.mustPass(r.Schedule()))
 		}
 	}
 	return points
 }
 
+// schedule returns that of the i'th run with a fault.
+func (e *explorer) schedule(i int, fault explore.Fault) (s explore.Schedule) {
+	stream := uint64(fault.Point)<<32 + uint64(i) //nolint:gosec // any bits will do
+	switch {
+	case i == 0:
+	case e.depth > 0:
+		s = e.Draw(e.depth, e.seed, stream)
+	case e.random:
+		s = e.Draw(explore.Uniform, e.seed, stream)
+	default:
+		s = e.Draw(explore.MixedStrategy(i-1), e.seed, stream)
+	}
+	s.Fault = fault
+	return s
+}
+
 // compare says so if two runs with the same choices went different ways.
-func (e *explorer) compare(first, second *result) {
+func (e *explorer) compare(first, second *explore.Result) {
 	e.t.Helper()
 	switch {
-	case first.digest() == second.digest():
+	case first.Digest == second.Digest:
 	case e.mustRepeat:
-		e.t.Fatalf("%s\nThe first time: %s\nThe second time: %s", notDeterministic, e.describeSteps(first), e.describeSteps(second))
+		e.t.Fatalf("%s\nThe first time: %s\nThe second time: %s", notDeterministic, e.DescribeSteps(first), e.DescribeSteps(second))
 	default:
 		e.warn.Do(func() { e.t.Log(notDeterministic) })
 	}
 }
 
-// exhaust runs every schedule within the bound on preemptions, and returns how many there are.
-func (e *explorer) exhaust(fault int, passed func(*result) *result) (made int) {
+// exhaust runs every schedule within the bound on preemptions. It returns how many there are, and the most
+// points that any had.
+func (e *explorer) exhaust(fault explore.Fault) (made, points int) {
 	e.t.Helper()
 	limit := cmp.Or(e.runs, 100_000)
-	for r, faithful := range e.schedules(fault, e.preemptions, step.isPreemption) {
-		passed(r)
-		made++
+	for r, faithful := range e.Exhaust(e.t, fault, e.preemptions) {
+		made, points = made+1, max(points, e.passed(r, r.Schedule()).Points)
 		switch {
 		case !faithful:
 			e.t.Fatal(notDeterministic, "\nSo its schedules cannot be exhausted.")
@@ -161,48 +194,5 @@ func (e *explorer) exhaust(fault int, passed func(*result) *result) (made int) {
 			e.t.Fatalf("tasktest: there are more than %d schedules with %d preemptions; lower the bound, or raise Runs", limit, e.preemptions)
 		}
 	}
-	return made
-}
-
-// schedules runs, depth first, every schedule in which at most bound steps are costly.
-// With each it says whether the part that it shares with the last went the same way.
-func (e *explorer) schedules(fault, bound int, costly func(step) bool) iter.Seq2[*result, bool] {
-	return func(yield func(*result, bool) bool) {
-		var prefix []step
-		for {
-			r := e.run(fault, follow((&result{steps: prefix}).choices()))
-			faithful := len(r.steps) >= len(prefix) &&
-				slices.EqualFunc(prefix, r.steps[:len(prefix)], func(a, b step) bool { return a.offered == b.offered })
-			if !yield(r, faithful) {
-				return
-			}
-			if prefix = nextPrefix(r.steps, bound, costly); prefix == nil {
-				return
-			}
-		}
-	}
-}
-
-// nextPrefix advances the last choice that can be, or returns nil.
-func nextPrefix(steps []step, bound int, costly func(step) bool) []step {
-	spent := countFunc(steps, costly)
-	for i, s := range slices.Backward(steps) {
-		if costly(s) {
-			spent--
-		}
-		s.choice++
-		if s.choice < s.options && !s.spareFirst && (spent < bound || !costly(s)) {
-			return append(slices.Clone(steps[:i]), s)
-		}
-	}
-	return nil
-}
-
-func countFunc(steps []step, counts func(step) bool) (n int) {
-	for _, s := range steps {
-		if counts(s) {
-			n++
-		}
-	}
-	return n
+	return made, points
 }

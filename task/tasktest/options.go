@@ -17,8 +17,8 @@ type Option func(*options)
 
 type options struct {
 	seed        uint64
-	runs        int // zero for the default
-	maxSteps    int
+	runs        int  // zero for the default
+	maxSteps    int  // likewise
 	explores    bool // some option asks for more than the plain schedule
 	random      bool
 	depth       int // of PCT, or zero
@@ -33,7 +33,7 @@ type injection struct {
 }
 
 func newOptions(opts []Option) options {
-	o := options{seed: 1, maxSteps: 10_000, preemptions: -1}
+	o := options{seed: 1, preemptions: -1}
 	for _, opt := range opts {
 		opt(&o)
 	}
@@ -59,7 +59,7 @@ func Runs(n int) Option {
 }
 
 // MaxSteps sets how many steps a run may take before it is called a livelock.
-// The default is 10,000.
+// The default is a million, or ten times those of the first run if that is more.
 func MaxSteps(n int) Option {
 	atLeast("MaxSteps", n, 1)
 	return func(o *options) { o.maxSteps = n }

@@ -1,88 +1,71 @@
 package tasktest
 
 import (
-	"cmp"
-	"errors"
+	"flag"
 	"fmt"
-	"os"
 	"regexp"
 	"runtime/debug"
-	"strconv"
 	"strings"
-	"text/tabwriter"
+	"testing"
 
-	"github.com/cotask/cotask/promise"
+	"github.com/cotask/cotask/internal/explore"
 )
 
 const notDeterministic = "tasktest: the code under test is not deterministic: the same choices led to different steps. " +
-	"Look for state that outlives a run, map iteration, random numbers, and goroutines or channels in code that the tasktest command has not instrumented."
-
-// stepsShown is how many of a schedule's last steps are printed.
-const stepsShown = 80
-
-var padding = regexp.MustCompile(` +\n`)
+	"Look for state that outlives a run, map iteration and random numbers. Without the tasktest command, look for goroutines and channels too."
 
 // fail reports a run that failed, and ends the test.
-func (e *explorer) fail(found *result) {
+func (e *explorer) fail(found *explore.Result, drawn explore.Schedule) {
 	e.t.Helper()
-	run, shortest, repeats := e.made, found, true
-	if !found.stuck && !found.raced {
-		e.t.Logf("tasktest: run %d failed; it or a shorter one will now fail again", run)
-		if shortest = e.shrink(found); shortest == found {
-			again := e.run(found.fault, follow(found.choices()))
-			repeats = again.failed && again.digest() == found.digest()
+	run, shown, doubt := e.Runs, found, ""
+	// The goroutines of a stuck run are still there, and the detector reports a race only once.
+	if found.Failure != explore.Stuck && found.Failure != explore.Race && !e.isSpoiled(found) {
+		if !explore.Patched() {
+			e.t.Logf("tasktest: run %d failed; it or a shorter one will now fail again", run)
 		}
+		shown, doubt = e.confirm(found)
 	}
-	report := fmt.Sprintf("tasktest: run %d with seed %d failed. %s\nTo replay it:\n  %s", run, e.seed, e.describe(shortest), e.command(shortest))
-	if !repeats {
-		report += "\n" + notDeterministic + " So the replay may pass."
-	}
-	e.t.Fatal(report)
+	fmt.Fprint(e.t.Output(), shown.Output)
+	token := explore.Token{Test: e.id, Digest: shown.Digest, Schedule: explore.Shorter(drawn, shown.Schedule())}
+	e.t.Fatalf("tasktest: run %d with seed %d failed. %s\nTo replay it:\n  %s%s", run, e.seed, e.Describe(shown), e.command(token, shown.Failure), doubt)
 }
 
-func (e *explorer) describe(r *result) string {
-	return cmp.Or(r.problem, "See the messages above.") + "\nThe schedule: " + e.describeSteps(r)
+// rehearse makes a run whose messages are dropped, and which does not fail the test.
+func (e *explorer) rehearse(schedule explore.Schedule) *explore.Result {
+	return e.Run(new(testing.T), schedule)
 }
 
-func (e *explorer) describeSteps(r *result) string {
-	var b strings.Builder
-	b.WriteString("each runs from the place shown to its next\n")
-	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	for i, s := range r.steps {
-		if i < len(r.steps)-stepsShown || i == 0 || s.op == promise.OpSpare || s.isCase { // the first step awaits the test itself
-			continue
-		}
-		var notes []string
-		if s.isPreemption() {
-			notes = append(notes, "preempts")
-		}
-		if i+1 < len(r.steps) && r.steps[i+1].isCase && r.steps[i+1].isDetour() {
-			notes = append(notes, "prefers another case")
-		}
-		switch {
-		case !s.faulted:
-		case e.failIn != nil:
-			notes = append(notes, fmt.Sprintf("FAILS HERE with %q", e.failIn.err))
-		case e.timesOut:
-			notes = append(notes, "A TIMER FIRES FIRST")
-		default:
-			notes = append(notes, "CANCELLED HERE")
-		}
-		fmt.Fprintf(table, "  %d\t%s\t%s\t%s\t%s\n", i, s.name(), s.op, s.site, strings.Join(notes, ", "))
-	}
-	_ = table.Flush() // a strings.Builder cannot fail
-	return strings.TrimSpace(padding.ReplaceAllString(b.String(), "\n"))
+// isSpoiled reports whether a run that failed has left something behind, such as a package-level lock, that
+// fails the plain schedule too.
+func (e *explorer) isSpoiled(failed *explore.Result) bool {
+	return !failed.Schedule().IsPlain() && e.rehearse(explore.Schedule{}).Failed()
 }
 
-// command returns the go test command that replays r. Its token is the explorer's id, the
-// digest of the steps, the fault, and then each detour as step:choice.
-func (e *explorer) command(r *result) string {
-	token := []string{e.id, r.digest(), strconv.Itoa(r.fault)}
-	for i, s := range r.steps {
-		if s.isDetour() {
-			token = append(token, fmt.Sprint(i, ":", s.choice))
+// confirm shrinks a run that has failed, and runs the result again. If that goes another way, it says how
+// often the schedule fails.
+func (e *explorer) confirm(found *explore.Result) (shown *explore.Result, doubt string) {
+	shrunk := explore.Shrink(found.Trace(), func(s explore.Schedule) (explore.Trace, bool) {
+		r := e.rehearse(s)
+		return r.Trace(), r.Failure != explore.Stuck && (!r.Failed() || !e.isSpoiled(r))
+	})
+	if again := e.Run(e.t, shrunk.Schedule); again.Failed() && again.Digest == shrunk.Digest {
+		return again, ""
+	}
+	const tries = 10
+	failed := 0
+	for range tries {
+		if e.rehearse(found.Schedule()).Failed() {
+			failed++
 		}
 	}
+	if failed == tries {
+		return found, ""
+	}
+	return found, fmt.Sprintf("\n%s The schedule failed again in %d of %d runs, so the replay may pass.", notDeterministic, failed, tries)
+}
+
+// command returns the command that replays a run.
+func (e *explorer) command(token explore.Token, failure explore.Failure) string {
 	pattern := strings.Split(e.t.Name(), "/")
 	for i, name := range pattern {
 		pattern[i] = "^" + regexp.QuoteMeta(name) + "$"
@@ -91,12 +74,15 @@ func (e *explorer) command(r *result) string {
 	if info, ok := debug.ReadBuildInfo(); ok && strings.Contains(info.Path, "/") {
 		pkg = strings.TrimSuffix(info.Path, ".test")
 	}
-	quoted := strings.ReplaceAll(strings.Join(pattern, "/"), "'", `'\''`)
-	command := cmp.Or(os.Getenv("TASKTEST_COMMAND"), "go test") // the command sets it
-	if r.raced {
+	command := "go test"
+	if explore.Patched() {
+		command = "tasktest"
+	}
+	if failure == explore.Race {
 		command += " -race"
 	}
-	return fmt.Sprintf("%s %s -run '%s' -tasktest.replay=%s", command, pkg, quoted, strings.Join(token, ","))
+	quoted := strings.ReplaceAll(strings.Join(pattern, "/"), "'", `'\''`)
+	return fmt.Sprintf("%s %s -run '%s' -tasktest.replay=%s", command, pkg, quoted, token)
 }
 
 // replayed reports whether there is a replay to do in place of exploring. If it is this
@@ -106,37 +92,23 @@ func (e *explorer) replayed() bool {
 	if *replayFlag == "" {
 		return false
 	}
-	id, recorded, fault, choices, err := parseToken(*replayFlag, e.maxSteps)
+	token, err := explore.ParseToken(*replayFlag)
 	if err != nil {
 		e.t.Fatalf("tasktest: -tasktest.replay=%q is not what a failure printed: %v", *replayFlag, err)
 	}
-	if id != e.id {
+	if token.Test != e.id {
 		return true
 	}
-	r := e.run(fault, follow(choices))
-	if r.digest() != recorded {
-		e.t.Log("tasktest: the steps differ from those recorded: the code has changed, or is not deterministic")
+	if flag.Lookup("test.timeout").Value.String() == "0s" { // it may be under a debugger
+		e.Patience = 0
 	}
-	if r.failed {
-		e.t.Fatal("tasktest: the replay failed. ", e.describe(r))
+	r := e.Replay(e.t, token.Schedule, func() {})
+	fmt.Fprint(e.t.Output(), r.Output)
+	if r.Digest != token.Digest {
+		e.t.Log(explore.StepsDiffer)
+	}
+	if r.Failed() {
+		e.t.Fatal("tasktest: the replay failed. ", e.Describe(r))
 	}
 	return true
-}
-
-func parseToken(token string, maxSteps int) (id, recorded string, fault int, choices []int, err error) {
-	fields := strings.Split(token, ",")
-	if len(fields) < 3 {
-		return "", "", 0, nil, errors.New("it is too short")
-	}
-	fault, err = strconv.Atoi(fields[2])
-	for _, detour := range fields[3:] {
-		var step, choice int
-		if _, bad := fmt.Sscanf(detour, "%d:%d", &step, &choice); bad != nil || step < len(choices) || choice < 0 {
-			return "", "", 0, nil, fmt.Errorf("bad step %q", detour)
-		}
-		if step <= maxSteps { // a later one is another explorer's
-			choices = append(append(choices, make([]int, step-len(choices))...), choice)
-		}
-	}
-	return fields[0], fields[1], fault, choices, err
 }

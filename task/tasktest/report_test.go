@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/cotask/cotask/internal/explore"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/safepoint"
@@ -71,7 +72,7 @@ var brokenTests = map[string]struct {
 			tasktest.Explore(t, func(*testing.T, context.Context) {}) // so that the replay has to find the second
 			tasktest.Explore(t, interleaved(3), tasktest.Random())
 		},
-		[]string{`bad order`, `"b" +start +tasktest_test.go:\d+ +preempts\n.*"a" +check +tasktest_test.go:\d+ +preempts\n`, `-1,\d+:\d,\d+:\d\n`},
+		[]string{`bad order`, `next\n(.*go:\d+\n)+(.*tasktest_test.go:\d+ +preempts\n(.*go:\d+\n)*){2} *Later`},
 	},
 	"too long to search": {explored(interleaved(30), tasktest.Random()), []string{`bad order`, `replay=\w+,\w+,-1(,\d+:\d+){1,12}\n`}},
 	"it's a deadlock": {
@@ -114,7 +115,7 @@ var brokenTests = map[string]struct {
 	"sync.Mutex": {
 		explored(func(_ *testing.T, ctx context.Context) {
 			var mu sync.Mutex
-			hold := func(ctx context.Context) error { testkit.Lock(&mu); defer mu.Unlock(); return safepoint.Yield(ctx) }
+			hold := func(ctx context.Context) error { mu.Lock(); defer mu.Unlock(); return safepoint.Yield(ctx) }
 			_ = task.Join(ctx, void("a", hold), void("b", hold))
 		}),
 		[]string{`a step never ended`, `sync.Mutex.Lock`, `tasktest command`},
@@ -183,13 +184,16 @@ func child(t *testing.T, args ...string) (output string, passed bool) {
 }
 
 var (
-	printedCommand  = regexp.MustCompile(`go test github.com/cotask/cotask/task/tasktest -run '(.*)' (-tasktest.replay=\S+)`)
+	printedCommand  = regexp.MustCompile(`(?:go test|tasktest) github.com/cotask/cotask/task/tasktest -run '(.*)' (-tasktest.replay=\S+)`)
 	printedSchedule = regexp.MustCompile(`(?m)^ +\d+ +".*$`)
 )
 
 func TestAFailureSaysWhatHappenedAndItsCommandReplaysIt(t *testing.T) {
 	for name, b := range brokenTests {
 		t.Run(name, func(t *testing.T) {
+			if name == "sync.Mutex" && explore.Patched() {
+				t.Skip("the command controls it")
+			}
 			t.Parallel()
 			report, passed := child(t, "-test.run=^TestBroken$/^"+name+"$")
 			assert.False(t, passed)

@@ -1,0 +1,60 @@
+package supervisor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cotask/cotask/internal/explore"
+	"github.com/cotask/cotask/internal/explore/worker"
+)
+
+// A summary counts the tests of all packages. It leaves out those that skip themselves.
+type summary struct {
+	packages, tests, explored, runs int
+	exploreThemselves               int
+	unexplored                      []unexplored
+}
+
+// unexplored are the tests of one package that have one reason.
+type unexplored struct {
+	pkg, reason string
+	tests       []string
+}
+
+func (s *summary) addUnexplored(pkg, test, reason string) {
+	i := slices.IndexFunc(s.unexplored, func(u unexplored) bool { return u.pkg == pkg && u.reason == reason })
+	if i < 0 {
+		i, s.unexplored = len(s.unexplored), append(s.unexplored, unexplored{pkg: pkg, reason: reason})
+	}
+	s.unexplored[i].tests = append(s.unexplored[i].tests, test)
+}
+
+func (s *summary) add(importPath, test string, v worker.Verdict) {
+	switch {
+	case v.Reason == explore.ExploresItself:
+		s.exploreThemselves++
+	case v.Reason != "":
+		s.tests++
+		s.addUnexplored(importPath, test, v.Reason)
+	case !v.Skipped:
+		s.tests, s.explored, s.runs = s.tests+1, s.explored+1, s.runs+v.Runs
+	}
+}
+
+func (s summary) String() string {
+	if s.tests+s.exploreThemselves+len(s.unexplored) == 0 {
+		return ""
+	}
+	text := fmt.Sprintf("tasktest: explored %d of %d tests, in %d runs.", s.explored, s.tests, s.runs)
+	if s.exploreThemselves > 0 {
+		text += fmt.Sprintf(" Another %d use package tasktest, and explore themselves.", s.exploreThemselves)
+	}
+	if len(s.unexplored) > 0 {
+		text += " These ran only as under go test:"
+	}
+	for _, u := range s.unexplored {
+		text += fmt.Sprintf("\n  %s %s: %s", u.pkg, strings.Join(u.tests, ", "), u.reason)
+	}
+	return text + "\n"
+}

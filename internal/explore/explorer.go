@@ -1,0 +1,201 @@
+package explore
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// An Explorer runs one test under one schedule after another. Its fields must not change after the first run.
+type Explorer struct {
+	Name string
+	Test func(*testing.T, *Run)
+
+	// Unchanged is for a test that was not written for package tasktest, and needs the command. Its clock
+	// begins at the real time, and it may use package-level channels. A run that fails is not unwound.
+	Unchanged bool
+
+	AllowsLeaks bool          // a goroutine that outlives the test is no failure
+	MaxSteps    int           // after which a run is a livelock; zero for a default that suits long tests
+	Patience    time.Duration // how long one step may take in real time; zero for ever
+
+	Faults   FaultKind
+	FailTask string // whose safe points fail, if the faults are Failures
+	FailWith error
+
+	// These are for a test that has tasks.
+	IsLibrary   func(runtime.Frame) bool // reports whether the frame is cotask's own
+	GoroutineID func() uintptr           // is quick, and differs between goroutines that are alive
+
+	Runs      int // that have been made
+	longest   int // the most steps that one has recorded
+	choices   int // the most that one has had
+	firstWork int
+	watcher   *time.Ticker
+}
+
+// A Failure is the way in which a run has failed. It is empty if the run has passed.
+type Failure string
+
+// The ways to fail. Each completes a sentence that begins with "it".
+const (
+	Assertion Failure = "fails"
+	Race      Failure = "has a data race"
+	Crash     Failure = "panics or exits"
+	Deadlock  Failure = "deadlocks"
+	Livelock  Failure = "takes too many steps"
+	Leak      Failure = "leaves something behind"
+	Stuck     Failure = "blocks or computes for long where tasktest cannot see" // and its goroutines cannot be stopped
+)
+
+// A Result is how one run went.
+type Result struct {
+	Failure Failure
+	Skipped bool
+	Escape  string // why the test cannot be explored, if that has turned out; it makes the rest meaningless
+	Output  string // of the test; without the command that has gone to the testing.T
+	Points  int    // at which a fault could have been injected
+	Digest  uint32 // of the steps, to tell whether two runs went the same way
+	Choices int    // how many steps could have been another
+	Work    int    // see Run.work
+
+	problem string // what the checks have found, as against the test's own assertions
+	steps   []step // the first of them, up to the horizon
+	fault   Fault
+	chance  uint32 // zero unless the run has used it
+}
+
+// Failed reports whether the run has failed.
+func (r *Result) Failed() bool { return r.Failure != "" }
+
+// Run runs the test once. Without the command the test fails t if it fails, and logs there.
+func (e *Explorer) Run(t *testing.T, schedule Schedule) *Result {
+	r := &Run{Explorer: e, pick: schedule.strategy(), fault: schedule.Fault, chance: schedule.Chance, limit: e.limit(schedule), Cancel: func(bool) {}}
+	r.result.steps = make([]step, 0, e.longest)
+	races := racesReported()
+
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if Patched() {
+			r.underCommand()
+		} else {
+			r.underSynctest(t)
+		}
+	}()
+	r.watch(done)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	result := new(r.result)
+	if result.Failure == Assertion && racesReported() > races {
+		result.Failure, result.problem = Race, "The race detector has reported a data race."
+	}
+	e.Runs++
+	e.longest, e.choices = max(e.longest, len(result.steps)), max(e.choices, result.Choices)
+	if e.firstWork == 0 && result.Failure != Livelock {
+		e.firstWork = result.Work
+	}
+	return result
+}
+
+// StepsDiffer is for a replay whose digest is not that of its token.
+const StepsDiffer = "tasktest: the steps differ from those recorded: the code has changed, or is not deterministic"
+
+// Replay is Run in a new process. The run that it repeats was not the first in its own, and so found
+// caches filled and sync.Once done. Replay therefore makes a plain run first, and calls warmedUp after that.
+// If the plain run is the one to repeat, and fails, it is the result.
+func (e *Explorer) Replay(t *testing.T, schedule Schedule, warmedUp func()) *Result {
+	isPlain := schedule.IsPlain()
+	if e.Runs > 0 || isPlain && !e.Unchanged {
+		return e.Run(t, schedule)
+	}
+	if first := e.Run(new(testing.T), Schedule{}); e.Unchanged && first.Failed() && (isPlain || first.Failure == Stuck) {
+		return first
+	}
+	warmedUp()
+	return e.Run(t, schedule)
+}
+
+// limit returns the work after which a run is a livelock.
+func (e *Explorer) limit(schedule Schedule) int {
+	if e.MaxSteps == 0 && schedule.Segments != nil { // shrinking makes many runs, and a replay checks its result
+		return max(20_000, 10*e.firstWork)
+	}
+	return cmp.Or(e.MaxSteps, max(DefaultMaxSteps, 10*e.firstWork))
+}
+
+// DefaultMaxSteps is the least that a run may take before it is a livelock.
+const DefaultMaxSteps = 1_000_000
+
+// underCommand has the loop as the bubble's main goroutine, and the test as a test of its own inside.
+func (r *Run) underCommand() {
+	var outcome func() (failed, skipped bool, output string)
+	patched.TasktestRun(r, r.Unchanged, r.Faults == Timeouts, func(handle any) {
+		r.runtime, r.mail.bell = handle.(patchedRun), make(chan struct{}, 1)
+		r.bubble.Store(r.runtime.Bubble())
+		r.runtime.SetChance(r.chance)
+		var test func()
+		test, outcome = patched.TasktestIsolate(r.Name, func(t *testing.T) { r.Test(t, r) })
+		r.runtime.Go(func() {
+			test()
+			r.end()
+		})
+		r.loop()
+		r.unwind()
+	})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var failed bool
+	failed, r.result.Skipped, r.result.Output = outcome()
+	if failed {
+		r.fail(Assertion, "")
+	}
+}
+
+// underSynctest has the test as the bubble's main goroutine, since only that has a testing.T.
+func (r *Run) underSynctest(t *testing.T) {
+	passed := false
+	defer func() { // synctest.Test reports a failure with FailNow, and goroutines that are left with a panic
+		p := recover()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if p != nil {
+			r.fail(Leak, fmt.Sprintf("goroutines are left over (%v):\n\n%s", p, strings.Join(r.stacks(), "\n\n")))
+		} else if !passed {
+			r.fail(Assertion, "")
+		}
+	}()
+	r.frozen = make(chan struct{})
+	synctest.Test(t, func(t *testing.T) {
+		_, bubble := identify()
+		r.bubble.Store(bubble)
+		r.mail.bell = make(chan struct{}, 1)
+		r.Enter()
+		var loop sync.WaitGroup
+		loop.Go(r.loop)
+		t.Cleanup(func() { // which runs after the test's own
+			r.Leave()
+			r.end()
+			loop.Wait()
+			r.unwind()
+		})
+		r.Test(t, r)
+	})
+	passed = true
+}
+
+// end tells the loop that the test and its clean-ups have returned.
+func (r *Run) end() { r.mail.send(&letter{fn: func() { r.endedAt = r.taken + 1 }}, true) }
+
+// unwind gives what a failed run has cancelled the time to end.
+func (r *Run) unwind() {
+	if r.unwinds {
+		time.Sleep(time.Hour)
+	}
+}

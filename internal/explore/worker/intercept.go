@@ -1,0 +1,137 @@
+package worker
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cotask/cotask/internal/explore"
+)
+
+// These are taken before TestMain can change them, or start a child that would inherit the orders.
+var (
+	orders        = takeOrders()
+	stdin, stdout = os.Stdin, os.Stdout
+)
+
+func takeOrders() (o Orders) {
+	if explore.Patched() {
+		_ = json.Unmarshal([]byte(os.Getenv(ordersVariable)), &o) // there may be none
+		_ = os.Unsetenv(ordersVariable)
+	}
+	return o
+}
+
+// Intercept is called by testing.M.Run with the tests that it is about to run. It reports whether they have
+// been dealt with.
+func Intercept(importPath string, tests []*testing.InternalTest) (done bool) {
+	switch {
+	case orders.Serve:
+		serve(importPath, tests)
+		return true
+	case orders.Replay != "":
+		addReplay(tests)
+	case orders.VerdictFile != "":
+		addVerdicts(tests)
+	}
+	return false
+}
+
+// patience is how long one step may take. It is short, since a test that exceeds it only goes unexplored.
+const patience = 3 * time.Second
+
+const newTimers = ",asynctimerchan=0"
+
+func newExplorer(test testing.InternalTest) *explore.Explorer {
+	// Under Go 1.26, a module for Go 1.22 or older has timers of a kind that cannot be on fake time.
+	if settings := os.Getenv("GODEBUG"); !strings.HasSuffix(settings, newTimers) {
+		_ = os.Setenv("GODEBUG", settings+newTimers)
+	}
+	e := &explore.Explorer{
+		Name: test.Name, Test: func(t *testing.T, _ *explore.Run) { test.F(t) },
+		Unchanged: true, AllowsLeaks: !orders.Leaks, Patience: patience,
+	}
+	if orders.Timers {
+		e.Faults = explore.Timeouts
+	}
+	return e
+}
+
+func addReplay(tests []*testing.InternalTest) {
+	token, _ := explore.ParseToken(orders.Replay) // the command has checked it
+	for _, test := range tests {
+		if ID(test.Name) != token.Test {
+			continue
+		}
+		e := newExplorer(*test)
+		if flag.Lookup("test.timeout").Value.String() == "0s" { // it may be under a debugger
+			e.Patience = 0
+		}
+		test.F = func(t *testing.T) {
+			r := e.Replay(t, token.Schedule, func() {})
+			if r.Escape != "" {
+				fmt.Fprintln(t.Output(), "tasktest: the test can no longer be explored:", r.Escape)
+				t.FailNow()
+			}
+			fmt.Fprint(t.Output(), r.Output)
+			if r.Digest != token.Digest {
+				fmt.Fprintln(t.Output(), explore.StepsDiffer)
+			}
+			if r.Failed() {
+				fmt.Fprintln(t.Output(), "tasktest: the replay failed.", e.Describe(r))
+				t.FailNow()
+			}
+		}
+		return
+	}
+	fmt.Println("tasktest: -tasktest.replay is for a test that is not among those selected")
+	os.Exit(2)
+}
+
+func addVerdicts(tests []*testing.InternalTest) {
+	var verdicts map[string]Verdict
+	text, err := os.ReadFile(orders.VerdictFile)
+	if err == nil {
+		err = json.Unmarshal(text, &verdicts)
+	}
+	if err != nil {
+		panic("tasktest: " + err.Error())
+	}
+	for _, test := range tests {
+		v, plain := verdicts[test.Name], test.F
+		test.F = func(t *testing.T) {
+			v.announce(t)
+			plain(t)
+		}
+	}
+}
+
+// hangTime is how long a test runs before a doubtful report is taken to explain that.
+const hangTime = 10 * time.Second
+
+// announce ends the test if exploring has found it to fail.
+func (v Verdict) announce(t *testing.T) {
+	switch {
+	case v.Report != "" && v.Reason == "":
+		fmt.Fprintln(t.Output(), v.Report)
+		t.FailNow()
+	case v.Report != "":
+		hang := time.AfterFunc(hangTime, func() {
+			fmt.Printf("tasktest: %s is still running. If it hangs, this may be why:\n%s\n", t.Name(), v.Report)
+		})
+		t.Cleanup(func() {
+			if hang.Stop() && t.Failed() {
+				fmt.Fprintln(t.Output(), v.Report)
+			}
+		})
+	case !testing.Verbose() || v.Skipped:
+	case v.Reason != "":
+		fmt.Fprintln(t.Output(), "tasktest: not explored, since", v.Reason)
+	case v.Runs > 0:
+		fmt.Fprintf(t.Output(), "tasktest: %d runs passed\n", v.Runs)
+	}
+}
