@@ -68,11 +68,11 @@ func run(args []string) error {
 	defer stop()
 
 	modules, _ := toolchain.Command("list", "-m", "-f", "{{.Dir}}").Output() // go test will say what is wrong
-	file, err := overlay.Write(scratch, toolchain, strings.FieldsFunc(string(modules), func(c rune) bool { return c == '\n' }))
+	flags, err := overlay.Write(scratch, toolchain, strings.FieldsFunc(string(modules), func(c rune) bool { return c == '\n' }))
 	if err != nil {
 		return err
 	}
-	test := toolchain.Command("test", "-overlay="+file)
+	test := toolchain.Command(append([]string{"test"}, flags...)...)
 	test.Stdin, test.Stdout, test.Stderr = os.Stdin, os.Stdout, os.Stderr
 	switch {
 	case r.orders.Replay != "":

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 )
 
 // siteOf returns a file's name and a line, or "" if pc is in the plumbing of a test.
@@ -45,8 +43,11 @@ func (g *Goroutine) name() string {
 	if g.isRoot() {
 		return "package testing"
 	}
-	if test := g.state.Name(); test != "" {
-		return test
+	switch test := g.state.Name(); {
+	case test == g.run.Name:
+		return "the test"
+	case test != "":
+		return "subtest " + strings.TrimPrefix(test, g.run.Name+"/")
 	}
 	return fmt.Sprint("goroutine ", g.ordinal-2) // which follows the root's
 }
@@ -162,82 +163,4 @@ func (r *Run) describeObstacles(g *Goroutine) string {
 		return ", for " + strings.Join(holders, ", and ")
 	}
 	return with(", behind ", ahead)
-}
-
-// stepsShown is how many of a schedule's steps are printed.
-const stepsShown = 80
-
-var padding = regexp.MustCompile(` +\n`)
-
-// Describe says how a run has failed, and by which steps.
-func (e *Explorer) Describe(r *Result) string {
-	return cmp.Or(r.problem, "See the messages above.") + "\nThe schedule: " + e.DescribeSteps(r)
-}
-
-// DescribeSteps returns a table of the steps of a run.
-func (e *Explorer) DescribeSteps(r *Result) string {
-	// After the last detour the schedule is the plain one. If there has been a preemption, what matters
-	// of that is how the threads which it involved go on.
-	relevant, involved := r.relevant(), map[uint32]bool{}
-	var rows []string
-	omits := false
-	for i := range r.steps {
-		s := &r.steps[i]
-		if s.isPreemption() {
-			involved[s.thread], involved[r.steps[i-1].thread] = true, true
-		}
-		if i >= relevant && i > 0 && s.thread != r.steps[i-1].thread && len(involved) > 0 {
-			involved[r.steps[i-1].thread] = false // it has gone on until it blocked
-		}
-		if i >= relevant && relevant > 0 && (len(involved) > 0 && !involved[s.thread] || len(rows) >= stepsShown) {
-			omits = true
-			continue
-		}
-		if s.isCase || s.op == opSpare || s.task == "" && s.where() == "" && !s.isPreemption() && !s.faulted { // in package testing
-			continue
-		}
-		name, op := s.on.name(), s.op
-		if s.task != "" {
-			name = strconv.Quote(s.task)
-		}
-		if s.wakes {
-			op = "wakes from " + op
-		}
-		rows = append(rows, fmt.Sprintf("  %d\t%s\t%s\t%s\t%s\n", i, name, op, s.where(), e.notes(r.steps[i:])))
-	}
-
-	var b strings.Builder
-	b.WriteString("each runs from the place shown to its next\n")
-	if len(rows) > stepsShown {
-		fmt.Fprintf(&b, "  %d steps come first.\n", len(rows)-stepsShown)
-		rows = rows[len(rows)-stepsShown:]
-	}
-	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	fmt.Fprint(table, strings.Join(rows, ""))
-	_ = table.Flush() // a strings.Builder cannot fail
-	if omits {
-		b.WriteString("  Later steps are left out. In those, each runs until it blocks.\n")
-	}
-	return strings.TrimSpace(padding.ReplaceAllString(b.String(), "\n"))
-}
-
-// notes says what is special about the first of the steps.
-func (e *Explorer) notes(steps []step) string {
-	var notes []string
-	if steps[0].isPreemption() {
-		notes = append(notes, "preempts")
-	}
-	if len(steps) > 1 && steps[1].isCase && steps[1].isDetour() {
-		notes = append(notes, "prefers another case")
-	}
-	switch {
-	case !steps[0].faulted:
-	case e.Faults == Failures:
-		notes = append(notes, fmt.Sprintf("FAILS HERE with %q", e.FailWith))
-	case e.Faults == Timeouts:
-		notes = append(notes, "A TIMER FIRES FIRST")
-	default:
-		notes = append(notes, "CANCELLED HERE")
-	}
-	return strings.Join(notes, ", ")
 }

@@ -13,13 +13,12 @@ import (
 // A Goroutine is one that is in a run.
 type Goroutine struct {
 	// These are set before the loop hears of the goroutine.
-	run       *Run
-	state     patchedGoroutine // nil without the command
-	order     uint64           // among the goroutines that the loop hears of together
-	origin    uintptr          // where it was started, if that is known
-	inLibrary bool             // cotask has started it
-	own       Thread           // what it runs until it is given another
-	resume    chan verdict
+	run    *Run
+	state  patchedGoroutine // nil without the command
+	order  uint64           // among the goroutines that the loop hears of together
+	origin uintptr          // where it was started, if that is known
+	own    Thread           // what it runs until it is given another
+	resume chan struct{}    // nil under the command
 
 	// These are the goroutine's own. The loop reads stop while the goroutine is paused.
 	thread      *Thread
@@ -32,6 +31,7 @@ type Goroutine struct {
 	ordinal int // among the goroutines that reports call by a number
 	index   int // in Run.goroutines
 	paused  bool
+	verdict verdict // which the goroutine reads once it is resumed
 	tasks   []Task
 	wait    *taskWait
 }
@@ -113,7 +113,7 @@ type verdict struct {
 }
 
 func (r *Run) newGoroutine(id uint32, order uint64) *Goroutine {
-	g := &Goroutine{run: r, order: order, own: Thread{id: id}, resume: make(chan verdict, 1)}
+	g := &Goroutine{run: r, order: order, own: Thread{id: id}}
 	g.thread, g.arrival.stopped = &g.own, g
 	return g
 }
@@ -129,8 +129,13 @@ func (g *Goroutine) pause(at stop) verdict {
 	v := verdict{over: true}
 	if g.run.mail.send(&g.arrival, true) {
 		raceDisable()
-		v = <-g.resume
+		if g.state != nil {
+			g.state.Pause()
+		} else {
+			<-g.resume
+		}
 		raceEnable()
+		v = g.verdict
 	}
 	if v.fault && g.run.Faults == Cancellations {
 		g.run.Cancel(true)
@@ -169,6 +174,7 @@ func (r *Run) self() *Goroutine {
 	g := r.found.get(number)
 	if g == nil {
 		g = r.newGoroutine(0, number)
+		g.resume = make(chan struct{}, 1)
 		r.found.put(number, g)
 		r.mail.post(func() { r.born(g) })
 	}

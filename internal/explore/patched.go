@@ -45,6 +45,10 @@ type patchedGoroutine interface {
 	Name() string   // of the test that it runs, if any
 	Operation() (op string, pc uintptr)
 
+	Pause()   // is called by the goroutine, and blocks until one of the next two
+	Release() // lets it go on
+	Resume()  // is Release and then synctest.Wait
+
 	// Obstacles visits those that hold the lock which it waits for, or that wait for it too.
 	Obstacles(visit func(goroutine any, op string, pc uintptr, waits bool))
 }
@@ -158,7 +162,7 @@ func (r *Run) Classify(pc uintptr) uint8 {
 // order is its rank by age, and pc is where it was started.
 func (r *Run) Start(state any, id, order uint32, pc uintptr, class uint8, body func()) {
 	g := r.newGoroutine(id, uint64(order))
-	g.state, g.origin, g.inLibrary = state.(patchedGoroutine), pc, class == classLibrary
+	g.state, g.origin = state.(patchedGoroutine), pc
 	g.state.Bind(g)
 	r.mail.post(func() { r.born(g) })
 	defer func() {
@@ -167,7 +171,7 @@ func (r *Run) Start(state any, id, order uint32, pc uintptr, class uint8, body f
 		}
 		r.mail.post(func() { r.exited(g) })
 	}()
-	g.stopAt(stop{point: point{op: opStart, pc: pc}, kind: kindOfGate(g.inLibrary)})
+	g.stopAt(stop{point: point{op: opStart, pc: pc}, kind: kindOfGate(class == classLibrary)})
 	body()
 }
 

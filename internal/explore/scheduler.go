@@ -28,7 +28,7 @@ type Run struct {
 
 	// The test's goroutines use these, hidden from the race detector.
 	mail           mailbox
-	current        atomic.Pointer[Thread] // the one that is taking a step, if any
+	current        *Thread // the one that is taking a step, if any
 	stragglers     atomic.Int64
 	entered, found table // by GoroutineID, and by the number in stack traces
 
@@ -51,6 +51,7 @@ type Run struct {
 	numbered, counted int
 	ready             queue
 	passing, settling []*Goroutine
+	picked            *Goroutine
 	choosing          *Goroutine
 	last              *Thread
 	streak            int     // the steps that last has taken in a row
@@ -112,9 +113,12 @@ func (r *Run) fail(failure Failure, problem string) {
 // loop runs until the test has ended or cannot go on.
 func (r *Run) loop() {
 	defer r.release()
+	synctest.Wait()
 	for {
-		synctest.Wait()
 		switch next, delay := r.step(); next {
+		case proceed:
+			r.picked.handOver()
+			continue
 		case finish:
 			return
 		case overtake:
@@ -124,15 +128,29 @@ func (r *Run) loop() {
 				return
 			}
 		}
+		synctest.Wait()
 	}
+}
+
+// handOver lets g go on, and returns when every goroutine in the bubble is blocked again.
+func (g *Goroutine) handOver() {
+	raceDisable()
+	if g.state != nil {
+		g.state.Resume()
+	} else {
+		g.resume <- struct{}{}
+		synctest.Wait()
+	}
+	raceEnable()
 }
 
 // A move is what the loop does after a call of step.
 type move uint8
 
 const (
-	proceed  move = iota
-	overtake      // moves the clock, while the threads that are ready stay so
+	proceed move = iota // hands over to the goroutine that was picked
+	lookAgain
+	overtake // moves the clock, while the threads that are ready stay so
 	idle
 	finish
 )
@@ -193,11 +211,12 @@ func (r *Run) step() (next move, delay time.Duration) {
 	case len(r.passing) > 0:
 		g := r.passing[0]
 		r.passing = r.passing[1:]
-		r.resume(g, nil, verdict{})
+		r.pickToGo(g, nil, verdict{})
 	case r.ready.len() == 0 && len(r.settling) > 0:
 		g := r.settling[0]
 		r.settling = r.settling[1:]
 		r.enqueue(g.stop.thread)
+		return lookAgain, 0
 	case ended && (r.ready.len() == 0 || r.taken-r.endedAt > afterlife):
 		r.checkLeftovers()
 		return finish, 0
@@ -234,7 +253,7 @@ func (r *Run) takeStep() (next move, delay time.Duration) {
 		r.requeueLast()
 		r.last, r.streak = th, 1
 	}
-	r.resume(th.on, th, verdict{fault: strikes})
+	r.pickToGo(th.on, th, verdict{fault: strikes})
 	return proceed, 0
 }
 
@@ -246,7 +265,7 @@ func (r *Run) chooseCase() {
 	choice := r.record(make([]*Thread, cases), step{unforced: true, isCase: true}, th)
 	r.choosing = nil
 	th.cycle++
-	r.resume(g, th, verdict{chosen: (th.cycle - 1 + choice) % cases})
+	r.pickToGo(g, th, verdict{chosen: (th.cycle - 1 + choice) % cases})
 }
 
 // record has the strategy choose, and notes the step. If selecting is not nil, the options are its cases.
@@ -273,17 +292,22 @@ func (r *Run) record(options []*Thread, s step, selecting *Thread) (choice int) 
 	return choice
 }
 
-// resume lets g go on, as the thread th. That is nil if g is to stop at its next gate.
-func (r *Run) resume(g *Goroutine, th *Thread, v verdict) {
+// pickToGo makes g the one to go on, as the thread th. That is nil if g is to stop at its next gate.
+func (r *Run) pickToGo(g *Goroutine, th *Thread, v verdict) {
 	if r.runtime != nil {
 		r.runtime.Skip(r.pointsToSkip(th))
 	}
-	g.paused = false
-	raceDisable()
-	r.current.Store(th)
-	g.resume <- v
-	raceEnable()
+	r.picked, g.paused, g.verdict = g, false, v
+	r.setCurrent(th)
 }
+
+// setCurrent and isCurrent need no lock, since the loop and the test's goroutines take turns.
+//
+//go:norace
+func (r *Run) setCurrent(th *Thread) { r.current = th }
+
+//go:norace
+func (r *Run) isCurrent(th *Thread) bool { return r.current == th }
 
 // pointsToSkip returns how many points the step of th may pass, since nothing would be chosen there.
 func (r *Run) pointsToSkip(th *Thread) int {
@@ -297,7 +321,7 @@ func (r *Run) pointsToSkip(th *Thread) int {
 // readMail numbers new goroutines and queues those that have stopped. It does both in an order that does
 // not depend on which got there first.
 func (r *Run) readMail(closes bool) {
-	hide(func() { r.current.Store(nil) })
+	r.setCurrent(nil)
 	for l := r.mail.take(closes); l != nil; l = l.next {
 		if l.fn != nil {
 			l.fn()
@@ -399,7 +423,16 @@ func (r *Run) release() {
 	}
 	for _, g := range r.goroutines {
 		if g.paused {
-			r.resume(g, nil, verdict{over: true})
+			g.paused, g.verdict = false, verdict{over: true}
+			hide(g.release)
 		}
+	}
+}
+
+func (g *Goroutine) release() {
+	if g.state != nil {
+		g.state.Release()
+	} else {
+		g.resume <- struct{}{}
 	}
 }

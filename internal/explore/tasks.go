@@ -68,9 +68,7 @@ func (r *Run) Sleep(at Place) (proceed func()) {
 
 func (r *Run) gate(th *Thread, at point) func() {
 	return func() {
-		var isCurrent bool
-		hide(func() { isCurrent = r.current.Load() == th })
-		if !isCurrent {
+		if !r.isCurrent(th) {
 			r.self().pause(stop{point: at, thread: th})
 		}
 	}

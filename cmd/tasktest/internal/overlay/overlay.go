@@ -30,31 +30,33 @@ const (
 	exploreStdPath = "testing/internal/explore"
 )
 
-// Write puts an overlay into dir, and returns the file for the go command's -overlay flag. modules are
+// Write puts an overlay into dir, and returns the flags that have the go command build with it. modules are
 // the directories of the modules under test.
-func Write(dir string, toolchain *Toolchain, modules []string) (string, error) {
+func Write(dir string, toolchain *Toolchain, modules []string) ([]string, error) {
 	o := &builder{dir: dir, modCache: toolchain.modCache, Replace: map[string]string{}}
 	src := filepath.Join(toolchain.root, "src")
 	for name, changes := range patches {
 		if err := o.patch(filepath.Join(src, name), changes); err != nil {
-			return "", fmt.Errorf("the standard library of %s is not as expected: %w", toolchain.version, err)
+			return nil, fmt.Errorf("the standard library of %s is not as expected: %w", toolchain.version, err)
 		}
 	}
 	added, _ := fs.Sub(stdlib, "_stdlib")
 	if err := o.addTree(src, added); err != nil {
-		return "", err
+		return nil, err
 	}
 	if err := o.addTree(filepath.Join(src, exploreStdPath), explore.Source); err != nil {
-		return "", err
+		return nil, err
 	}
 	for _, module := range modules {
 		if err := o.rewriteAtomicCalls(module); err != nil {
-			return "", err
+			return nil, err
 		}
 	}
 	text, _ := json.Marshal(o)
 	name := filepath.Join(dir, "overlay.json")
-	return name, os.WriteFile(name, text, 0o600)
+	// The race detector would spend most of its time on the scheduler, and has nothing to find there.
+	flags := []string{"-overlay=" + name, "-gcflags=" + explorePath + "=-race=false", "-gcflags=" + exploreStdPath + "=-race=false"}
+	return flags, os.WriteFile(name, text, 0o600)
 }
 
 // A builder encodes as the file that -overlay wants.

@@ -104,7 +104,10 @@ var patches = map[string][]patch{
 		first("GOMAXPROCS", "if r := tasktestUnchanged(getg()); r != nil { return r.setProcs(n) }"),
 		first("NumGoroutine", "if r := tasktestUnchanged(getg()); r != nil { return int(r.live.Load()) }"),
 	},
-	"runtime/traceback.go": {replace("tracebackothers", "func(*g) bool { return true }", "func(gp *g) bool { return tasktestShows(me, gp) }")},
+	"runtime/traceback.go": {
+		replace("tracebackothers", "func(*g) bool { return true }", "func(gp *g) bool { return tasktestShows(me, gp) }"),
+		replace("goroutineheader", "bubble != nil", "bubble != nil && tasktestUnchanged(getg().m.curg) == nil"), // which such a test may parse
+	},
 
 	"sync/mutex.go": {
 		first("Mutex.Lock", lockPoint("Lock", "Lock", "m", "false")),

@@ -46,6 +46,8 @@ type tasktestRun struct {
 	live          atomic.Int32  // goroutines
 	procs         int           // what GOMAXPROCS reports
 	ticks         int64         // how far time.Now is ahead of the timers' clock
+	next *g // to switch to
+	inResume bool // the loop is
 	firing        *timer        // the last timer that has fired
 	escape string // what the test has done that the run cannot control
 	chance uint32 // the seed of TasktestRand
@@ -62,6 +64,7 @@ type tasktestRun struct {
 type tasktestG struct {
 	run          *tasktestRun
 	hooks        tasktestGoroutineHooks
+	paused *g // the goroutine, or its coroutine
 	body         func()
 	name         string
 	id, order    uint32
