@@ -71,7 +71,7 @@ func IsOurs(frame runtime.Frame) bool { return strings.HasPrefix(frame.File, our
 // the file, since an inlined closure is named after its caller.
 func IsUsers(frame runtime.Frame) bool {
 	if inside, ok := strings.CutPrefix(frame.File, ours); ok {
-		return strings.HasSuffix(inside, "_test.go") || strings.HasPrefix(inside, "examples/")
+		return strings.HasSuffix(inside, "_test.go") || strings.HasPrefix(inside, "examples/") || strings.Contains(inside, "/testdata/")
 	}
 	dir := path.Dir(frame.File)
 	inSlices := dir == "slices" || strings.HasSuffix(dir, "/src/slices")

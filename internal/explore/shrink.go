@@ -56,6 +56,7 @@ type Trace struct {
 	Digest      uint32
 	Schedule    Schedule  // that repeats the run
 	Segments    []Segment // up to a few after the last detour
+	Trailing    int       // how many of those come after it
 	Fault       Fault
 	Preemptions int
 }
@@ -75,7 +76,7 @@ func (r *Result) Trace() Trace {
 			if extra > beyond {
 				break
 			}
-			t.Segments = append(t.Segments, Segment{Thread: s.thread})
+			t.Trailing, t.Segments = extra, append(t.Segments, Segment{Thread: s.thread})
 		}
 		last := &t.Segments[len(t.Segments)-1]
 		last.Until = int(s.progress)
@@ -128,12 +129,19 @@ func Shrink(found Trace, try func(Schedule) (t Trace, ok bool)) Trace {
 	for improved := true; improved; {
 		improved = false
 		for segments := range simplifications(&best) {
-			t, ok := try(Schedule{Segments: append([]Segment{}, segments...), Fault: best.Fault, Chance: best.Schedule.Chance})
-			if ok && t.Failure == found.Failure && t.isSimpler(best) {
-				best, improved = t, true
-			}
-			if !ok || time.Now().After(deadline) {
-				return best
+			// The trailing segments may be what makes the run fail, or may only add detours.
+			for _, n := range []int{len(segments), max(len(segments)-best.Trailing, 0)} {
+				t, ok := try(Schedule{Segments: append([]Segment{}, segments[:n]...), Fault: best.Fault, Chance: best.Schedule.Chance})
+				isBetter := ok && t.Failure == found.Failure && t.isSimpler(best)
+				if isBetter {
+					best, improved = t, true
+				}
+				if !ok || time.Now().After(deadline) {
+					return best
+				}
+				if isBetter || t.Failure != found.Failure {
+					break
+				}
 			}
 		}
 	}

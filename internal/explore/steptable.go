@@ -32,7 +32,7 @@ func (e *Explorer) DescribeSteps(r *Result) string {
 	shown, omitsEnd := r.stepsToShow()
 	var rows []row
 	for _, i := range shown {
-		s, notes := &r.steps[i], e.notes(r.steps[i:])
+		s, notes := &r.steps[i], e.notes(&r.steps[i])
 		name, op, where := s.on.name(), s.op, s.where()
 		if s.task != "" {
 			name = strconv.Quote(s.task)
@@ -46,6 +46,9 @@ func (e *Explorer) DescribeSteps(r *Result) string {
 	}
 	rows = abridge(rows)
 
+	if len(rows) == 0 {
+		return "only one goroutine could run at a time"
+	}
 	var b strings.Builder
 	b.WriteString("each runs from the place shown to its next\n")
 	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
@@ -78,7 +81,7 @@ func (r *Result) stepsToShow() (shown []int, omitsEnd bool) {
 		switch {
 		case isLate && (len(involved) > 0 && !involved[s.thread] || len(shown) >= rowsShown):
 			omitsEnd = true
-		case !s.isCase && s.op != opSpare:
+		case s.op != opSpare:
 			shown = append(shown, i)
 		}
 	}
@@ -105,17 +108,16 @@ func abridge(rows []row) (short []row) {
 	return short
 }
 
-// notes says what is special about the first of the steps.
-func (e *Explorer) notes(steps []step) string {
+// notes says what is special about a step.
+func (e *Explorer) notes(s *step) string {
 	var notes []string
-	if steps[0].isPreemption() {
+	if s.isCase {
+		notes = append(notes, fmt.Sprintf("chooses among %d cases that are ready", s.options))
+	} else if s.isPreemption() {
 		notes = append(notes, "preempts")
 	}
-	if len(steps) > 1 && steps[1].isCase && steps[1].isDetour() {
-		notes = append(notes, "prefers another case")
-	}
 	switch {
-	case !steps[0].faulted:
+	case !s.faulted:
 	case e.Faults == Failures:
 		notes = append(notes, fmt.Sprintf("FAILS HERE with %q", e.FailWith))
 	case e.Faults == Timeouts:

@@ -23,7 +23,7 @@ func (in *investigation) conclude(ctx context.Context) (report, reason string) {
 	defer in.stopTryer()
 	found := in.found.Trace
 	if in.found.Always {
-		reason = fmt.Sprintf("it %s under every schedule, perhaps because time is fake", found.Failure)
+		reason = fmt.Sprintf("it %s under every schedule, perhaps because of fake time or a goroutine from outside the test", found.Failure)
 		if found.Failure == explore.Livelock {
 			return "", fmt.Sprintf("one run takes more than %d steps", explore.DefaultMaxSteps)
 		}

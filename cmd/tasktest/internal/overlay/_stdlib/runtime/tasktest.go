@@ -81,6 +81,7 @@ type tasktestG struct {
 	lock     *tasktestLock
 	sema     uintptr
 	mayBlock bool
+	awaitsLock bool // it has had to wait for lock, and has done nothing since
 	blocked  waitReason // zero unless the wait is one that only the run's goroutines or timers can end
 }
 
@@ -182,8 +183,12 @@ func (t *tasktestG) point(op string, pc uintptr) bool {
 	if class == tasktestForwarder {
 		pc, class = r.caller()
 	}
-	if class == tasktestScheduler || class == tasktestPrimitive {
-		return class == tasktestPrimitive
+	if class == tasktestScheduler {
+		return false
+	}
+	t.awaitsLock = false
+	if class == tasktestPrimitive {
+		return true
 	}
 	switch {
 	case class != tasktestExplored || getg().m.locks != 0:
@@ -278,6 +283,7 @@ func (r *tasktestRun) spawn(child *tasktestG, fn *funcval, pc uintptr) {
 func tasktestBegin() {
 	t := getg().tasktest
 	defer func() {
+		t.awaitsLock = false
 		t.run.live.Add(-1)
 		if t.nested != nil {
 			t.nested.live.Add(-1)

@@ -46,6 +46,7 @@ func tasktestPark(reason waitReason) {
 	case !t.mayBlock:
 	case reason.isMutexWait():
 		durable = t.sharesLock()
+		t.awaitsLock = t.awaitsLock || durable
 	case reason == waitReasonChanSend, reason == waitReasonChanReceive, reason == waitReasonSelect:
 		durable = t.run.unchanged // a channel from outside the run, which is usually a package-level variable
 	default:
@@ -214,7 +215,7 @@ func (t *tasktestG) findLock(addr uintptr, shared bool) (found *tasktestLock) {
 	return found
 }
 
-func (l *tasktestLock) isAwaited() bool { return l.by.lock == l && l.by.blocked.isMutexWait() }
+func (l *tasktestLock) isAwaited() bool { return l.by.lock == l && l.by.awaitsLock }
 
 // sharesLock reports whether the lock that t is about to wait for is in use by its run. If it is not, a
 // parallel test holds it, and the run must stand still until that unlocks it.
@@ -235,7 +236,7 @@ func (t *tasktestG) sharesLock() (shares bool) {
 
 func (t *tasktestG) Obstacles(visit func(goroutine any, op string, pc uintptr, waits bool)) {
 	own := t.lock
-	if own == nil || !own.isAwaited() {
+	if own == nil || !t.blocked.isMutexWait() {
 		return
 	}
 	for l := t.run.locks.next; l != &t.run.locks; l = l.next {

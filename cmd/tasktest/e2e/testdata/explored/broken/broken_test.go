@@ -94,3 +94,16 @@ func TestLostUpdate(t *testing.T) {
 		}
 	})
 }
+
+func TestSleepIsOvertaken(t *testing.T) {
+	tasktest.TimeOutEverywhere(t, func(t *testing.T, _ context.Context) {
+		var ready atomic.Bool
+		var wg sync.WaitGroup
+		defer wg.Wait()
+		wg.Go(func() { ready.Store(true) })
+		time.Sleep(time.Second)
+		if !ready.Load() {
+			t.Error("a sleep is no wait")
+		}
+	})
+}

@@ -1,1 +1,3 @@
 module old
+
+go 1.16

@@ -3,11 +3,8 @@ module cases
 go 1.26.0
 
 require (
-	github.com/alitto/pond/v2 v2.7.1
 	github.com/cotask/cotask v0.0.0
-	github.com/sourcegraph/conc v0.3.0
 	golang.org/x/sync v0.25.0
-	old v0.0.0
 )
 
 require (
@@ -22,7 +19,4 @@ require (
 	go.uber.org/multierr v1.11.0 // indirect
 )
 
-replace (
-	github.com/cotask/cotask => ../../..
-	old => ./old
-)
+replace github.com/cotask/cotask => ../../../../..

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log"
 	"os"
 	"runtime"
@@ -17,7 +16,6 @@ import (
 	clock "time"
 
 	"cases/other"
-	"old"
 
 	"github.com/cotask/cotask/task/tasktest"
 )
@@ -40,128 +38,6 @@ func filled[E any](values ...E) chan E {
 	}
 	close(ch)
 	return ch
-}
-
-func TestASelectEvaluatesItsOperandsOnceAndInOrder(t *testing.T) {
-	everyWay(t, "[a b inner value c index 7]", func() any {
-		var order []any
-		never, ready, slots := make(chan int), filled(7), make([]int, 1)
-		channel := func(name string, ch chan int) chan int { order = append(order, name); return ch }
-		number := func(name string) int { order = append(order, name); return 0 }
-		select {
-		case slots[number("unused")] = <-channel("a", never):
-		case channel("b", never) <- func() int {
-			select {
-			case <-channel("inner", nil):
-			default:
-			}
-			return number("value")
-		}():
-		case slots[number("index")] = (<-channel("c", ready)):
-		}
-		return append(order, slots[0])
-	})
-}
-
-type flag bool
-
-func TestValuesConvertAsInASend(t *testing.T) {
-	everyWay(t, "[1 <nil> EOF 4 true 2 false true <nil> 3]", func() any {
-		floats, errs, sizes, flags, anys := make(chan float64, 2), make(chan error, 3), make(chan uint8, 1), make(chan flag, 1), make(chan any, 2)
-		shift := 2
-		floats<-1
-		errs <- nil
-		sizes <-
-			1 << shift
-		select { case errs <- io.EOF: }
-		select { case floats <- 2: default: }
-		select { case flags <- shift == 2: }
-		select { case anys <- shift == 2: }
-		select { case anys <- nil: }
-		var ok flag
-		_, ok = <-filled[int]()
-		return []any{<-floats, <-errs, <-errs, <-sizes, <-flags, <-floats, ok, <-anys, <-anys, <-<-filled(filled(3))}
-	})
-}
-
-func firstOf(ch chan int) int {
-	select { // which ends the function
-	case v := <-ch:
-		return v
-	}
-}
-
-func TestLabelsAndBranchesKeepTheirTargets(t *testing.T) {
-	everyWay(t, "[1 3 again 4 again 5 9]", func() any {
-		var seen []any
-		ch := filled(1, 2, 3, 4, 5, 6)
-	outer:
-		for v := range ch {
-		inner:
-			select {
-			default:
-				switch v {
-				case 2:
-					continue outer
-				case 3:
-					break inner
-				case 4, 5:
-					seen = append(seen, "again")
-					break
-				case 6:
-					break outer
-				}
-			}
-			v := v
-			seen = append(seen, v)
-		}
-		return append(seen, firstOf(filled(9)))
-	})
-}
-
-func sum[C ~chan E, E ~int](ch C) (total E) {
-	for v := range ch {
-		total += v
-	}
-	return total
-}
-
-func TestRangeOverAChannel(t *testing.T) {
-	everyWay(t, "[6 2 2 true true 13]", func() any {
-		var last struct{ v int }
-		count := 0
-		for last.v = range filled(1, 2) {
-		}
-		for range filled(0, 0) { count++ }
-		var own []*int
-		for v := range
-			filled(1, 2) {
-			own = append(own, &v)
-		}
-		shared, line := old.Shared(filled(1, 2))
-		return []any{sum(filled(1, 2, 3)), last.v, count, own[0] != own[1], shared[0] == shared[1], line}
-	})
-}
-
-func send[T any](ch chan<- T, v T) { ch <- v }
-
-type counter struct{ n int }
-
-func (c counter) report(ch chan int, more ...int) error { ch <- c.n + len(more); return nil }
-
-func TestAGoStatementEvaluatesItsOperandsAtOnce(t *testing.T) {
-	everyWay(t, "13", func() any {
-		ch, done, c, n := make(chan int, 9), make(chan int), counter{1}, 2
-		pair := func() (chan int, int) { return ch, 1 }
-		go c.report(ch, n, n)
-		go c.report(ch, []int{1}...)
-		go c.report(pair())
-		go send(ch, n)
-		go send[int](ch, 4)
-		go close(done)
-		c.n, n = 100, 100
-		return <-ch + <-ch + <-ch + <-ch + <-ch + <-done
-	})
 }
 
 type embeds struct{ sync.Mutex }
@@ -271,7 +147,7 @@ func TestPanicsAndLinesAreTheUsersOwn(t *testing.T) {
 	})
 }
 
-func TestInstrumentedCodeAllocatesNothingOutsideARun(t *testing.T) {
+func TestThePatchesAllocateNothingOutsideARun(t *testing.T) {
 	ch, mu, n := make(chan int, 1), new(sync.Mutex), new(atomic.Int64)
 	var l sync.Locker = mu
 	if allocs := testing.AllocsPerRun(100, func() {
@@ -308,4 +184,24 @@ func TestThreeGoroutines(t *testing.T) {
 			t.Error(count)
 		}
 	})
+}
+
+func TestAPooledTimerGoesFromARunToAPlainTestAndBack(t *testing.T) {
+	var timer *clock.Timer
+	for range 2 {
+		tasktest.Explore(t, func(t *testing.T, _ context.Context) {
+			if timer == nil {
+				timer = clock.NewTimer(clock.Hour)
+			}
+			began := clock.Now()
+			timer.Reset(clock.Second)
+			<-timer.C
+			if took := clock.Since(began); took != clock.Second {
+				t.Error(took)
+			}
+			timer.Reset(clock.Hour)
+		}, tasktest.Runs(3))
+		timer.Reset(clock.Nanosecond)
+		<-timer.C
+	}
 }
