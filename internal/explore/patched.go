@@ -33,7 +33,7 @@ type patchedRun interface {
 	Bubble() uint64              // the number that stack traces show
 	Skip(n int)                  // lets the next n points pass, or fewer if a goroutine starts or wakes
 	Skipped() int                // how many points have passed in that way
-	Timers(visit func(in int64)) // visits each pending timer, with the nanoseconds that it has left
+	Timers(visit func(in int64)) // visits the newest pending timers, with the nanoseconds that each has left
 	SetChance(seed uint32)       // seeds math/rand and the order of small maps
 	UsedChance() bool
 	Escape() (reason string) // what an unchanged test has done that the run cannot control, if anything

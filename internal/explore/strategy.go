@@ -65,9 +65,15 @@ func (d *Draw) strategy() strategy {
 	}
 }
 
-// highest returns the index of the thread with the highest priority. It draws one for each that has none.
+// highest returns the index of the thread with the highest priority. It draws one for each that has none. Of a
+// very long queue it looks only at both ends, so that a step costs no more with thousands of goroutines.
 func highest(random *rand.Rand, threads []*Thread) (best int) {
-	for i, th := range threads {
+	const end = 128
+	for i := 0; i < len(threads); i++ {
+		if i == end {
+			i = max(end, len(threads)-end)
+		}
+		th := threads[i]
 		if th.priority == 0 {
 			th.priority = 1 + random.Float64()
 		}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 )
@@ -78,6 +79,13 @@ func TestSelect(t *testing.T) {
 	case <-ctx.Done():
 		t.Error("a result was dropped")
 	}
+}
+
+func TestTimeoutAndSleepOfOneLength(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	time.Sleep(time.Second)
+	assert.Error(t, ctx.Err(), "the sleep has ended first")
 }
 
 func TestSpinsForEver(*testing.T) {

@@ -15,22 +15,29 @@ type tasktestTimerLink struct {
 	next  *tasktestTimerLink
 }
 
-// tasktestSetTimer is called before t is set or reset.
-func tasktestSetTimer(t *timer) {
+// tasktestSetTimer is called before t is set or reset, and returns when it is to fire.
+func tasktestSetTimer(t *timer, when int64) int64 {
 	tasktestMoveTimer(t)
 	self := tasktestSelf()
 	if self == nil {
-		return
+		return when
 	}
 	r, own := self.run, &t.tasktest
 	own.nested, own.id, own.order = self.nested, self.nextID(), r.order.Add(1)
-	if !r.tracksTimers || own.listed {
-		return
+	if r.tracksTimers && !own.listed {
+		r.listTimer(t)
 	}
+	if in := when - r.bubble.now; r.unchanged && self.nested == nil && in > 0 && when < maxWhen-tasktestGrain {
+		return r.bubble.now + (in+tasktestGrain-1)/tasktestGrain*tasktestGrain
+	}
+	return when
+}
+
+func (r *tasktestRun) listTimer(t *timer) {
 	if _, class := r.caller(); class != tasktestLibrary { // which announces its timers itself
 		link := &tasktestTimerLink{timer: t}
 		lock(&r.mu)
-		link.next, r.timers, own.listed = r.timers, link, true
+		link.next, r.timers, t.tasktest.listed = r.timers, link, true
 		unlock(&r.mu)
 	}
 }
@@ -107,7 +114,8 @@ func tasktestFire(t *timer, bubble *synctestBubble) {
 }
 
 func (r *tasktestRun) Timers(visit func(in int64)) {
-	for at := &r.timers; *at != nil; {
+	const most = 32 // so that a step costs no more with thousands of timers
+	for at, visited := &r.timers, 0; *at != nil && visited < most; {
 		t := (*at).timer
 		in := t.when - r.bubble.now
 		if in <= 0 && t.when > 0 && t.period > 0 { // a ticker that nobody waits for
@@ -115,7 +123,7 @@ func (r *tasktestRun) Timers(visit func(in int64)) {
 		}
 		if t.tasktest.run == r && in > 0 {
 			visit(in)
-			at = &(*at).next
+			at, visited = &(*at).next, visited+1
 			continue
 		}
 		if t.tasktest.run == r {
@@ -125,8 +133,14 @@ func (r *tasktestRun) Timers(visit func(in int64)) {
 	}
 }
 
-// tasktestTick is about what a call of time.Now takes. An unchanged test may expect that two calls differ.
-const tasktestTick = 50
+const (
+	// tasktestTick is about what a call of time.Now takes. An unchanged test may expect that two calls differ.
+	tasktestTick = 50
+
+	// Its timers are rounded up to tasktestGrain, so that a timeout and a sleep of one length still end
+	// together, and race, although context.WithTimeout has looked at the clock twice.
+	tasktestGrain = 1000
+)
 
 // tasktestNow returns what time.Now is to say, or zero outside a run.
 func tasktestNow() int64 {
