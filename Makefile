@@ -8,7 +8,7 @@ PLATFORMS     := linux/arm64 linux/386 darwin/arm64 windows/amd64 wasip1/wasm
 # each runs a command in every module.
 each = @set -e; for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)); done
 
-.PHONY: demo gateway cluster consumer test test-all browser integration soak gallery lint vet bench
+.PHONY: demo gateway cluster consumer test test-all test-command browser integration soak gallery lint vet bench
 
 demo:
 	go run ./examples/treehash $(ARGS)
@@ -38,12 +38,16 @@ test-all:
 	go -C examples/cluster test -race ./...
 	go -C examples/consumer test -race ./...
 	go -C cmd/taskvet test -race ./...
-	go -C cmd/tasktest test ./...
-	go -C cmd/tasktest build -o $(CURDIR)/bin/tasktest .
+	$(MAKE) test-command
 	bin/tasktest -short ./...
-	bin/tasktest -race ./examples/gallery
 	go -C internal/clients test -race ./...
 	go -C internal/release test -count 1 ./...
+
+# Compiles a patched standard library, with and without the race detector.
+test-command:
+	go -C cmd/tasktest/e2e test -count 1 -timeout 20m .
+	go build -o bin/tasktest ./cmd/tasktest
+	bin/tasktest -race ./task/tasktest ./examples/gallery
 
 # Needs chromium on the PATH.
 browser:
@@ -65,7 +69,7 @@ soak:
 	go -C task/remote test -v -timeout 20m ./internal/soak -calls 100000 -rounds 4
 
 gallery:
-	go -C cmd/tasktest build -o $(CURDIR)/bin/tasktest .
+	go build -o bin/tasktest ./cmd/tasktest
 	bin/tasktest -race ./examples/gallery -run TestTable -v -timeout 30m -table
 
 lint:

@@ -126,7 +126,7 @@ func Shrink(found Trace, try func(Schedule) (t Trace, ok bool)) Trace {
 			best = t
 		}
 	}
-	for improved := true; improved; {
+	for improved := true; improved && best.Schedule.Detours != nil; {
 		improved = false
 		for segments := range simplifications(&best) {
 			// The trailing segments may be what makes the run fail, or may only add detours.

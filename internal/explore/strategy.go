@@ -33,7 +33,7 @@ const (
 )
 
 // mixed is the cycle of strategies that is used by default.
-var mixed = [...]int{Uniform, 2, Racing, 3, Uniform, 1, Racing, 2}
+var mixed = [...]int{Uniform, 2, Uniform, Racing, Uniform, 3, Uniform, Racing, Uniform, 1}
 
 // MixedStrategy returns the default strategy of the nth run that is drawn.
 func MixedStrategy(n int) int { return mixed[n%len(mixed)] }

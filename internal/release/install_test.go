@@ -53,6 +53,8 @@ func TestInstall(t *testing.T) {
 		run(t, dir, env, "go", "get", module+"/task@main")
 		assert.Equal(t, "ada has 3 orders", run(t, dir, env, "go", "run", "."))
 
+		run(t, dir, env, "go", "install", module+"/cmd/tasktest@main")
+		assert.FileExists(t, filepath.Join(bin, "tasktest"))
 		run(t, dir, env, "go", "install", module+"/cmd/taskvet@main")
 		run(t, dir, env, filepath.Join(bin, "taskvet"), ".")
 		write(t, dir+"/forgotten.go", "package main\nimport \""+module+"/task\"\nfunc _() { task.NewVoid(\"lost\", nil) }\n")

@@ -25,7 +25,8 @@
 // until their next safe point, and no sync lock may be held across one.
 //
 // Under the command in cmd/tasktest it also controls go statements, channels, select, package
-// sync, atomics and looks at a context. See docs/testing.md.
+// sync, atomics and contexts, and the function may use t.Run and testing/synctest. That command can
+// also explore tests that do not use this package. See docs/testing.md.
 //
 // # What it cannot see
 //
@@ -33,8 +34,7 @@
 // from the race detector.
 //
 // The function must set up its own state each time, its channels and WaitGroups too, and must
-// not call synctest.Wait or do real I/O. A run that is stuck on such a thing ends in a report
-// within ten seconds.
+// not do real I/O. A run that is stuck on such a thing ends in a report within ten seconds.
 //
 // A pass is no proof, except of the schedules that were run.
 //

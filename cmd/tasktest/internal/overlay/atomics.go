@@ -74,7 +74,7 @@ func (o *builder) rewriteAtomicCalls(dir string) error {
 		if !bytes.Contains(source, []byte(`"sync/atomic"`)) {
 			return nil
 		}
-		text, _ := rewrite(name, source, callAtomicWrappers) // go test will report a syntax error
+		text, _ := rewrite(name, source, callAtomicWrappers) // which cannot fail
 		if text == nil {
 			return nil
 		}

@@ -36,10 +36,9 @@ const (
 
 // rewrite returns the patched source, or nil if the patches have changed nothing.
 func rewrite(name string, source []byte, patches ...patch) ([]byte, error) {
-	syntax, err := parser.ParseFile(token.NewFileSet(), name, source, 0)
-	if err != nil {
-		return nil, err
-	}
+	// This parser may be older than the source. It recovers from what it does not know, and the compiler
+	// reports what is really wrong.
+	syntax, _ := parser.ParseFile(token.NewFileSet(), name, source, parser.AllErrors)
 	f := &file{source: string(source), syntax: syntax}
 	for _, apply := range patches {
 		if err := apply(f); err != nil {
