@@ -113,8 +113,13 @@ func (t Trace) length() int {
 	return detours[len(detours)-1].Step + 2*len(detours)
 }
 
-// shrinkTime is how long Shrink goes on.
-const shrinkTime = 5 * time.Second
+const (
+	// shrinkTime is how long Shrink goes on.
+	shrinkTime = 5 * time.Second
+
+	// polishTime is how long it goes on once no preemption is left, only to make the schedule shorter.
+	polishTime = 200 * time.Millisecond
+)
 
 // Shrink returns the simplest run that it can find which fails as found does. try makes a run, or reports
 // that no more can be made.
@@ -135,6 +140,9 @@ func Shrink(found Trace, try func(Schedule) (t Trace, ok bool)) Trace {
 				isBetter := ok && t.Failure == found.Failure && t.isSimpler(best)
 				if isBetter {
 					best, improved = t, true
+				}
+				if best.Preemptions == 0 && time.Until(deadline) > polishTime {
+					deadline = time.Now().Add(polishTime)
 				}
 				if !ok || time.Now().After(deadline) {
 					return best
