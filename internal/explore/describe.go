@@ -83,11 +83,11 @@ func (r *Run) checkLeftovers() {
 	case goroutines != "":
 		r.fail(Leak, "goroutines are left over:"+goroutines)
 	case len(r.keeps) > 0:
-		problem := "a context is still kept:"
+		var keeps strings.Builder
 		for _, keep := range r.keeps {
-			problem += fmt.Sprintf("\n  task %q never released the Keep%s", keep.Task, with(" at ", keep.Site.String()))
+			fmt.Fprintf(&keeps, "\n  task %q never released the Keep%s", keep.Task, with(" at ", keep.Site.String()))
 		}
-		r.fail(Leak, problem)
+		r.fail(Leak, "a context is still kept:"+keeps.String())
 	}
 }
 

@@ -167,7 +167,7 @@ func simplifications(t *Trace) iter.Seq[[]Segment] {
 				}
 			}
 		}
-		for i := 0; i < len(t.Segments); i++ {
+		for i := range t.Segments {
 			for _, change := range []func([]Segment, int) []Segment{withoutThread, runToEnd, mergeWithNext, keepingSteps(0), keepingSteps(1)} {
 				if i >= len(t.Segments) {
 					return

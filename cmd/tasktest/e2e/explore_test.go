@@ -52,7 +52,7 @@ func TestEachBugIsFoundShrunkAndReplayed(t *testing.T) {
 		"SendAfterClose":  {0, []string{`goroutine 1 would have ended the process. panic: send on closed channel`, `TestSendAfterClose.func1\(\)\n.*bugs_test.go`}},
 		"Exit":            {0, []string{`goroutine 2 would have ended the process. It called os.Exit\(3\)`}},
 		"Select":          {0, []string{"a result was dropped", "chooses among 2 cases"}},
-		"OfOneLength": {0, []string{"the sleep has ended first"}},
+		"OfOneLength":     {0, []string{"the sleep has ended first"}},
 		"SpinsForEver":    {0, []string{`livelock: still going after 1000000 steps`, `goroutine 1, started at bugs_test.go:\d+, is running`}},
 		"RandomNumber":    {0, []string{"unlucky"}},
 	} {

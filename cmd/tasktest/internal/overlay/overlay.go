@@ -89,5 +89,5 @@ func (o *builder) addTree(root string, tree fs.FS) error {
 
 func (o *builder) add(name string, text []byte) error {
 	o.Replace[name] = filepath.Join(o.dir, fmt.Sprintf("%.6x-%s", sha256.Sum256([]byte(name)), filepath.Base(name)))
-	return os.WriteFile(o.Replace[name], text, 0o600)
+	return os.WriteFile(o.Replace[name], text, 0o600) //nolint:gosec // in our own directory
 }

@@ -46,15 +46,16 @@ func (s summary) String() string {
 	if s.tests+s.exploreThemselves+len(s.unexplored) == 0 {
 		return ""
 	}
-	text := fmt.Sprintf("tasktest: explored %d of %d tests, in %d runs.", s.explored, s.tests, s.runs)
+	var b strings.Builder
+	fmt.Fprintf(&b, "tasktest: explored %d of %d tests, in %d runs.", s.explored, s.tests, s.runs)
 	if s.exploreThemselves > 0 {
-		text += fmt.Sprintf(" Another %d use package tasktest, and explore themselves.", s.exploreThemselves)
+		fmt.Fprintf(&b, " Another %d use package tasktest, and explore themselves.", s.exploreThemselves)
 	}
 	if len(s.unexplored) > 0 {
-		text += " These ran only as under go test:"
+		b.WriteString(" These ran only as under go test:")
 	}
 	for _, u := range s.unexplored {
-		text += fmt.Sprintf("\n  %s %s: %s", u.pkg, strings.Join(u.tests, ", "), u.reason)
+		fmt.Fprintf(&b, "\n  %s %s: %s", u.pkg, strings.Join(u.tests, ", "), u.reason)
 	}
-	return text + "\n"
+	return b.String() + "\n"
 }

@@ -106,7 +106,7 @@ const ExecFlag = "-tasktest.exec"
 
 // Exec has the supervisor at the socket explore a test binary, and then runs that.
 func Exec(socket, timeout, path string, args []string) error {
-	conn, err := net.Dial("unix", socket) //nolint:gosec // the supervisor's own
+	conn, err := net.Dial("unix", socket)
 	if err != nil {
 		return err
 	}
