@@ -17,7 +17,8 @@ import (
 
 const usage = `usage: tasktest [-explore] [go test's flags and packages]
 
-With -explore, each test is run under many schedules, and these flags are allowed:
+Without -explore it is go test, and lets package tasktest control goroutines, channels and locks.
+With -explore, each test is first run under many schedules, and these flags are allowed:
   -tasktest.budget DURATION  how long each test is explored (default 750ms)
   -tasktest.seed N           explore other schedules (default 1)
   -tasktest.timers           let a timer or a sleep end although other goroutines could run
@@ -29,6 +30,7 @@ type request struct {
 	dir      string
 	testArgs []string // all that is for go test
 
+	covers     bool
 	explores   bool
 	orders     worker.Orders
 	seed       uint64
@@ -126,6 +128,8 @@ func (r *request) take(a argument) error {
 		r.timeout = a.value
 		_, err := time.ParseDuration(r.timeout)
 		return err
+	case strings.HasPrefix(a.flag, "cover"):
+		r.covers = true
 	case a.flag == "run":
 		r.run = a.value
 	}

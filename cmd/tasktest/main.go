@@ -33,6 +33,9 @@ import (
 	"github.com/cotask/cotask/cmd/tasktest/internal/supervisor"
 )
 
+// hangUp is SIGHUP, which not every platform names.
+const hangUp = syscall.Signal(1)
+
 func main() {
 	err := run(os.Args[1:])
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
@@ -47,6 +50,9 @@ func main() {
 func run(args []string) error {
 	if len(args) > 3 && args[0] == supervisor.ExecFlag {
 		return supervisor.Exec(args[1], args[2], args[3], args[4:])
+	}
+	if len(args) > 1 && args[0] == overlay.ToolFlag {
+		return overlay.RunTool(args[1], args[2:])
 	}
 	r, err := parseArgs(args)
 	if err != nil {
@@ -64,7 +70,7 @@ func run(args []string) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, hangUp)
 	defer stop()
 
 	modules, _ := toolchain.Command("list", "-m", "-f", "{{.Dir}}").Output() // go test will say what is wrong
@@ -72,18 +78,25 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	if r.covers {
+		flags = append(flags, fmt.Sprintf(`-toolexec="%s" %s`, self, overlay.ToolFlag))
+	}
 	test := toolchain.Command(append([]string{"test"}, flags...)...)
 	test.Stdin, test.Stdout, test.Stderr = os.Stdin, os.Stdout, os.Stderr
 	switch {
 	case r.orders.Replay != "":
-		test.Args, test.Env = append(test.Args, "-count=1", "-timeout="+r.timeout), append(test.Env, r.orders.Env())
+		test.Args, test.Env = append(test.Args, "-count=1", "-v", "-timeout="+r.timeout), append(test.Env, r.orders.Env())
 	case r.explores:
 		s, err := supervisor.Start(ctx, scratch, r.settings())
 		if err != nil {
 			return err
 		}
 		defer s.Stop()
-		s.Attach(test)
+		s.Attach(test, self)
 	}
 	test.Args = append(test.Args, r.testArgs...)
 	if err := test.Start(); err != nil {

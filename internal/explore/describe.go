@@ -35,6 +35,15 @@ func with(preposition, text string) string {
 // isRoot reports whether g is the goroutine that only waits for the test.
 func (g *Goroutine) isRoot() bool { return g.state != nil && g.order == 1 }
 
+// waitsForATest reports whether g is blocked in package testing, which a report need not say.
+func (g *Goroutine) waitsForATest() bool {
+	if g.state == nil || g.paused || g.wait != nil {
+		return g.isRoot()
+	}
+	_, pc := g.state.Operation()
+	return g.isRoot() || g.state.Name() != "" && siteOf(pc) == ""
+}
+
 // name is for a goroutine that runs no task.
 func (g *Goroutine) name() string {
 	if g.state == nil {
@@ -98,7 +107,7 @@ const goroutinesShown = 30
 func (r *Run) describeGoroutines() string {
 	var live []*Goroutine
 	for _, g := range r.goroutines {
-		if !g.isRoot() && (g.state != nil || len(g.tasks) > 0 || g.wait != nil || g.paused) {
+		if !g.waitsForATest() && (g.state != nil || len(g.tasks) > 0 || g.wait != nil || g.paused) {
 			live = append(live, g)
 		}
 	}
@@ -129,9 +138,6 @@ func (r *Run) describeState(g *Goroutine) string {
 		return " is blocked out of sight"
 	}
 	op, pc := g.state.Operation()
-	if siteOf(pc) == "" && g.state.Name() != "" {
-		return " waits for another test"
-	}
 	return " waits in " + op + with(" at ", siteOf(pc)) + r.describeObstacles(g)
 }
 

@@ -16,9 +16,9 @@ type Explorer struct {
 	Name string
 	Test func(*testing.T, *Run)
 
-	// Unchanged is for a test that was not written for package tasktest, and needs the command. Its clock
-	// begins at the real time, and it may use package-level channels. A run that fails is not unwound.
-	Unchanged bool
+	// Unchanged is set in place of Test, for a test that was not written for package tasktest. It needs the
+	// command. Its clock begins at the real time, and it may use package-level channels.
+	Unchanged func(*testing.T)
 
 	AllowsLeaks bool          // a goroutine that outlives the test is no failure
 	MaxSteps    int           // after which a run is a livelock; zero for a default that suits long tests
@@ -36,8 +36,11 @@ type Explorer struct {
 	longest   int // the most steps that one has recorded
 	choices   int // the most that one has had
 	firstWork int
+	realTicks <-chan time.Time // made outside any bubble
 	watcher   *time.Ticker
 }
+
+func (e *Explorer) isUnchanged() bool { return e.Unchanged != nil }
 
 // A Failure is the way in which a run has failed. It is empty if the run has passed.
 type Failure string
@@ -55,14 +58,15 @@ const (
 
 // A Result is how one run went.
 type Result struct {
-	Failure Failure
-	Skipped bool
-	Escape  string // why the test cannot be explored, if that has turned out; it makes the rest meaningless
-	Output  string // of the test; without the command that has gone to the testing.T
-	Points  int    // at which a fault could have been injected
-	Digest  uint32 // of the steps, to tell whether two runs went the same way
-	Choices int    // how many steps could have been another
-	Work    int    // see Run.work
+	Failure   Failure
+	Skipped   bool
+	Escape    string // why the test cannot be explored, if that has turned out; it makes the rest meaningless
+	Output    string // of the test; without the command that has gone to the testing.T
+	Points    int    // at which a fault could have been injected
+	Abandoned bool   // the test has not returned
+	Digest    uint32 // of the steps, to tell whether two runs went the same way
+	Choices   int    // how many steps could have been another
+	Work      int    // see Run.work
 
 	problem string // what the checks have found, as against the test's own assertions
 	steps   []step // the first of them, up to the horizon
@@ -93,7 +97,8 @@ func (e *Explorer) Run(t *testing.T, schedule Schedule) *Result {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	result := new(r.result)
-	if result.Failure == Assertion && racesReported() > races {
+	// A race may come after the test has returned. But in a parallel test it may be another test's.
+	if racesReported() > races && (result.Failure == Assertion || !result.Failed() && e.isUnchanged()) {
 		result.Failure, result.problem = Race, "The race detector has reported a data race."
 	}
 	e.Runs++
@@ -109,18 +114,25 @@ const StepsDiffer = "tasktest: the steps differ from those recorded: the code ha
 
 // Replay is Run in a new process. The run that it repeats was not the first in its own, and so found
 // caches filled and sync.Once done. Replay therefore makes a plain run first, and calls warmedUp after that.
-// If the plain run is the one to repeat, and fails, it is the result.
+// If the plain run is the one to repeat, the second is needed only if the first passes.
 func (e *Explorer) Replay(t *testing.T, schedule Schedule, warmedUp func()) *Result {
-	isPlain := schedule.IsPlain()
-	if e.Runs > 0 || isPlain && !e.Unchanged {
-		return e.Run(t, schedule)
+	warmUp := e.PlainAgain()
+	if schedule.IsPlain() {
+		warmUp, schedule = schedule, warmUp
 	}
-	if first := e.Run(new(testing.T), Schedule{}); e.Unchanged && first.Failed() && (isPlain || first.Failure == Stuck) {
+	if warmUp.IsPlain() && !e.isUnchanged() { // its messages must go to t
+		return e.Run(t, warmUp)
+	}
+	if first := e.Run(new(testing.T), warmUp); first.Failure == Stuck || first.Failed() && warmUp.IsPlain() {
 		return first
 	}
 	warmedUp()
 	return e.Run(t, schedule)
 }
+
+// PlainAgain returns the plain schedule with random numbers that no run has had, since a test may make a
+// unique name from them.
+func (e *Explorer) PlainAgain() Schedule { return Schedule{Chance: 1<<31 + uint32(e.Runs)} } //nolint:gosec // any bits will do
 
 // limit returns the work after which a run is a livelock.
 func (e *Explorer) limit(schedule Schedule) int {
@@ -135,15 +147,23 @@ const DefaultMaxSteps = 1_000_000
 
 // underCommand has the loop as the bubble's main goroutine, and the test as a test of its own inside.
 func (r *Run) underCommand() {
+	if r.isUnchanged() && r.realTicks == nil {
+		r.realTicks = time.Tick(time.Millisecond)
+	}
 	var outcome func() (failed, skipped bool, output string)
-	patched.TasktestRun(r, r.Unchanged, r.Faults == Timeouts, func(handle any) {
+	patched.TasktestRun(r, r.isUnchanged(), r.Faults == Timeouts, func(handle any) {
 		r.runtime, r.mail.bell = handle.(patchedRun), make(chan struct{}, 1)
 		r.bubble.Store(r.runtime.Bubble())
 		r.runtime.SetChance(r.chance)
 		var test func()
-		test, outcome = patched.TasktestIsolate(r.Name, func(t *testing.T) { r.Test(t, r) })
+		fn := r.Unchanged
+		if fn == nil {
+			fn = func(t *testing.T) { r.Test(t, r) }
+		}
+		test, outcome = patched.TasktestIsolate(r.Name, fn)
 		r.runtime.Go(func() {
 			test()
+			r.returned.Store(true)
 			r.end()
 		})
 		r.loop()
@@ -151,6 +171,7 @@ func (r *Run) underCommand() {
 	})
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.result.Abandoned = !r.returned.Load()
 	var failed bool
 	failed, r.result.Skipped, r.result.Output = outcome()
 	if failed {
@@ -193,9 +214,17 @@ func (r *Run) underSynctest(t *testing.T) {
 // end tells the loop that the test and its clean-ups have returned.
 func (r *Run) end() { r.mail.send(&letter{fn: func() { r.endedAt = r.taken + 1 }}, true) }
 
-// unwind gives what a failed run has cancelled the time to end.
+// unwind gives the goroutines that have been released the time to end.
 func (r *Run) unwind() {
-	if r.unwinds {
+	const mostTicks = 200
+	switch {
+	case !r.unwinds:
+	case !r.isUnchanged():
 		time.Sleep(time.Hour)
+	default: // it may be waiting for real I/O
+		for i := 0; i < mostTicks && !r.returned.Load(); i++ {
+			<-r.realTicks
+			time.Sleep(time.Duration(i*i) * time.Millisecond)
+		}
 	}
 }

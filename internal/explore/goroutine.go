@@ -100,7 +100,7 @@ const (
 	gate      stopKind = iota // a thread begins or wakes
 	safePoint                 // of a task
 	operation                 // of plain Go
-	passing                   // a goroutine begins or wakes inside cotask, and goes on to a gate without a step
+	passing                   // a goroutine begins or wakes, and goes on to its next stop without a step
 	choosing                  // a select needs one of its cases chosen
 	settling                  // a goroutine waits until no other can run
 )
@@ -147,7 +147,7 @@ func (g *Goroutine) pause(at stop) verdict {
 // after the run is left blocked.
 func (g *Goroutine) stopAt(at stop) verdict {
 	v := g.pause(at)
-	if v.over && (g.run.Unchanged || g.run.straggles()) {
+	if v.over && (g.run.isUnchanged() && g.run.runtime.Escape() == "" || g.run.straggles()) {
 		select {}
 	}
 	return v

@@ -71,7 +71,10 @@ func (m *mailbox) send(l *letter, urgent bool) (accepted bool) {
 func (m *mailbox) await() <-chan struct{} {
 	m.lock()
 	defer m.unlock()
-	m.awaited = true
+	m.awaited = m.first == nil
+	if !m.awaited { // something outside the run has woken a goroutine
+		m.bell <- struct{}{}
+	}
 	return m.bell
 }
 

@@ -36,7 +36,13 @@ type patchedRun interface {
 	Timers(visit func(in int64)) // visits the newest pending timers, with the nanoseconds that each has left
 	SetChance(seed uint32)       // seeds math/rand and the order of small maps
 	UsedChance() bool
+	InSynctest() bool        // the test is in a call of synctest.Test
+	FailSynctest()           // has that call panic, as it does on a deadlock
 	Escape() (reason string) // what an unchanged test has done that the run cannot control, if anything
+
+	// WaitsForOutsideLock reports whether a goroutine is blocked on a lock that a parallel test holds. Unless
+	// the run is idle, it may miss one that has passed there from the run itself.
+	WaitsForOutsideLock(isIdle bool) bool
 }
 
 // A patchedGoroutine is the runtime's record of a goroutine in a run.
@@ -167,7 +173,7 @@ func (r *Run) Start(state any, id, order uint32, pc uintptr, class uint8, body f
 	r.mail.post(func() { r.born(g) })
 	defer func() {
 		if p := recover(); p != nil {
-			g.crash(fmt.Sprintf("panic: %v\n\n%s", p, panicStack()))
+			g.crash(fmt.Sprintf("panic: %v\n\n%s", p, stackBelow("\npanic(")))
 		}
 		r.mail.post(func() { r.exited(g) })
 	}()
@@ -175,18 +181,16 @@ func (r *Run) Start(state any, id, order uint32, pc uintptr, class uint8, body f
 	body()
 }
 
-// panicStack returns the stack of a panic that is being recovered, from where it was first raised.
-func panicStack() string {
+// stackBelow returns the part of the caller's stack that is the test's, from the last line that has top in it.
+func stackBelow(top string) string {
 	stack := string(debug.Stack())
-	if i := strings.LastIndex(stack, "\npanic("); i >= 0 {
-		stack = stack[i+1:]
-	}
-	stack, _, _ = strings.Cut(stack, reflect.TypeFor[Run]().PkgPath()+".(*Run).Start(")
+	start := strings.LastIndex(stack[:strings.LastIndex(stack, top)+1], "\n")
+	stack, _, _ = strings.Cut(stack[start+1:], reflect.TypeFor[Run]().PkgPath()+".(*Run).Start(")
 	return strings.TrimSpace(stack)
 }
 
-func kindOfGate(inLibrary bool) stopKind {
-	if inLibrary {
+func kindOfGate(isNoStep bool) stopKind {
+	if isNoStep {
 		return passing
 	}
 	return gate
@@ -197,9 +201,10 @@ func (g *Goroutine) Point(op string, pc uintptr) {
 	g.stopAt(stop{point: point{op: op, pc: pc}, kind: operation})
 }
 
-// Wake is called by the runtime when g has been blocked in op.
-func (g *Goroutine) Wake(op string, pc uintptr, inLibrary bool) {
-	g.stopAt(stop{point: point{op: op, pc: pc, wakes: true}, kind: kindOfGate(inLibrary)})
+// Wake is called by the runtime when g has been blocked in op. That is no step inside cotask, nor after a
+// wait for a parallel test.
+func (g *Goroutine) Wake(op string, pc uintptr, isNoStep bool) {
+	g.stopAt(stop{point: point{op: op, pc: pc, wakes: true}, kind: kindOfGate(isNoStep)})
 }
 
 // Choose is called by the runtime in a select that has several cases ready, and returns the one to take.
@@ -218,10 +223,18 @@ func (g *Goroutine) Exit(code int) {
 	select {}
 }
 
+// Fatal is called by the runtime for a misuse of package sync that no recover could catch.
+func (g *Goroutine) Fatal(message string) {
+	g.crash(fmt.Sprintf("fatal error: %s\n\n%s", message, stackBelow(".fatal(")))
+	select {}
+}
+
 func (g *Goroutine) crash(why string) {
 	r := g.run
-	crashed := func() { r.fail(Crash, fmt.Sprintf("%s would have ended the process. %s", r.who(g), why)) }
-	if !r.mail.send(&letter{fn: crashed}, true) && !r.Unchanged {
+	crashed := func() {
+		r.fail(Crash, fmt.Sprintf("%s would have ended the process. %s%s", r.who(g), why, r.synctestDeadlock))
+	}
+	if !r.mail.send(&letter{fn: crashed}, true) && !r.isUnchanged() {
 		fmt.Fprintln(os.Stderr, "tasktest: after the run had failed:", why)
 	}
 }

@@ -33,6 +33,8 @@ type Run struct {
 	progress  atomic.Int64
 	impatient atomic.Bool
 
+	returned atomic.Bool // the test has
+
 	mu      sync.Mutex // guards the rest, which is the loop's. No goroutine of the test takes it.
 	pick    strategy
 	result  Result
@@ -40,7 +42,10 @@ type Run struct {
 	skipped int // points
 	endedAt int // the step at which the test returned, or zero
 	busyAt  int // the work at which the clock last moved
+	idles   int // how often no thread has been ready
 	unwinds bool
+
+	synctestDeadlock string // for the report, if the panic of synctest.Test is not recovered
 
 	goroutines        []*Goroutine // that have not exited, as far as is known
 	newborn, arrived  []*Goroutine // since the mail was last read

@@ -2,6 +2,7 @@ package explore
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"testing/synctest"
 	"time"
@@ -20,6 +21,10 @@ func (r *Run) loop() {
 			return
 		case overtake:
 			time.Sleep(delay)
+		case standStill:
+			if !r.awaitOutsideLock() {
+				return
+			}
 		case idle:
 			if !r.letTimePass() {
 				return
@@ -33,12 +38,25 @@ func (r *Run) loop() {
 type move uint8
 
 const (
-	proceed   move = iota // hands over to the goroutine that was picked
-	lookAgain             // since the state has changed
-	overtake              // moves the clock, while the threads that are ready stay so
-	idle                  // lets time pass, since no thread is ready
+	proceed    move = iota // hands over to the goroutine that was picked
+	lookAgain              // since the state has changed
+	overtake               // moves the clock, while the threads that are ready stay so
+	standStill             // until a parallel test has unlocked a lock
+	idle                   // lets time pass, since no thread is ready
 	finish
 )
+
+// awaitOutsideLock waits in real time, and reports whether the lock has come free.
+func (r *Run) awaitOutsideLock() bool {
+	for r.runtime.WaitsForOutsideLock(true) {
+		if r.impatient.Load() {
+			r.complain(Stuck, "a lock is held by something outside the run, or was copied while it was held:")
+			return false
+		}
+		runtime.Gosched()
+	}
+	return true
+}
 
 // If nothing happens in this much fake time, nothing will.
 const eternity = 400 * 24 * time.Hour
@@ -49,7 +67,8 @@ func (r *Run) letTimePass() bool {
 	if r.runtime == nil { // a ticker may keep the clock busy unseen, so look up now and then
 		nap = time.Millisecond
 	}
-	for bell := r.mail.await(); nap < 2*eternity; nap *= 2 {
+	bell := r.mail.await()
+	for ; nap < 2*eternity; nap *= 2 {
 		alarm := time.NewTimer(nap)
 		select {
 		case <-bell:
@@ -61,6 +80,14 @@ func (r *Run) letTimePass() bool {
 			r.complain(Stuck, "nothing that tasktest can see has run, and a ticker or a loop that sleeps keeps the test alive:")
 			<-r.frozen // which stops the clock, and so whatever ticks
 		}
+	}
+	if r.runtime != nil && r.runtime.InSynctest() { // which the test may expect, and recover from
+		r.mu.Lock()
+		r.synctestDeadlock = "\n\nAt the deadlock in synctest.Test:" + r.describeGoroutines()
+		r.mu.Unlock()
+		r.runtime.FailSynctest()
+		<-bell
+		return true
 	}
 	r.complain(Deadlock, "deadlock:")
 	return false
@@ -85,8 +112,10 @@ func (r *Run) step() (next move, delay time.Duration) {
 	r.countSkipped()
 	work, ended := r.work(), r.endedAt != 0
 	switch {
-	case r.result.Failed():
+	case r.result.Failed(), r.isUnchanged() && r.runtime.Escape() != "":
 		return finish, 0
+	case r.runtime != nil && r.runtime.WaitsForOutsideLock(r.ready.len() == 0):
+		return standStill, 0
 	case r.choosing != nil:
 		r.chooseCase()
 	case len(r.passing) > 0:
@@ -102,12 +131,16 @@ func (r *Run) step() (next move, delay time.Duration) {
 		r.checkLeftovers()
 		return finish, 0
 	case r.ready.len() == 0:
-		r.busyAt = work
+		r.busyAt, r.idles = work, r.idles+1
 		return idle, 0
 	case work >= r.limit:
-		r.fail(Livelock, fmt.Sprintf("livelock: still going after %d steps:%s", r.limit, r.describeGoroutines()))
+		problem := fmt.Sprintf("livelock: still going after %d steps", r.limit)
+		if r.busyAt > r.limit/2 && r.idles > 100 {
+			problem += ", though mostly on timers, so it may be a deadlock among those that wait"
+		}
+		r.fail(Livelock, problem+":"+r.describeGoroutines())
 		return finish, 0
-	case r.Unchanged && work-r.busyAt >= busyWork:
+	case r.isUnchanged() && work-r.busyAt >= busyWork && !r.runtime.InSynctest():
 		r.busyAt = work
 		return overtake, busyTime
 	default:
@@ -116,7 +149,8 @@ func (r *Run) step() (next move, delay time.Duration) {
 	return proceed, 0
 }
 
-// release ends the run. What is left of one that has failed goes on at its own pace, unless the test is unchanged.
+// release ends the run. What is left of it goes on at its own pace, so that its clean-ups run. But an unchanged
+// test has no context to cancel, so unless it has only escaped, what is left of it stays where it is.
 func (r *Run) release() {
 	paused := r.close()
 	if r.unwinds { // else it would stop a goroutine that is left over out of sight
@@ -140,9 +174,9 @@ func (r *Run) close() (paused []*Goroutine) {
 			r.result.chance = r.chance
 		}
 	}
-	if r.Unchanged {
+	if r.isUnchanged() && r.result.Escape == "" {
 		return nil
 	}
-	r.unwinds = r.result.Failed()
+	r.unwinds = r.result.Failed() || r.isUnchanged()
 	return slices.DeleteFunc(slices.Clone(r.goroutines), func(g *Goroutine) bool { return !g.paused })
 }

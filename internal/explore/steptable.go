@@ -12,7 +12,7 @@ import (
 
 // Describe says how a run has failed, and by which steps.
 func (e *Explorer) Describe(r *Result) string {
-	return cmp.Or(r.problem, "See the messages above.") + "\nThe schedule: " + e.DescribeSteps(r)
+	return cmp.Or(r.problem, "The test's own messages are above.") + "\n" + e.DescribeSteps(r)
 }
 
 // A row is one line of a table of steps.
@@ -47,10 +47,10 @@ func (e *Explorer) DescribeSteps(r *Result) string {
 	rows = abridge(rows)
 
 	if len(rows) == 0 {
-		return "only one goroutine could run at a time"
+		return "No two goroutines could run at the same time."
 	}
 	var b strings.Builder
-	b.WriteString("each runs from the place shown to its next\n")
+	b.WriteString("The schedule, in which each step goes on from the place shown:\n")
 	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	if len(rows) > rowsShown {
 		rows = append([]row{{text: ellipsis}}, rows[len(rows)-rowsShown:]...)
@@ -60,7 +60,7 @@ func (e *Explorer) DescribeSteps(r *Result) string {
 	}
 	_ = table.Flush() // a strings.Builder cannot fail
 	if omitsEnd {
-		b.WriteString("  Later steps are left out. In those, each runs until it blocks.\n")
+		b.WriteString("  Later steps are left out. None of them is a preemption.\n")
 	}
 	return strings.TrimSpace(padding.ReplaceAllString(b.String(), "\n"))
 }

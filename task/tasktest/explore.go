@@ -174,7 +174,7 @@ func (e *explorer) compare(first, second *explore.Result) {
 	switch {
 	case first.Digest == second.Digest:
 	case e.mustRepeat:
-		e.t.Fatalf("%s\nThe first time: %s\nThe second time: %s", notDeterministic, e.DescribeSteps(first), e.DescribeSteps(second))
+		e.t.Fatalf("%s\nThe first run. %s\nThe second run. %s", notDeterministic, e.DescribeSteps(first), e.DescribeSteps(second))
 	default:
 		e.warn.Do(func() { e.t.Log(notDeterministic) })
 	}

@@ -38,7 +38,7 @@ func (e *explorer) rehearse(schedule explore.Schedule) *explore.Result {
 // isSpoiled reports whether a run that failed has left something behind, such as a package-level lock, that
 // fails the plain schedule too.
 func (e *explorer) isSpoiled(failed *explore.Result) bool {
-	return !failed.Schedule().IsPlain() && e.rehearse(explore.Schedule{}).Failed()
+	return !failed.Schedule().IsPlain() && e.rehearse(e.PlainAgain()).Failed()
 }
 
 // confirm shrinks a run that has failed, and runs the result again. If that goes another way, it says how

@@ -19,22 +19,25 @@ const (
 
 func TestOrdinaryTestsAreExploredAndPass(t *testing.T) {
 	for _, flags := range []string{"", "-race", "-trimpath -cover -shuffle off -count 1"} {
-		unchanged.expect(t, briefly+flags+" ./correct", true, `tasktest: explored 19 of 19 tests, in \d+ runs\.\n$`)
+		unchanged.expect(t, briefly+flags+" ./correct", true, `tasktest: explored 23 of 23 tests, in \d+ runs\.\n$`)
 	}
 }
 
 func TestATestThatCannotBeExploredRunsOnceAndIsNamed(t *testing.T) {
 	log := filepath.Join(t.TempDir(), "log")
 	unchanged.expect(t, "CHILD_LOG="+log+" "+briefly+"./unexplorable", true,
-		"explored 1 of 10 tests",
+		"explored 1 of 13 tests",
 		"unchanged/unexplorable TestSocket: it opens a real socket",
 		"TestChild: it starts a child process",
 		"TestGoroutineOfTestMain, TestGoroutineThatIsStartedOnce: it works with a goroutine from init, TestMain or an earlier run",
-		"TestRegistration: it can run only once in a process",
+		"TestRegistration, TestRegisters: it does not pass again and again in one process",
+		"TestNeedsAnEarlierTest: ",
+		`TestOneScheduleNeverStops: under one schedule it blocks or computes .*\n +tasktest -explore`,
 		"TestFilePipe: it waits for real I/O",
-		"TestSignals: it waits for signals",
+		"TestSignal: it sends a signal",
 		"TestAllocations: it counts allocations",
-		"TestRealTime: it fails under every schedule")
+		`TestRealTime: it fails under each schedule that was tried. To see how:\n +tasktest -explore`)
+	assert.NoDirExists(t, "testdata/unchanged/unexplorable/pipe", "a test that is given up still runs its clean-ups")
 	ran, err := os.ReadFile(log) //nolint:gosec // the test's own
 	require.NoError(t, err)
 	assert.Equal(t, "ran\n", string(ran))
@@ -54,19 +57,29 @@ func TestEachBugIsFoundShrunkAndReplayed(t *testing.T) {
 		"Select":          {0, []string{"a result was dropped", "chooses among 2 cases"}},
 		"OfOneLength":     {0, []string{"the sleep has ended first"}},
 		"SpinsForEver":    {0, []string{`livelock: still going after 1000000 steps`, `goroutine 1, started at bugs_test.go:\d+, is running`}},
+		"DoubleUnlock":    {0, []string{`fatal error: sync: unlock of unlocked mutex`, `TestDoubleUnlockUnderARecover.func2`}},
+		"UniqueName":      {-1, []string{"an update was lost"}},
+		"MissedSignal":    {0, []string{`goroutine 2, started at bugs_test.go:\d+, waits in Cond.Wait at bugs_test.go`}},
 		"RandomNumber":    {0, []string{"unlucky"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			report := unchanged.expectFailure(t, untilFound+"./buggy -run "+name, c.patterns...)
-			assert.Equal(t, c.preemptions, strings.Count(report, "preempts"), report)
+			if c.preemptions >= 0 { // a test that cannot repeat its random numbers cannot be shrunk
+				assert.Equal(t, c.preemptions, strings.Count(report, "preempts"), report)
+			}
 			assert.NotContains(t, report, "atomic Add", "a bystander's step")
 		})
 	}
 }
 
 func TestADataRaceIsFoundAndReplayed(t *testing.T) {
-	report := unchanged.expectFailure(t, untilFound+"-race ./buggy -run Race", `WARNING: DATA RACE\n.*\n.*TestRaceBehindALock`, "has reported a data race")
+	report := unchanged.expectFailure(t, untilFound+"-race ./buggy -run RaceBehind", `WARNING: DATA RACE\n.*\n.*TestRaceBehindALock`, "has reported a data race")
 	assert.Equal(t, 1, strings.Count(report, "WARNING: DATA RACE"))
+	unchanged.expectFailure(t, untilFound+"-race ./buggy -run RaceAfter", `WARNING: DATA RACE\n.*\n.*TestRaceAfterTheTest`)
+}
+
+func TestCoverageHidesNoBug(t *testing.T) {
+	module("old").expectFailure(t, untilFound+"-covermode atomic", "an update was lost")
 }
 
 func TestAFailureThatDependsOnChanceSaysHowOftenItsReplayFails(t *testing.T) {

@@ -21,7 +21,7 @@ func TestAFailureSaysWhoWaitsForWhatAndReplays(t *testing.T) {
 			`task "test" waits in RLock at broken_test.go:22, behind goroutine 1, which waits to write`,
 			`goroutine 1, started at broken_test.go:20, waits in Lock at broken_test.go:20, for task "test", which called RLock at broken_test.go:21`,
 		},
-		"UnlockOfUnlocked":  {`goroutine 1 would have ended the process. panic: sync: unlock of unlocked mutex`},
+		"UnlockOfUnlocked":  {`goroutine 1 would have ended the process. fatal error: sync: unlock of unlocked mutex`},
 		"TickerLeft":        {`goroutines are left over:\s+goroutine 1, started at broken_test.go:\d+, waits in receive`},
 		"TickOvertakes":     {`it ticked`, `select +broken_test.go:\d+ +A TIMER FIRES FIRST`},
 		"SleepIsOvertaken":  {`a sleep is no wait`, `A TIMER FIRES FIRST`},

@@ -36,7 +36,7 @@ func Intercept(importPath string, tests []*testing.InternalTest) (done bool) {
 	case orders.Replay != "":
 		addReplay(tests)
 	case orders.VerdictFile != "":
-		addVerdicts(tests)
+		readVerdicts()
 	}
 	return false
 }
@@ -52,8 +52,7 @@ func newExplorer(test testing.InternalTest) *explore.Explorer {
 		_ = os.Setenv("GODEBUG", settings+newTimers)
 	}
 	e := &explore.Explorer{
-		Name: test.Name, Test: func(t *testing.T, _ *explore.Run) { test.F(t) },
-		Unchanged: true, AllowsLeaks: !orders.Leaks, Patience: patience,
+		Name: test.Name, Unchanged: test.F, AllowsLeaks: !orders.Leaks, Patience: patience,
 	}
 	if orders.Timers {
 		e.Faults = explore.Timeouts
@@ -82,9 +81,10 @@ func addReplay(tests []*testing.InternalTest) {
 				fmt.Fprintln(t.Output(), explore.StepsDiffer)
 			}
 			if r.Failed() {
-				fmt.Fprintln(t.Output(), "tasktest: the replay failed.", e.Describe(r))
+				fmt.Fprintln(t.Output(), "tasktest: the replay failed.\n"+e.Describe(r))
 				t.FailNow()
 			}
+			fmt.Fprintln(t.Output(), "tasktest: the replay passed")
 		}
 		return
 	}
@@ -92,8 +92,9 @@ func addReplay(tests []*testing.InternalTest) {
 	os.Exit(2)
 }
 
-func addVerdicts(tests []*testing.InternalTest) {
-	var verdicts map[string]Verdict
+var verdicts map[string]Verdict
+
+func readVerdicts() {
 	text, err := os.ReadFile(orders.VerdictFile)
 	if err == nil {
 		err = json.Unmarshal(text, &verdicts)
@@ -101,26 +102,23 @@ func addVerdicts(tests []*testing.InternalTest) {
 	if err != nil {
 		panic("tasktest: " + err.Error())
 	}
-	for _, test := range tests {
-		v, plain := verdicts[test.Name], test.F
-		test.F = func(t *testing.T) {
-			v.announce(t)
-			plain(t)
-		}
-	}
 }
 
 // hangTime is how long a test runs before a doubtful report is taken to explain that.
 const hangTime = 10 * time.Second
 
-// announce ends the test if exploring has found it to fail.
-func (v Verdict) announce(t *testing.T) {
-	switch {
+// Announce is called at the start of a test's plain run, and ends the test if exploring has found it to fail.
+func Announce(t *testing.T) {
+	switch v := verdicts[t.Name()]; {
 	case v.Report != "" && v.Reason == "":
 		fmt.Fprintln(t.Output(), v.Report)
 		t.FailNow()
 	case v.Report != "":
-		hang := time.AfterFunc(hangTime, func() {
+		patience := hangTime
+		if deadline, ok := t.Deadline(); ok {
+			patience = min(patience, time.Until(deadline)/2)
+		}
+		hang := time.AfterFunc(patience, func() {
 			fmt.Printf("tasktest: %s is still running. If it hangs, this may be why:\n%s\n", t.Name(), v.Report)
 		})
 		t.Cleanup(func() {

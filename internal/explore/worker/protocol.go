@@ -36,8 +36,9 @@ func (o Orders) Env() string {
 type Job struct {
 	Test   string
 	Search *Search
-	Try    *explore.Schedule // for shrinking
+	Try    *explore.Schedule // is one run
 	Replay *explore.Schedule // for the report
+	Cold   bool              // Try is to do without a first plain run
 }
 
 // A Search runs schedules until one fails.
@@ -60,8 +61,7 @@ type Reply struct {
 	Skipped bool
 	Escape  string
 	Trace   explore.Trace    // of the last run
-	Drawn   explore.Schedule // that the last run of a search was given
-	Always  bool             // the test has failed under every schedule that a search has tried
+	Drawn   explore.Schedule // that the last run of a search was given; it has no Draw if that was the first
 	Report  string           // of a replay that has failed
 
 	Spent     bool // the process is of no more use

@@ -39,10 +39,12 @@ func wrapAtomicFunctions(f *file) error {
 func callAtomicWrappers(f *file) error {
 	var names []string
 	for _, spec := range f.syntax.Imports {
-		if spec.Path.Value == `"sync/atomic"` && spec.Name != nil {
-			names = append(names, spec.Name.Name)
-		} else if spec.Path.Value == `"sync/atomic"` {
+		switch {
+		case spec.Path.Value != `"sync/atomic"`:
+		case spec.Name == nil:
 			names = append(names, "atomic")
+		case spec.Name.Name != "_cover_atomic_": // the cover tool's counters
+			names = append(names, spec.Name.Name)
 		}
 	}
 	for n := range ast.Preorder(f.syntax) {
@@ -70,14 +72,19 @@ func (o *builder) rewriteAtomicCalls(dir string) error {
 		case !strings.HasSuffix(name, ".go"):
 			return nil
 		}
-		source, _ := os.ReadFile(name) //nolint:gosec // the user's own
-		if !bytes.Contains(source, []byte(`"sync/atomic"`)) {
-			return nil
+		if text := withAtomicWrappers(name); text != nil {
+			return o.add(name, text)
 		}
-		text, _ := rewrite(name, source, callAtomicWrappers) // which cannot fail
-		if text == nil {
-			return nil
-		}
-		return o.add(name, text)
+		return nil
 	})
+}
+
+// withAtomicWrappers returns nil unless the file calls a function of sync/atomic.
+func withAtomicWrappers(name string) []byte {
+	source, _ := os.ReadFile(name) //nolint:gosec // the user's own; go test will say if it cannot be read
+	if !bytes.Contains(source, []byte(`"sync/atomic"`)) {
+		return nil
+	}
+	text, _ := rewrite(name, source, callAtomicWrappers) // which cannot fail
+	return text
 }

@@ -76,7 +76,7 @@ var patches = map[string][]patch{
 		first("sync_runtime_SemacquireRWMutexR", semaphore("addr")),
 		first("sync_runtime_SemacquireRWMutex", semaphore("addr")),
 		first("sync_runtime_SemacquireWaitGroup", semaphore("addr")),
-		first("notifyListWait", semaphore("l")),
+		first("notifyListWait", "if tasktestCondWait() { defer tasktestUnblocked() }"),
 		first("internal_sync_nanotime", inRun+"{ return t.lockClock() }"),
 		replace("", "getg().bubble != s.g.bubble", "tasktestIsForeign(s.g.bubble)"),
 	},
@@ -97,8 +97,8 @@ var patches = map[string][]patch{
 		replace("blockTimerChan", "c.bubble != getg().bubble", "tasktestIsForeign(c.bubble)"),
 	},
 	"runtime/panic.go": { // so that the run fails, and not the process
-		first("sync_fatal", "if tasktestSelf() != nil { panic(plainError(s)) }"),
-		first("internal_sync_fatal", "if tasktestSelf() != nil { panic(plainError(s)) }"),
+		first("sync_fatal", inRun+"{ t.hooks.Fatal(s) }"),
+		first("internal_sync_fatal", inRun+"{ t.hooks.Fatal(s) }"),
 	},
 	"runtime/debug.go": {
 		first("GOMAXPROCS", "if r := tasktestUnchanged(getg()); r != nil { return r.setProcs(n) }"),
@@ -154,16 +154,19 @@ var patches = map[string][]patch{
 	"math/rand/rand.go":              {replace("runtimeSource.Int63", "runtime_rand()", hooks+"Rand()"), replace("runtimeSource.Uint64", "runtime_rand()", hooks+"Rand()")},
 	"math/rand/v2/rand.go":           {replace("runtimeSource.Uint64", "runtime_rand()", hooks+"Rand()")},
 
-	"net/sock_posix.go":   {first("socket", escapes("it opens a real socket", "nil, syscall.EPERM"))},
-	"net/net.go":          {first("conn.Read", escapes("it uses a real socket", "0, syscall.EPERM")), first("conn.Write", escapes("it uses a real socket", "0, syscall.EPERM"))},
-	"os/exec.go":          {first("StartProcess", escapes("it starts a child process", "nil, ErrPermission"))},
+	"net/sock_posix.go": {first("socket", escapes("it opens a real socket", "nil, syscall.EPERM"))},
+	"net/net.go":        {first("conn.Read", escapes("it uses a real socket", "0, syscall.EPERM")), first("conn.Write", escapes("it uses a real socket", "0, syscall.EPERM"))},
+	"os/exec.go": {
+		first("StartProcess", escapes("it starts a child process", "nil, ErrPermission")),
+		first("Process.Signal", escapes("it sends a signal", "ErrPermission")),
+	},
 	"os/proc.go":          {first("Exit", hooks+"Exit(code)")},
-	"os/signal/signal.go": {first("Notify", escapes("it waits for signals", ""))},
+	"os/signal/signal.go": {first("Notify", "if "+hooks+"InUnchanged() { return }")}, // no signal will come,
 
 	"testing/allocs.go":    {first("AllocsPerRun", escapes("it counts allocations", "0"))},
 	"testing/benchmark.go": {first("Benchmark", escapes("it runs a benchmark", "BenchmarkResult{}"))},
 	"testing/testing.go": {
-		first("tRunner", hooks+"Name(t.name)"),
+		replace("tRunner", "\tfn(t)", "\ttasktestBefore(t); fn(t)"),
 		first("shouldFailFast", "if "+hooks+"InRun() { return false }"),
 		replace("M.Run", "parseCpuList()", "if m.tasktestIntercept() { m.exitCode = 0; return }; parseCpuList()"),
 	},

@@ -24,7 +24,7 @@ func newConsole(f *os.File) *console {
 
 const clearLine = "\r\x1b[K"
 
-// show replaces the line. It is cut at its start to fit a narrow terminal.
+// show replaces the line. It is cut to fit a narrow terminal.
 func (c *console) show(progress string) {
 	const width = 68
 	c.mu.Lock()

@@ -18,36 +18,90 @@ type investigation struct {
 }
 
 // conclude returns the report of the failure, or the reason why there is none. It returns both if the test
-// fails under every schedule.
+// passes under no schedule, since then the failure may be due to how tasktest runs it.
 func (in *investigation) conclude(ctx context.Context) (report, reason string) {
 	defer in.stopTryer()
-	found := in.found.Trace
-	if in.found.Always {
-		reason = fmt.Sprintf("it %s under every schedule, perhaps because of fake time or a goroutine from outside the test", found.Failure)
-		if found.Failure == explore.Livelock {
-			return "", fmt.Sprintf("one run takes more than %d steps", explore.DefaultMaxSteps)
-		}
+	found, isDrawn := in.found.Trace, in.found.Drawn.Draw != nil
+	switch {
+	case found.Failure == explore.Race, found.Failure == explore.Leak && !isDrawn: // which go test would not show
+	case isDrawn && !in.passesReliably(ctx, explore.Schedule{}):
+		return "", "it does not pass again and again in one process, so it keeps state or depends on something outside the test"
+	case isDrawn, in.passesUnderAnother(ctx):
+	case found.Failure == explore.Livelock:
+		return "", fmt.Sprintf("one run takes more than %d steps", explore.DefaultMaxSteps)
+	default:
+		reason = fmt.Sprintf("it %s under each schedule that was tried", found.Failure)
 	}
+	in.stopTryer()
 	shrunk := found
-	if in.found.Drawn.Draw != nil {
-		if plain, ok := in.try(ctx, explore.Schedule{}); !ok || plain.Failure != "" && plain.Failure != explore.Race {
-			return "", "it can run only once in a process"
-		}
-		shrunk = explore.Shrink(found, func(s explore.Schedule) (explore.Trace, bool) { return in.try(ctx, s) })
+	if isDrawn {
+		shrunk = explore.Shrink(found, func(s explore.Schedule) (explore.Trace, bool) { return in.try(ctx, s, false) })
 		in.stopTryer()
 	}
-	report = in.confirm(ctx, explore.Shorter(in.found.Drawn, shrunk.Schedule))
+	report, command := in.confirm(ctx, explore.Shorter(in.found.Drawn, shrunk.Schedule))
 	if report == "" && shrunk.Digest != found.Digest { // chance may have misled the shrinking
-		report = in.confirm(ctx, explore.Shorter(in.found.Drawn, found.Schedule))
+		report, command = in.confirm(ctx, explore.Shorter(in.found.Drawn, found.Schedule))
 	}
-	if report == "" && reason == "" {
-		reason = fmt.Sprintf("one run %s, but not again in a new process, so it depends on chance or on earlier runs", found.Failure)
+	switch {
+	case report == "":
+		reason = unconfirmed(found.Failure)
+	case reason != "":
+		reason += ". To see how:\n    " + command
 	}
 	return report, reason
 }
 
+func unconfirmed(failure explore.Failure) string {
+	return fmt.Sprintf("one run %s, but not again in a new process, so it depends on chance or on earlier runs", failure)
+}
+
+// probeTime is how long each of the next two goes on, once it has made its least number of runs.
+const probeTime = time.Second
+
+// passesReliably reports whether a schedule passes many times in a row in a new process. It tries that with
+// the same random numbers each time, and then with new ones, since a test may need either.
+func (in *investigation) passesReliably(ctx context.Context, s explore.Schedule) bool {
+	const least, most = 2, 10
+	for _, step := range []uint32{0, 1} {
+		in.stopTryer()
+		passes := true
+		for i, began := 0, time.Now(); passes && (i < least || i < most && time.Since(began) < probeTime); i++ {
+			t, ok := in.try(ctx, s, true)
+			passes = ok && t.Failure == ""
+			s.Chance += step
+		}
+		if passes {
+			return true
+		}
+	}
+	return false
+}
+
+// passesUnderAnother is for a test that has failed under the plain schedule.
+func (in *investigation) passesUnderAnother(ctx context.Context) bool {
+	least, most, chances := 10, 200, 3
+	if in.found.Trace.Failure == explore.Livelock { // each such run is slow
+		least = 4
+	}
+	for i, began := 0, time.Now(); chances > 0 && (i < least || i < most && time.Since(began) < probeTime); i++ {
+		stream := uint32(i + 1) //nolint:gosec // it is small
+		s := explore.Schedule{Chance: stream, Draw: &explore.Draw{Strategy: explore.MixedStrategy(i), Seed: in.Seed, Stream: uint64(stream), Choices: in.found.Trace.Choices}}
+		t, ok := in.try(ctx, s, true)
+		switch {
+		case !ok || t.Failure == explore.Stuck || t.Failure != "" && t.Choices == 0 && t.Schedule.Chance == 0:
+			return false
+		case t.Failure != "" || t.Work > explore.DefaultMaxSteps/10: // a run that is only a little shorter shows nothing
+		case in.passesReliably(ctx, s):
+			return true
+		default:
+			chances--
+		}
+	}
+	return false
+}
+
 // try runs a schedule in a process whose earlier failures, if it has had any, have spoiled nothing.
-func (in *investigation) try(ctx context.Context, s explore.Schedule) (explore.Trace, bool) {
+func (in *investigation) try(ctx context.Context, s explore.Schedule, cold bool) (explore.Trace, bool) {
 	if in.tryer == nil {
 		w, err := in.start(ctx, in.binary, true)
 		if err != nil {
@@ -55,11 +109,11 @@ func (in *investigation) try(ctx context.Context, s explore.Schedule) (explore.T
 		}
 		in.tryer = w
 	}
-	reply, err := in.tryer.do(worker.Job{Test: in.test, Try: &s}, runTime)
+	reply, err := in.tryer.do(worker.Job{Test: in.test, Try: &s, Cold: cold}, runTime)
 	if reply.Spent {
 		in.tryer = nil
 	}
-	return reply.Trace, err == nil
+	return reply.Trace, err == nil && reply.Escape == ""
 }
 
 func (in *investigation) stopTryer() {
@@ -78,8 +132,8 @@ const (
 	replayTime  = 5 * time.Second
 )
 
-// confirm replays a schedule, and returns the report if that fails at all.
-func (in *investigation) confirm(ctx context.Context, s explore.Schedule) (report string) {
+// confirm replays a schedule, and returns the report and the command that replays it if that fails at all.
+func (in *investigation) confirm(ctx context.Context, s explore.Schedule) (report, command string) {
 	var digest uint32
 	replays, failures, alike := 0, 0, 0
 	for began := time.Now(); replays < leastReplays || alike < replays && replays < mostReplays && time.Since(began) < replayTime; replays++ {
@@ -89,7 +143,7 @@ func (in *investigation) confirm(ctx context.Context, s explore.Schedule) (repor
 		}
 		reply, _ := w.do(worker.Job{Test: in.test, Replay: &s}, runTime) // a process that has ended has not repeated the failure
 		w.stop()
-		if reply.Trace.Failure == "" || reply.Trace.Failure == explore.Stuck {
+		if reply.Trace.Failure != in.found.Trace.Failure {
 			continue
 		}
 		failures++
@@ -101,11 +155,12 @@ func (in *investigation) confirm(ctx context.Context, s explore.Schedule) (repor
 		}
 	}
 	if failures == 0 {
-		return ""
+		return "", ""
 	}
-	report += "\nTo replay it:\n  " + in.ReplayCommand(in.importPath, in.test, explore.Token{Test: worker.ID(in.test), Digest: digest, Schedule: s})
+	command = in.ReplayCommand(in.importPath, in.test, explore.Token{Test: worker.ID(in.test), Digest: digest, Schedule: s})
+	report += "\nTo replay it:\n  " + command
 	if alike < replays {
 		report += fmt.Sprintf("\nChance is involved, such as the order of a map or random numbers. The replay failed %d times in %d.", failures, replays)
 	}
-	return report
+	return report, command
 }

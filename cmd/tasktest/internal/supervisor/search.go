@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -42,7 +43,7 @@ func (s *Supervisor) explorePackage(ctx context.Context, b binary) map[string]wo
 	p.workers[0] = first
 	defer p.stopAll()
 	for i, test := range first.hello.Tests {
-		s.console.show(fmt.Sprintf("%d runs; test %d of %d in %s: %s", s.summary.runs, i+1, len(first.hello.Tests), p.importPath, test))
+		s.console.show(fmt.Sprintf("%d/%d %s in %s", i+1, len(first.hello.Tests), test, p.importPath))
 		v := p.exploreTest(ctx, test)
 		if ctx.Err() != nil {
 			break
@@ -68,31 +69,46 @@ func (p *pool) stopAll() {
 }
 
 func (p *pool) exploreTest(ctx context.Context, test string) worker.Verdict {
-	found, runs, err := p.search(ctx, test)
-	v := worker.Verdict{Runs: runs, Skipped: found.Skipped, Reason: found.Escape}
-	switch {
-	case v.Reason == explore.ExploresItself:
-	case err != nil:
-		v.Reason = err.Error()
-	case found.Trace.Failure == explore.Stuck:
-		v.Reason = "it " + string(explore.Stuck)
-	case found.Trace.Failure != "":
-		p.stopAll()
-		p.console.show("shrinking a failure of " + test)
-		v.Report, v.Reason = (&investigation{pool: p, test: test, found: found}).conclude(ctx)
+	v, isUnconfirmed := p.exploreWith(ctx, test, len(p.workers))
+	if isUnconfirmed && len(p.workers) > 1 { // the workers may have been in each other's way, as over a file
+		v, _ = p.exploreWith(ctx, test, 1)
 	}
 	return v
 }
 
-// search has every worker search, and returns the first reply that is not a pass.
-func (p *pool) search(ctx context.Context, test string) (found worker.Reply, runs int, err error) {
-	var mu sync.Mutex // guards the results and dismissed
+func (p *pool) exploreWith(ctx context.Context, test string, workers int) (v worker.Verdict, isUnconfirmed bool) {
+	found, runs, err := p.search(ctx, test, workers)
+	v = worker.Verdict{Runs: runs, Skipped: found.Skipped, Reason: found.Escape}
+	switch {
+	case v.Reason == explore.ExploresItself:
+	case err != nil:
+		v.Reason = err.Error()
+	case found.Trace.Failure == explore.Stuck && found.Drawn.Draw != nil:
+		token := explore.Token{Test: worker.ID(test), Digest: found.Trace.Digest, Schedule: explore.Shorter(found.Drawn, found.Trace.Schedule)}
+		v.Reason = fmt.Sprintf("under one schedule it %s, which may be a bug. To see it:\n    %s", explore.Stuck, p.ReplayCommand(p.importPath, test, token))
+	case found.Trace.Failure == explore.Stuck:
+		v.Reason = "it " + string(explore.Stuck)
+	case found.Trace.Failure != "":
+		p.stopAll()
+		p.console.show("looking into a failure of " + test)
+		v.Report, v.Reason = (&investigation{pool: p, test: test, found: found}).conclude(ctx)
+		if v.Report != "" && v.Reason != "" && found.Trace.Failure == explore.Deadlock { // go test would hold the report back until its timeout
+			fmt.Fprintf(p.console.beside(os.Stderr), "tasktest: %s in %s may hang in its plain run, since %s\n", test, p.importPath, v.Reason)
+		}
+		return v, v.Reason == unconfirmed(found.Trace.Failure)
+	}
+	return v, false
+}
+
+// search has that many workers search, and returns the first reply that is not a pass.
+func (p *pool) search(ctx context.Context, test string, workers int) (found worker.Reply, runs int, err error) {
+	var mu sync.Mutex // guards the results
 	var searching sync.WaitGroup
 	over, end := context.WithCancel(ctx)
 	defer end()
-	started := make([]bool, len(p.workers))
+	started := make([]bool, workers)
 	var startErr error
-	for i := range p.workers {
+	for i := range workers {
 		searching.Go(func() {
 			reply, failure := p.searchWith(ctx, over, i, test, &started[i])
 			mu.Lock()

@@ -52,7 +52,7 @@ func (s summary) String() string {
 		fmt.Fprintf(&b, " Another %d use package tasktest, and explore themselves.", s.exploreThemselves)
 	}
 	if len(s.unexplored) > 0 {
-		b.WriteString(" These ran only as under go test:")
+		b.WriteString(" These were not explored, and have had only their plain run:")
 	}
 	for _, u := range s.unexplored {
 		fmt.Fprintf(&b, "\n  %s %s: %s", u.pkg, strings.Join(u.tests, ", "), u.reason)

@@ -13,7 +13,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -33,13 +32,13 @@ type Settings struct {
 // A Supervisor explores one package at a time.
 type Supervisor struct {
 	Settings
-	scratch  string // a directory for it and its workers
-	self     string // this command's executable
-	listener net.Listener
-	serving  sync.WaitGroup
-	cancel   context.CancelFunc
-	console  *console
-	summary  summary
+	scratch     string // a directory for it and its workers
+	listener    net.Listener
+	serving     sync.WaitGroup
+	cancel      context.CancelFunc
+	interrupted func() bool
+	console     *console
+	summary     summary
 }
 
 // A binary is one that go test wants to have run.
@@ -50,15 +49,12 @@ type binary struct {
 
 // Start starts a supervisor, which keeps its files in scratch.
 func Start(ctx context.Context, scratch string, settings Settings) (*Supervisor, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "unix", filepath.Join(scratch, "socket"))
 	if err != nil {
 		return nil, err
 	}
-	s := &Supervisor{Settings: settings, scratch: scratch, self: self, listener: listener, console: newConsole(os.Stderr)}
+	s := &Supervisor{Settings: settings, scratch: scratch, listener: listener, console: newConsole(os.Stderr)}
+	s.interrupted = func() bool { return ctx.Err() != nil }
 	ctx, s.cancel = context.WithCancel(ctx)
 	s.serving.Go(func() {
 		for {
@@ -73,18 +69,22 @@ func Start(ctx context.Context, scratch string, settings Settings) (*Supervisor,
 }
 
 // Attach has a go test command, which has no arguments of the user's yet, send its binaries to s.
-func (s *Supervisor) Attach(test *exec.Cmd) {
+// self is the executable of the tasktest command.
+func (s *Supervisor) Attach(test *exec.Cmd, self string) {
 	// go test must not count the time in which a binary is explored, or waits for its turn.
-	test.Args = append(test.Args, "-timeout=0", fmt.Sprintf(`-exec="%s" %s "%s" %s`, s.self, ExecFlag, s.listener.Addr(), s.Timeout))
+	test.Args = append(test.Args, "-timeout=0", fmt.Sprintf(`-exec="%s" %s "%s" %s`, self, ExecFlag, s.listener.Addr(), s.Timeout))
 	test.Stdout, test.Stderr = s.console.beside(os.Stdout), s.console.beside(os.Stderr)
 }
 
 // Stop prints the summary, once no worker is left.
 func (s *Supervisor) Stop() {
+	interrupted := s.interrupted()
 	s.cancel()
 	_ = s.listener.Close()
 	s.serving.Wait()
-	fmt.Fprint(s.console.beside(os.Stderr), s.summary)
+	if !interrupted {
+		fmt.Fprint(s.console.beside(os.Stderr), s.summary)
+	}
 }
 
 // serve answers with the name of a file of verdicts, or hangs up if exploring has been cut short.
@@ -99,33 +99,4 @@ func (s *Supervisor) serve(ctx context.Context, conn net.Conn) {
 	if ctx.Err() == nil && os.WriteFile(name, text, 0o600) == nil {
 		_ = json.NewEncoder(conn).Encode(name) // if go test has gone, it has said why
 	}
-}
-
-// ExecFlag begins the arguments with which go test has the tasktest command call Exec.
-const ExecFlag = "-tasktest.exec"
-
-// Exec has the supervisor at the socket explore a test binary, and then runs that.
-func Exec(socket, timeout, path string, args []string) error {
-	conn, err := net.Dial("unix", socket)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	dir, err := os.Getwd()
-	if err != nil {
-		return err
-	}
-	if err := json.NewEncoder(conn).Encode(binary{Path: path, Dir: dir, Args: args, Env: os.Environ()}); err != nil {
-		return err
-	}
-	var orders worker.Orders
-	if err := json.NewDecoder(conn).Decode(&orders.VerdictFile); err != nil {
-		return fmt.Errorf("exploring was cut short: %w", err)
-	}
-	if i := slices.Index(args, "-test.timeout=0s"); i >= 0 {
-		args[i] = "-test.timeout=" + timeout
-	}
-	test := exec.Command(path, args...) //nolint:gosec // as go test would
-	test.Stdin, test.Stdout, test.Stderr, test.Env = os.Stdin, os.Stdout, os.Stderr, append(os.Environ(), orders.Env())
-	return test.Run()
 }

@@ -1,8 +1,6 @@
-// Package old is in a module that has the timers of Go 1.22, and no generics.
 package old
 
 import (
-	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -12,7 +10,7 @@ func TestLostUpdate(t *testing.T) {
 	done := make(chan bool)
 	increment := func() {
 		<-time.After(time.Millisecond)
-		atomic.StoreInt32(&n, atomic.LoadInt32(&n)+1)
+		Increment(&n)
 		done <- true
 	}
 	go increment()

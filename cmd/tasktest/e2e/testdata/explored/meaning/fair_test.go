@@ -87,6 +87,21 @@ func TestALockThatParallelTestsShare(t *testing.T) {
 	}
 }
 
+func TestALockThatSeveralGoroutinesOfParallelTestsWaitFor(t *testing.T) {
+	for range 4 {
+		t.Run("row", func(t *testing.T) {
+			t.Parallel()
+			tasktest.Explore(t, func(*testing.T, context.Context) {
+				var wg sync.WaitGroup
+				for range 3 {
+					wg.Go(func() { locked(&shared, func() {}) })
+				}
+				wg.Wait()
+			})
+		})
+	}
+}
+
 type (
 	hen struct {
 		*egg

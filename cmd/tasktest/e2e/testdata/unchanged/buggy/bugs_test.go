@@ -117,3 +117,47 @@ func TestRaceBehindALock(*testing.T) {
 	var mu sync.Mutex
 	together(func() { count++; mu.Lock(); mu.Unlock() }, func() { mu.Lock(); mu.Unlock(); count++ })
 }
+
+func TestRaceAfterTheTest(*testing.T) {
+	n := 0
+	for range 2 {
+		go func() { n++ }()
+	}
+}
+
+func TestDoubleUnlockUnderARecover(*testing.T) {
+	var mu sync.Mutex
+	var locked atomic.Bool
+	together(func() { mu.Lock(); locked.Store(true) }, func() {
+		defer func() { _ = recover() }()
+		if !locked.Load() {
+			mu.Unlock()
+		}
+	})
+}
+
+var names sync.Map
+
+func TestWithAUniqueName(t *testing.T) {
+	_, taken := names.LoadOrStore(rand.Int64(), true)
+	assert.False(t, taken)
+	loseAnUpdate(t)
+}
+
+type spinLock struct{ atomic.Bool }
+
+func (l *spinLock) Unlock() { l.Store(false) }
+
+func (l *spinLock) Lock() {
+	for l.Swap(true) {
+		runtime.Gosched()
+	}
+}
+
+// The plain schedule deadlocks, and leaves a package-level lock held.
+func TestMissedSignal(*testing.T) {
+	first.Lock()
+	defer first.Unlock()
+	cond := sync.NewCond(new(spinLock))
+	together(cond.Signal, func() { cond.L.Lock(); cond.Wait(); cond.L.Unlock() })
+}

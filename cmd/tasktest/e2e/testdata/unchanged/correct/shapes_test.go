@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -97,6 +98,37 @@ func TestParallelBubblesHaveClocksOfTheirOwn(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestBubblesThatShareALockKeepTheirOwnTime(t *testing.T) {
+	var mu sync.Mutex
+	for range 2 {
+		t.Run("row", func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
+				start := time.Now()
+				mu.Lock()
+				defer mu.Unlock()
+				time.AfterFunc(2*time.Second, func() { t.Error("time has gone on after the bubble") })
+				time.Sleep(time.Second)
+				assert.Equal(t, time.Second, time.Since(start))
+			})
+		})
+	}
+}
+
+func TestADeadlockInABubbleIsAPanic(t *testing.T) {
+	assert.Panics(t, func() { synctest.Test(t, func(*testing.T) { select {} }) })
+}
+
+func TestItsCallerIsPackageTesting(t *testing.T) {
+	pc, _, _, _ := runtime.Caller(1)
+	assert.Equal(t, "testing.tRunner", runtime.FuncForPC(pc).Name())
+}
+
+func TestNoSignalComes(t *testing.T) {
+	ctx, stop := signal.NotifyContext(t.Context(), os.Interrupt)
+	both(stop, func() { <-ctx.Done() })
 }
 
 var started = time.Now()

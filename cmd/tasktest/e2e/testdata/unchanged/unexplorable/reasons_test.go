@@ -68,16 +68,52 @@ func TestRegistration(*testing.T) {
 	expvar.NewInt("requests")
 }
 
-func TestFilePipe(*testing.T) {
+func TestFilePipe(t *testing.T) {
+	if err := os.Mkdir("pipe", 0o700); err == nil { // another worker may have it
+		defer os.Remove("pipe")
+	}
 	r, w, _ := os.Pipe()
 	defer r.Close()
 	go w.Close()
 	_, _ = io.ReadAll(r)
 }
 
-func TestSignals(t *testing.T) {
-	_, stop := signal.NotifyContext(t.Context(), os.Interrupt)
-	stop()
+var registered bool
+
+func TestRegisters(t *testing.T) {
+	go func() {}()
+	if registered {
+		t.Error("it is registered twice")
+	}
+	registered = true
+}
+
+func TestNeedsAnEarlierTest(t *testing.T) {
+	go func() {}()
+	if !registered {
+		t.Error("it is not registered")
+	}
+	registered = true
+}
+
+func TestSignal(t *testing.T) {
+	ctx, stop := signal.NotifyContext(t.Context(), os.Interrupt)
+	defer stop()
+	self, _ := os.FindProcess(os.Getpid())
+	if self.Signal(os.Interrupt) == nil {
+		<-ctx.Done()
+	}
+}
+
+func TestOneScheduleNeverStops(*testing.T) {
+	ch := make(chan int, 1)
+	go close(ch)
+	select {
+	case <-ch:
+		for now := time.Now(); now == now.Round(0); { // only on fake time
+		}
+	default:
+	}
 }
 
 func TestAllocations(t *testing.T) {

@@ -18,10 +18,11 @@ type tasktestRunHooks = interface {
 
 type tasktestGoroutineHooks = interface {
 	Point(op string, pc uintptr)
-	Wake(op string, pc uintptr, inLibrary bool)
+	Wake(op string, pc uintptr, isNoStep bool)
 	Choose(pc uintptr, cases int) int
 	Settle(pc uintptr)
 	Exit(code int)
+	Fatal(message string)
 }
 
 const (
@@ -41,18 +42,27 @@ type tasktestRun struct {
 	unchanged    bool // the test was not written for fake time
 	tracksTimers bool
 
-	skip, skipped int
+	skip, skipped int           // points that may pass without stopping, and that have
 	order         atomic.Uint32 // counts goroutines, timers and contexts
 	live          atomic.Int32  // goroutines
 	procs         int           // what GOMAXPROCS reports
-	ticks         int64         // how far time.Now is ahead of the timers' clock
-	next *g // to switch to
-	inResume bool // the loop is
-	firing        *timer        // the last timer that has fired
-	escape string // what the test has done that the run cannot control
-	chance uint32 // the seed of TasktestRand
-	drew bool
-	metOutsider bool // it has woken a goroutine that is not of the run, or been woken by one
+
+	next     *g   // the goroutine that tasktestSwitch is to run
+	inResume bool // the scheduler is waiting in Resume
+
+	ticks  int64  // how far time.Now is ahead of the timers' clock
+	firing *timer // the last timer that has fired
+
+	nested      *tasktestNestedBubble // the call of synctest.Test that is going on, if any
+	nestTurn    uint32                // a semaphore, for the calls that wait for it to end
+	nestWaiters int
+
+	chance     uint32 // the seed of TasktestRand
+	usedChance bool
+
+	escape      string // what the test has done that the run cannot control
+	sharesLocks bool   // a goroutine has waited for a lock that is held outside the run
+	metOutsider bool   // it has woken a goroutine that is not of the run, or been woken by one
 
 	mu     mutex
 	locks  tasktestLock // the head of a ring
@@ -64,25 +74,27 @@ type tasktestRun struct {
 type tasktestG struct {
 	run          *tasktestRun
 	hooks        tasktestGoroutineHooks
-	paused *g // the goroutine, or its coroutine
+	paused       *g          // the goroutine or its coroutine, while that is in Pause
+	parked       atomic.Bool // it has come to rest there
 	body         func()
 	name         string
 	id, order    uint32
 	children     uint32
 	nested       *tasktestNestedBubble
-	draws uint64 // of random numbers
-	selects      int   // how many it has passed without a choice by the scheduler
-	waitedOnLock int64 // the clock by which sync.Mutex tells that a waiter starves
+	draws        uint64 // of random numbers
+	selects      int    // how many it has passed without a choice by the scheduler
+	waitedOnLock int64  // the clock by which sync.Mutex tells that a waiter starves
 
 	// These describe the operation that it is in, or has done last.
-	op       string
-	pc       uintptr
-	class    uint8
-	lock     *tasktestLock
-	sema     uintptr
-	mayBlock bool
-	awaitsLock bool // it has had to wait for lock, and has done nothing since
-	blocked  waitReason // zero unless the wait is one that only the run's goroutines or timers can end
+	op             string
+	pc             uintptr
+	class          uint8
+	lock           *tasktestLock
+	sema           uintptr
+	mayBlock       bool
+	awaitsLock     bool       // it has had to wait for lock, and has done nothing since
+	awaitsOutsider bool       // and the holder was not of the run
+	blocked        waitReason // zero unless the wait is one that only the run's goroutines or timers can end
 }
 
 // TasktestControl makes a run of the caller's bubble, which is new. The goroutines that the run's Go
@@ -232,6 +244,9 @@ func tasktestGo(fn *funcval, pc uintptr) bool {
 	switch {
 	case gp == gp.m.g0: // a timer has fired
 		child.id, child.nested = r.firing.tasktest.id, r.firing.tasktest.nested
+		if child.nested != nil && child.nested.ended { // time has stopped there
+			return true
+		}
 	case parent == nil || child.class == tasktestScheduler || tasktestIsSystem(pc):
 		return false
 	default:
@@ -286,7 +301,7 @@ func tasktestBegin() {
 		t.awaitsLock = false
 		t.run.live.Add(-1)
 		if t.nested != nil {
-			t.nested.live.Add(-1)
+			t.nested.leave(t)
 		}
 	}()
 	if t.class == tasktestPrimitive && t.run.classOf(t.pc) == tasktestLibrary {
@@ -334,6 +349,9 @@ func tasktestUnchanged(gp *g) *tasktestRun {
 	}
 	return nil
 }
+
+// TasktestInUnchanged reports whether the caller is a goroutine of an unchanged test.
+func TasktestInUnchanged() bool { return tasktestUnchanged(getg()) != nil }
 
 func (r *tasktestRun) setProcs(n int) (old int) {
 	old = r.procs

@@ -24,12 +24,26 @@ func tasktestSemaphore(addr unsafe.Pointer) bool {
 	return t != nil
 }
 
+// tasktestCondWait is tasktestSemaphore for Cond.Wait. If its Locker is the user's own, that has just done
+// operations of its own.
+func tasktestCondWait() bool {
+	if t := tasktestSelf(); t != nil && t.op != "Cond.Wait" {
+		t.op = "Cond.Wait"
+		t.pc, t.class = t.run.caller()
+	}
+	return tasktestSemaphore(nil)
+}
+
 func tasktestUnblocked() {
 	t := getg().tasktest
 	reason := t.blocked
 	t.mayBlock, t.blocked = false, waitReasonZero
 	if reason != waitReasonZero {
-		t.hooks.Wake(t.op, t.pc, t.class == tasktestLibrary && !reason.isMutexWait())
+		isNoStep := t.class == tasktestLibrary
+		if reason.isMutexWait() {
+			isNoStep = t.awaitsOutsider
+		}
+		t.hooks.Wake(t.op, t.pc, isNoStep)
 	}
 }
 
@@ -45,8 +59,7 @@ func tasktestPark(reason waitReason) {
 		durable = t.run.escapes("it waits for real I/O")
 	case !t.mayBlock:
 	case reason.isMutexWait():
-		durable = t.sharesLock()
-		t.awaitsLock = t.awaitsLock || durable
+		durable = t.beginsLockWait()
 	case reason == waitReasonChanSend, reason == waitReasonChanReceive, reason == waitReasonSelect:
 		durable = t.run.unchanged // a channel from outside the run, which is usually a package-level variable
 	default:
@@ -139,116 +152,4 @@ func tasktestPollOrder(first, i, n int) uint32 {
 		return 0
 	}
 	return uint32(n)
-}
-
-// A tasktestLock says that a goroutine holds a Mutex or an RWMutex, or is on its way to it.
-type tasktestLock struct {
-	prev, next *tasktestLock
-	addr       uintptr
-	shared     bool
-	by         *tasktestG
-	op         string
-	pc         uintptr
-}
-
-// TasktestLock is TasktestPoint before Lock or RLock.
-func TasktestLock(op string, addr unsafe.Pointer, shared bool, pc uintptr) {
-	if t := tasktestPoint(op, pc); t != nil {
-		t.addLock(uintptr(addr), shared)
-	}
-}
-
-// TasktestTried returns the result of TryLock or TryRLock.
-func TasktestTried(locked bool, addr unsafe.Pointer, shared bool) bool {
-	if t := tasktestSelf(); t != nil && locked {
-		t.addLock(uintptr(addr), shared)
-	}
-	return locked
-}
-
-func (t *tasktestG) addLock(addr uintptr, shared bool) {
-	r := t.run
-	lock(&r.mu)
-	l := r.spare
-	if l != nil {
-		r.spare = l.next
-	} else {
-		l = new(tasktestLock)
-	}
-	*l = tasktestLock{prev: r.locks.prev, next: &r.locks, addr: addr, shared: shared, by: t, op: t.op, pc: t.pc}
-	l.prev.next, l.next.prev, t.lock = l, l, l
-	unlock(&r.mu)
-}
-
-// TasktestUnlock is TasktestPoint before Unlock or RUnlock.
-func TasktestUnlock(op string, addr unsafe.Pointer, shared bool, pc uintptr) {
-	t := tasktestPoint(op, pc)
-	if t == nil {
-		return
-	}
-	r := t.run
-	lock(&r.mu)
-	if l := t.findLock(uintptr(addr), shared); l != nil {
-		l.prev.next, l.next.prev = l.next, l.prev
-		if l.by.lock == l {
-			l.by.lock = nil
-		}
-		l.next, r.spare = r.spare, l
-	}
-	unlock(&r.mu)
-}
-
-// findLock prefers what t holds itself, but any goroutine may unlock what another has locked.
-func (t *tasktestG) findLock(addr uintptr, shared bool) (found *tasktestLock) {
-	if l := t.lock; l != nil && l.addr == addr && l.shared == shared {
-		return l
-	}
-	for l := t.run.locks.next; l != &t.run.locks; l = l.next {
-		switch {
-		case l.addr != addr || l.shared != shared:
-		case l.by == t:
-			return l
-		case found == nil && !l.isAwaited():
-			found = l
-		}
-	}
-	return found
-}
-
-func (l *tasktestLock) isAwaited() bool { return l.by.lock == l && l.by.awaitsLock }
-
-// sharesLock reports whether the lock that t is about to wait for is in use by its run. If it is not, a
-// parallel test holds it, and the run must stand still until that unlocks it.
-func (t *tasktestG) sharesLock() (shares bool) {
-	const sizeOfRWMutex = 24
-	own := t.lock
-	if own == nil || t.sema-own.addr >= sizeOfRWMutex {
-		return false
-	}
-	if t.run.unchanged && t.class == tasktestExplored { // no other test is running
-		return true
-	}
-	for l := t.run.locks.next; l != &t.run.locks && !shares; l = l.next {
-		shares = l != own && l.addr == own.addr
-	}
-	return shares
-}
-
-func (t *tasktestG) Obstacles(visit func(goroutine any, op string, pc uintptr, waits bool)) {
-	own := t.lock
-	if own == nil || !t.blocked.isMutexWait() {
-		return
-	}
-	for l := t.run.locks.next; l != &t.run.locks; l = l.next {
-		if l != own && l.addr == own.addr && (!l.shared || !own.shared) {
-			visit(l.by.hooks, l.op, l.pc, l.isAwaited())
-		}
-	}
-}
-
-// lockClock makes sync.Mutex hand itself to a waiter that has been passed over three times. It
-// otherwise does that after a millisecond of real time, which no replay could repeat.
-func (t *tasktestG) lockClock() int64 {
-	t.waitedOnLock += 400_000
-	return t.waitedOnLock
 }

@@ -12,7 +12,7 @@ func TasktestRand() uint64 {
 	if t == nil {
 		return rand()
 	}
-	t.run.drew = true
+	t.run.usedChance = true
 	t.draws++
 	return tasktestScramble(tasktestScramble(uint64(t.run.chance)<<32|uint64(t.id)) + t.draws*0x9E3779B97F4A7C15)
 }
@@ -25,7 +25,7 @@ func tasktestScramble(x uint64) uint64 {
 }
 
 func (r *tasktestRun) SetChance(seed uint32) { r.chance = seed }
-func (r *tasktestRun) UsedChance() bool      { return r.drew }
+func (r *tasktestRun) UsedChance() bool      { return r.usedChance }
 
 // TasktestOrder returns a number that is higher at each call in a run.
 func TasktestOrder() uint32 {

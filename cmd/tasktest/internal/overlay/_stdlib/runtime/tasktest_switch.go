@@ -1,5 +1,7 @@
 package runtime
 
+import "unsafe"
+
 // The scheduler's loop and the goroutine that it picks take turns on one thread. A channel and
 // synctest.Wait would do, but they take a dozen locks for each step. So where nothing else in the bubble can
 // run, one switches straight to the other, as coroutines do. The bubble's count of running goroutines
@@ -20,16 +22,34 @@ func (t *tasktestG) Pause() {
 		gp.waitreason = waitReasonSynctestChanReceive
 		mcall(tasktestSwitch)
 	} else {
-		gopark(nil, nil, waitReasonSynctestChanReceive, traceBlockSynctest, 1)
+		gopark(tasktestParked, nil, waitReasonSynctestChanReceive, traceBlockSynctest, 1)
+	}
+}
+
+func tasktestParked(gp *g, _ unsafe.Pointer) bool {
+	gp.tasktest.parked.Store(true)
+	return true
+}
+
+// awaitRest is for a goroutine that something outside the run has woken. Only then can the scheduler have
+// heard of its pause before that is complete.
+func (t *tasktestG) awaitRest() {
+	for !t.parked.Load() {
+		mcall(gosched_m)
 	}
 }
 
 // Release lets t go on, and does not wait.
-func (t *tasktestG) Release() { goready(t.paused, 1) }
+func (t *tasktestG) Release() {
+	t.awaitRest()
+	t.parked.Store(false)
+	goready(t.paused, 1)
+}
 
 // Resume is Release and then synctest.Wait.
 func (t *tasktestG) Resume() {
 	gp, b := getg(), t.run.bubble
+	t.awaitRest()
 	if !tasktestMaySwitch(gp, t.paused) {
 		t.Release()
 		synctestWait()
@@ -37,6 +57,7 @@ func (t *tasktestG) Resume() {
 	}
 	t.run.next, gp.waitreason = t.paused, waitReasonSynctestWait
 	t.run.inResume = true
+	t.parked.Store(false)
 	mcall(tasktestSwitch)
 	t.run.inResume = false
 	if b.waiter != nil { // it was woken as from synctest.Wait, and not by Pause
@@ -58,6 +79,8 @@ func tasktestSwitch(gp *g) {
 	tasktestSetStatus(gp, _Grunning, _Gwaiting)
 	if gp.waitreason == waitReasonSynctestWait {
 		b.waiter = gp
+	} else {
+		gp.tasktest.parked.Store(true)
 	}
 	setMNoWB(&gp.m, nil)
 	setGNoWB(&mp.curg, next)

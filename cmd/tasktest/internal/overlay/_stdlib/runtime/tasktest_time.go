@@ -1,7 +1,5 @@
 package runtime
 
-import "internal/runtime/atomic"
-
 // A tasktestTimer is the part of a timer that says which run has set it.
 type tasktestTimer struct {
 	run       *tasktestRun
@@ -165,35 +163,4 @@ func tasktestNow() int64 {
 		r.ticks += tasktestTick
 	}
 	return r.bubble.now + r.ticks
-}
-
-// A tasktestNestedBubble stands for a call of synctest.Test in a run. Its goroutines stay in the run's bubble.
-type tasktestNestedBubble struct {
-	offset int64 // of its clock, which begins in the year 2000
-	live   atomic.Int32
-}
-
-// nest does the work of synctestRun.
-func (t *tasktestG) nest(f func()) {
-	if t.nested != nil {
-		panic("synctest.Run called from within a synctest bubble")
-	}
-	const year2000 = 946684800e9
-	nested := &tasktestNestedBubble{offset: year2000 - t.run.bubble.now}
-	t.nested = nested
-	defer func() { t.nested = nil }()
-	f()
-	t.settle()
-	if nested.live.Load() > 0 {
-		panic(plainError("deadlock: main bubble goroutine has exited but blocked goroutines remain"))
-	}
-}
-
-// settle does the work of synctest.Wait.
-func (t *tasktestG) settle() {
-	pc, _ := t.run.caller()
-	t.hooks.Settle(pc)
-	if raceenabled {
-		raceacquire(t.run.bubble.raceaddr())
-	}
 }

@@ -31,21 +31,13 @@ func (*T) TasktestIsolate(name string, f func(*T)) (run func(), result func() (f
 	state := newTestState(*parallel, &matcher{filter: filter.filter, skip: filter.skip, matchFunc: filter.matchFunc, subNames: map[string]int32{}})
 	output := new(tasktestOutput)
 	root := &T{common: common{signal: make(chan bool, 1), barrier: make(chan bool), w: output, ctx: context.Background()}, tstate: state}
-	var test *T
 	run = func() {
-		tRunner(root, func(root *T) {
-			root.Run(name, func(t *T) {
-				output.mu.Lock()
-				test = t
-				output.mu.Unlock()
-				f(t)
-			})
-		})
+		tRunner(root, func(root *T) { root.Run(name, f) })
 		root.done = false // as under go test, where a goroutine that is left over may still log
 	}
 	return run, func() (failed, skipped bool, text string) {
 		output.mu.Lock()
-		t, text := test, string(output.text)
+		t, text := output.test, string(output.text)
 		output.mu.Unlock()
 		if t == nil {
 			return false, true, ""
@@ -59,8 +51,28 @@ func (*T) TasktestIsolate(name string, f func(*T)) (run func(), result func() (f
 	}
 }
 
+// tasktestBefore is called before the function of each test. A wrapper would be seen by runtime.Caller.
+func tasktestBefore(t *T) {
+	runtime.TasktestName(t.name)
+	if t.level != 1 {
+		return
+	}
+	if output, isIsolated := t.parent.w.(*tasktestOutput); isIsolated {
+		output.mu.Lock()
+		output.test = t
+		output.mu.Unlock()
+	} else if TasktestAnnounce != nil {
+		TasktestAnnounce(t)
+	}
+}
+
+// TasktestAnnounce is called at the start of each top-level test that is not in a run.
+var TasktestAnnounce func(*T)
+
+// A tasktestOutput is where an isolated test ends up.
 type tasktestOutput struct {
 	mu   sync.Mutex
+	test *T
 	text []byte
 }
 

@@ -7,4 +7,4 @@ import (
 	"testing/internal/explore/worker"
 )
 
-func init() { testing.TasktestIntercept = worker.Intercept }
+func init() { testing.TasktestIntercept, testing.TasktestAnnounce = worker.Intercept, worker.Announce }
