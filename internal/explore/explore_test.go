@@ -3,10 +3,14 @@ package explore
 import (
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/cotask/cotask/internal/gls"
 )
 
 // Package tasktest and the command's e2e module test whole runs.
@@ -28,6 +32,33 @@ func TestALongScheduleIsPrintedAsItsDraw(t *testing.T) {
 	drawn, short := Schedule{Draw: new(Draw)}, Schedule{Detours: make([]Detour, 5)}
 	assert.Equal(t, short, Shorter(drawn, short))
 	assert.Equal(t, drawn, Shorter(drawn, Schedule{Detours: make([]Detour, 5000)}))
+}
+
+// yielders is a test whose threads pass safe points, and yield at some.
+func yielders(_ *testing.T, r *Run) {
+	r.Begin()
+	var wg sync.WaitGroup
+	for n := range 4 {
+		proceed := r.Fork(Place{Op: opStart})
+		wg.Go(func() {
+			r.Enter()
+			defer r.Leave()
+			proceed()
+			for i := range 10 {
+				r.SafePoint(Place{Op: []string{"check", opYield}[i*n%3%2]}, time.Time{})
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func TestARunsOwnSegmentsRepeatIt(t *testing.T) {
+	e := Explorer{Test: yielders, GoroutineID: gls.ID}
+	for i := range 50 {
+		drawn := e.Run(t, e.Draw(MixedStrategy(i), 1, uint64(i))) //nolint:gosec // it is small
+		require.Positive(t, drawn.Choices)
+		assert.Equal(t, drawn.Digest, e.Run(t, Schedule{Segments: drawn.Trace().Segments}).Digest)
+	}
 }
 
 func TestTheQueueBehavesAsASliceAndStaysSmall(t *testing.T) {

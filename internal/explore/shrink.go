@@ -8,99 +8,6 @@ import (
 	"time"
 )
 
-// A Segment is a stretch of a run in which one thread takes the steps. A list of them can be cut and merged
-// and still make sense, which a list of detours cannot.
-type Segment struct {
-	Thread uint32
-	Until  int // the thread's progress at the segment's end
-	Case   int `json:",omitempty"` // the choice of that last step, if it is a select's
-}
-
-// followSegments takes plain steps while the thread of the next segment is not ready, and after the last.
-// A segment ends early if its thread blocks.
-func followSegments(segments []Segment) strategy {
-	begun, seen := false, map[uint32]*Thread{}
-	pick := func(ready []*Thread) int {
-		if ready[0].spare && !slices.ContainsFunc(segments, func(s Segment) bool { return s.Thread == ready[0].id }) {
-			return 0
-		}
-		for ; len(segments) > 0; segments, begun = segments[1:], false {
-			s := segments[0]
-			i := slices.IndexFunc(ready, func(th *Thread) bool { return th.id == s.Thread })
-			switch {
-			case i >= 0 && ready[i].progressAfterStep() <= s.Until:
-				begun = true
-				return i
-			case i < 0 && !begun && (seen[s.Thread] == nil || seen[s.Thread].progress < s.Until&^1):
-				return 0
-			}
-		}
-		return 0
-	}
-	return func(d decision) int {
-		if th := d.selecting; th != nil {
-			if len(segments) > 0 && segments[0].Thread == th.id && segments[0].Until == th.progressAfterStep() {
-				return segments[0].Case % len(d.options)
-			}
-			return 0
-		}
-		choice := pick(d.options)
-		seen[d.options[choice].id] = d.options[choice]
-		return choice
-	}
-}
-
-// A Trace is what Shrink needs to know of a run. It can be sent to another process.
-type Trace struct {
-	Failure       Failure
-	Digest        uint32
-	Schedule      Schedule  // that repeats the run
-	Segments      []Segment // up to a few after the last detour
-	Trailing      int       // how many of those come after it
-	Fault         Fault
-	Preemptions   int
-	Choices, Work int // as in a Result
-}
-
-// Trace returns that of the run.
-func (r *Result) Trace() Trace {
-	t := Trace{Failure: r.Failure, Digest: r.Digest, Schedule: r.Schedule(), Fault: r.fault, Preemptions: preemptionsIn(r.steps), Choices: r.Choices, Work: r.Work}
-	t.Fault.Point = 0
-	const beyond = 16 // which say what a preemption was for
-	steps, relevant, extra := r.steps, r.relevant(), 0
-	for i := range steps {
-		s := &steps[i]
-		if i == 0 || s.thread != steps[i-1].thread || steps[i-1].isCase && steps[i-1].isDetour() {
-			if i >= relevant {
-				extra++
-			}
-			if extra > beyond {
-				break
-			}
-			t.Trailing, t.Segments = extra, append(t.Segments, Segment{Thread: s.thread})
-		}
-		last := &t.Segments[len(t.Segments)-1]
-		last.Until = int(s.progress)
-		if s.isCase {
-			last.Case = int(s.choice)
-		}
-	}
-	return t
-}
-
-// relevant returns how many steps there are until the last detour or fault has had its effect: its thread
-// has blocked or ended.
-func (r *Result) relevant() int {
-	n := len(r.steps)
-	for n > 0 && !r.steps[n-1].isDetour() && !r.steps[n-1].faulted {
-		n--
-	}
-	for n > 0 && n < len(r.steps) && r.steps[n].thread == r.steps[n-1].thread {
-		n++
-	}
-	return n
-}
-
 // isSimpler reports whether t has fewer preemptions than other, or else is shorter to read.
 func (t Trace) isSimpler(other Trace) bool {
 	return cmp.Or(t.Preemptions-other.Preemptions, t.length()-other.length()) < 0
@@ -122,54 +29,74 @@ const (
 	polishTime = 200 * time.Millisecond
 )
 
-// Shrink returns the simplest run that it can find which fails as found does. try makes a run, or reports
-// that no more can be made.
-func Shrink(found Trace, try func(Schedule) (t Trace, ok bool)) Trace {
-	best, deadline := found, time.Now().Add(shrinkTime)
-	if s := found.Schedule; s.Chance != 0 { // most failures do not depend on it
-		s.Chance = 0
-		if t, ok := try(s); ok && t.Failure == found.Failure {
-			best = t
+// CutShort is what a report says when Shrink has not finished.
+const CutShort = "The schedule is not as short as it could be, so some of its preemptions may be needless."
+
+// Shrink returns the simplest run that it can find which fails as found does, and whether it has tried all
+// that it could to remove the preemptions. try makes a run, or reports that no more can be made.
+func Shrink(found Trace, try func(Schedule) (t Trace, ok bool)) (best Trace, finished bool) {
+	s := shrinker{best: found, try: try, deadline: time.Now().Add(shrinkTime)}
+	if schedule := found.Schedule; schedule.Chance != 0 { // most failures do not depend on it
+		schedule.Chance = 0
+		if t, ok := try(schedule); ok && t.Failure == found.Failure {
+			s.best = t
 		}
 	}
-	for improved := true; improved && best.Schedule.Detours != nil; {
+	for improved := true; improved && s.best.Schedule.Detours != nil; {
 		improved = false
-		for segments := range simplifications(&best) {
-			// The trailing segments may be what makes the run fail, or may only add detours.
-			for _, n := range []int{len(segments), max(len(segments)-best.Trailing, 0)} {
-				t, ok := try(Schedule{Segments: append([]Segment{}, segments[:n]...), Fault: best.Fault, Chance: best.Schedule.Chance})
-				isBetter := ok && t.Failure == found.Failure && t.isSimpler(best)
-				if isBetter {
-					best, improved = t, true
-				}
-				if best.Preemptions == 0 && time.Until(deadline) > polishTime {
-					deadline = time.Now().Add(polishTime)
-				}
-				if !ok || time.Now().After(deadline) {
-					return best
-				}
-				if isBetter || t.Failure != found.Failure {
-					break
-				}
+		for segments := range simplifications(&s.best) {
+			improved = s.consider(segments) || improved
+			if time.Now().After(s.deadline) {
+				return s.best, s.best.Preemptions == 0
 			}
 		}
 	}
-	return best
+	return s.best, true
+}
+
+type shrinker struct {
+	best     Trace
+	try      func(Schedule) (Trace, bool)
+	deadline time.Time
+}
+
+// consider reports whether segments have given a better run. If they fail without being better, it tries them
+// without the trailing ones, which may only have added detours.
+func (s *shrinker) consider(segments []Segment) bool {
+	for _, n := range []int{len(segments), max(len(segments)-s.best.Trailing, 0)} {
+		t, ok := s.try(Schedule{Segments: append([]Segment{}, segments[:n]...), Fault: s.best.Fault, Chance: s.best.Schedule.Chance})
+		switch {
+		case !ok:
+			s.deadline = time.Time{}
+			return false
+		case t.Failure != s.best.Failure:
+			return false
+		case t.isSimpler(s.best):
+			s.best = t
+			if t.Preemptions == 0 && time.Until(s.deadline) > polishTime {
+				s.deadline = time.Now().Add(polishTime)
+			}
+			return true
+		}
+	}
+	return false
 }
 
 // simplifications yields changes to the segments of t, the boldest first. t may change between them.
 func simplifications(t *Trace) iter.Seq[[]Segment] {
 	return func(yield func([]Segment) bool) {
-		// Without a stretch of segments, their threads do that work in their next ones, or at the end.
 		for size := len(t.Segments); size > 0; size /= 2 {
-			for end := len(t.Segments); end > 0; end = min(end-size, len(t.Segments)) {
-				if !yield(slices.Concat(t.Segments[:max(end-size, 0)], t.Segments[end:])) {
-					return
+			for _, change := range []func([]Segment, int, int) []Segment{slices.Delete[[]Segment], runToEnd} {
+				for end := len(t.Segments); end > 0; end = min(end-size, len(t.Segments)) {
+					// A thread whose segments are deleted does that work in its next one, or at the end.
+					if !yield(change(slices.Clone(t.Segments), max(end-size, 0), end)) {
+						return
+					}
 				}
 			}
 		}
 		for i := range t.Segments {
-			for _, change := range []func([]Segment, int) []Segment{withoutThread, runToEnd, mergeWithNext, keepingSteps(0), keepingSteps(1)} {
+			for _, change := range []func([]Segment, int) []Segment{withoutThread, mergeWithNext, keepingSteps(0), keepingSteps(1)} {
 				if i >= len(t.Segments) {
 					return
 				}
@@ -188,9 +115,11 @@ func withoutThread(segments []Segment, i int) []Segment {
 	return append(segments[:i:i], slices.DeleteFunc(segments[i:], func(s Segment) bool { return s.Thread == thread })...)
 }
 
-// runToEnd lets the thread of segment i go on until it blocks.
-func runToEnd(segments []Segment, i int) []Segment {
-	segments[i].Until, segments[i].Case = math.MaxInt32, 0
+// runToEnd lets the thread of each segment from i up to j go on until it blocks.
+func runToEnd(segments []Segment, i, j int) []Segment {
+	for k := range segments[i:j] {
+		segments[i+k].Until, segments[i+k].Case = math.MaxInt32, 0
+	}
 	return segments
 }
 

@@ -44,12 +44,16 @@ func (e *explorer) isSpoiled(failed *explore.Result) bool {
 // confirm shrinks a run that has failed, and runs the result again. If that goes another way, it says how
 // often the schedule fails.
 func (e *explorer) confirm(found *explore.Result) (shown *explore.Result, doubt string) {
-	shrunk := explore.Shrink(found.Trace(), func(s explore.Schedule) (explore.Trace, bool) {
+	shrunk, finished := explore.Shrink(found.Trace(), func(s explore.Schedule) (explore.Trace, bool) {
 		r := e.rehearse(s)
 		return r.Trace(), r.Failure != explore.Stuck && (!r.Failed() || !e.isSpoiled(r))
 	})
-	if again := e.Run(e.t, shrunk.Schedule); again.Failed() && again.Digest == shrunk.Digest {
+	switch again := e.Run(e.t, shrunk.Schedule); {
+	case !again.Failed() || again.Digest != shrunk.Digest:
+	case finished:
 		return again, ""
+	default:
+		return again, "\n" + explore.CutShort
 	}
 	const tries = 10
 	failed := 0

@@ -33,14 +33,18 @@ func (in *investigation) conclude(ctx context.Context) (report, reason string) {
 		reason = fmt.Sprintf("it %s under each schedule that was tried", found.Failure)
 	}
 	in.stopTryer()
-	shrunk := found
+	shrunk, isShort := found, true
 	if isDrawn {
-		shrunk = explore.Shrink(found, func(s explore.Schedule) (explore.Trace, bool) { return in.try(ctx, s, false) })
+		shrunk, isShort = explore.Shrink(found, func(s explore.Schedule) (explore.Trace, bool) { return in.try(ctx, s, false) })
 		in.stopTryer()
 	}
 	report, command := in.confirm(ctx, explore.Shorter(in.found.Drawn, shrunk.Schedule))
 	if report == "" && shrunk.Digest != found.Digest { // chance may have misled the shrinking
 		report, command = in.confirm(ctx, explore.Shorter(in.found.Drawn, found.Schedule))
+		isShort = found.Preemptions == 0
+	}
+	if report != "" && !isShort {
+		report += "\n" + explore.CutShort
 	}
 	switch {
 	case report == "":
