@@ -15,7 +15,7 @@
 // Without -explore it runs the tests as go test does, and those that use package tasktest control plain
 // goroutines, channels, locks and atomics as well as tasks.
 //
-// It changes no file. The go command is given an overlay with a patched standard library, so the first
+// It changes none of your files. The go command is given an overlay with a patched standard library, so the first
 // run has to compile that. It supports Go 1.26 and 1.27.
 package main
 

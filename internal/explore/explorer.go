@@ -66,8 +66,8 @@ type Result struct {
 	Abandoned bool   // the test has not returned
 	Digest    uint32 // of the steps, to tell whether two runs went the same way
 	Choices   int    // how many steps could have been another
-	Work      int    // see Run.work
 
+	work    int    // see Run.work
 	problem string // what the checks have found, as against the test's own assertions
 	steps   []step // the first of them, up to the horizon
 	fault   Fault
@@ -104,7 +104,7 @@ func (e *Explorer) Run(t *testing.T, schedule Schedule) *Result {
 	e.Runs++
 	e.longest, e.choices = max(e.longest, len(result.steps)), max(e.choices, result.Choices)
 	if e.firstWork == 0 && result.Failure != Livelock {
-		e.firstWork = result.Work
+		e.firstWork = result.work
 	}
 	return result
 }
@@ -114,7 +114,8 @@ const StepsDiffer = "tasktest: the steps differ from those recorded: the code ha
 
 // Replay is Run in a new process. The run that it repeats was not the first in its own, and so found
 // caches filled and sync.Once done. Replay therefore makes a plain run first, and calls warmedUp after that.
-// If the plain run is the one to repeat, the second is needed only if the first passes.
+// If the plain run is the one to repeat, the second is needed only if the first passes. A race in the first
+// is the result too, since the detector would not report it again.
 func (e *Explorer) Replay(t *testing.T, schedule Schedule, warmedUp func()) *Result {
 	warmUp := e.PlainAgain()
 	if schedule.IsPlain() {
@@ -123,7 +124,7 @@ func (e *Explorer) Replay(t *testing.T, schedule Schedule, warmedUp func()) *Res
 	if warmUp.IsPlain() && !e.isUnchanged() { // its messages must go to t
 		return e.Run(t, warmUp)
 	}
-	if first := e.Run(new(testing.T), warmUp); first.Failure == Stuck || first.Failed() && warmUp.IsPlain() {
+	if first := e.Run(new(testing.T), warmUp); first.Failure == Stuck || first.Failure == Race || first.Failed() && warmUp.IsPlain() {
 		return first
 	}
 	warmedUp()
@@ -139,7 +140,7 @@ func (e *Explorer) limit(schedule Schedule) int {
 	if e.MaxSteps == 0 && schedule.Segments != nil { // shrinking makes many runs, and a replay checks its result
 		return max(20_000, 10*e.firstWork)
 	}
-	return cmp.Or(e.MaxSteps, max(DefaultMaxSteps, 10*e.firstWork))
+	return cmp.Or(e.MaxSteps, schedule.MaxSteps, max(DefaultMaxSteps, 10*e.firstWork))
 }
 
 // DefaultMaxSteps is the least that a run may take before it is a livelock.

@@ -15,6 +15,8 @@ type Schedule struct {
 	Segments []Segment `json:",omitzero"`
 	Fault    Fault
 	Chance   uint32 // under the command, the seed of math/rand and of the order of small maps
+
+	MaxSteps int `json:",omitempty"` // lowers the default, for a run that is never replayed
 }
 
 // IsPlain reports whether s is the zero value.

@@ -167,7 +167,7 @@ func (r *Run) close() (paused []*Goroutine) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.readMail(true)
-	r.result.Work = r.work()
+	r.result.work = r.work()
 	if r.runtime != nil {
 		r.result.Escape = r.runtime.Escape()
 		if r.runtime.UsedChance() {

@@ -48,19 +48,19 @@ func followSegments(segments []Segment) strategy {
 
 // A Trace is what Shrink needs to know of a run. It can be sent to another process.
 type Trace struct {
-	Failure       Failure
-	Digest        uint32
-	Schedule      Schedule  // that repeats the run
-	Segments      []Segment // up to a few after the last detour
-	Trailing      int       // how many of those come after it
-	Fault         Fault
-	Preemptions   int
-	Choices, Work int // as in a Result
+	Failure     Failure
+	Digest      uint32
+	Schedule    Schedule  // that repeats the run
+	Segments    []Segment // up to a few after the last detour
+	Trailing    int       // how many of those come after it
+	Fault       Fault
+	Preemptions int
+	Choices     int // as in a Result
 }
 
 // Trace returns that of the run.
 func (r *Result) Trace() Trace {
-	t := Trace{Failure: r.Failure, Digest: r.Digest, Schedule: r.Schedule(), Fault: r.fault, Preemptions: preemptionsIn(r.steps), Choices: r.Choices, Work: r.Work}
+	t := Trace{Failure: r.Failure, Digest: r.Digest, Schedule: r.Schedule(), Fault: r.fault, Preemptions: preemptionsIn(r.steps), Choices: r.Choices}
 	t.Fault.Point = 0
 	const beyond = 16 // which say what a preemption was for
 	steps, relevant, extra := r.steps, r.relevant(), 0

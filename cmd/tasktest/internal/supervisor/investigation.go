@@ -83,18 +83,19 @@ func (in *investigation) passesReliably(ctx context.Context, s explore.Schedule)
 
 // passesUnderAnother is for a test that has failed under the plain schedule.
 func (in *investigation) passesUnderAnother(ctx context.Context) bool {
-	least, most, chances := 10, 200, 3
-	if in.found.Trace.Failure == explore.Livelock { // each such run is slow
-		least = 4
-	}
+	const least, most = 10, 200
+	chances := 3
 	for i, began := 0, time.Now(); chances > 0 && (i < least || i < most && time.Since(began) < probeTime); i++ {
 		stream := uint32(i + 1) //nolint:gosec // it is small
 		s := explore.Schedule{Chance: stream, Draw: &explore.Draw{Strategy: explore.MixedStrategy(i), Seed: in.Seed, Stream: uint64(stream), Choices: in.found.Trace.Choices}}
+		if in.found.Trace.Failure == explore.Livelock { // a run that is only a little shorter would show nothing
+			s.MaxSteps = explore.DefaultMaxSteps / 20
+		}
 		t, ok := in.try(ctx, s, true)
 		switch {
 		case !ok || t.Failure == explore.Stuck || t.Failure != "" && t.Choices == 0 && t.Schedule.Chance == 0:
 			return false
-		case t.Failure != "" || t.Work > explore.DefaultMaxSteps/10: // a run that is only a little shorter shows nothing
+		case t.Failure != "":
 		case in.passesReliably(ctx, s):
 			return true
 		default:
