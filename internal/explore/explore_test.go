@@ -55,7 +55,7 @@ func yielders(_ *testing.T, r *Run) {
 func TestARunsOwnSegmentsRepeatIt(t *testing.T) {
 	e := Explorer{Test: yielders, GoroutineID: gls.ID}
 	for i := range 50 {
-		drawn := e.Run(t, e.Draw(MixedStrategy(i), 1, uint64(i))) //nolint:gosec // it is small
+		drawn := e.Run(t, e.Draw(MixedStrategy(i), 1, uint64(i)))
 		require.Positive(t, drawn.Choices)
 		assert.Equal(t, drawn.Digest, e.Run(t, Schedule{Segments: drawn.Trace().Segments}).Digest)
 	}

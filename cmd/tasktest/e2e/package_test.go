@@ -39,7 +39,7 @@ func TestAFailureSaysWhoWaitsForWhatAndReplays(t *testing.T) {
 	}
 }
 
-// BenchmarkSteps reports runs a second, of a test with about 25 steps and of one with about 1,800.
+// BenchmarkSteps reports runs a second, of a test with three goroutines and of one with 1,500 operations.
 func BenchmarkSteps(b *testing.B) {
 	for _, flags := range []string{"-race=false", "-race"} {
 		binary := filepath.Join(b.TempDir(), "meaning.test")

@@ -28,7 +28,7 @@ func search(e *explore.Explorer, s Search, dismissed *atomic.Bool) (reply Reply)
 
 	random, points, seen, memory := rand.New(rand.NewPCG(s.Seed, s.Stream)), first.Points, map[uint32]bool{}, newMemoryGauge()
 	for i, lastNew := 0, 0; i == 0 || time.Now().Before(deadline) && !dismissed.Load() && i-lastNew < staleRuns*len(seen); i++ {
-		schedule := e.Draw(explore.MixedStrategy(i+int(s.Stream%1024)), s.Seed, s.Stream<<32+uint64(i)) //nolint:gosec // any bits will do
+		schedule := e.Draw(explore.MixedStrategy(i+int(s.Stream%1024)), s.Seed, s.Stream<<32+uint64(i))
 		if points > 0 && random.IntN(4) > 0 {
 			schedule.Fault.Point = 1 + random.IntN(points)
 		}

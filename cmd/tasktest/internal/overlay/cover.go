@@ -21,14 +21,14 @@ func RunTool(tool string, args []string) error {
 	if err != nil || i < 0 || strings.TrimSuffix(filepath.Base(tool), ".exe") != "cover" {
 		return err
 	}
-	list, err := os.ReadFile(args[i+1]) //nolint:gosec // the go command's own
+	list, err := os.ReadFile(args[i+1])
 	if err != nil {
 		return err
 	}
 	for name := range strings.Lines(string(list)) {
 		name = strings.TrimRight(name, "\n")
 		if text := withAtomicWrappers(name); text != nil {
-			if err := os.WriteFile(name, text, 0o600); err != nil { //nolint:gosec // likewise
+			if err := os.WriteFile(name, text, 0o600); err != nil {
 				return err
 			}
 		}

@@ -86,7 +86,7 @@ func (in *investigation) passesUnderAnother(ctx context.Context) bool {
 	const least, most = 10, 200
 	chances := 3
 	for i, began := 0, time.Now(); chances > 0 && (i < least || i < most && time.Since(began) < probeTime); i++ {
-		stream := uint32(i + 1) //nolint:gosec // it is small
+		stream := uint32(i + 1)
 		s := explore.Schedule{Chance: stream, Draw: &explore.Draw{Strategy: explore.MixedStrategy(i), Seed: in.Seed, Stream: uint64(stream), Choices: in.found.Trace.Choices}}
 		if in.found.Trace.Failure == explore.Livelock { // a run that is only a little shorter would show nothing
 			s.MaxSteps = explore.DefaultMaxSteps / 20
