@@ -30,7 +30,6 @@ type request struct {
 	dir      string
 	testArgs []string // all that is for go test
 
-	covers     bool
 	explores   bool
 	orders     worker.Orders
 	seed       uint64
@@ -128,8 +127,6 @@ func (r *request) take(a argument) error {
 		r.timeout = a.value
 		_, err := time.ParseDuration(r.timeout)
 		return err
-	case strings.HasPrefix(a.flag, "cover"):
-		r.covers = true
 	case a.flag == "run":
 		r.run = a.value
 	}
@@ -164,6 +161,16 @@ func (r *request) takeOwnFlags(args []argument) error {
 		return errors.New("-tasktest.budget must be more than zero")
 	}
 	return nil
+}
+
+// covers reports whether go test is to measure coverage, given the flags in GOFLAGS.
+func (r *request) covers(goFlags []string) (bool, error) {
+	args, _, _, err := split(slices.Concat(goFlags, r.testArgs))
+	covers := slices.ContainsFunc(args, func(a argument) bool { return strings.HasPrefix(a.flag, "cover") })
+	if covers && slices.ContainsFunc(args, func(a argument) bool { return a.flag == "toolexec" }) {
+		return false, errors.New("-toolexec cannot be given with coverage, since tasktest then has one of its own")
+	}
+	return covers, err
 }
 
 func (r *request) settings() supervisor.Settings {

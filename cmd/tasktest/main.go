@@ -82,7 +82,11 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
-	if r.covers {
+	covers, err := r.covers(toolchain.Flags)
+	if err != nil {
+		return err
+	}
+	if covers {
 		flags = append(flags, fmt.Sprintf(`-toolexec="%s" %s`, self, overlay.ToolFlag))
 	}
 	test := toolchain.Command(append([]string{"test"}, flags...)...)

@@ -58,20 +58,21 @@ const (
 
 // A Result is how one run went.
 type Result struct {
-	Failure   Failure
-	Skipped   bool
-	Escape    string // why the test cannot be explored, if that has turned out; it makes the rest meaningless
-	Output    string // of the test; without the command that has gone to the testing.T
-	Points    int    // at which a fault could have been injected
-	Abandoned bool   // the test has not returned
-	Digest    uint32 // of the steps, to tell whether two runs went the same way
-	Choices   int    // how many steps could have been another
+	Failure    Failure
+	Skipped    bool
+	Escape     string // why the test cannot be explored, if that has turned out; it makes the rest meaningless
+	Output     string // of the test; without the command that has gone to the testing.T
+	Points     int    // at which a fault could have been injected
+	Abandoned  bool   // the test has not returned
+	UsedChance bool   // it has drawn a random number, or ranged over a map
+	Digest     uint32 // of the steps, to tell whether two runs went the same way
+	Choices    int    // how many steps could have been another
 
 	work    int    // see Run.work
 	problem string // what the checks have found, as against the test's own assertions
 	steps   []step // the first of them, up to the horizon
 	fault   Fault
-	chance  uint32 // zero unless the run has used it
+	chance  uint32 // zero unless UsedChance is set
 }
 
 // Failed reports whether the run has failed.
@@ -113,22 +114,28 @@ func (e *Explorer) Run(t *testing.T, schedule Schedule) *Result {
 const StepsDiffer = "tasktest: the steps differ from those recorded: the code has changed, or is not deterministic"
 
 // Replay is Run in a new process. The run that it repeats was not the first in its own, and so found
-// caches filled and sync.Once done. Replay therefore makes a plain run first, and calls warmedUp after that.
-// If the plain run is the one to repeat, the second is needed only if the first passes. A race in the first
-// is the result too, since the detector would not report it again.
+// caches filled and sync.Once done. Replay therefore warms up with a plain run, and then calls warmedUp.
 func (e *Explorer) Replay(t *testing.T, schedule Schedule, warmedUp func()) *Result {
-	warmUp := e.PlainAgain()
-	if schedule.IsPlain() {
-		warmUp, schedule = schedule, warmUp
-	}
-	if warmUp.IsPlain() && !e.isUnchanged() { // its messages must go to t
-		return e.Run(t, warmUp)
-	}
-	if first := e.Run(new(testing.T), warmUp); first.Failure == Stuck || first.Failure == Race || first.Failed() && warmUp.IsPlain() {
-		return first
+	if schedule.IsPlain() { // which is its own warm-up
+		if first := e.Run(t, schedule); first.Failed() || !e.isUnchanged() {
+			return first
+		}
+		schedule = e.PlainAgain()
+	} else if spoiled := e.WarmUp(); spoiled != nil {
+		return spoiled
 	}
 	warmedUp()
 	return e.Run(t, schedule)
+}
+
+// WarmUp makes a plain run. It returns the result only if that has failed in a way that would spoil the next:
+// its goroutines may still hold locks, or the detector has reported a race that it will not report again.
+func (e *Explorer) WarmUp() *Result {
+	r := e.Run(new(testing.T), e.PlainAgain())
+	if r.Failure == Stuck || r.Failure == Race || r.Failed() && r.Abandoned {
+		return r
+	}
+	return nil
 }
 
 // PlainAgain returns the plain schedule with random numbers that no run has had, since a test may make a

@@ -34,6 +34,7 @@ func (r *Run) injects(th *Thread) (delay time.Duration, strikes bool) {
 	switch {
 	case r.Faults == NoFaults || r.taken > horizon:
 		return 0, false
+	case r.isUnchanged() && r.runtime.InSynctest(): // which promises that no timer overtakes
 	case r.Faults == Timeouts && !th.spare && at.op != opCallback:
 		delays = r.pending(at.deadline)
 	case r.Faults == Cancellations && (at.kind == safePoint || at.kind == operation), r.Faults == Failures && at.kind == safePoint && at.task == r.FailTask:

@@ -36,12 +36,14 @@ type patchedRun interface {
 	Timers(visit func(in int64)) // visits the newest pending timers, with the nanoseconds that each has left
 	SetChance(seed uint32)       // seeds math/rand and the order of small maps
 	UsedChance() bool
-	InSynctest() bool        // the test is in a call of synctest.Test
-	FailSynctest()           // has that call panic, as it does on a deadlock
-	Escape() (reason string) // what an unchanged test has done that the run cannot control, if anything
+	InSynctest() bool           // the test is in a call of synctest.Test
+	TimePasses()                // is called before it does, and may make the run escape
+	HasTimer(within int64) bool // that a goroutine waits for
+	FailSynctest()              // has that call panic, as it does on a deadlock
+	Escape() (reason string)    // what an unchanged test has done that the run cannot control, if anything
 
-	// WaitsForOutsideLock reports whether a goroutine is blocked on a lock that a parallel test holds. Unless
-	// the run is idle, it may miss one that has passed there from the run itself.
+	// WaitsForOutsideLock reports whether a goroutine is blocked on a lock that is held outside the run, as by a
+	// parallel test. To save time it looks only if the run is idle, or has had to wait for such a lock before.
 	WaitsForOutsideLock(isIdle bool) bool
 }
 
@@ -232,7 +234,11 @@ func (g *Goroutine) Fatal(message string) {
 func (g *Goroutine) crash(why string) {
 	r := g.run
 	crashed := func() {
-		r.fail(Crash, fmt.Sprintf("%s would have ended the process. %s%s", r.who(g), why, r.synctestDeadlock))
+		problem := fmt.Sprintf("%s would have ended the process. %s", r.who(g), why)
+		if strings.HasPrefix(why, "panic: deadlock:") {
+			problem += r.synctestDeadlock
+		}
+		r.fail(Crash, problem)
 	}
 	if !r.mail.send(&letter{fn: crashed}, true) && !r.isUnchanged() {
 		fmt.Fprintln(os.Stderr, "tasktest: after the run had failed:", why)

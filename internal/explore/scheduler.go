@@ -50,7 +50,7 @@ const (
 func (r *Run) awaitOutsideLock() bool {
 	for r.runtime.WaitsForOutsideLock(true) {
 		if r.impatient.Load() {
-			r.complain(Stuck, "a lock is held by something outside the run, or was copied while it was held:")
+			r.complain(Deadlock, "deadlock: a lock is held by something outside the run, or was copied while it was held:")
 			return false
 		}
 		runtime.Gosched()
@@ -59,16 +59,22 @@ func (r *Run) awaitOutsideLock() bool {
 }
 
 // If nothing happens in this much fake time, nothing will.
-const eternity = 400 * 24 * time.Hour
+// An unchanged test may sleep for up to a century, as synctest allows.
+const (
+	eternity = 400 * 24 * time.Hour
+	century  = 100 * 365 * 24 * time.Hour
+)
 
 // letTimePass reports whether that has woken a thread.
 func (r *Run) letTimePass() bool {
 	nap := eternity
 	if r.runtime == nil { // a ticker may keep the clock busy unseen, so look up now and then
 		nap = time.Millisecond
+	} else {
+		r.runtime.TimePasses()
 	}
 	bell := r.mail.await()
-	for ; nap < 2*eternity; nap *= 2 {
+	for ; nap < 2*eternity || r.isUnchanged() && r.runtime.HasTimer(int64(century)); nap = min(2*nap, 2*eternity) {
 		alarm := time.NewTimer(nap)
 		select {
 		case <-bell:
@@ -153,7 +159,7 @@ func (r *Run) step() (next move, delay time.Duration) {
 // test has no context to cancel, so unless it has only escaped, what is left of it stays where it is.
 func (r *Run) release() {
 	paused := r.close()
-	if r.unwinds { // else it would stop a goroutine that is left over out of sight
+	if r.unwinds { // after a pass, cancelling would end a leaked goroutine before synctest had noticed it
 		r.Cancel(false)
 	}
 	for _, g := range paused {
@@ -169,8 +175,8 @@ func (r *Run) close() (paused []*Goroutine) {
 	r.readMail(true)
 	r.result.work = r.work()
 	if r.runtime != nil {
-		r.result.Escape = r.runtime.Escape()
-		if r.runtime.UsedChance() {
+		r.result.Escape, r.result.UsedChance = r.runtime.Escape(), r.runtime.UsedChance()
+		if r.result.UsedChance {
 			r.result.chance = r.chance
 		}
 	}

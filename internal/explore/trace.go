@@ -2,9 +2,8 @@ package explore
 
 import "slices"
 
-// A Segment is a stretch of a run in which one thread takes the steps, and only the first may be a detour.
-// A list of them can be cut and merged
-// and still make sense, which a list of detours cannot.
+// A Segment is a stretch of a run in which one thread takes the steps. Only its first step may be a detour.
+// A list of segments can be cut and merged and still make sense, which a list of detours cannot.
 type Segment struct {
 	Thread uint32
 	Until  int // the thread's progress at the segment's end

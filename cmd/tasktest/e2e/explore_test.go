@@ -19,15 +19,17 @@ const (
 
 func TestOrdinaryTestsAreExploredAndPass(t *testing.T) {
 	for _, flags := range []string{"", "-race", "-trimpath -cover -shuffle off -count 1"} {
-		unchanged.expect(t, briefly+flags+" ./correct", true, `tasktest: explored 23 of 23 tests, in \d+ runs\.\n$`)
+		unchanged.expect(t, briefly+flags+" ./correct", true, `tasktest: explored 24 of 24 tests, in \d+ runs\.\n$`)
 	}
 }
 
 func TestATestThatCannotBeExploredRunsOnceAndIsNamed(t *testing.T) {
 	log := filepath.Join(t.TempDir(), "log")
-	unchanged.expect(t, "CHILD_LOG="+log+" "+briefly+"./unexplorable", true,
-		"explored 1 of 13 tests",
+	unchanged.expect(t, "CHILD_LOG="+log+" tasktest -explore -tasktest.budget 2s ./unexplorable", true,
+		"explored 1 of 15 tests",
 		"unchanged/unexplorable TestSocket: it opens a real socket",
+		"TestSocketOfTestMain: it uses a real socket",
+		"TestBubbleWaitsForAnOuterLock: a call of synctest.Test in it waits for a lock",
 		"TestChild: it starts a child process",
 		"TestGoroutineOfTestMain, TestGoroutineThatIsStartedOnce: it works with a goroutine from init, TestMain or an earlier run",
 		"TestRegistration, TestRegisters: it does not pass again and again in one process",
@@ -60,6 +62,7 @@ func TestEachBugIsFoundShrunkAndReplayed(t *testing.T) {
 		"DoubleUnlock":    {0, []string{`fatal error: sync: unlock of unlocked mutex`, `TestDoubleUnlockUnderARecover.func2`}},
 		"UniqueName":      {-1, []string{"an update was lost"}},
 		"MissedSignal":    {0, []string{`goroutine 2, started at bugs_test.go:\d+, waits in Cond.Wait at bugs_test.go`}},
+		"MapOrder":        {0, []string{"the last came first"}},
 		"RandomNumber":    {0, []string{"unlucky"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -80,6 +83,9 @@ func TestADataRaceIsFoundAndReplayed(t *testing.T) {
 
 func TestCoverageHidesNoBug(t *testing.T) {
 	module("old").expectFailure(t, untilFound+"-covermode atomic", "an update was lost")
+	module("old").expectFailure(t, "GOFLAGS=-cover "+untilFound, "an update was lost")
+	module("old").expect(t, briefly+"-coverpkg sync", false, "must leave out the standard library")
+	module("old").expect(t, briefly+"-cover -toolexec env", false, "-toolexec cannot be given with coverage")
 }
 
 func TestAFailureThatDependsOnChanceSaysHowOftenItsReplayFails(t *testing.T) {
@@ -98,14 +104,15 @@ func TestATestThatFailsAnywayGetsItsScheduleToo(t *testing.T) {
 }
 
 func TestTimersAndLeaksCountOnlyWhenAskedFor(t *testing.T) {
-	unchanged.expect(t, briefly+"./optional", true, "explored 2 of 2")
+	unchanged.expect(t, briefly+"./optional", true, "explored 3 of 3")
+	unchanged.expect(t, briefly+"-tasktest.timers ./optional -run InABubble", true, "explored 1 of 1")
 	unchanged.expectFailure(t, untilFound+"-tasktest.timers ./optional -run Sleeps", "it was not ready", "A TIMER FIRES FIRST")
 	unchanged.expectFailure(t, untilFound+"-tasktest.leaks ./optional -run Leaves", `left over:\s+goroutine 1, started at flags_test.go:\d+, waits in send`)
 }
 
 func TestATestMainThatCannotRunTwiceAtOnceGetsOneWorker(t *testing.T) {
-	unchanged.expectFailure(t, briefly+"./port", "the goroutine was first")
-	unchanged.expect(t, briefly+"./port", false, "explored 3 of 3")
+	unchanged.expectFailure(t, untilFound+"./port", "the goroutine was first")
+	unchanged.expect(t, untilFound+"./port", false, "explored 3 of 3")
 	assert.NoDirExists(t, "testdata/unchanged/port/taken", "the end of TestMain has run each time")
 }
 
@@ -116,7 +123,7 @@ func TestAnOldModuleIsExplored(t *testing.T) {
 func TestFlagsOfGoTestKeepTheirMeaning(t *testing.T) {
 	unchanged.expect(t, briefly+"./buggy -run InASubtest/fine", true, "explored 1 of 1")
 	unchanged.expect(t, briefly+"./buggy -list Exit", true, `^TestExit\nok`)
-	unchanged.expect(t, untilFound+"./buggy -failfast", false, "explored 1 of 1")
+	unchanged.expect(t, untilFound+"./buggy -failfast", false, "explored 1 of 1", "schedule that fails:\n  unchanged/buggy TestInASubtest\n$")
 	unchanged.expect(t, briefly+"./unexplorable -run RealTime -timeout 1s", false, "panic: test timed out after 1s")
 	unchanged.expectFailure(t, untilFound+"-C buggy bugs_test.go -run Select", "a result was dropped")
 

@@ -72,11 +72,11 @@ func addReplay(tests []*testing.InternalTest) {
 		}
 		test.F = func(t *testing.T) {
 			r := e.Replay(t, token.Schedule, func() {})
+			fmt.Fprint(t.Output(), r.Output)
 			if r.Escape != "" {
-				fmt.Fprintln(t.Output(), "tasktest: the test can no longer be explored:", r.Escape)
+				fmt.Fprintf(t.Output(), "tasktest: the replay was given up, since %s.\n%s\n", r.Escape, e.DescribeSteps(r))
 				t.FailNow()
 			}
-			fmt.Fprint(t.Output(), r.Output)
 			if r.Digest != token.Digest {
 				fmt.Fprintln(t.Output(), explore.StepsDiffer)
 			}

@@ -57,15 +57,16 @@ type Reply struct {
 
 	WarmedUp bool // this is not the answer yet; it says that the output so far was that of another run
 
-	Runs    int
-	Skipped bool
-	Escape  string
-	Trace   explore.Trace    // of the last run
-	Drawn   explore.Schedule // that the last run of a search was given; it has no Draw if that was the first
-	Report  string           // of a replay that has failed
+	Runs      int
+	Skipped   bool
+	Escape    string
+	HadFailed bool             // the run has both escaped and failed, in either order
+	Trace     explore.Trace    // of the last run
+	Drawn     explore.Schedule // that the last run of a search was given; it has no Draw if that was the first
+	Report    string           // of a replay that has failed
 
 	Spent     bool // the process is of no more use
-	Unsettled bool // it is spent before the budget of a search is
+	Unsettled bool // the search has budget left, and should go on in a new process
 }
 
 // A Verdict is what exploring has found in a test.

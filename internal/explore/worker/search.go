@@ -22,7 +22,7 @@ func search(e *explore.Explorer, s Search, dismissed *atomic.Bool) (reply Reply)
 	if first.Failed() || first.Escape != "" || first.Skipped {
 		return replyFor(first)
 	}
-	if first.Choices == 0 && first.Points == 0 {
+	if first.Choices == 0 && first.Points == 0 && !first.UsedChance {
 		return Reply{}
 	}
 

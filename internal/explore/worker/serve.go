@@ -55,8 +55,9 @@ func send(reply Reply) {
 func replyFor(r *explore.Result) Reply {
 	// Goroutines that are stuck may hold package-level locks, and the detector reports a race only once.
 	reply := Reply{Skipped: r.Skipped && !r.Failed(), Escape: r.Escape, Spent: r.Abandoned || r.Failed() && r.Failure != explore.Assertion}
-	if r.Escape == "" {
-		reply.Trace = r.Trace()
+	reply.Trace = r.Trace()
+	if r.Escape != "" { // which may be why it has failed
+		reply.Trace.Failure, reply.HadFailed = "", r.Failure == explore.Assertion
 	}
 	return reply
 }
@@ -64,13 +65,13 @@ func replyFor(r *explore.Result) Reply {
 // try makes one run. After a failure the process is spent, unless the plain schedule still passes in it.
 func try(e *explore.Explorer, schedule explore.Schedule, cold bool) Reply {
 	if e.Runs == 0 && !cold {
-		if r := e.Run(nil, e.PlainAgain()); r.Failure == explore.Stuck {
+		if r := e.WarmUp(); r != nil {
 			return replyFor(r)
 		}
 	}
 	r := e.Run(nil, schedule)
 	reply := replyFor(r)
-	if r.Failed() && r.Failure != explore.Stuck && !cold {
+	if r.Failed() && r.Failure != explore.Stuck && !r.Abandoned && !cold {
 		reply.Spent = e.Run(nil, e.PlainAgain()).Failed()
 	}
 	return reply

@@ -31,7 +31,10 @@ func escapes(reason, results string) string {
 	return `if ` + hooks + `Escapes("` + reason + `") { return ` + results + ` }`
 }
 
-const inRun = "if t := tasktestSelf(); t != nil "
+const (
+	inRun      = "if t := tasktestSelf(); t != nil "
+	usesSocket = `if !fd.isFile && ` + hooks + `Escapes("it uses a real socket") { return ErrNetClosing }`
+)
 
 // patches has the changes to each file, by its path under GOROOT/src.
 var patches = map[string][]patch{
@@ -154,14 +157,14 @@ var patches = map[string][]patch{
 	"math/rand/rand.go":              {replace("runtimeSource.Int63", "runtime_rand()", hooks+"Rand()"), replace("runtimeSource.Uint64", "runtime_rand()", hooks+"Rand()")},
 	"math/rand/v2/rand.go":           {replace("runtimeSource.Uint64", "runtime_rand()", hooks+"Rand()")},
 
-	"net/sock_posix.go": {first("socket", escapes("it opens a real socket", "nil, syscall.EPERM"))},
-	"net/net.go":        {first("conn.Read", escapes("it uses a real socket", "0, syscall.EPERM")), first("conn.Write", escapes("it uses a real socket", "0, syscall.EPERM"))},
+	"net/sock_posix.go":         {first("socket", escapes("it opens a real socket", "nil, syscall.EPERM"))},
+	"internal/poll/fd_mutex.go": {first("FD.readLock", usesSocket), first("FD.writeLock", usesSocket)},
 	"os/exec.go": {
 		first("StartProcess", escapes("it starts a child process", "nil, ErrPermission")),
 		first("Process.Signal", escapes("it sends a signal", "ErrPermission")),
 	},
 	"os/proc.go":          {first("Exit", hooks+"Exit(code)")},
-	"os/signal/signal.go": {first("Notify", "if "+hooks+"InUnchanged() { return }")}, // no signal will come,
+	"os/signal/signal.go": {first("Notify", "if "+hooks+"InUnchanged() { return }")}, // a run gets no signals,
 
 	"testing/allocs.go":    {first("AllocsPerRun", escapes("it counts allocations", "0"))},
 	"testing/benchmark.go": {first("Benchmark", escapes("it runs a benchmark", "BenchmarkResult{}"))},

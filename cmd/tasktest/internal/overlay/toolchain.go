@@ -18,12 +18,14 @@ var supported = []string{"go1.26", "go1.27"}
 
 // A Toolchain is the installation of Go that builds the tests.
 type Toolchain struct {
+	Flags []string // of GOFLAGS
+
 	root, version, modCache string
 }
 
 // FindToolchain returns the toolchain that the go command picks in the current directory.
 func FindToolchain() (*Toolchain, error) {
-	find := exec.Command("go", "env", "-json", "GOROOT", "GOVERSION", "GOMODCACHE")
+	find := exec.Command("go", "env", "-json", "GOROOT", "GOVERSION", "GOMODCACHE", "GOFLAGS")
 	find.Stderr = os.Stderr
 	text, err := find.Output()
 	var env map[string]string
@@ -33,7 +35,7 @@ func FindToolchain() (*Toolchain, error) {
 	if err != nil {
 		return nil, fmt.Errorf("go env: %v", err) //nolint:errorlint // an ExitError would pass for that of the tests
 	}
-	t := &Toolchain{root: env["GOROOT"], version: env["GOVERSION"], modCache: env["GOMODCACHE"]}
+	t := &Toolchain{Flags: strings.Fields(env["GOFLAGS"]), root: env["GOROOT"], version: env["GOVERSION"], modCache: env["GOMODCACHE"]}
 	if err := checkVersion(t.version); err != nil {
 		return nil, err
 	}

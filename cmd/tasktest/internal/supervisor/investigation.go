@@ -24,7 +24,7 @@ func (in *investigation) conclude(ctx context.Context) (report, reason string) {
 	found, isDrawn := in.found.Trace, in.found.Drawn.Draw != nil
 	switch {
 	case found.Failure == explore.Race, found.Failure == explore.Leak && !isDrawn: // which go test would not show
-	case isDrawn && !in.passesReliably(ctx, explore.Schedule{}):
+	case isDrawn && !in.passesReliably(ctx, explore.Schedule{}) && !in.passesUnderAnother(ctx):
 		return "", "it does not pass again and again in one process, so it keeps state or depends on something outside the test"
 	case isDrawn, in.passesUnderAnother(ctx):
 	case found.Failure == explore.Livelock:
@@ -59,7 +59,7 @@ func unconfirmed(failure explore.Failure) string {
 	return fmt.Sprintf("one run %s, but not again in a new process, so it depends on chance or on earlier runs", failure)
 }
 
-// probeTime is how long each of the next two goes on, once it has made its least number of runs.
+// probeTime is how long passesReliably and passesUnderAnother go on, once they have made their least number of runs.
 const probeTime = time.Second
 
 // passesReliably reports whether a schedule passes many times in a row in a new process. It tries that with
@@ -81,7 +81,7 @@ func (in *investigation) passesReliably(ctx context.Context, s explore.Schedule)
 	return false
 }
 
-// passesUnderAnother is for a test that has failed under the plain schedule.
+// passesUnderAnother looks for a drawn schedule that passes reliably.
 func (in *investigation) passesUnderAnother(ctx context.Context) bool {
 	const least, most = 10, 200
 	chances := 3
@@ -93,7 +93,9 @@ func (in *investigation) passesUnderAnother(ctx context.Context) bool {
 		}
 		t, ok := in.try(ctx, s, true)
 		switch {
-		case !ok || t.Failure == explore.Stuck || t.Failure != "" && t.Choices == 0 && t.Schedule.Chance == 0:
+		case !ok || t.Failure == explore.Stuck:
+			return false
+		case t.Failure != "" && t.Choices == 0 && t.Schedule.Chance == 0: // every run would go the same way
 			return false
 		case t.Failure != "":
 		case in.passesReliably(ctx, s):

@@ -83,9 +83,10 @@ func (p *pool) exploreWith(ctx context.Context, test string, workers int) (v wor
 	case v.Reason == explore.ExploresItself:
 	case err != nil:
 		v.Reason = err.Error()
-	case found.Trace.Failure == explore.Stuck && found.Drawn.Draw != nil:
+	case (found.Trace.Failure == explore.Stuck || found.HadFailed) && found.Drawn.Draw != nil:
 		token := explore.Token{Test: worker.ID(test), Digest: found.Trace.Digest, Schedule: explore.Shorter(found.Drawn, found.Trace.Schedule)}
-		v.Reason = fmt.Sprintf("under one schedule it %s, which may be a bug. To see it:\n    %s", explore.Stuck, p.ReplayCommand(p.importPath, test, token))
+		v.Reason = fmt.Sprintf("under one schedule %s. To see whether that hides a bug:\n    %s",
+			cmp.Or(found.Escape, "it "+string(explore.Stuck)), p.ReplayCommand(p.importPath, test, token))
 	case found.Trace.Failure == explore.Stuck:
 		v.Reason = "it " + string(explore.Stuck)
 	case found.Trace.Failure != "":

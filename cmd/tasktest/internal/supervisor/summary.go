@@ -13,6 +13,7 @@ import (
 type summary struct {
 	packages, tests, explored, runs int
 	exploreThemselves               int
+	failed                          []string
 	unexplored                      []unexplored
 }
 
@@ -31,6 +32,9 @@ func (s *summary) addUnexplored(pkg, test, reason string) {
 }
 
 func (s *summary) add(importPath, test string, v worker.Verdict) {
+	if v.Report != "" && v.Reason == "" {
+		s.failed = append(s.failed, importPath+" "+test)
+	}
 	switch {
 	case v.Reason == explore.ExploresItself:
 		s.exploreThemselves++
@@ -56,6 +60,9 @@ func (s summary) String() string {
 	}
 	for _, u := range s.unexplored {
 		fmt.Fprintf(&b, "\n  %s %s: %s", u.pkg, strings.Join(u.tests, ", "), u.reason)
+	}
+	if len(s.failed) > 0 {
+		b.WriteString("\ntasktest: these have a schedule that fails:\n  " + strings.Join(s.failed, "\n  "))
 	}
 	return b.String() + "\n"
 }

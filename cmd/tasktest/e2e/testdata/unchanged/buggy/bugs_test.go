@@ -161,3 +161,10 @@ func TestMissedSignal(*testing.T) {
 	cond := sync.NewCond(new(spinLock))
 	together(cond.Signal, func() { cond.L.Lock(); cond.Wait(); cond.L.Unlock() })
 }
+
+func TestMapOrder(t *testing.T) {
+	for n := range map[int]bool{1: true, 2: true, 3: true, 4: true} {
+		assert.NotEqual(t, 4, n, "the last came first")
+		break
+	}
+}

@@ -117,6 +117,10 @@ func TestBubblesThatShareALockKeepTheirOwnTime(t *testing.T) {
 	}
 }
 
+func TestASleepOfDecades(t *testing.T) {
+	synctest.Test(t, func(*testing.T) { twice(func() { time.Sleep(25 * 365 * 24 * time.Hour) }) })
+}
+
 func TestADeadlockInABubbleIsAPanic(t *testing.T) {
 	assert.Panics(t, func() { synctest.Test(t, func(*testing.T) { select {} }) })
 }

@@ -4,6 +4,7 @@ package optional
 import (
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -15,6 +16,8 @@ func TestSleepsInPlaceOfWaiting(t *testing.T) {
 		t.Error("it was not ready")
 	}
 }
+
+func TestInABubbleASleepIsAWait(t *testing.T) { synctest.Test(t, TestSleepsInPlaceOfWaiting) }
 
 func TestLeavesASender(*testing.T) {
 	results := make(chan int)

@@ -4,6 +4,7 @@ package unexplorable
 import (
 	"expvar"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -23,8 +25,21 @@ func double(ch chan int) {
 	}
 }
 
+var (
+	refreshing sync.Mutex
+	socket     net.PacketConn
+)
+
 func TestMain(m *testing.M) {
 	go double(doubler)
+	go func() {
+		for range time.Tick(5 * time.Millisecond) {
+			refreshing.Lock()
+			time.Sleep(time.Millisecond)
+			refreshing.Unlock()
+		}
+	}()
+	socket, _ = net.ListenPacket("udp", "127.0.0.1:0")
 	m.Run()
 }
 
@@ -131,8 +146,20 @@ func TestRealTime(t *testing.T) {
 	}
 }
 
+func TestSocketOfTestMain(*testing.T) { _, _ = socket.WriteTo(nil, socket.LocalAddr()) }
+
+func TestBubbleWaitsForAnOuterLock(t *testing.T) {
+	var mu sync.Mutex
+	mu.Lock()
+	time.AfterFunc(time.Millisecond, mu.Unlock)
+	synctest.Test(t, func(*testing.T) { mu.Lock() })
+}
+
+// A goroutine of TestMain takes its lock now and then.
 func TestThatCanBeExplored(*testing.T) {
-	done := make(chan struct{})
-	go close(done)
-	<-done
+	var wg sync.WaitGroup
+	for range 4 {
+		wg.Go(func() { refreshing.Lock(); refreshing.Unlock() })
+	}
+	wg.Wait()
 }

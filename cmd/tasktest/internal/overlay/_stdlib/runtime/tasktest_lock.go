@@ -3,7 +3,7 @@ package runtime
 import "unsafe"
 
 // A run keeps a list of the locks that its goroutines hold or wait for. That tells a wait within the run
-// from one for a parallel test, and lets a report say who is in the way.
+// from one for a goroutine outside it, such as a parallel test, and lets a report say who is in the way.
 
 // A tasktestLock says that a goroutine holds a Mutex or an RWMutex, or is on its way to it.
 type tasktestLock struct {
@@ -84,18 +84,12 @@ func (l *tasktestLock) isAwaited() bool { return l.by.lock == l && l.by.awaitsLo
 // beginsLockWait reports whether the wait that t begins is for a lock on the list, and notes it if so.
 func (t *tasktestG) beginsLockWait() bool {
 	const sizeOfRWMutex = 24
-	if t.lock == nil || t.sema-t.lock.addr >= sizeOfRWMutex {
+	if t.lock == nil || t.sema < t.lock.addr || t.sema >= t.lock.addr+sizeOfRWMutex { // the semaphore is a field of the lock
 		return false
 	}
-	t.awaitsLock, t.awaitsOutsider = true, t.run.isHeldOutside(t.lock)
+	t.awaitsLock, t.awaitsOutsider = true, !t.run.mayHold(t.lock)
 	t.run.sharesLocks = t.run.sharesLocks || t.awaitsOutsider
 	return true
-}
-
-// isHeldOutside reports whether l waits for a parallel test or the like. The run must then stand still. No
-// test runs beside an unchanged one, so there a lock of the user's that nobody holds is a deadlock.
-func (r *tasktestRun) isHeldOutside(l *tasktestLock) bool {
-	return !(r.unchanged && l.by.class == tasktestExplored) && !r.mayHold(l)
 }
 
 // mayHold reports whether a goroutine of the run holds what l waits for, or has been woken to take it.
@@ -116,7 +110,7 @@ func (r *tasktestRun) WaitsForOutsideLock(isIdle bool) (waits bool) {
 	}
 	lock(&r.mu)
 	for l := r.locks.next; l != &r.locks && !waits; l = l.next {
-		waits = l.isBlocked() && r.isHeldOutside(l)
+		waits = l.isBlocked() && !r.mayHold(l)
 	}
 	unlock(&r.mu)
 	return waits

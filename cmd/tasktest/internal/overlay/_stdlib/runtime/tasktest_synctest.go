@@ -56,6 +56,18 @@ func (b *tasktestNestedBubble) leave(t *tasktestG) {
 
 func (r *tasktestRun) InSynctest() bool { return r.nested != nil }
 
+// TimePasses gives up on a nested bubble that waits for something outside itself, since synctest would keep
+// its clock still.
+func (r *tasktestRun) TimePasses() {
+	for l := r.locks.next; l != &r.locks && r.nested != nil; l = l.next {
+		for other := r.locks.next; other != &r.locks && l.isBlocked() && l.by.nested == r.nested; other = other.next {
+			if other.addr == l.addr && other.by.nested != r.nested && !other.isAwaited() {
+				r.escapes("a call of synctest.Test in it waits for a lock that is held outside that")
+			}
+		}
+	}
+}
+
 func (r *tasktestRun) FailSynctest() {
 	r.nested.deadlocked = true
 	semrelease(&r.nested.over)

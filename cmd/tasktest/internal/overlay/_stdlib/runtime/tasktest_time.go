@@ -164,3 +164,8 @@ func tasktestNow() int64 {
 	}
 	return r.bubble.now + r.ticks
 }
+
+func (r *tasktestRun) HasTimer(within int64) bool {
+	next := r.bubble.timers.wakeTime()
+	return next > 0 && next-r.bubble.now < within
+}
