@@ -48,6 +48,13 @@ func (r *Run) number(th *Thread) {
 	th.number = r.numbered
 }
 
+// adopt gives a new thread its number, and an id that comes from its parent's.
+func (r *Run) adopt(parent, child *Thread) {
+	parent.children++
+	child.id = mix(^parent.id, parent.children)
+	r.number(child)
+}
+
 func (r *Run) count(g *Goroutine) {
 	r.counted++
 	g.ordinal = r.counted
@@ -65,10 +72,9 @@ func (r *Run) arrive(g *Goroutine) {
 	}
 	th := at.thread
 	if th.on != nil && th.on != g && th.on.paused && th.on.stop.thread == th { // two firings of one timer
-		th.children++
-		th = &Thread{id: mix(^th.id, th.children)}
-		r.number(th)
-		at.thread = th
+		at.thread = new(Thread)
+		r.adopt(th, at.thread)
+		th = at.thread
 	}
 	th.on, th.spare, th.overtaken = g, at.op == opSpare, false
 	switch {

@@ -9,6 +9,11 @@
 // methods in tasks.go. Under the tasktest command the runtime reports channels, locks, atomics and go
 // statements too, through the methods in patched.go.
 //
+// In the plain schedule a thread goes on until it blocks or yields. A detour is a step that differs from
+// that. A preemption is a detour away from a thread that could have gone on. An unchanged test is one that
+// does not use package tasktest. Such a test escapes when it does what a run cannot control, such as opening
+// a socket, and is then not explored.
+//
 // The command compiles this package into the standard library, for modules that do not use cotask. So it
 // must import nothing else, and must define no flags.
 //
@@ -17,5 +22,6 @@
 // If the race detector saw the hand-offs between goroutines, it would take every access to be ordered, and
 // find no race. So they are hidden from it. All that it sees is that what a goroutine did before it wrote
 // to the mailbox happens before the loop reads that. The loop may therefore read what the test's
-// goroutines have written, but they must not read what the loop writes, except through hide.
+// goroutines have written, but they must not read what the loop writes, except in code that is hidden
+// from the detector.
 package explore

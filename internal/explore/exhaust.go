@@ -24,7 +24,8 @@ func (e *Explorer) Exhaust(t *testing.T, fault Fault, preemptions int) iter.Seq2
 	}
 }
 
-// begins reports whether steps begin as prefix foretells. That does not know who takes its last step.
+// begins reports whether steps begin with prefix. The last step of prefix is a new choice, so only its
+// number of options is compared.
 func begins(steps, prefix []step) bool {
 	last := len(prefix) - 1
 	if last < 0 || last >= len(steps) {

@@ -2,6 +2,7 @@ package explore
 
 import (
 	"cmp"
+	"flag"
 	"fmt"
 	"runtime"
 	"strings"
@@ -126,6 +127,13 @@ func (e *Explorer) Replay(t *testing.T, schedule Schedule, warmedUp func()) *Res
 	}
 	warmedUp()
 	return e.Run(t, schedule)
+}
+
+// AllowDebugger lets a step take for ever if the test has no timeout, as is usual under a debugger.
+func (e *Explorer) AllowDebugger() {
+	if flag.Lookup("test.timeout").Value.String() == "0s" {
+		e.Patience = 0
+	}
 }
 
 // WarmUp makes a plain run. It returns the result only if that has failed in a way that would spoil the next:

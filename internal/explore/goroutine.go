@@ -48,7 +48,7 @@ type Thread struct {
 	progress  int // see progressAfterStep
 	since     int // the step at which it became ready
 	yields    bool
-	spare     bool // see OpSpare
+	spare     bool // see opSpare
 	overtaken bool // by a timer, so that in the plain order what that wakes goes first
 	cycle     int  // how many selects it has passed
 	priority  float64
@@ -107,7 +107,7 @@ const (
 
 // A verdict is how a thread is to go on.
 type verdict struct {
-	over   bool // the run is, and only has to unwind
+	over   bool // the run has ended, and the thread only has to unwind
 	fault  bool
 	chosen int
 }

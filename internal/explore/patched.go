@@ -37,9 +37,9 @@ type patchedRun interface {
 	SetChance(seed uint32)       // seeds math/rand and the order of small maps
 	UsedChance() bool
 	InSynctest() bool           // the test is in a call of synctest.Test
-	TimePasses()                // is called before it does, and may make the run escape
-	HasTimer(within int64) bool // that a goroutine waits for
-	FailSynctest()              // has that call panic, as it does on a deadlock
+	FailSynctest()              // makes that call panic, as it does on a deadlock
+	TimePasses()                // is called before the clock moves; the run escapes if synctest would keep the clock still
+	HasTimer(within int64) bool // a goroutine waits for a timer that is due within that many nanoseconds
 	Escape() (reason string)    // what an unchanged test has done that the run cannot control, if anything
 
 	// WaitsForOutsideLock reports whether a goroutine is blocked on a lock that is held outside the run, as by a

@@ -33,7 +33,7 @@ func (q *queue) insert(i int, th *Thread) {
 	q.buffer = slices.Insert(q.buffer, q.head+i, th)
 }
 
-// spares returns how many of the ready threads are.
+// spares returns how many of the ready threads are spare goroutines. They are at the front.
 func (r *Run) spares() (n int) {
 	for ready := r.ready.threads(); n < len(ready) && ready[n].spare; {
 		n++

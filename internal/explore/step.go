@@ -13,7 +13,7 @@ type step struct {
 	thread          uint32
 	progress        int32 // of that thread, after the step
 	choice, options int32
-	spares          int32 // among the options, which they lead
+	spares          int32 // how many of the first options are spare goroutines
 	unforced        bool  // the thread that took the last step could have taken this one
 	faulted         bool
 	isCase          bool
@@ -135,7 +135,7 @@ func (g *Goroutine) handOver() {
 	if g.state != nil {
 		g.state.Resume()
 	} else {
-		g.resume <- struct{}{}
+		g.release()
 		synctest.Wait()
 	}
 	raceEnable()

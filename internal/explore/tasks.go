@@ -51,11 +51,7 @@ func (r *Run) SafePoint(at Place, deadline time.Time) (fails, mustExit bool) {
 // Fork returns the function that a task, an item or a callback must call before it begins.
 func (r *Run) Fork(at Place) (proceed func()) {
 	parent, th := r.self().thread, new(Thread)
-	r.mail.post(func() {
-		parent.children++
-		th.id = mix(^parent.id, parent.children)
-		r.number(th)
-	})
+	r.mail.post(func() { r.adopt(parent, th) })
 	return r.gate(th, at.point())
 }
 

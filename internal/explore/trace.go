@@ -61,7 +61,7 @@ type Trace struct {
 func (r *Result) Trace() Trace {
 	t := Trace{Failure: r.Failure, Digest: r.Digest, Schedule: r.Schedule(), Fault: r.fault, Preemptions: preemptionsIn(r.steps), Choices: r.Choices}
 	t.Fault.Point = 0
-	const beyond = 16 // which say what a preemption was for
+	const beyond = 16 // segments after the last detour, which keep the order that it has led to
 	steps, relevant, extra := r.steps, r.relevant(), 0
 	for i := range steps {
 		s := &steps[i]

@@ -1,7 +1,6 @@
 package tasktest
 
 import (
-	"flag"
 	"fmt"
 	"regexp"
 	"runtime/debug"
@@ -103,9 +102,7 @@ func (e *explorer) replayed() bool {
 	if token.Test != e.id {
 		return true
 	}
-	if flag.Lookup("test.timeout").Value.String() == "0s" { // it may be under a debugger
-		e.Patience = 0
-	}
+	e.AllowDebugger()
 	r := e.Replay(e.t, token.Schedule, func() {})
 	fmt.Fprint(e.t.Output(), r.Output)
 	if r.Digest != token.Digest {

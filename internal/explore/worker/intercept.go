@@ -2,10 +2,8 @@ package worker
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
 	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -31,9 +29,11 @@ func takeOrders() (o Orders) {
 func Intercept(importPath string, tests []*testing.InternalTest) (done bool) {
 	switch {
 	case orders.Serve:
+		useNewTimers()
 		serve(importPath, tests)
 		return true
 	case orders.Replay != "":
+		useNewTimers()
 		addReplay(tests)
 	case orders.VerdictFile != "":
 		readVerdicts()
@@ -44,16 +44,11 @@ func Intercept(importPath string, tests []*testing.InternalTest) (done bool) {
 // patience is how long one step may take. It is short, since a test that exceeds it only goes unexplored.
 const patience = 3 * time.Second
 
-const newTimers = ",asynctimerchan=0"
+// useNewTimers is for Go 1.26, where a module for Go 1.22 or older has timers that cannot be on fake time.
+func useNewTimers() { _ = os.Setenv("GODEBUG", os.Getenv("GODEBUG")+",asynctimerchan=0") }
 
 func newExplorer(test testing.InternalTest) *explore.Explorer {
-	// Under Go 1.26, a module for Go 1.22 or older has timers of a kind that cannot be on fake time.
-	if settings := os.Getenv("GODEBUG"); !strings.HasSuffix(settings, newTimers) {
-		_ = os.Setenv("GODEBUG", settings+newTimers)
-	}
-	e := &explore.Explorer{
-		Name: test.Name, Unchanged: test.F, AllowsLeaks: !orders.Leaks, Patience: patience,
-	}
+	e := &explore.Explorer{Name: test.Name, Unchanged: test.F, AllowsLeaks: !orders.Leaks, Patience: patience}
 	if orders.Timers {
 		e.Faults = explore.Timeouts
 	}
@@ -67,9 +62,7 @@ func addReplay(tests []*testing.InternalTest) {
 			continue
 		}
 		e := newExplorer(*test)
-		if flag.Lookup("test.timeout").Value.String() == "0s" { // it may be under a debugger
-			e.Patience = 0
-		}
+		e.AllowDebugger()
 		test.F = func(t *testing.T) {
 			r := e.Replay(t, token.Schedule, func() {})
 			fmt.Fprint(t.Output(), r.Output)

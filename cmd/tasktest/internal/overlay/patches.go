@@ -164,7 +164,7 @@ var patches = map[string][]patch{
 		first("Process.Signal", escapes("it sends a signal", "ErrPermission")),
 	},
 	"os/proc.go":          {first("Exit", hooks+"Exit(code)")},
-	"os/signal/signal.go": {first("Notify", "if "+hooks+"InUnchanged() { return }")}, // a run gets no signals,
+	"os/signal/signal.go": {first("Notify", "if "+hooks+"InUnchanged() { return }")}, // a run gets no signals
 
 	"testing/allocs.go":    {first("AllocsPerRun", escapes("it counts allocations", "0"))},
 	"testing/benchmark.go": {first("Benchmark", escapes("it runs a benchmark", "BenchmarkResult{}"))},
