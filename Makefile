@@ -40,8 +40,8 @@ test-all:
 	go -C cmd/taskvet test -race ./...
 	$(MAKE) test-command
 	bin/tasktest -short ./...
-	go -C internal/clients test -race ./...
-	go -C internal/release test -count 1 ./...
+	go -C internal/tests/clients test -race ./...
+	go -C internal/tests/release test -count 1 ./...
 
 # Compiles a patched standard library, with and without the race detector.
 test-command:
@@ -51,11 +51,11 @@ test-command:
 
 # Needs chromium on the PATH.
 browser:
-	go -C internal/browser test . $(ARGS)
+	go -C internal/tests/browser test . $(ARGS)
 
 # Needs PostgreSQL, and starts a cluster of its own. Builds Jaeger, which takes some minutes the first time.
 integration:
-	go -C internal/integration test -count 1 -timeout 30m ./...
+	go -C internal/tests/integration test -count 1 -timeout 30m ./...
 
 # make test-all has short forms of these. The trees go in batches, since under the race
 # detector the process grows with each one.
@@ -75,7 +75,7 @@ gallery:
 lint:
 	$(call each,go mod tidy -diff)
 	$(call each,$(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...)
-	$(GOLANGCI_LINT) run --build-tags purego ./internal/gls
+	$(GOLANGCI_LINT) run --build-tags purego ./internal/sched/gls
 	go -C cmd/taskvet build -o $(CURDIR)/bin/taskvet .
 	$(call each,$(CURDIR)/bin/taskvet -test=false ./...) # the tests misuse the library on purpose
 

@@ -3,7 +3,7 @@ package cancel
 import (
 	"context"
 
-	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
 )
 
 // Err returns nil if ctx is not cancelled, and otherwise an error that matches

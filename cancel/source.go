@@ -1,12 +1,12 @@
 package cancel
 
 import (
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/merge"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/sched/merge"
 )
 
 // A Source cancels the work that holds its [Token].
-// It is safe for concurrent use, and needs no clean-up if it never fires.
+// It is safe for concurrent use, and needs no cleanup if it never fires.
 type Source struct{ ctx *merge.Source }
 
 // NewSource returns a Source that has not been cancelled.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/cotask/cotask/internal/list"
-	"github.com/cotask/cotask/internal/turn"
+	"github.com/cotask/cotask/internal/container"
+	"github.com/cotask/cotask/internal/sched/turn"
 )
 
 // A Queue is an executor that lets a fixed number of tasks run at once, first
@@ -20,9 +20,9 @@ type Queue struct {
 	keeper turn.Keeper
 
 	// Guarded by pool.mu.
-	held    int                   // turns granted from this Queue
-	urgent  list.List[turn.State] // served first
-	waiting list.List[turn.State]
+	held    int                        // turns granted from this Queue
+	urgent  container.List[turn.State] // served first
+	waiting container.List[turn.State]
 	passed  int // grants to other lanes since this one's front began to wait
 }
 

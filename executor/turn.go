@@ -1,7 +1,7 @@
 package executor
 
 import (
-	"github.com/cotask/cotask/internal/turn"
+	"github.com/cotask/cotask/internal/sched/turn"
 )
 
 // A Turn is a task's request to run on an executor.

@@ -6,14 +6,14 @@ import (
 
 // A FinalAwaiter ends every task, whether or not the body began. In this order, it
 //
-//  1. runs the clean-ups, last first, and joins their failures to the result;
+//  1. runs the cleanups, last first, and joins their failures to the result;
 //  2. calls the Finally functions;
 //  3. calls the Finish hooks, and ends the span;
 //  4. publishes the result, and resumes the parent or stops. A task that was called on its parent's
 //     goroutine simply returns. A task that has its own goroutine tells its owner, passes on its
 //     turn and wakes those who wait for it, and then the goroutine stops.
 //
-// Step 1 is also taken after each attempt, inside the modifiers, and most clean-ups run there.
+// Step 1 is also taken after each attempt, inside the modifiers, and most cleanups run there.
 //
 // It is low-level, and has no exported methods, since a TaskPromise runs it.
 type FinalAwaiter struct {

@@ -37,7 +37,7 @@ func TestNothingHangsOrIsSkippedWhenUserCodeDoesNotReturn(t *testing.T) {
 			return task.Scoped(ctx, func(_ context.Context, s *task.Scope) error { t.Start(s); return nil })
 		},
 	}
-	for _, place := range []string{"Start", "Await", "body", "clean-up", "Finally", "OnDiscard", "Undo"} {
+	for _, place := range []string{"Start", "Await", "body", "cleanup", "Finally", "OnDiscard", "Undo"} {
 		for faultName, fault := range faults {
 			for ownerName, owner := range owners {
 				t.Run(place+"/"+faultName+"/"+ownerName, func(t *testing.T) {
@@ -52,7 +52,7 @@ func TestNothingHangsOrIsSkippedWhenUserCodeDoesNotReturn(t *testing.T) {
 						want := map[string]string{
 							"Start": "finally finish", "Await": "last first finally finish",
 							"Finally": "last first finally discard finish", "Undo": "last first discard finally finish",
-							"clean-up": "last first discard finally finish", "OnDiscard": "last first discard finally finish",
+							"cleanup": "last first discard finally finish", "OnDiscard": "last first discard finally finish",
 						}[place]
 						assert.Equal(t, cmp.Or(want, "last first finally finish"), ran.String())
 					})
@@ -85,7 +85,7 @@ func faultyTask(ctx context.Context, place string, fault func(), ran *testkit.Jo
 	return task.New("victim", func(ctx context.Context) (int, error) {
 		task.Defer(ctx, 0, func(context.Context) error { ran.Add("first"); return nil })
 		task.Defer(ctx, 0, func(context.Context) error {
-			at("clean-up", "victim")
+			at("cleanup", "victim")
 			if place == "OnDiscard" || place == "Undo" {
 				return errBoom
 			}

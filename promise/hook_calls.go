@@ -6,10 +6,9 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/failure/report"
+	"github.com/cotask/cotask/internal/failure/unwind"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/unwind"
 )
 
 // A hookList is the hooks of a context, oldest first. It never changes. It implements sched.Hooks.
@@ -78,7 +77,7 @@ func finishObserving(t *sched.Task, seen *sched.Observation) {
 		defer guard(f, func() { seen.Span.End(f, sched.OwnContext(f), f.Name(), f.Depth(), t.Err) })
 	}
 	hooks := hooksAt(sched.Locate(f))
-	always.Each(len(hooks), func(step int) {
+	unwind.AlwaysEach(len(hooks), func(step int) {
 		guard(f, func() {
 			switch i := len(hooks) - 1 - step; {
 			case i < len(seen.Started) && hooks[i].Finish != nil:

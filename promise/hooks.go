@@ -33,7 +33,7 @@ type Hooks struct {
 	Suspend func(ctx context.Context, t Info, op Op)
 	Resume  func(ctx context.Context, t Info)
 
-	// Finish is called after the clean-ups, with the context that Start returned.
+	// Finish is called after the cleanups, with the context that Start returned.
 	// It is called exactly when Start was, or would have been, in reverse order.
 	Finish func(ctx context.Context, t Info, err error)
 

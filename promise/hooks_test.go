@@ -41,13 +41,13 @@ func TestHooksAddUpAreInheritedAndFinishInReverse(t *testing.T) {
 		ctx = promise.WithHooks(context.WithValue(ctx, t, 1), recording("b", &events))
 		_, err := task.NewVoid("child", func(ctx context.Context) error {
 			assert.Equal(t, "b", ctx.Value(hookKey{}))
-			task.Defer(ctx, 0, func(context.Context) error { events.Add("clean-up"); return errBoom })
+			task.Defer(ctx, 0, func(context.Context) error { events.Add("cleanup"); return errBoom })
 			return nil
 		}).Await(ctx)
 		return err
 	}).Await(ctx)
 	assert.Same(t, errBoom, err)
-	assert.Equal(t, "a.start:parent a.start:child b.start:child clean-up b.finish:child=boom a.finish:child=boom a.finish:parent=boom", events.String())
+	assert.Equal(t, "a.start:parent a.start:child b.start:child cleanup b.finish:child=boom a.finish:child=boom a.finish:parent=boom", events.String())
 }
 
 func TestATaskThatNeverBeginsCallsNoHook(t *testing.T) {

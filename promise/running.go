@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/sealed"
 )
 
 // running is a TaskPromise with the methods that the engine calls. sched.Promise documents them.
@@ -16,7 +15,7 @@ type running[T any] TaskPromise[T]
 // Its stack frame and that of Attempt stay under every body that is parked. They are kept small, so
 // that such a body fits in the stack that a goroutine starts with.
 func (r *running[T]) Run(at sched.Site, parent sched.Parent) {
-	t, returned := sealed.Content(&r.core), false
+	t, returned := sched.SealedContent(&r.core), false
 	defer func() {
 		if !returned {
 			t.RecordUnwind(recover())
@@ -50,7 +49,7 @@ func (r *running[T]) Value() *T   { return &r.value }
 func (r *running[T]) ClearValue() { r.value = *new(T) }
 
 // A task's body is its innermost sched.Step. The attempt ends inside the modifiers, so each of those
-// sees the errors of the clean-ups, and a retry begins only after them.
+// sees the errors of the cleanups, and a retry begins only after them.
 type (
 	valueBody[T any] func(context.Context) (T, error)
 	voidBody         func(context.Context) error

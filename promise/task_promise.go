@@ -6,11 +6,10 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/errlist"
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/errlist"
+	"github.com/cotask/cotask/internal/failure/errtree"
+	"github.com/cotask/cotask/internal/failure/unwind"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/sealed"
-	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -21,22 +20,22 @@ type TaskPromise[T any] struct {
 	value T // with the error in core, this is the result
 }
 
-type core = sealed.Box[sched.Task]
+type core = sched.Sealed[sched.Task]
 
 // Init gives a new promise a name and a body.
 func (p *TaskPromise[T]) Init(name string, body func(context.Context) (T, error)) {
-	sealed.Content(&p.core).Init((*running[T])(p), name, valueBody[T](body))
+	sched.SealedContent(&p.core).Init((*running[T])(p), name, valueBody[T](body))
 }
 
 // InitVoid is Init for a body that has no value.
 func (p *TaskPromise[T]) InitVoid(name string, body func(context.Context) error) {
-	sealed.Content(&p.core).Init((*running[T])(p), name, voidBody(body))
+	sched.SealedContent(&p.core).Init((*running[T])(p), name, voidBody(body))
 }
 
 // Await is the whole of awaiting a task. It claims p, passes the await transform, runs p on this
 // goroutine, and delivers the result.
 func (p *TaskPromise[T]) Await(ctx context.Context) trycontainer.Try[T] {
-	t, returned := sealed.Content(&p.core), false
+	t, returned := sched.SealedContent(&p.core), false
 	t.Claim("Await", new(sched.Frame))
 	defer func() {
 		if !returned {
@@ -74,14 +73,14 @@ func interrupted(ctx context.Context, t *sched.Task) {
 
 // Take delivers the result of a task that has ended. It is for the task's owner.
 func (p *TaskPromise[T]) Take() trycontainer.Try[T] {
-	t := sealed.Content(&p.core)
+	t := sched.SealedContent(&p.core)
 	t.Deliver()
 	return trycontainer.Of(p.value, t.Err)
 }
 
 // Result returns the result without waiting. It is empty until the task has ended.
 func (p *TaskPromise[T]) Result() trycontainer.Try[T] {
-	t := sealed.Content(&p.core)
+	t := sched.SealedContent(&p.core)
 	if !t.Ended() {
 		return trycontainer.Try[T]{}
 	}

@@ -9,10 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/failure/report"
+	"github.com/cotask/cotask/internal/failure/unwind"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -130,7 +129,7 @@ func (p *party) decide(why error) {
 // discardLosers is for a race that has been won. It reports whether the win stands, which it does
 // unless some task has panicked or called runtime.Goexit.
 func (p *party) discardLosers() bool {
-	always.Each(len(p.entrants), func(i int) {
+	unwind.AlwaysEach(len(p.entrants), func(i int) {
 		if p.entrants[i].won {
 			return
 		}

@@ -9,10 +9,10 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// Defer adds a clean-up to the innermost task in ctx, or the item of a Map or a stream.
+// Defer adds a cleanup to the innermost task in ctx, or the item of a Map or a stream.
 // In the body of Scoped it goes to the scope, and runs after the members have ended.
 //
-// Clean-ups run last first however the body ends, on its executor, and before
+// Cleanups run last first however the body ends, on its executor, and before
 // its owner goes on. Each gets safepoint.Shield(ctx, grace), so it can still do
 // I/O after a cancellation. Their errors join the task's result.
 //
@@ -21,7 +21,7 @@ func Defer(ctx context.Context, grace time.Duration, cleanup func(context.Contex
 	addCleanup(ctx, "Defer", grace, cleanup)
 }
 
-// Undo is Defer for a clean-up that runs only if the work has been in vain: the task or
+// Undo is Defer for a cleanup that runs only if the work has been in vain: the task or
 // item fails, or its owner discards its value. It is what a transaction's Rollback wants,
 // and how an item says how to release its value.
 //
@@ -35,7 +35,7 @@ func Undo(ctx context.Context, grace time.Duration, undo func(context.Context) e
 
 func addCleanup(ctx context.Context, call string, grace time.Duration, fn func(context.Context) error) {
 	if fn == nil {
-		panic("task: " + call + " with a nil clean-up")
+		panic("task: " + call + " with a nil cleanup")
 	}
 	if !sched.Defer(ctx, grace, fn, call == "Undo") {
 		panic("task: " + call + " outside a running task")

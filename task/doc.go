@@ -29,7 +29,7 @@
 //
 // # What they all promise
 //
-//   - Return means stopped: bodies, clean-ups and spans have ended.
+//   - Return means stopped: bodies, cleanups and spans have ended.
 //   - Every real error is reported, and no echo of the cancellation it caused.
 //   - A panic is raised again in the owner, with its original stack.
 //   - A value that is not delivered goes to [Task.OnDiscard] and [Undo].

@@ -130,7 +130,7 @@ func ExampleNewScope() {
 	// <nil>
 }
 
-// The clean-up has a live context, though the task's has timed out.
+// The cleanup has a live context, though the task's has timed out.
 func ExampleDefer() {
 	_, _ = task.NewVoid("migrate", func(ctx context.Context) error {
 		task.Defer(ctx, time.Minute, func(ctx context.Context) error {

@@ -181,7 +181,7 @@ func TestAnExecutorsPanicIsRaisedBeforeTheCleanUpsAndNotInThem(t *testing.T) {
 func TestAnExecutorsPanicInTheLastWaitOfATaskIsNotLost(t *testing.T) {
 	testkit.Logs(t)
 	for name, build := range map[string]func(e executor.Executor, lastWait func(context.Context) error) voidTask{
-		"a clean-up, with a modifier around On": func(e executor.Executor, lastWait func(context.Context) error) voidTask {
+		"a cleanup, with a modifier around On": func(e executor.Executor, lastWait func(context.Context) error) voidTask {
 			return task.NewVoid("t", func(ctx context.Context) error { task.Defer(ctx, time.Hour, lastWait); return nil }).On(e).Timeout(time.Hour)
 		},
 		"Finally": func(e executor.Executor, lastWait func(context.Context) error) voidTask {

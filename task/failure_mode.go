@@ -1,8 +1,8 @@
 package task
 
 import (
+	"github.com/cotask/cotask/internal/failure/unwind"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/unwind"
 )
 
 // A failureMode is what the failure of one task in a combinator means for the others.

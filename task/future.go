@@ -4,10 +4,10 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/list"
-	"github.com/cotask/cotask/internal/merge"
+	"github.com/cotask/cotask/internal/container"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/sched/merge"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -27,8 +27,8 @@ type started struct {
 	region  *sched.Region // the task's own cancellation; its context points there, and not here
 	stopped atomic.Bool   // by Future.Cancel
 
-	scope  *Scope             // nil if the task is detached
-	unread list.Node[started] // in scope.unread
+	scope  *Scope                  // nil if the task is detached
+	unread container.Node[started] // in scope.unread
 }
 
 // newFuture claims t for call, and gives it a cancellation of its own under ctx.

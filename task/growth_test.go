@@ -89,7 +89,7 @@ func TestTenTimesTheSizeIsAboutTenTimesTheWork(t *testing.T) {
 			}
 			assert.Equal(t, failure(0), nest(traced(ctx), 0))
 		}},
-		"MapTry with failing items and clean-ups": {2000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
+		"MapTry with failing items and cleanups": {2000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
 			tries := task.MapTry(ctx, "m", 1, upTo(n), func(ctx context.Context, i int) (int, error) {
 				task.Defer(ctx, 0, func(context.Context) error { return failure(n + i) })
 				return 0, failure(i)
@@ -161,7 +161,7 @@ func TestTenTimesTheSizeIsAboutTenTimesTheWork(t *testing.T) {
 				return ctx.Err()
 			}).Await(ctx))), n+1)
 		}},
-		"a failing clean-up at each cancelled level": {3000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
+		"a failing cleanup at each cancelled level": {3000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
 			ctx, stop := context.WithCancel(ctx)
 			defer stop()
 			depth := 0
@@ -202,7 +202,7 @@ func TestTenTimesTheSizeIsAboutTenTimesTheWork(t *testing.T) {
 				return nil
 			}, task.Limit(1)))
 		}},
-		"a failing clean-up at each traced level": {10_000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
+		"a failing cleanup at each traced level": {10_000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
 			var nest func(depth int) voidTask
 			nest = func(depth int) voidTask {
 				return task.NewVoid("level", func(ctx context.Context) error {

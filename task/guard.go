@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/unwind"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/unwind"
 )
 
 // A guard is a Timeout with a Retry around it, or just one of the two. Most calls to other

@@ -20,7 +20,7 @@ import (
 	"go.uber.org/multierr"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/gls"
+	"github.com/cotask/cotask/internal/sched/gls"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/trycontainer"

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/failure/unwind"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
@@ -25,7 +25,7 @@ const NoLimit = -1
 // With an error, Map runs the Undo functions of the items that succeeded. It returns the
 // values of those that have none in their slots, and zero values in the rest.
 //
-// The Map is one task, with the given name. An item has no span, but its clean-ups and
+// The Map is one task, with the given name. An item has no span, but its cleanups and
 // Keeps are its own, and it has ended before another takes its place.
 // Map panics if limit is 0 and in is not empty.
 func Map[A, B any](ctx context.Context, name string, limit int, in []A, fn func(context.Context, A) (B, error)) ([]B, error) {
@@ -115,7 +115,7 @@ func (m *mapping[A, B]) settleItems(at sched.Site) {
 		m.Failures().Add(m.Outer, m.TakeError()) // so that the error of an Undo does not take the place of a cancellation
 	}
 	slices.SortFunc(m.undoable, func(a, b endedItem) int { return a.i - b.i })
-	always.Each(len(m.undoable), func(n int) {
+	unwind.AlwaysEach(len(m.undoable), func(n int) {
 		item := m.undoable[n]
 		if m.mode == keepGoing || !m.Failed() {
 			item.frame.DropUndos()

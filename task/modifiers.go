@@ -12,9 +12,9 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/unwind"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -84,7 +84,7 @@ func (t *Task[T]) SpanKind(kind trace.SpanKind) *Task[T] {
 }
 
 // OnDiscard calls fn with a value that the body returned with a nil error but
-// that will not be delivered: a sibling failed, it lost a race, or a clean-up
+// that will not be delivered: a sibling failed, it lost a race, or a cleanup
 // failed. The call comes before the owner returns. Use it to close or roll back.
 func (t *Task[T]) OnDiscard(fn func(T)) *Task[T] {
 	o := t.modifiableWith("OnDiscard", fn == nil, "function").NeedOptions()
@@ -92,7 +92,7 @@ func (t *Task[T]) OnDiscard(fn func(T)) *Task[T] {
 	return t
 }
 
-// Finally calls fn with the task's result, once, after the clean-ups and before
+// Finally calls fn with the task's result, once, after the cleanups and before
 // the owner goes on, even if the body never began. A value that it sees may yet
 // be discarded. Several are called in the order given.
 func (t *Task[T]) Finally(fn func(trycontainer.Try[T])) *Task[T] {

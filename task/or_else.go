@@ -3,8 +3,8 @@ package task
 import (
 	"context"
 
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/errtree"
 	"github.com/cotask/cotask/internal/sched"
 )
 

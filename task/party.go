@@ -7,10 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/unwind"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -172,7 +171,7 @@ func (p *party) refuse(why error) {
 }
 
 func (p *party) skipRest(why error) {
-	always.Each(len(p.tasks), func(i int) {
+	unwind.AlwaysEach(len(p.tasks), func(i int) {
 		if t := p.tasks[i]; !t.Ended() {
 			defer func() {
 				if unwind.Is(t.Err) { // in a Finally function
@@ -197,7 +196,7 @@ func (p *party) giveUp(ctx context.Context) {
 
 // discardAll discards the values of tasks that have ended, and adds whatever goes wrong to failures.
 func discardAll(tasks []*sched.Task, failures *sched.Failures) {
-	always.Each(len(tasks), func(i int) {
+	unwind.AlwaysEach(len(tasks), func(i int) {
 		failures.Record(tasks[i].Name, 0, tasks[i].Discard(), context.Background())
 	})
 }

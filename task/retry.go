@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/errlist"
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/errlist"
+	"github.com/cotask/cotask/internal/failure/errtree"
 	"github.com/cotask/cotask/internal/sched"
 )
 
@@ -49,11 +49,11 @@ const (
 	defaultMaxDelay     = 30 * time.Second
 )
 
-// Retry runs the body again after a failure, with its clean-ups and the modifiers
+// Retry runs the body again after a failure, with its cleanups and the modifiers
 // to its left. So Timeout(d).Retry(p) limits each attempt, and Retry(p).Timeout(d)
 // limits them all.
 //
-// A body that succeeded is not run again, even if a clean-up fails. Nor is one that
+// A body that succeeded is not run again, even if a cleanup fails. Nor is one that
 // ends in a panic, a Permanent error or a cancellation from outside.
 //
 // The result is the last attempt's. If a cancellation cuts the retries short, the error

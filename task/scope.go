@@ -10,10 +10,10 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/list"
-	"github.com/cotask/cotask/internal/merge"
+	"github.com/cotask/cotask/internal/container"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/sched/merge"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -41,12 +41,12 @@ type Scope struct {
 
 	limit, backlog int // as the options have set them
 	keepGoing      bool
-	hasNoPlaces    atomic.Bool // the limit is zero, and SetLimit has not raised it
+	hasNoSlots     atomic.Bool // the limit is zero, and SetLimit has not raised it
 
 	mu      sync.Mutex // guards the rest, and the reporter
 	cutOff  int        // how many members a cancellation has stopped, other than an orderly one
 	orderly bool       // Cancel(nil) is what has cancelled the scope
-	unread  list.List[started]
+	unread  container.List[started]
 }
 
 // A ScopeOption configures a Scope.
@@ -55,12 +55,12 @@ type ScopeOption func(*Scope)
 // Limit lets at most n members be in flight; the default is NoLimit.
 //
 // While all of a member is waiting for others, in Submit or in Await on a Future, it lends
-// its place, so members that wait for each other do not hang. It should hold no lock meanwhile
+// its slot, so members that wait for each other do not hang. It should hold no lock meanwhile
 // that the borrower may want.
 //
-// The run of a Flight, the scope's onError, and a goroutine that a member has started with go have no place
+// The run of a Flight, the scope's onError, and a goroutine that a member has started with go have no slot
 // to lend. The member that one of those waits for starts at once, above the limit. Lenders whose waits
-// are cancelled share one more place.
+// are cancelled share one more slot.
 func Limit(n int) ScopeOption { return func(s *Scope) { s.limit = n } }
 
 // KeepGoing makes an error in a Scoped, of a member or the body, cancel nobody, as in
@@ -91,7 +91,7 @@ func newScope(call string, opts []ScopeOption) *Scope {
 func (s *Scope) applyLimit(at sched.Site) {
 	if s.limit >= 0 {
 		s.group.BoundMembers(at, s.limit, s.backlog)
-		s.hasNoPlaces.Store(s.limit == 0)
+		s.hasNoSlots.Store(s.limit == 0)
 	}
 }
 
@@ -102,7 +102,7 @@ func (s *Scope) applyLimit(at sched.Site) {
 // anyone awaits that member. Errors, panics and cancellation are as for Join.
 // The value of each Future that nobody has read is then discarded. A member that Go or
 // Submit added has no value, so once it has succeeded nothing undoes it.
-// Clean-ups that the body adds with Defer run after the members have ended.
+// Cleanups that the body adds with Defer run after the members have ended.
 func Scoped(ctx context.Context, body func(context.Context, *Scope) error, opts ...ScopeOption) error {
 	if body == nil {
 		panic("task: Scoped with a nil body")
@@ -125,7 +125,7 @@ func Scoped(ctx context.Context, body func(context.Context, *Scope) error, opts 
 }
 
 // A scopeBody runs the body of Scoped and the wait for the members as one item, so that the body's
-// clean-ups come after both.
+// cleanups come after both.
 type scopeBody struct {
 	*Scope
 	body    func(context.Context, *Scope) error
@@ -150,7 +150,7 @@ func (b *scopeBody) callAndJoin(at sched.Site) {
 //
 // A member's failure or panic cancels nobody. It goes to onError at once, as does
 // each member that is withdrawn or cut off, one call at a time. If onError is
-// nil they are logged. A member that has failed keeps its place until that call begins.
+// nil they are logged. A member that has failed keeps its slot until that call begins.
 func NewScope(ctx context.Context, onError func(name string, err error), opts ...ScopeOption) *Scope {
 	s, at := newScope("NewScope", opts), sched.Locate(ctx)
 	s.group.Open(at, sched.ScopeRole)
@@ -177,14 +177,14 @@ func (s *Scope) Go(name string, body func(context.Context) error) {
 func (s *Scope) SetLimit(n int) {
 	s.mustBeMade("SetLimit")
 	if s.limit < 0 {
-		panic("task: Scope.SetLimit on a scope made with no Limit, which has not counted its members; begin with Limit(math.MaxInt)")
+		panic("task: Scope.SetLimit on a scope made with no Limit, which has not counted its tasks; begin with Limit(math.MaxInt)")
 	}
 	if n == NoLimit {
 		n = math.MaxInt
 	} else if n < 1 {
 		panic(fmt.Sprintf("task: Scope.SetLimit(%d); for no limit, use task.NoLimit", n))
 	}
-	s.hasNoPlaces.Store(false)
+	s.hasNoSlots.Store(false)
 	s.group.SetLimit(n)
 }
 
@@ -215,7 +215,7 @@ func (s *Scope) Wait(ctx context.Context) error {
 	s.mustBeMade("Wait")
 	at := sched.Locate(ctx)
 	if name, ok := s.caller(at); ok {
-		panic(fmt.Sprintf("task: Scope.Wait in member %q, which would wait for itself", name))
+		panic(fmt.Sprintf("task: Scope.Wait in the scope's own task %q, which would wait for itself", name))
 	}
 	s.group.Seal() // first, so that no member can slip in after the cut
 	cutOff := func() {
@@ -271,7 +271,7 @@ func (s *Scope) conclude(keepFailure bool) error {
 	// A member may have seen the parent's cancellation before the scope has.
 	why := cmp.Or(g.Failures().Cancellation(g.Context()), g.Failures().Cancellation(g.Outer))
 	if s.reporter != nil {
-		why = fmt.Errorf("%d of the scope's members were cut off: %w", s.cutOff, why)
+		why = fmt.Errorf("%d of the scope's tasks were cut off: %w", s.cutOff, why)
 	}
 	return why
 }

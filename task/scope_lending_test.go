@@ -88,7 +88,7 @@ func TestTheLimitHoldsAndNothingHangsHoweverAMemberWaits(t *testing.T) {
 	}
 }
 
-func TestAMemberThatWaitsAndWorksAtOnceKeepsItsPlaceUntilTheWorkIsDone(t *testing.T) {
+func TestAMemberThatWaitsAndWorksAtOnceKeepsItsSlotUntilTheWorkIsDone(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		var w workshop
 		require.NoError(t, task.Scoped(ctx, func(_ context.Context, s *task.Scope) error {
@@ -124,7 +124,7 @@ func TestAGoroutineOfAMembersOwnCannotHangItsScope(t *testing.T) {
 	}
 }
 
-func TestLendersThatRunOutOfTimeShareOnePlaceAboveTheLimit(t *testing.T) {
+func TestLendersThatRunOutOfTimeShareOneSlotAboveTheLimit(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		var w workshop
 		require.NoError(t, task.Scoped(ctx, func(_ context.Context, s *task.Scope) error {
@@ -176,11 +176,11 @@ func TestASlowOnErrorPushesBack(t *testing.T) {
 		require.NoError(t, task.Sleep(ctx, 1))
 		assert.Equal(t, executor.Stats{Running: 4, Queued: 4}, s.Stats())
 		require.NoError(t, s.Wait(ctx))
-		assert.LessOrEqual(t, unheard.Peak(), 5, "one for each place, and one whose call is beginning")
+		assert.LessOrEqual(t, unheard.Peak(), 5, "one for each slot, and one whose call is beginning")
 	})
 }
 
-func TestOnErrorCanWaitForAPlaceWhileFailuresHoldThemAll(t *testing.T) {
+func TestOnErrorCanWaitForASlotWhileFailuresHoldThemAll(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		var w workshop
 		var retried atomic.Int64
@@ -214,7 +214,7 @@ func noHang(t *testing.T, limit int, body func(s *task.Scope)) {
 
 func awaitNew(s *task.Scope) waitFn { return memberOf(s, nothing) }
 
-func TestAnInnerMemberThatWaitsForItsPlaceLetsTheOuterOneLend(t *testing.T) {
+func TestAnInnerMemberThatWaitsForItsSlotLetsTheOuterOneLend(t *testing.T) {
 	noHang(t, 1, func(s *task.Scope) {
 		s.Go("M", func(ctx context.Context) error {
 			return task.Scoped(ctx, func(_ context.Context, inner *task.Scope) error {
@@ -264,7 +264,7 @@ func TestAGoroutineOfARunsOwnCannotHangItsCallersScope(t *testing.T) {
 	}
 }
 
-func TestARunWorksInTheNextCallersPlaceOnceTheFirstHasLeft(t *testing.T) {
+func TestARunWorksInTheNextCallersSlotOnceTheFirstHasLeft(t *testing.T) {
 	var f tasksync.Flight[int, int]
 	var w workshop
 	noHang(t, 2, func(s *task.Scope) {
@@ -284,7 +284,7 @@ func TestARunWorksInTheNextCallersPlaceOnceTheFirstHasLeft(t *testing.T) {
 	assert.LessOrEqual(t, w.Peak(), 3)
 }
 
-func TestAWaitOnAnotherScopeKeepsThePlaceWhateverCameBefore(t *testing.T) {
+func TestAWaitOnAnotherScopeKeepsTheSlotWhateverCameBefore(t *testing.T) {
 	for _, how := range []string{"plain", "Join", "Abandon"} {
 		t.Run(how, func(t *testing.T) {
 			testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
@@ -331,7 +331,7 @@ func TestAGoroutineOfAMembersOwnThatSubmitsDoesNotRaiseTheLimit(t *testing.T) {
 	})
 }
 
-func TestACallerThatIdlesForARunGivesItsPlaceToTheRun(t *testing.T) {
+func TestACallerThatIdlesForARunGivesItsSlotToTheRun(t *testing.T) {
 	var f tasksync.Flight[int, int]
 	other := func(ctx context.Context) (int, error) {
 		s := task.NewScope(context.Background(), nil)
@@ -368,7 +368,7 @@ func TestAMemberDoesNotLendWhileAPartOfItIsWaking(t *testing.T) {
 	})
 }
 
-func TestRunsWhoseFirstCallersLeaveStillWaitForAPlace(t *testing.T) {
+func TestRunsWhoseFirstCallersLeaveStillWaitForASlot(t *testing.T) {
 	var f tasksync.Flight[int, int]
 	var w workshop
 	noHang(t, 2, func(s *task.Scope) {
@@ -388,7 +388,7 @@ func TestRunsWhoseFirstCallersLeaveStillWaitForAPlace(t *testing.T) {
 	assert.LessOrEqual(t, w.Peak(), 3)
 }
 
-func TestALenderRegainsItsPlaceAheadOfTheQueue(t *testing.T) {
+func TestALenderRegainsItsSlotAheadOfTheQueue(t *testing.T) {
 	for _, name := range []string{"Await", "Abandon", "AllTry", "a Future in Scoped"} {
 		t.Run(name, func(t *testing.T) {
 			noHang(t, 1, func(s *task.Scope) {
@@ -492,7 +492,7 @@ func TestOnErrorIsExemptOnlyFromTheLimitOfItsOwnScope(t *testing.T) {
 		supervisor := task.NewScope(ctx, func(string, error) {
 			var pool *task.Scope
 			pool = task.NewScope(ctx, func(string, error) {
-				time.Sleep(time.Second) // by now the next failure holds the place
+				time.Sleep(time.Second) // by now the next failure holds the slot
 				assert.NoError(t, pool.Submit(ctx, "retry", nothing))
 				for range 5 {
 					assert.NoError(t, deadLetters.Submit(ctx, "letter", w.work))
@@ -519,7 +519,7 @@ func TestAMemberThatFailsIsNeverCountedTwice(t *testing.T) {
 	assert.Zero(t, s.Stats())
 }
 
-func TestASubmitWhoseTokenHasFiredGetsNoPlace(t *testing.T) {
+func TestASubmitWhoseTokenHasFiredGetsNoSlot(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		for range 100 {
 			token, fire := context.WithCancel(ctx)
@@ -677,7 +677,7 @@ func TestAnExemptionThatIsPassedOnEndsWithTheWaitThatPassedItOn(t *testing.T) {
 	assert.EqualValues(t, 2, w.Peak())
 }
 
-func TestOnErrorCanSubmitToAnInnerScopeWhoseOuterMemberHasLentItsPlace(t *testing.T) {
+func TestOnErrorCanSubmitToAnInnerScopeWhoseOuterMemberHasLentItsSlot(t *testing.T) {
 	noHang(t, 1, func(outer *task.Scope) {
 		outer.Go("M", func(ctx context.Context) error {
 			return task.Scoped(ctx, func(ctx context.Context, inner *task.Scope) error {

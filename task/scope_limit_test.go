@@ -30,7 +30,7 @@ func TestGoNeverBlocksAndMembersStartInOrderUnderTheLimit(t *testing.T) {
 					return task.Sleep(ctx, time.Second)
 				})
 			}
-			assert.Equal(t, executor.Stats{Running: 3, Queued: 27}, s.Stats(), "the body holds no place")
+			assert.Equal(t, executor.Stats{Running: 3, Queued: 27}, s.Stats(), "the body holds no slot")
 			return nil
 		}, task.Limit(3)))
 		assert.Equal(t, 3, inFlight.Peak())
@@ -124,7 +124,7 @@ func TestOnlyMembersAndTheBodyMaySubmitOnceWaitHasBegun(t *testing.T) {
 		count := func(context.Context) error { accepted.Add(1); return nil }
 		require.NoError(t, task.Scoped(outside, func(body context.Context, s *task.Scope) error {
 			s.Go("member", func(ctx context.Context) error {
-				task.Defer(ctx, 0, func(ctx context.Context) error { return s.Submit(ctx, "from a clean-up", count) })
+				task.Defer(ctx, 0, func(ctx context.Context) error { return s.Submit(ctx, "from a cleanup", count) })
 				require.NoError(t, task.Sleep(ctx, time.Second))
 				assert.Same(t, task.ErrScopeClosed, s.Submit(outside, "t", count))
 				assert.Same(t, task.ErrScopeClosed, s.TrySubmit(outside, "t", count))
@@ -178,7 +178,7 @@ func TestMembersThatSubmitMembersCannotHang(t *testing.T) {
 	}
 }
 
-func TestAMemberLendsItsPlaceFromInsideWhateverItAwaits(t *testing.T) {
+func TestAMemberLendsItsSlotFromInsideWhateverItAwaits(t *testing.T) {
 	for name, derive := range derivers {
 		t.Run(name, func(t *testing.T) {
 			everywhere(t, func(t *testing.T, ctx context.Context) {
@@ -198,7 +198,7 @@ func TestAMemberLendsItsPlaceFromInsideWhateverItAwaits(t *testing.T) {
 	}
 }
 
-func TestAPlaceIsLentToTheAwaitedMemberAndRegainedAheadOfTheQueue(t *testing.T) {
+func TestASlotIsLentToTheAwaitedMemberAndRegainedAheadOfTheQueue(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		var order testkit.Journal
 		note := func(name string) func(context.Context) error {
@@ -233,7 +233,7 @@ func TestACancelledLenderGoesOnAtOnceOverTheLimit(t *testing.T) {
 	})
 }
 
-func TestAMemberWithACapturedContextStillLendsItsPlace(t *testing.T) {
+func TestAMemberWithACapturedContextStillLendsItsSlot(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		assert.NoError(t, task.Scoped(ctx, func(ctx context.Context, s *task.Scope) error {
 			s.Go("member", func(context.Context) error {
@@ -244,7 +244,7 @@ func TestAMemberWithACapturedContextStillLendsItsPlace(t *testing.T) {
 	})
 }
 
-func TestASubmitThatWasCancelledBeforeAPlaceCameFreeIsRefused(t *testing.T) {
+func TestASubmitThatWasCancelledBeforeASlotCameFreeIsRefused(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		for range 200 {
 			request, stop := context.WithCancelCause(ctx)
@@ -256,7 +256,7 @@ func TestASubmitThatWasCancelledBeforeAPlaceCameFreeIsRefused(t *testing.T) {
 	})
 }
 
-func TestACancellationWithdrawsEveryQueuedTaskWithoutAPlace(t *testing.T) {
+func TestACancellationWithdrawsEveryQueuedTaskWithoutASlot(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		s := task.NewScope(ctx, func(string, error) {}, task.Limit(1))
 		stubborn(time.Hour, 0, nil).Start(s)
@@ -268,7 +268,7 @@ func TestACancellationWithdrawsEveryQueuedTaskWithoutAPlace(t *testing.T) {
 	})
 }
 
-func TestASubmitThatRacesTheScopesCancellationDoesNotWaitForAPlace(t *testing.T) {
+func TestASubmitThatRacesTheScopesCancellationDoesNotWaitForASlot(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		for range 2000 {
 			parent, stop := context.WithCancel(ctx)

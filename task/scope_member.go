@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/unwind"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -35,7 +35,7 @@ func (s *Scope) newMember(call, name string, body func(context.Context) error) *
 // mustTake panics unless s can have members.
 func (s *Scope) mustTake(call, name string) {
 	s.mustBeMade(call)
-	if s.hasNoPlaces.Load() {
+	if s.hasNoSlots.Load() {
 		panic(fmt.Sprintf("task: %s of %q on a scope with limit 0; for none, use task.NoLimit", call, name))
 	}
 }
@@ -114,7 +114,7 @@ func (s *Scope) discardUnreadOnFailure() {
 	if tasks == nil {
 		return
 	}
-	Undo(s.ctx, 0, func(ctx context.Context) error { // the scope may yet fail in a clean-up
+	Undo(s.ctx, 0, func(ctx context.Context) error { // the scope may yet fail in a cleanup
 		var failures sched.Failures
 		defer failures.Log(ctx) // any are left only after a Goexit
 		discardAll(tasks, &failures)
@@ -128,7 +128,7 @@ func (s *Scope) withoutEchoes(ctx context.Context, err error) error {
 
 func (s *Scope) memberFailed(job *sched.Job) {
 	f := job.Task.Frame()
-	job.KeepsPlace = s.failed(job.Context, f, job.Task.Err) && f.Began()
+	job.KeepsSlot = s.failed(job.Context, f, job.Task.Err) && f.Began()
 }
 
 // failed deals with a member, or the body, that ran under ctx and has not succeeded. It reports

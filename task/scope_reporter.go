@@ -3,12 +3,11 @@ package task
 import (
 	"context"
 
-	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/errlist"
-	"github.com/cotask/cotask/internal/list"
-	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/container"
+	"github.com/cotask/cotask/internal/failure/errlist"
+	"github.com/cotask/cotask/internal/failure/report"
+	"github.com/cotask/cotask/internal/failure/unwind"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/unwind"
 )
 
 // A reporter calls the onError of a NewScope, one failure at a time. It does so in a job of its
@@ -18,24 +17,24 @@ type reporter struct {
 	onError func(name string, err error)
 
 	// Scope.mu guards the rest.
-	pending  list.List[failure]
+	pending  container.List[failure]
 	draining bool
 	panics   int // how many have been added since nothing was pending
 }
 
 type failure struct {
-	node    list.Node[failure]
+	node    container.Node[failure]
 	name    string
 	err     error
-	places  int // 1 if the member has left its place to the reporter
+	slots   int // 1 if the member has left its slot to the reporter
 	overdue report.Overdue
 }
 
-// add queues the failure of a member for onError. The member must keep its place taken, if it has begun.
+// add queues the failure of a member for onError. The member must keep its slot taken, if it has begun.
 func (r *reporter) add(member *sched.Frame, err error) {
 	s, f := r.scope, &failure{name: member.Name(), err: unwind.Unmark(err)}
 	if member.Began() {
-		f.places = 1
+		f.slots = 1
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -57,7 +56,7 @@ func (r *reporter) add(member *sched.Frame, err error) {
 func (*reporter) Settled(*sched.Job) {}
 
 func (r *reporter) drain(context.Context) error {
-	always.While(func() bool {
+	unwind.AlwaysWhile(func() bool {
 		f := r.next()
 		if f != nil {
 			r.call(f)
@@ -81,7 +80,7 @@ func (r *reporter) next() *failure {
 func (r *reporter) call(f *failure) {
 	s := r.scope
 	f.overdue.Stop()
-	s.group.Take(-f.places)
+	s.group.Take(-f.slots)
 	if r.onError == nil {
 		report.Failure(s.ctx, f.name, f.err)
 		return

@@ -77,7 +77,7 @@ func TestHowANewScopeEnds(t *testing.T) {
 		},
 		"its parent is cancelled": {
 			func(ctx context.Context, s *task.Scope, stop func()) error { stop(); return s.Wait(ctx) },
-			"queued:withdrawn running:cut", "2 of the scope's members were cut off: context canceled",
+			"queued:withdrawn running:cut", "2 of the scope's tasks were cut off: context canceled",
 		},
 		"Wait runs out of time": {
 			func(ctx context.Context, s *task.Scope, _ func()) error {
@@ -85,7 +85,7 @@ func TestHowANewScopeEnds(t *testing.T) {
 				defer stop()
 				return s.Wait(ctx)
 			},
-			"queued:withdrawn running:cut", "2 of the scope's members were cut off: context canceled: context deadline exceeded",
+			"queued:withdrawn running:cut", "2 of the scope's tasks were cut off: context canceled: context deadline exceeded",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

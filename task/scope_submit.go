@@ -4,12 +4,12 @@ import (
 	"context"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/errtree"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
-// Submit adds a member once there is room: a free place, or one in the backlog.
+// Submit adds a member once there is room: a free slot, or one in the backlog.
 // Anyone may call it. The member takes its values and trace from ctx, and its
 // cancellation from the scope alone, so it may outlive the caller.
 //

@@ -265,7 +265,7 @@ func TestScopeMisusePanicsNameTheCall(t *testing.T) {
 		assert.PanicsWithValue(t, "task: "+want, call)
 	}
 	assert.NoError(t, errOf(unowned.Await(ctx)))
-	assert.Equal(t, `task: Scope.Wait in member "t", which would wait for itself`, raised(func() {
+	assert.Equal(t, `task: Scope.Wait in the scope's own task "t", which would wait for itself`, raised(func() {
 		_ = task.Scoped(ctx, func(_ context.Context, s *task.Scope) error {
 			s.Go("t", func(ctx context.Context) error { return task.Join(ctx, task.NewVoid("child", s.Wait)) })
 			return nil
@@ -277,11 +277,11 @@ func TestWaitInAMemberOrInOnErrorPanicsWhicheverContextIsPassed(t *testing.T) {
 	testkit.Logs(t)
 	var s *task.Scope
 	s = task.NewScope(t.Context(), func(_ string, err error) {
-		assert.ErrorContains(t, err, "Scope.Wait in member")
+		assert.ErrorContains(t, err, "Scope.Wait in the scope's own task")
 		_ = s.Wait(t.Context())
 	}, task.Limit(1))
 	s.Go("t", func(context.Context) error { return s.Wait(t.Context()) })
-	assert.Contains(t, raised(func() { _ = s.Wait(t.Context()) }), "Scope.Wait in member")
+	assert.Contains(t, raised(func() { _ = s.Wait(t.Context()) }), "Scope.Wait in the scope's own task")
 }
 
 // A foreignContext is one that package context can follow only with a goroutine.

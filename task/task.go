@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/errtree"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
@@ -66,7 +66,7 @@ func panicNil(call, name, what string) {
 }
 
 // Await runs the task on this goroutine, and returns what the body did once the
-// body and its clean-ups have ended. A panic is raised again as a
+// body and its cleanups have ended. A panic is raised again as a
 // *trycontainer.PanicError.
 //
 // Cancellation: if ctx is cancelled already, the body does not begin. Later, it

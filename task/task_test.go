@@ -15,7 +15,7 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/gls"
+	"github.com/cotask/cotask/internal/sched/gls"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/safepoint"

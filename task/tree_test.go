@@ -122,7 +122,7 @@ func (f *forest) check(ok bool, format string, args ...any) {
 
 // runs is a stretch of a body's code, without waits.
 func (f *forest) runs(ctx context.Context, n *node) {
-	f.check(n.loose || !n.over.Load(), "a body or clean-up ran after its owner returned")
+	f.check(n.loose || !n.over.Load(), "a body or cleanup ran after its owner returned")
 	if gauge := f.running[task.CurrentExecutor(ctx)]; gauge != nil {
 		gauge.Enter()
 		runtime.Gosched()
@@ -472,7 +472,7 @@ func (f *forest) audit() {
 		f.check(n.finally.Load() == 1, "Finally ran %d times", n.finally.Load())
 		f.check(n.counters[made].Load() == n.counters[accounted].Load(), "%d values were made, and %d delivered or discarded", n.counters[made].Load(), n.counters[accounted].Load())
 		f.check(n.counters[standing].Load() == 0, "Undo did not run for exactly the attempts that were in vain")
-		f.check(n.counters[deferred].Load() == n.counters[cleaned].Load(), "a clean-up did not run exactly once")
+		f.check(n.counters[deferred].Load() == n.counters[cleaned].Load(), "a cleanup did not run exactly once")
 	}
 	for _, k := range f.kept {
 		k.release()

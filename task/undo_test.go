@@ -70,7 +70,7 @@ func TestUndoRunsWhenAnOwnerDiscardsTheValue(t *testing.T) {
 		"Scoped": {func(ctx context.Context, t intTask) error {
 			return task.Scoped(ctx, func(_ context.Context, s *task.Scope) error { t.Start(s); return sleeping(time.Second, errBoom)(ctx) })
 		}, []error{errBoom, errOther}},
-		"a clean-up of Scoped": {func(ctx context.Context, t intTask) error {
+		"a cleanup of Scoped": {func(ctx context.Context, t intTask) error {
 			return task.Scoped(ctx, func(ctx context.Context, s *task.Scope) error {
 				t.Start(s)
 				task.Defer(ctx, time.Hour, sleeping(0, errBoom))
@@ -147,7 +147,7 @@ func TestAFailedScopedDiscardsWhatNobodyHasRead(t *testing.T) {
 				var unread *task.Future[int]
 				testkit.Ending(func() error {
 					return task.Scoped(ctx, func(ctx context.Context, s *task.Scope) error {
-						task.Defer(ctx, 0, func(context.Context) error { events.Add("clean-up"); return nil })
+						task.Defer(ctx, 0, func(context.Context) error { events.Add("cleanup"); return nil })
 						awaited, polled, byValue := named("awaited").Start(s), named("polled").Start(s), named("by value")
 						byValue.Start(s)
 						unread = named("unread").Start(s)
@@ -160,7 +160,7 @@ func TestAFailedScopedDiscardsWhatNobodyHasRead(t *testing.T) {
 						return end()
 					})
 				})
-				assert.Equal(t, "unread clean-up", events.String())
+				assert.Equal(t, "unread cleanup", events.String())
 				assert.ErrorIs(t, errOf(unread.Await(ctx)), task.ErrDiscarded)
 			})
 		})
@@ -210,7 +210,7 @@ func TestAScopedLetsGoOfAValueOnceItIsRead(t *testing.T) {
 
 func TestUndoMisusePanicsNameTheCall(t *testing.T) {
 	assert.PanicsWithValue(t, "task: Undo outside a running task", func() { task.Undo(t.Context(), 0, nothing) })
-	assert.PanicsWithValue(t, "task: Undo with a nil clean-up", func() { task.Undo(t.Context(), 0, nil) })
+	assert.PanicsWithValue(t, "task: Undo with a nil cleanup", func() { task.Undo(t.Context(), 0, nil) })
 }
 
 func TestAnUndoWaitsForItsExecutorHoweverShortItsGrace(t *testing.T) {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/cotask/cotask/internal/errlist"
-	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/failure/errlist"
+	"github.com/cotask/cotask/internal/failure/errtree"
+	"github.com/cotask/cotask/internal/failure/report"
 )
 
 // Collect returns the value of every Try, failed or not, in order, and their

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"runtime"
 
-	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/unwind"
+	"github.com/cotask/cotask/internal/failure/errtree"
+	"github.com/cotask/cotask/internal/failure/unwind"
 )
 
 var (

@@ -76,7 +76,7 @@ func halfDoneTransfer(t *testing.T, ctx context.Context, fixed bool) {
 	assert.EqualValues(t, 100, from.Load()+to.Load())
 }
 
-// The clean-up uses the context whose cancellation it is cleaning up after.
+// The cleanup uses the context whose cancellation it is cleaning up after.
 func cancelledCleanUp(t *testing.T, ctx context.Context, fixed bool) {
 	var lease row
 	release := func(ctx context.Context) error { return lease.set(ctx, 0) }

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/cotask/cotask/internal/gls"
+	"github.com/cotask/cotask/internal/sched/gls"
 )
 
 // Package tasktest and the command's e2e module test whole runs.

@@ -227,7 +227,7 @@ func (r *Run) underSynctest(t *testing.T) {
 	passed = true
 }
 
-// end tells the loop that the test and its clean-ups have returned.
+// end tells the loop that the test and its cleanups have returned.
 func (r *Run) end() { r.mail.send(&letter{fn: func() { r.endedAt = r.taken + 1 }}, true) }
 
 // unwind gives the goroutines that have been released the time to end.

@@ -33,7 +33,7 @@ type Run struct {
 	progress  atomic.Int64
 	impatient atomic.Bool
 
-	returned atomic.Bool // the test function and its clean-ups have returned
+	returned atomic.Bool // the test function and its cleanups have returned
 
 	mu      sync.Mutex // guards the rest, which is the loop's. No goroutine of the test takes it.
 	pick    strategy

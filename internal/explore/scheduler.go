@@ -155,7 +155,7 @@ func (r *Run) step() (next move, delay time.Duration) {
 	return proceed, 0
 }
 
-// release ends the run. What is left of it goes on at its own pace, so that its clean-ups run. But an unchanged
+// release ends the run. What is left of it goes on at its own pace, so that its cleanups run. But an unchanged
 // test has no context to cancel, so unless it has only escaped, what is left of it stays where it is.
 func (r *Run) release() {
 	paused := r.close()

@@ -6,9 +6,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/gls"
-	"github.com/cotask/cotask/internal/unwind"
+	"github.com/cotask/cotask/internal/failure/errtree"
+	"github.com/cotask/cotask/internal/failure/unwind"
+	"github.com/cotask/cotask/internal/sched/gls"
 )
 
 const (
@@ -109,7 +109,7 @@ func (t *Task) BeginAttempt(ctx context.Context) {
 	}
 }
 
-// EndAttempt catches a panic of the body, runs the clean-ups, and moves the attempt's error from t
+// EndAttempt catches a panic of the body, runs the cleanups, and moves the attempt's error from t
 // to err, since a modifier may replace it. A panic also stays in t: if the goroutine is exiting, the
 // modifiers never get the error, and Run finds it there.
 func (t *Task) EndAttempt(ctx context.Context, err *error) {

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Defer adds a clean-up to the innermost task or item in ctx. It reports false if there is none,
-// or if that has run its last clean-up.
+// Defer adds a cleanup to the innermost task or item in ctx. It reports false if there is none,
+// or if that has run its last cleanup.
 func Defer(ctx context.Context, grace time.Duration, fn func(context.Context) error, isUndo bool) bool {
 	site, c := Locate(ctx), cleanup{ctx: ctx, grace: grace, fn: fn}
 	if isUndo {
@@ -26,7 +26,7 @@ func Defer(ctx context.Context, grace time.Duration, fn func(context.Context) er
 	return !x.closed
 }
 
-// TakeCleanups returns ctx, changed if need be so that the clean-ups which are added under it go
+// TakeCleanups returns ctx, changed if need be so that the cleanups which are added under it go
 // to f. It is for a policy that runs the body of f inside a task of its own.
 func (f *Frame) TakeCleanups(ctx context.Context) context.Context {
 	site := Locate(ctx)
@@ -39,7 +39,7 @@ func (f *Frame) TakeCleanups(ctx context.Context) context.Context {
 	return proxy
 }
 
-// nextCleanup removes the newest clean-up that has to run now. Unless the body has failed, it sets
+// nextCleanup removes the newest cleanup that has to run now. Unless the body has failed, it sets
 // aside the Undos on the way. Once none is left, a frame that has ended takes no more.
 func (x *extras) nextCleanup(bodyFailed bool) (cleanup, bool) {
 	x.mu.Lock()

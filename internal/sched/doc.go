@@ -8,7 +8,7 @@
 //
 //	frame    A context that cotask has made. Every task has one, and its body gets it.
 //	region   A frame with a cancellation of its own, which is a context from package context.
-//	item     A call that has a frame and clean-ups but no span, such as one element of a Map.
+//	item     A call that has a frame and cleanups but no span, such as one element of a Map.
 //	hold     What keeps a frame from being cancelled when it ends: a Keep, or a kept frame inside it.
 //	site     Where a wait happens: a context, and the goroutine that waits under it.
 //	turn     Leave to run on an executor. It belongs to a goroutine, and not to a context.
@@ -16,7 +16,7 @@
 //	job      A task that gets a goroutine of its own, once it has a turn.
 //	group    A region whose owner waits for everything that is started in it.
 //	runner   A goroutine that takes the tasks of a group, one after another.
-//	place    Leave for one task of a group to be in flight, under the group's limit.
+//	slot    Leave for one task of a group to be in flight, under the group's limit.
 //	gate     Where a test scheduler holds up a goroutine. There is none in production.
 //
 // # One await
@@ -26,7 +26,7 @@
 //	    promise.AwaitTransform      finds the executor, calls the hooks, checks the safe point
 //	    Promise.Run                 links the frame, starts the span
 //	      Step.Attempt              each modifier, from the last to the first
-//	        Step.Attempt            the innermost is the body, and ends with its clean-ups
+//	        Step.Attempt            the innermost is the body, and ends with its cleanups
 //	      promise.FinalAwaiter.end  Finally, the hooks and the span; publishes the result
 //
 // Each step passes on how it has ended as one error. If that was by a panic or by runtime.Goexit,
@@ -49,7 +49,7 @@
 //	                                           been withdrawn)       +-----------------> discarded
 //
 // The owner makes the frame and claims the task with it. From Begin on, the task belongs to the
-// goroutine that runs it. Anybody who has the context may add a clean-up until the last one has run,
+// goroutine that runs it. Anybody who has the context may add a cleanup until the last one has run,
 // and anybody may read the result after End.
 //
 // # The files
@@ -71,7 +71,7 @@
 //	begin, binding            its start, and its executor
 //	job                       a task on its own goroutine
 //	serve                     the task of a request from another process
-//	limit, lending            places
+//	limit, lending            slots
 //	group, members, runners   many tasks
 //
 // # Locks
@@ -79,9 +79,9 @@
 // They are taken in this order:
 //
 //  1. that of a Flight, a race, a stream's buffer, a Scope or an Event;
-//  2. that of a Place and then of its Limit, which is also the Group's, from an inner scope outwards;
+//  2. that of a Slot and then of its Limit, which is also the Group's, from an inner scope outwards;
 //  3. those of package context, of a frame's extras, and of an executor.
 //
-// No body or clean-up runs under one. An executor's methods do, and so may the Queue and Schedule
+// No body or cleanup runs under one. An executor's methods do, and so may the Queue and Schedule
 // hooks, the methods of an error or a context, and a log handler.
 package sched

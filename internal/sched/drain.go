@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/cotask/cotask/internal/errlist"
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/errlist"
+	"github.com/cotask/cotask/internal/failure/errtree"
 )
 
 // A Drain is the error with which a stream refuses new values while it delivers those that it has.

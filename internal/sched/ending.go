@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/report"
-	"github.com/cotask/cotask/internal/unwind"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/report"
+	"github.com/cotask/cotask/internal/failure/unwind"
 )
 
 // This file has the steps of a task's end, and what then becomes of its value.
@@ -23,7 +22,7 @@ func (t *Task) RecordUnwind(recovered any) {
 	t.Err = e.err
 }
 
-// CleanUp runs the clean-ups that t has so far, last first. ctx is where its error came from.
+// CleanUp runs the cleanups that t has so far, last first. ctx is where its error came from.
 //
 // If the task's executor has panicked since the last safe point, that becomes the task's panic first.
 func (t *Task) CleanUp(ctx context.Context) {
@@ -40,7 +39,7 @@ func (t *Task) CleanUp(ctx context.Context) {
 	}
 }
 
-// Close ends the frame of t, which then takes no more clean-ups. It runs any that another goroutine
+// Close ends the frame of t, which then takes no more cleanups. It runs any that another goroutine
 // has registered since the last ones ran. If an executor panicked during a Finally function, t fails with that panic.
 func (t *Task) Close() {
 	f := t.Frame()
@@ -65,7 +64,7 @@ func (t *Task) RunCallbacks(ctx context.Context, finally []Callback) {
 }
 
 func (t *Task) callEach(e *exit, fns []Callback) {
-	always.Each(len(fns), func(i int) {
+	unwind.AlwaysEach(len(fns), func(i int) {
 		e.guard(func() error { fns[i](t, e.err); return nil })
 	})
 }

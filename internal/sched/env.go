@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/merge"
-	"github.com/cotask/cotask/internal/spans"
+	"github.com/cotask/cotask/internal/observe/spans"
+	"github.com/cotask/cotask/internal/sched/merge"
 )
 
 // An env is what a context inherits from the one above it, besides values and cancellation.
@@ -22,7 +22,7 @@ type env struct {
 	executor executor.Executor // of the nearest task; nil stands for the default one
 	merged   *merge.Context    // the nearest, which safe points have to poll
 	shared   SharedWork        // for a goroutine that the engine has not started
-	place    PlaceInfo         // of the nearest member, and only under hooks
+	slot     SlotInfo          // of the nearest member, and only under hooks
 }
 
 // observers are the hooks and the tracer that watch the tasks under a context.
@@ -52,7 +52,7 @@ type Hooks interface {
 const (
 	opYield    = "yield"
 	opTurn     = "turn"
-	opPlace    = "place"
+	opSlot     = "place"
 	opSubmit   = "submit"
 	opStart    = "start"
 	opSpare    = "spare"
@@ -92,7 +92,7 @@ type Observation struct {
 	IsHedge bool              // the task belongs to a Hedge, and is not its first
 
 	Attempt atomic.Pointer[context.Context] // the body's context during an attempt, if a modifier or a hook has added to the frame
-	Shields atomic.Int32                    // how many of its shields and clean-ups are within their grace
+	Shields atomic.Int32                    // how many of its shields and cleanups are within their grace
 }
 
 // A FutureWatcher is told when a task under its context waits for a Future. It is the value of FutureWatcherKey.
@@ -110,8 +110,8 @@ type SharedWork interface {
 	Callers() []context.Context
 }
 
-// PlaceInfo tells package taskdebug about a member of a scope that has a limit.
-type PlaceInfo interface {
+// SlotInfo tells package taskdebug about a member of a scope that has a limit.
+type SlotInfo interface {
 	// Standing returns a value that identifies the limit, and where the member stands under it.
-	Standing() (limit sync.Locker, isQueued, hasPlace bool)
+	Standing() (limit sync.Locker, isQueued, hasSlot bool)
 }

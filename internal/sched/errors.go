@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/outcome"
-	"github.com/cotask/cotask/internal/report"
-	"github.com/cotask/cotask/internal/unwind"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/errtree"
+	"github.com/cotask/cotask/internal/failure/report"
+	"github.com/cotask/cotask/internal/failure/unwind"
+	"github.com/cotask/cotask/internal/observe/outcome"
 	"github.com/cotask/cotask/trycontainer"
 )
 

@@ -4,12 +4,11 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/errlist"
-	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/report"
-	"github.com/cotask/cotask/internal/unwind"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/errlist"
+	"github.com/cotask/cotask/internal/failure/errtree"
+	"github.com/cotask/cotask/internal/failure/report"
+	"github.com/cotask/cotask/internal/failure/unwind"
 )
 
 // An exit runs the user's code at the end of a task, and joins the failures of that code to the
@@ -23,13 +22,13 @@ type exit struct {
 	overdue *report.Overdue // nil until the error is a panic
 }
 
-// cleanUp runs the clean-ups, last first.
+// cleanUp runs the cleanups, last first.
 func (e *exit) cleanUp() {
 	x, bodyFailed := e.frame.ownExtras(), e.err != nil
 	if x == nil {
 		return
 	}
-	always.While(func() bool {
+	unwind.AlwaysWhile(func() bool {
 		c, ok := x.nextCleanup(bodyFailed)
 		if ok {
 			e.guard(c.run)
@@ -51,7 +50,7 @@ func (e *exit) undo() {
 		undos, x.undos = x.undos, nil
 		x.undone = x.undone || undos != nil
 	})
-	always.Each(len(undos), func(i int) { e.guard(undos[i].runLate) })
+	unwind.AlwaysEach(len(undos), func(i int) { e.guard(undos[i].runLate) })
 }
 
 // runLate runs an Undo whose task may have ended. The caller may be on another executor by now,

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/container"
 )
 
 // extras are the parts of a frame that most frames never need.
@@ -21,13 +21,13 @@ type extras struct {
 
 	mu       sync.Mutex // guards the rest
 	cleanups []cleanup  // oldest first
-	closed   bool       // the frame has ended and its last clean-up has run, so it takes no more
+	closed   bool       // the frame has ended and its last cleanup has run, so it takes no more
 	undos    []cleanup  // of a body that has succeeded, newest first
 	undone   bool       // one of those has run
 
-	holds  list.List[hold] // what keeps the frame's context alive
-	own    *hold           // the frame's hold on the one around it, or nil
-	closer Closer          // to tell when the frame has ended and the last of holds has gone; may be nil
+	holds  container.List[hold] // what keeps the frame's context alive
+	own    *hold                // the frame's hold on the one around it, or nil
+	closer Closer               // to tell when the frame has ended and the last of holds has gone; may be nil
 }
 
 // noExtras marks a frame that has ended without needing any. It is shared, so it never changes.
@@ -83,7 +83,7 @@ type cleanup struct {
 // A hold keeps a frame from being cancelled when it ends. It stands either for one call of
 // task.Keep, or for a frame inside that has holds of its own.
 type hold struct {
-	node  list.Node[hold]
+	node  container.Node[hold]
 	on    *extras // nil if there is no frame to hold
 	inner *extras // nil for a Keep
 

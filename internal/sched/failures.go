@@ -5,11 +5,11 @@ import (
 	"context"
 	"sync"
 
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/errlist"
-	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/report"
-	"github.com/cotask/cotask/internal/unwind"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/errlist"
+	"github.com/cotask/cotask/internal/failure/errtree"
+	"github.com/cotask/cotask/internal/failure/report"
+	"github.com/cotask/cotask/internal/failure/unwind"
 )
 
 // Failures reduces the errors of many tasks to the one that their owner reports.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/unwind"
+	"github.com/cotask/cotask/internal/failure/unwind"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -41,8 +41,8 @@ const (
 	TaskRole   Role = iota
 	ServerRole      // a task that serves a request from another process; see Task.Serve
 	MemberRole      // a task in a scope
-	ItemRole        // a call that has clean-ups of its own, but no span, hooks or line in a Stack
-	proxyRole       // stands for a task further up, and passes its clean-ups on to that
+	ItemRole        // a call that has cleanups of its own, but no span, hooks or line in a Stack
+	proxyRole       // stands for a task further up, and passes its cleanups on to that
 
 	// These are groups.
 	ScopeRole // a scope, or a stage of a stream

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/gls"
+	"github.com/cotask/cotask/internal/sched/gls"
 )
 
 // A goroutine is what the engine knows of one. Once that goroutine has started, only it changes
@@ -27,11 +27,11 @@ type partOf struct {
 }
 
 // A member counts the goroutines that are at work for one member of a scope with a limit.
-// Place implements it.
+// Slot implements it.
 type member interface {
 	addWorking(n int)
-	// awaitPlaces parks the calling goroutine until the member has every place that it has lent.
-	awaitPlaces(ctx context.Context)
+	// awaitSlots parks the calling goroutine until the member has every slot that it has lent.
+	awaitSlots(ctx context.Context)
 }
 
 func (p partOf) addWorking(n int) {
@@ -40,9 +40,9 @@ func (p partOf) addWorking(n int) {
 	}
 }
 
-func (p partOf) awaitPlaces(ctx context.Context) {
+func (p partOf) awaitSlots(ctx context.Context) {
 	if p.member != nil {
-		p.member.awaitPlaces(ctx)
+		p.member.awaitSlots(ctx)
 	}
 }
 

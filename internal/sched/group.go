@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/container"
 )
 
 // A Group is a region whose owner waits for everything that is started in it. Every combinator,
@@ -22,7 +22,7 @@ type Group struct {
 
 	// The Limit's mutex guards these, once work has been added.
 	sealed  bool
-	jobs    list.List[Job] // those that Go and Submit have added
+	jobs    container.List[Job] // those that Go and Submit have added
 	joiners WaitList[struct{}]
 }
 
@@ -56,7 +56,7 @@ func (g *Group) Outlive() {
 	g.changeEnv(func(e *env) { e.shared, e.earlyHolds = nil, true }) // the frames around g may end before its work does
 }
 
-// Go starts a job in g, or queues it if g has no place for it. Unless the task is bound, it runs on
+// Go starts a job in g, or queues it if g has no slot for it. Unless the task is bound, it runs on
 // the executor inherited. Go reports false, and does nothing, if g has finished.
 func (g *Group) Go(j *Job, inherited executor.Executor) bool {
 	p := g.prepare(j, inherited)
@@ -69,15 +69,15 @@ func (g *Group) Go(j *Job, inherited executor.Executor) bool {
 	return true
 }
 
-// prepare readies j to run in g. It returns the job's Place, or nil if g's tasks have none.
-func (g *Group) prepare(j *Job, inherited executor.Executor) (p *Place) {
+// prepare readies j to run in g. It returns the job's Slot, or nil if g's tasks have none.
+func (g *Group) prepare(j *Job, inherited executor.Executor) (p *Slot) {
 	j.group = g
 	whole := g.partOf
-	if g.hasPlaces() {
-		p = &Place{limit: &g.Limit, job: j, state: gone, atWork: true, working: 1}
+	if g.hasSlots() {
+		p = &Slot{limit: &g.Limit, job: j, state: gone, atWork: true, working: 1}
 		whole.member = p
 		if site := Locate(j.Context); site.Hooks() != nil {
-			j.Context = site.with(func(e *env) { e.place = p })
+			j.Context = site.with(func(e *env) { e.slot = p })
 		}
 	}
 	j.prepare(inherited, whole, p != nil)
@@ -85,7 +85,7 @@ func (g *Group) prepare(j *Job, inherited executor.Executor) (p *Place) {
 }
 
 // accept counts j in, and starts or queues it. The mutex is held.
-func (g *Group) accept(j *Job, p *Place) {
+func (g *Group) accept(j *Job, p *Slot) {
 	g.running++
 	g.jobs.Push(&j.node, j)
 	if p != nil {
@@ -94,7 +94,7 @@ func (g *Group) accept(j *Job, p *Place) {
 		return
 	}
 	g.taken++
-	j.tookPlace = true
+	j.tookSlot = true
 	g.partOf.addWorking(1)
 	j.launch()
 }
@@ -107,15 +107,15 @@ func (g *Group) leave(j *Job) {
 	if g.running == 1 {
 		g.joiners.readyAll()
 	}
-	if p := g.placeOf(j); p != nil {
+	if p := g.slotOf(j); p != nil {
 		p.become(gone)
 	} else {
-		if j.tookPlace {
+		if j.tookSlot {
 			g.taken--
 		}
 		j.state.addWorking(-1)
 	}
-	if j.KeepsPlace {
+	if j.KeepsSlot {
 		g.taken++
 	}
 	g.admit()
@@ -123,9 +123,9 @@ func (g *Group) leave(j *Job) {
 	g.finishOne()
 }
 
-// placeOf returns the Place of j under g's limit, or nil.
-func (g *Group) placeOf(j *Job) *Place {
-	if p, ok := j.state.member.(*Place); ok && p.limit == &g.Limit {
+// slotOf returns the Slot of j under g's limit, or nil.
+func (g *Group) slotOf(j *Job) *Slot {
+	if p, ok := j.state.member.(*Slot); ok && p.limit == &g.Limit {
 		return p
 	}
 	return nil

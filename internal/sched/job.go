@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/gls"
-	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/container"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/sched/gls"
 )
 
 // A Job is a task that gets a goroutine of its own, once it has a turn. Set the exported fields,
@@ -25,9 +25,9 @@ type Job struct {
 	// KeepsLabels says that the goroutine has the pprof labels of the one that starts it, and not
 	// those of the context.
 	KeepsLabels bool
-	// KeepsPlace may be set by Settled. The place of the job then stays taken until Limit.Take gives it back.
-	KeepsPlace bool
-	tookPlace  bool // it is counted in Limit.taken directly, because its group has no Places
+	// KeepsSlot may be set by Settled. The slot of the job then stays taken until Limit.Take gives it back.
+	KeepsSlot bool
+	tookSlot  bool // it is counted in Limit.taken directly, because its group has no Slots
 
 	state     *goroutine // ordinary, unless there is something to record
 	gate      Gate
@@ -36,13 +36,13 @@ type Job struct {
 
 	// These belong to the job's group.
 	group       interface{ leave(*Job) }
-	node        list.Node[Job]
+	node        container.Node[Job]
 	goroutineID atomic.Uintptr // zero until the job has begun, and also if finding it out would be slow
 }
 
 // An Owner is whoever has started a job.
 type Owner interface {
-	// Settled is called when the task has its result. The job still holds its turn and its place,
+	// Settled is called when the task has its result. The job still holds its turn and its slot,
 	// so no queued sibling can begin before the owner has dealt with a failure.
 	Settled(*Job)
 }
@@ -129,7 +129,7 @@ func (j *Job) arrive() Site {
 		}
 		t.Withdraw(j.state.takeRefusal())
 	}
-	j.state.awaitPlaces(j.Context)
+	j.state.awaitSlots(j.Context)
 	j.endBranch = t.branch(site)
 	return site
 }

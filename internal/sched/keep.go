@@ -4,8 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/cotask/cotask/internal/embedded"
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/errtree"
 )
 
 // A frame counts what keeps it alive in a list of holds. A call of Keep puts one hold on the
@@ -85,7 +84,7 @@ func descends(ctx, above context.Context) bool {
 		if found == target {
 			break
 		}
-		ctx = embedded.Field[context.Context](found, "Context")
+		ctx = EmbeddedField[context.Context](found, "Context")
 	}
 	return true
 }

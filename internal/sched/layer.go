@@ -5,7 +5,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/cotask/cotask/internal/spans"
+	"github.com/cotask/cotask/internal/observe/spans"
 )
 
 // layer returns a new frame that behaves as the context at s does, for the caller to change.

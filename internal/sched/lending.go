@@ -2,12 +2,12 @@ package sched
 
 import "context"
 
-// A member may have many goroutines, by way of combinators and inner scopes. Its Place
+// A member may have many goroutines, by way of combinators and inner scopes. Its Slot
 // counts those that are working, and lists the waits for other members of the same scope. The
-// member lends its place while there are only such waits, and no work.
+// member lends its slot while there are only such waits, and no work.
 
 // addWorking implements member.
-func (p *Place) addWorking(n int) {
+func (p *Slot) addWorking(n int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	before := p.working
@@ -31,9 +31,9 @@ func (p *Place) addWorking(n int) {
 	})
 }
 
-// awaitPlaces implements member. It waits for p, and then for the places of the members that p's
+// awaitSlots implements member. It waits for p, and then for the slots of the members that p's
 // scope is inside. Each is then ready, which it stays until its last goroutine stops working.
-func (p *Place) awaitPlaces(ctx context.Context) {
+func (p *Slot) awaitSlots(ctx context.Context) {
 	if p.ready.Load() {
 		return
 	}
@@ -45,11 +45,11 @@ func (p *Place) awaitPlaces(ctx context.Context) {
 			l.admit()
 			continue
 		}
-		_, _ = p.waiters.Wait(&l.mu, Wait[struct{}]{Site: Locate(ctx), Op: opPlace, Insist: insist})
+		_, _ = p.waiters.Wait(&l.mu, Wait[struct{}]{Site: Locate(ctx), Op: opSlot, Insist: insist})
 		l.mu.Lock()
 	}
 	outer := partOf{member: l.enclosing}
 	l.mu.Unlock()
-	outer.awaitPlaces(ctx)
+	outer.awaitSlots(ctx)
 	p.ready.Store(true)
 }

@@ -7,77 +7,77 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/container"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
 )
 
-// A Limit bounds how many of a group's tasks are in flight. Each of those holds one place.
+// A Limit bounds how many of a group's tasks are in flight. Each of those holds one slot.
 type Limit struct {
-	mu      sync.Mutex // guards the Limit, its Places and the Group around it, once they are in use
+	mu      sync.Mutex // guards the Limit, its Slots and the Group around it, once they are in use
 	size    int        // math.MaxInt if there is no limit
 	taken   int
-	running int // the work that the group's owner has to wait for, whether or not it has a place
+	running int // the work that the group's owner has to wait for, whether or not it has a slot
 
 	*lines // nil until Bound is called
 }
 
-// lines are those who wait for a place. Members are served in the order of their states.
+// lines are those who wait for a slot. Members are served in the order of their states.
 type lines struct {
-	byState [held]list.List[Place]
-	callers WaitList[int] // of Await, with the number of places that each takes
+	byState [held]container.List[Slot]
+	callers WaitList[int] // of Await, with the number of slots that each takes
 	backlog int           // how many submitted members may be queued
-	scope   *Frame        // nil unless the tasks are members, which have Places
+	scope   *Frame        // nil unless the tasks are members, which have Slots
 	opener  SharedWork    // the shared work that has opened the scope, or nil
 
 	// reporters are the waits that the onError functions of other scopes have for members of this one.
-	reporters list.List[memberWait]
+	reporters container.List[memberWait]
 
-	overdraft *Place // the cancelled lender that has gone on above the limit, or nil
+	overdraft *Slot // the cancelled lender that has gone on above the limit, or nil
 
 	// The members that are at work count as one goroutine of the member that their scope is in.
-	active    int    // how many members hold a place and are at work
+	active    int    // how many members hold a slot and are at work
 	counted   int    // what they add to the count of enclosing: 0 or 1
 	enclosing member // nil if there is no such member
 }
 
-// A Place is the standing of one member under a Limit. The Limit's mutex guards it.
-type Place struct {
+// A Slot is the standing of one member under a Limit. The Limit's mutex guards it.
+type Slot struct {
 	limit   *Limit
 	job     *Job // nil once the member has begun or been withdrawn
-	state   placeState
-	node    list.Node[Place]   // in the line for its state
-	waiters WaitList[struct{}] // the goroutines that wait for the state to change
-	unwatch func() bool        // nil unless a cancellation would withdraw the member
+	state   slotState
+	node    container.Node[Slot] // in the line for its state
+	waiters WaitList[struct{}]   // the goroutines that wait for the state to change
+	unwatch func() bool          // nil unless a cancellation would withdraw the member
 
 	submitter context.Context // the caller of Submit, until the member is accepted
 	isInsider bool            // that caller may submit to a scope that is closing
-	exempt    int             // how many waits let it go on without a free place; see memberWait.exempt
+	exempt    int             // how many waits let it go on without a free slot; see memberWait.exempt
 
-	atWork bool                  // some goroutine of the member is working
-	waits  list.List[memberWait] // its goroutines' waits for other members under the same limit
-	ready  atomic.Bool           // awaitPlaces may return at once, because this member and those around it hold their places
+	atWork bool                       // some goroutine of the member is working
+	waits  container.List[memberWait] // its goroutines' waits for other members under the same limit
+	ready  atomic.Bool                // awaitSlots may return at once, because this member and those around it hold their slots
 
 	mu      sync.Mutex // guards working; it is taken before the Limit's mutex
 	working int
 }
 
-type placeState uint8
+type slotState uint8
 
-// The order of the states matters. Those before held wait in a line, and the first two have lent their place.
+// The order of the states matters. Those before held wait in a line, and the first two have lent their slot.
 const (
-	cancelled  placeState = iota // it wants its place back after a wait that was cancelled, and is served first
-	regaining                    // it has lent its place, and is ready to go on
-	queued                       // it has been accepted, and has yet to begin
-	submitting                   // Submit is waiting for room
+	cancelled  slotState = iota // it wants its slot back after a wait that was cancelled, and is served first
+	regaining                   // it has lent its slot, and is ready to go on
+	queued                      // it has been accepted, and has yet to begin
+	submitting                  // Submit is waiting for room
 	held
 	lent
-	gone // it has ended, or has been refused; also the state of a Place that is new
+	gone // it has ended, or has been refused; also the state of a Slot that is new
 )
 
 // A memberWait is one goroutine's wait for a member.
 type memberWait struct {
-	node    list.Node[memberWait]
-	target  *Place
+	node    container.Node[memberWait]
+	target  *Slot
 	exempts bool // it is counted in target.exempt
 }
 
@@ -87,8 +87,8 @@ func (l *Limit) Bound(size int) { l.size, l.lines = size, new(lines) }
 // SetLimit changes the size of l. It interrupts nobody.
 func (l *Limit) SetLimit(size int) { l.change(func() { l.size = size }) }
 
-// Await waits until l has a free place, and then takes wait.Value places. A stream passes 0,
-// since the call that it adds next takes the place. Package errgroup passes 1.
+// Await waits until l has a free slot, and then takes wait.Value slots. A stream passes 0,
+// since the call that it adds next takes the slot. Package errgroup passes 1.
 func (l *Limit) Await(wait Wait[int]) error {
 	l.mu.Lock()
 	if l.hasFree() {
@@ -100,7 +100,7 @@ func (l *Limit) Await(wait Wait[int]) error {
 	return err
 }
 
-// TryTake takes a place if one is free, and reports whether it did.
+// TryTake takes a slot if one is free, and reports whether it did.
 func (l *Limit) TryTake() (took bool) {
 	l.change(func() {
 		took = l.hasFree()
@@ -111,10 +111,10 @@ func (l *Limit) TryTake() (took bool) {
 	return took
 }
 
-// Take takes n places whether or not they are free, or gives them back if n is negative.
+// Take takes n slots whether or not they are free, or gives them back if n is negative.
 func (l *Limit) Take(n int) { l.change(func() { l.taken += n }) }
 
-// Stats returns how many places are in use, and how many members are queued for one.
+// Stats returns how many slots are in use, and how many members are queued for one.
 func (l *Limit) Stats() executor.Stats {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -125,7 +125,7 @@ func (l *Limit) Stats() executor.Stats {
 	return stats
 }
 
-func (l *Limit) hasPlaces() bool { return l.lines != nil && l.scope != nil }
+func (l *Limit) hasSlots() bool { return l.lines != nil && l.scope != nil }
 
 func (l *Limit) hasFree() bool { return l.taken < l.size }
 
@@ -149,8 +149,8 @@ func (l *Limit) admit() {
 	for admitted := true; admitted; {
 		admitted = l.admitOne()
 	}
-	for places := l.callers.Front(); places != nil && l.hasFree(); places = l.callers.Front() {
-		l.taken += *places
+	for slots := l.callers.Front(); slots != nil && l.hasFree(); slots = l.callers.Front() {
+		l.taken += *slots
 		l.callers.WakeFront()
 	}
 	// If no member is at work, they may all be waiting for another scope, whose onError waits for one
@@ -172,8 +172,8 @@ func (l *Limit) countInOuter(working int) {
 }
 
 func (l *Limit) admitOne() bool {
-	// A lender whose wait was cancelled may be about to cancel the very member that has its place.
-	// So such lenders share one more place, above the limit.
+	// A lender whose wait was cancelled may be about to cancel the very member that has its slot.
+	// So such lenders share one more slot, above the limit.
 	if p := l.byState[cancelled].Front(); p != nil && (l.taken <= l.size || l.overdraft == nil) {
 		p.advance()
 		l.overdraft = p
@@ -191,7 +191,7 @@ func (l *Limit) admitOne() bool {
 }
 
 // advance takes p out of the line that it is waiting in, whether or not there is room.
-func (p *Place) advance() {
+func (p *Slot) advance() {
 	switch p.state {
 	case submitting:
 		if !p.withdraw() {
@@ -210,8 +210,8 @@ func (p *Place) advance() {
 }
 
 // exempt lets the target of w go on at once, above the limit, until release is called. It is for a
-// waiter that has no place to lend. The members that the target waits for become exempt too. Since
-// the target may be running above the limit, lending its place may free none for them.
+// waiter that has no slot to lend. The members that the target waits for become exempt too. Since
+// the target may be running above the limit, lending its slot may free none for them.
 func (w *memberWait) exempt() {
 	if w.exempts {
 		return
@@ -245,7 +245,7 @@ func (w *memberWait) release() {
 }
 
 // seat begins a member that has been accepted, or queues it.
-func (p *Place) seat() {
+func (p *Slot) seat() {
 	if p.exempt > 0 || p.limit.hasFree() {
 		p.begin()
 	} else {
@@ -253,14 +253,14 @@ func (p *Place) seat() {
 	}
 }
 
-func (p *Place) queueAs(state placeState) {
+func (p *Slot) queueAs(state slotState) {
 	p.become(state)
 	if p.unwatch == nil && !p.job.Insist {
 		p.unwatch = AfterFunc(p.job.Context, func() { p.limit.change(func() { p.withdraw() }) })
 	}
 }
 
-func (p *Place) begin() {
+func (p *Slot) begin() {
 	job := p.job
 	p.become(held)
 	job.launch()
@@ -268,7 +268,7 @@ func (p *Place) begin() {
 
 // withdraw takes a member that has yet to begin out of its line, if it has been cancelled.
 // It reports whether it did.
-func (p *Place) withdraw() bool {
+func (p *Slot) withdraw() bool {
 	job := p.job
 	if job == nil || job.Insist {
 		return false
@@ -286,7 +286,7 @@ func (p *Place) withdraw() bool {
 }
 
 // become moves p to another state, and keeps the counts and the lines of its Limit in step.
-func (p *Place) become(state placeState) {
+func (p *Slot) become(state slotState) {
 	l := p.limit
 	p.count(-1)
 	if p.state < held {
@@ -311,7 +311,7 @@ func (p *Place) become(state placeState) {
 	}
 }
 
-func (p *Place) count(n int) {
+func (p *Slot) count(n int) {
 	if p.state != held {
 		return
 	}
@@ -321,8 +321,8 @@ func (p *Place) count(n int) {
 	}
 }
 
-// Standing implements PlaceInfo.
-func (p *Place) Standing() (limit sync.Locker, isQueued, hasPlace bool) {
+// Standing implements SlotInfo.
+func (p *Slot) Standing() (limit sync.Locker, isQueued, hasSlot bool) {
 	p.limit.mu.Lock()
 	defer p.limit.mu.Unlock()
 	return &p.limit.mu, p.state == queued, p.state == held

@@ -7,13 +7,13 @@ import (
 	"slices"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/gls"
-	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/container"
+	"github.com/cotask/cotask/internal/sched/gls"
 )
 
 // This file has what only a scope needs of a Group: submissions, and members that wait for each other.
 
-// BoundMembers is Bound for a scope. Its members queue for their places, and lend them while they
+// BoundMembers is Bound for a scope. Its members queue for their slots, and lend them while they
 // wait for each other. Up to backlog submitted members may be queued.
 func (g *Group) BoundMembers(s Site, limit, backlog int) {
 	g.Bound(limit)
@@ -69,14 +69,14 @@ func (g *Group) Submit(s Site, j *Job, mayWait bool) error {
 }
 
 // awaitAcceptance unlocks the mutex, and waits in the line of submissions.
-func (g *Group) awaitAcceptance(s Site, j *Job, p *Place) error {
+func (g *Group) awaitAcceptance(s Site, j *Job, p *Slot) error {
 	g.jobs.Push(&j.node, j)
 	p.queueAs(submitting)
 	g.mu.Unlock()
 
-	// A member that submits to another scope keeps its place, which gives a pipeline its back-pressure.
+	// A member that submits to another scope keeps its slot, which gives a pipeline its back-pressure.
 	defer p.beginWaits(s, s.SharedWork() != nil)()
-	defer s.goroutine.awaitPlaces(s.ctx)
+	defer s.goroutine.awaitSlots(s.ctx)
 	s.goroutine.addWorking(-1)
 	defer s.goroutine.addWorking(1)
 
@@ -95,7 +95,7 @@ func (g *Group) awaitAcceptance(s Site, j *Job, p *Place) error {
 
 // AwaitMember waits for a job of a scope, which has an Ended event, or returns the cancellation of s.
 func (j *Job) AwaitMember(s Site, op string) error {
-	if p, ok := j.state.member.(*Place); ok {
+	if p, ok := j.state.member.(*Slot); ok {
 		defer p.beginWaits(s, true)()
 	}
 	return j.Ended.Wait(Wait[struct{}]{Site: s, Op: op, Blocker: j.Task, Idle: true})
@@ -104,9 +104,9 @@ func (j *Job) AwaitMember(s Site, op string) error {
 // beginWaits sees to it that the member p can go on, now that the goroutine at s is about to wait for
 // it. The caller must call end afterwards.
 //
-// p can go on only while the members around it have places too. With outwards, this is also a wait for each
+// p can go on only while the members around it have slots too. With outwards, this is also a wait for each
 // of those, up to the first scope in which the waiter is part of a member.
-func (p *Place) beginWaits(s Site, outwards bool) (end func()) {
+func (p *Slot) beginWaits(s Site, outwards bool) (end func()) {
 	lender := p.limit.lenderAt(s)
 	if lender == p {
 		return func() {}
@@ -115,7 +115,7 @@ func (p *Place) beginWaits(s Site, outwards bool) (end func()) {
 	if !outwards || lender != nil {
 		return endOwn
 	}
-	if outer := p.limit.outerPlace(); outer != nil {
+	if outer := p.limit.outerSlot(); outer != nil {
 		endOuter := outer.beginWaits(s, true)
 		return func() { endOwn(); endOuter() }
 	}
@@ -124,15 +124,15 @@ func (p *Place) beginWaits(s Site, outwards bool) (end func()) {
 
 // beginWait is beginWaits under the limit of p alone. lender is the member under that limit which the
 // goroutine works for, or nil.
-func (p *Place) beginWait(s Site, lender *Place) (end func()) {
+func (p *Slot) beginWait(s Site, lender *Slot) (end func()) {
 	l, shared := p.limit, s.SharedWork()
 	onError, isOnError := shared.(reporting)
-	var waits *list.List[memberWait]
+	var waits *container.List[memberWait]
 	switch {
 	case lender != nil:
 		waits = &lender.waits
 	case l.scope.MemberAt(s) != nil, onError.of == l, !isOnError && shared != nil && shared != l.opener:
-		// Members may be waiting for this goroutine, which has no place to lend. cotask cannot tell
+		// Members may be waiting for this goroutine, which has no slot to lend. cotask cannot tell
 		// whether they are, and exceeding the limit is better than a hang.
 		w := &memberWait{target: p}
 		l.change(w.exempt)
@@ -150,7 +150,7 @@ func (p *Place) beginWait(s Site, lender *Place) (end func()) {
 		} else if p.state == queued {
 			line := &l.byState[queued]
 			line.Remove(&p.node)
-			line.PushFront(&p.node, p) // so that it is the one to borrow the place
+			line.PushFront(&p.node, p) // so that it is the one to borrow the slot
 		}
 	})
 	return func() {
@@ -161,10 +161,10 @@ func (p *Place) beginWait(s Site, lender *Place) (end func()) {
 	}
 }
 
-// lenderAt returns the Place under l of the member that the goroutine at s works for, or nil.
-func (l *Limit) lenderAt(s Site) *Place {
-	p, _ := s.goroutine.member.(*Place)
-	for outer := l.outerPlace(); p != nil && p != outer; p = p.limit.outerPlace() {
+// lenderAt returns the Slot under l of the member that the goroutine at s works for, or nil.
+func (l *Limit) lenderAt(s Site) *Slot {
+	p, _ := s.goroutine.member.(*Slot)
+	for outer := l.outerSlot(); p != nil && p != outer; p = p.limit.outerSlot() {
 		if p.limit == l {
 			return p
 		}
@@ -172,11 +172,11 @@ func (l *Limit) lenderAt(s Site) *Place {
 	return nil
 }
 
-// outerPlace returns the Place of the member that the scope of l is inside, or nil.
-func (l *Limit) outerPlace() *Place {
+// outerSlot returns the Slot of the member that the scope of l is inside, or nil.
+func (l *Limit) outerSlot() *Slot {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	p, _ := l.enclosing.(*Place)
+	p, _ := l.enclosing.(*Slot)
 	return p
 }
 
@@ -225,7 +225,7 @@ func (g *Group) Finished() bool {
 	return g.running == 0
 }
 
-// GoReport starts the job that calls onError, which takes no place. g must not have finished.
+// GoReport starts the job that calls onError, which takes no slot. g must not have finished.
 func (g *Group) GoReport(j *Job) {
 	j.group = g
 	g.change(func() {

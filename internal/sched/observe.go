@@ -3,7 +3,7 @@ package sched
 import (
 	"math/rand/v2"
 
-	"github.com/cotask/cotask/internal/spans"
+	"github.com/cotask/cotask/internal/observe/spans"
 )
 
 // Observation returns nil unless f is a task that is observed and has begun. f may be nil.
@@ -63,6 +63,6 @@ func (s Site) Group() *Frame {
 	return f
 }
 
-// Place returns the place of the member that s is part of, if hooks watch it and its scope has a
+// Slot returns the slot of the member that s is part of, if hooks watch it and its scope has a
 // limit. Otherwise it returns nil.
-func (s Site) Place() PlaceInfo { return s.frame.env.place }
+func (s Site) Slot() SlotInfo { return s.frame.env.slot }

@@ -5,7 +5,7 @@ import (
 	"runtime"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/errtree"
 )
 
 // Parked is a goroutine that has given up its turn in order to block.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cotask/cotask/internal/merge"
+	"github.com/cotask/cotask/internal/sched/merge"
 )
 
 // A Region is a frame with a cancellation of its own. A combinator, a scope or a modifier opens one

@@ -22,7 +22,7 @@ type Runners struct {
 	// The group's mutex guards these.
 	plan      Plan
 	inherited executor.Executor // nil unless the tasks are jobs
-	admitted  int               // how many tasks have been given a place
+	admitted  int               // how many tasks have been given a slot
 	next      int               // the first that nobody has taken
 	spare     spare
 }
@@ -119,7 +119,7 @@ func (r *Runners) Widen() {
 	r.dispatch()
 }
 
-// admitTasks gives the free places to the tasks that are next. The mutex is held.
+// admitTasks gives the free slots to the tasks that are next. The mutex is held.
 func (r *Runners) admitTasks() {
 	for r.admitted < r.plan.Tasks && r.hasFree() {
 		r.admitted++
@@ -127,7 +127,7 @@ func (r *Runners) admitTasks() {
 	}
 }
 
-// dispatch finds goroutines for the tasks that have a place. It unlocks the mutex.
+// dispatch finds goroutines for the tasks that have a slot. It unlocks the mutex.
 func (r *Runners) dispatch() {
 	r.admitTasks()
 	if r.inherited == nil {
@@ -185,10 +185,10 @@ func (r *Runners) run(isSpare bool) {
 // A runner is the progress of one goroutine through the tasks.
 type runner struct {
 	*Runners
-	worker   Worker // nil until it has taken a task
-	i        int
-	task     *Task // task i, until it has ended
-	hasPlace bool  // it has taken task i, and has yet to look for the next
+	worker  Worker // nil until it has taken a task
+	i       int
+	task    *Task // task i, until it has ended
+	hasSlot bool  // it has taken task i, and has yet to look for the next
 
 	isNew     bool       // it is a spare, and has yet to take a task
 	isCounted bool       // it is a spare that the group's member counts as working
@@ -207,13 +207,13 @@ func (me *runner) arrive() {
 
 // take takes the next task, if there is one. It unlocks the mutex.
 func (me *runner) take() bool {
-	me.i, me.hasPlace = me.next, me.next < me.admitted
-	if me.hasPlace {
+	me.i, me.hasSlot = me.next, me.next < me.admitted
+	if me.hasSlot {
 		me.next++
 		me.sendSpare()
 	}
 	me.mu.Unlock()
-	return me.hasPlace
+	return me.hasSlot
 }
 
 // begin readies the task that take has found.
@@ -228,7 +228,7 @@ func (me *runner) begin() Site {
 		pprof.SetGoroutineLabels(me.Context())
 		me.state = newGoroutine(nil, me.partOf)
 		me.state.register()
-		me.state.awaitPlaces(me.Context())
+		me.state.awaitSlots(me.Context())
 	}
 	site := Locate(ctx)
 	if site.Hooks() != nil && me.endBranch == nil && !t.Frame().IsTask() {
@@ -250,7 +250,7 @@ func (me *runner) end() {
 // stop ends the runner. If runtime.Goexit has cut it short, a spare takes over.
 func (me *runner) stop() {
 	defer me.leave()
-	if me.hasPlace {
+	if me.hasSlot {
 		defer me.dispatch()
 	}
 	if me.task != nil {
@@ -272,7 +272,7 @@ func (me *runner) leave() {
 	}
 }
 
-// endTask tells the worker that task i has ended, and then frees its place. It locks the mutex.
+// endTask tells the worker that task i has ended, and then frees its slot. It locks the mutex.
 func (r *Runners) endTask(worker Worker, i int, t *Task) {
 	defer func() { // the worker may call the user's code, and that may call runtime.Goexit
 		r.mu.Lock()

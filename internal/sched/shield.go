@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/errtree"
 )
 
-// Shield is safepoint.Shield. Every clean-up runs under one too.
+// Shield is safepoint.Shield. Every cleanup runs under one too.
 func Shield(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	// A shield is two layers. The upper one still has the cancellation of ctx, which a Keep looks at in
 	// order to find a context.WithoutCancel above the shield.

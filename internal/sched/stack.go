@@ -3,7 +3,7 @@ package sched
 import (
 	"math/rand/v2"
 
-	"github.com/cotask/cotask/internal/gls"
+	"github.com/cotask/cotask/internal/sched/gls"
 )
 
 // A goroutine begins with a small stack, and the runtime copies it to one of twice the size each

@@ -8,8 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/sealed"
-	"github.com/cotask/cotask/internal/spans"
+	"github.com/cotask/cotask/internal/observe/spans"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -45,7 +44,7 @@ const (
 	NoValue ValueState = iota
 	Made               // the body has returned it with a nil error, or a modifier has supplied it
 	Dropped            // a modifier has turned it down
-	Spoiled            // a clean-up has failed; the body must not be run again
+	Spoiled            // a cleanup has failed; the body must not be run again
 )
 
 // The fates of a task, which say what has become of its result.
@@ -57,7 +56,7 @@ const (
 )
 
 // TaskOf returns the Task in a *promise.TaskPromise.
-func TaskOf(promise sealed.Pointer[Task]) *Task { return sealed.Open(promise) }
+func TaskOf(promise SealedPointer[Task]) *Task { return Unseal(promise) }
 
 // A Promise is a promise.TaskPromise of any type.
 type Promise interface {
@@ -158,9 +157,9 @@ func (t *Task) Skip(ctx context.Context, why error) {
 // Ended reports whether t has its result.
 func (t *Task) Ended() bool { return t.fate.Load() != running }
 
-// A Step is a modifier, or the body of a task with its clean-ups.
+// A Step is a modifier, or the body of a task with its cleanups.
 type Step interface {
-	// Attempt makes one attempt. A panic in the body or in a clean-up is in the error, and
+	// Attempt makes one attempt. A panic in the body or in a cleanup is in the error, and
 	// runtime.Goexit passes through.
 	Attempt(ctx context.Context, t *Task) error
 }

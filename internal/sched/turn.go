@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/report"
-	turnstate "github.com/cotask/cotask/internal/turn"
+	"github.com/cotask/cotask/internal/failure/report"
+	turnstate "github.com/cotask/cotask/internal/sched/turn"
 )
 
 // A turn is one task's leave to run on one executor. The task gives it up and asks for it again

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/container"
 )
 
 // A WaitList is the goroutines that wait for one thing, oldest first. Each carries a T to or from
@@ -14,7 +14,7 @@ import (
 // A waker does the waiter's work for it, such as taking a permit, and then wakes it. So nobody can
 // barge in between, and a wait has either succeeded or had no effect.
 type WaitList[T any] struct {
-	waiters  list.List[waiter[T]]
+	waiters  container.List[waiter[T]]
 	noBubble bool // it is known never to be used in a bubble
 }
 
@@ -28,14 +28,14 @@ type Wait[T any] struct {
 	// Insist says that the wait goes on when the site is cancelled.
 	Insist bool
 	// Idle says that the wait is for other tasks. If the goroutine is part of a member under a
-	// limit, it does not count as working meanwhile, so that the member can lend its place.
-	// The wait then ends only once the member has its place back, even after a cancellation.
+	// limit, it does not count as working meanwhile, so that the member can lend its slot.
+	// The wait then ends only once the member has its slot back, even after a cancellation.
 	Idle bool
 }
 
 type waiter[T any] struct {
 	Wait[T]
-	node  list.Node[waiter[T]]
+	node  container.Node[waiter[T]]
 	turn  *turn
 	woken chan struct{}
 
@@ -117,14 +117,14 @@ func (l *WaitList[T]) UnlockAndWakeAll(mu *sync.Mutex) (woken int) {
 }
 
 // readyAll is the first half of WakeAll, which must follow. A task that is ending calls it before
-// it gives up its own turn and place, so that its waiters are next in line for those.
+// it gives up its own turn and slot, so that its waiters are next in line for those.
 func (l *WaitList[T]) readyAll() {
 	for w := range l.waiters.All {
 		w.ready()
 	}
 }
 
-// ready asks for the waiter's place and turn. The waker does that, and not the goroutine that
+// ready asks for the waiter's slot and turn. The waker does that, and not the goroutine that
 // wakes, so that tasks are queued in the order in which they were woken.
 func (w *waiter[T]) ready() {
 	if w.isReady {
@@ -178,7 +178,7 @@ func (l *WaitList[T]) WaitOr(mu *sync.Mutex, wait Wait[T], withdrawn func()) (_ 
 	}
 	parked.resume()
 	if wait.Idle {
-		site.goroutine.awaitPlaces(site.ctx)
+		site.goroutine.awaitSlots(site.ctx)
 	}
 	value := w.Value
 	if w.recycled {

@@ -3,14 +3,14 @@ package sched
 import (
 	"context"
 
-	"github.com/cotask/cotask/internal/gls"
+	"github.com/cotask/cotask/internal/sched/gls"
 )
 
 // A Watched is what the debug page knows of a goroutine that runs one of its tasks. Only that
 // goroutine touches it.
 type Watched struct {
 	ID    uint64 // that of its first task, so no other goroutine ever has it
-	Slot  int    // a number from 1 that no other watched goroutine has at the moment
+	Label int    // a number from 1 that no other watched goroutine has at the moment
 	Task  *Frame // the innermost that runs there
 	Depth int    // how many calls of Attempt are on its stack
 }

@@ -28,7 +28,7 @@ import (
 	"github.com/cotask/cotask/task/tracing"
 )
 
-// That it behaves as x/sync's does is tested in internal/clients.
+// That it behaves as x/sync's does is tested in internal/tests/clients.
 
 var errBoom = errors.New("boom")
 

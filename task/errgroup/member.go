@@ -9,11 +9,10 @@ import (
 	"sync"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/ambient"
-	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/failure/report"
+	"github.com/cotask/cotask/internal/failure/unwind"
+	"github.com/cotask/cotask/internal/observe/watched"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/unwind"
-	"github.com/cotask/cotask/internal/watched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -25,8 +24,8 @@ type member struct {
 
 	group   *Group
 	f       func() error
-	limit   *sched.Limit  // the group's, when the function was added
-	ambient *ambient.Task // nil unless hooks or a tracer watch it
+	limit   *sched.Limit     // the group's, when the function was added
+	ambient *watched.Ambient // nil unless hooks or a tracer watch it
 }
 
 // newMember must be called by Go or TryGo, whose caller it is named after.
@@ -40,7 +39,7 @@ func (g *Group) newMember(f func() error) *member {
 	if at := sched.Locate(ctx); at.Hooks() != nil || at.Tracer() != nil {
 		var pc [1]uintptr
 		runtime.Callers(3, pc[:])
-		name, m.ambient = nameAt(pc[0]), &ambient.Task{Context: &m.frame, Owner: m, Captured: captured}
+		name, m.ambient = nameAt(pc[0]), &watched.Ambient{Context: &m.frame, Owner: m, Captured: captured}
 	}
 	m.promise.InitVoid(name, m.call)
 	t := sched.TaskOf(&m.promise)
@@ -64,10 +63,10 @@ func (g *Group) zeroContext() (ctx, captured context.Context) {
 }
 
 // callingTask returns the innermost task of the calling goroutine, or nil if that is not known.
-func callingTask() *ambient.Task {
-	task, running := ambient.Current(), watched.RunningTask()
+func callingTask() *watched.Ambient {
+	task, running := watched.CurrentAmbient(), watched.RunningTask()
 	if running != nil && (task == nil || sched.Locate(task.Context).Task() != running) {
-		return &ambient.Task{Context: running}
+		return &watched.Ambient{Context: running}
 	}
 	return task
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/trycontainer"
 )

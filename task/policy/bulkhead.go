@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/sealed"
 	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
@@ -20,12 +19,12 @@ var ErrBulkheadFull = errors.New("the bulkhead is full")
 // or any number with task.NoLimit, wait in order of arrival, and the rest are refused at once.
 // The tasks that are to share the limit must share the policy.
 //
-// A task keeps its place until it has returned and every task.Keep that it made is released. So a
+// A task keeps its slot until it has returned and every task.Keep that it made is released. So a
 // taskhttp response counts until its body is closed. The exception is a response that nobody has
 // received yet, because a combinator such as All, a stream or a Scoped still has it. If such responses
-// fill every place while tasks wait, they stop counting. Otherwise All might wait for ever.
+// fill every slot while tasks wait, they stop counting. Otherwise All might wait for ever.
 //
-// As with any semaphore, code that holds a place must not wait for another. So a task must not await
+// As with any semaphore, code that holds a slot must not wait for another. So a task must not await
 // one under the same bulkhead, and a caller must close its responses before it asks for more than
 // limit.
 //
@@ -34,26 +33,26 @@ func NewBulkhead(limit, backlog int) task.Policy {
 	if limit < 1 || backlog < task.NoLimit {
 		panic(fmt.Sprintf("policy: NewBulkhead(%d, %d); the limit must be at least 1, and the backlog at least 0 or task.NoLimit", limit, backlog))
 	}
-	b := &bulkhead{limit: int64(limit), backlog: int64(backlog), places: tasksync.NewSemaphore(int64(limit))}
-	b.kept = keptPlaces{limit: limit, vacate: b.vacate}
+	b := &bulkhead{limit: int64(limit), backlog: int64(backlog), slots: tasksync.NewSemaphore(int64(limit))}
+	b.kept = keptSlots{limit: limit, vacate: b.vacate}
 	return b.guard
 }
 
 type bulkhead struct {
 	limit, backlog int64
-	places         *tasksync.Semaphore
-	admitted       atomic.Int64 // those that have a place or wait for one
-	kept           keptPlaces
+	slots          *tasksync.Semaphore
+	admitted       atomic.Int64 // those that have a slot or wait for one
+	kept           keptSlots
 }
 
 func (b *bulkhead) guard(ctx context.Context, call func(context.Context) error) error {
 	if err := b.enter(ctx); err != nil {
 		return err
 	}
-	p := &keptPlace{bulkhead: b, frame: sched.Locate(ctx).Enclose()}
+	p := &keptSlot{bulkhead: b, frame: sched.Locate(ctx).Enclose()}
 	defer func() {
 		if p.frame.IsKept() {
-			holders := *sealed.Open(b.places)
+			holders := *sched.Unseal(b.slots)
 			holders.Disown(1) // the debug page cannot know who is going to release the Keep
 			b.kept.add(p)
 		}
@@ -62,7 +61,7 @@ func (b *bulkhead) guard(ctx context.Context, call func(context.Context) error) 
 	return call(p.frame)
 }
 
-// enter takes a place, and waits for one if the backlog has room.
+// enter takes a slot, and waits for one if the backlog has room.
 func (b *bulkhead) enter(ctx context.Context) error {
 	for counted := false; !counted; {
 		n := b.admitted.Load()
@@ -83,15 +82,15 @@ func (b *bulkhead) enter(ctx context.Context) error {
 }
 
 func (b *bulkhead) acquire(ctx context.Context) error {
-	if err := safepoint.Check(ctx); err != nil || b.places.TryAcquire(1) {
+	if err := safepoint.Check(ctx); err != nil || b.slots.TryAcquire(1) {
 		return err
 	}
 	b.kept.addWaiters(1)
 	defer b.kept.addWaiters(-1)
-	return b.places.Acquire(ctx, 1)
+	return b.slots.Acquire(ctx, 1)
 }
 
 func (b *bulkhead) vacate() {
-	b.places.Release(1)
+	b.slots.Release(1)
 	b.admitted.Add(-1)
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/cotask/cotask/task/tasktest"
 )
 
-// A downloader opens responses through a bulkhead of two places. A response is its Close function.
+// A downloader opens responses through a bulkhead of two slots. A response is its Close function.
 type downloader struct {
 	bulkhead      task.Policy
 	running, open testkit.Gauge
@@ -125,7 +125,7 @@ func TestResponsesThatAreHeldBackDoNotDeadlockABulkhead(t *testing.T) {
 	}
 }
 
-func TestResponsesThatAreBeingReadKeepTheirPlaces(t *testing.T) {
+func TestResponsesThatAreBeingReadKeepTheirSlots(t *testing.T) {
 	for name, run := range map[string]func(context.Context, *downloader) error{
 		"read by items": func(ctx context.Context, d *downloader) error {
 			_, err := task.Map(ctx, "m", 9, ids, func(ctx context.Context, id int) (int, error) {

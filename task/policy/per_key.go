@@ -7,9 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cotask/cotask/internal/elastic"
-	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/container"
+	"github.com/cotask/cotask/internal/failure/errtree"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task"
 )
@@ -21,8 +20,8 @@ type Keyed[K comparable] struct {
 	epoch     time.Time // times are kept as durations since this, because time.Since is quicker than time.Now
 
 	mu      sync.Mutex
-	entries elastic.Map[K, *keyEntry[K]]
-	unused  list.List[keyEntry[K]] // the entries that have no call in them, oldest first
+	entries container.Map[K, *keyEntry[K]]
+	unused  container.List[keyEntry[K]] // the entries that have no call in them, oldest first
 }
 
 // PerKey returns a set of policies with one for each key, such as a breaker for each host or a rate limit
@@ -51,7 +50,7 @@ func (k *Keyed[K]) For(key K) task.Policy {
 	if k.newPolicy == nil {
 		panic("policy: For on a Keyed not made by PerKey")
 	}
-	if !elastic.IsFindable(key) {
+	if !container.IsFindable(key) {
 		panic("policy: For of a key that is not equal to itself")
 	}
 	return func(ctx context.Context, call func(context.Context) error) error {
@@ -72,7 +71,7 @@ type keyEntry[K comparable] struct {
 	// Guarded by keyed.mu.
 	calls       int
 	unusedSince time.Duration
-	node        list.Node[keyEntry[K]]
+	node        container.Node[keyEntry[K]]
 }
 
 // maxForgotten is how many idle policies one call removes, since every other call waits meanwhile.

@@ -17,7 +17,7 @@ import (
 	"github.com/cotask/cotask/task/policy"
 )
 
-// bulkheads has a bulkhead of one place for each key, and counts how many it has made.
+// bulkheads has a bulkhead of one slot for each key, and counts how many it has made.
 func bulkheads[K comparable](made *atomic.Int64) *policy.Keyed[K] {
 	return policy.PerKey(time.Minute, func(K) task.Policy {
 		made.Add(1)

@@ -18,7 +18,7 @@ import (
 	"github.com/cotask/cotask/task/tasktest"
 )
 
-// The tests of Breaker and RateLimit are in internal/clients, with the real libraries.
+// The tests of Breaker and RateLimit are in internal/tests/clients, with the real libraries.
 
 var errDown = errors.New("the backend is down")
 

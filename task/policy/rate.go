@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/errtree"
 	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
 )

@@ -3,7 +3,7 @@ package policy
 import (
 	"sync"
 
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/errtree"
 )
 
 // A trial is a call that a half-open breaker has allowed, and whose result it waits for.

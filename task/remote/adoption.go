@@ -31,19 +31,19 @@ func (w *worker) adoptCalls() {
 	}
 }
 
-// awaitedTasks returns the tasks whose Futures a body awaits, each with that body's place.
-func (w *worker) awaitedTasks() map[*sched.Frame]*place {
+// awaitedTasks returns the tasks whose Futures a body awaits, each with that body's slot.
+func (w *worker) awaitedTasks() map[*sched.Frame]*slot {
 	w.endpoint.Lock()
 	defer w.endpoint.Unlock()
 	if w.futureWaits == 0 {
 		return nil
 	}
-	awaited := map[*sched.Frame]*place{}
+	awaited := map[*sched.Frame]*slot{}
 	for _, c := range w.sessions() {
 		for _, r := range c.runsInOrder() {
-			for task, counts := range r.place.detached {
+			for task, counts := range r.slot.detached {
 				if counts.waits > 0 {
-					awaited[task] = &r.place
+					awaited[task] = &r.slot
 				}
 			}
 		}
@@ -52,11 +52,11 @@ func (w *worker) awaitedTasks() map[*sched.Frame]*place {
 }
 
 // adopt makes a a nested call of the body of p, which awaits task. It needs the caller's lock.
-func (p *place) adopt(a *attempt, task *sched.Frame) {
+func (p *slot) adopt(a *attempt, task *sched.Frame) {
 	a.via = p.via
 	a.queue.addNested(a, (*attemptList).Push)
 	a.endpoint.AfterUnlock(func() {
-		n := &nestedCall{place: p, root: task}
+		n := &nestedCall{slot: p, root: task}
 		n.begin()
 		go func() {
 			<-a.done

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/container"
 	"github.com/cotask/cotask/task/remote/internal/session"
 )
 
@@ -22,9 +22,9 @@ type attempt struct {
 
 	// These are for the time in the queue.
 	queuedAt    time.Time
-	wasQueued   bool                 // a worker has claimed it before
-	node        list.Node[attempt]   // in queue.waiting
-	nestedNodes []list.Node[attempt] // in queue.nested, one for each worker in via
+	wasQueued   bool                      // a worker has claimed it before
+	node        container.Node[attempt]   // in queue.waiting
+	nestedNodes []container.Node[attempt] // in queue.nested, one for each worker in via
 
 	// These are set while a worker has it, and stay so if it ends there.
 	worker  *workerSession

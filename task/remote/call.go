@@ -10,8 +10,8 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/failure/unwind"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/remote/internal/session"
@@ -24,7 +24,7 @@ type call struct {
 	definition *definition
 	ctx        context.Context
 	deadline   time.Time
-	place      *place       // of the body that has made the call, or nil
+	slot       *slot        // of the body that has made the call, or nil
 	task       *sched.Frame // the call's own
 
 	argument, background []byte
@@ -34,9 +34,9 @@ type call struct {
 // call has a worker run d, and returns the encoded result.
 func (c *caller) call(ctx context.Context, d *definition, encodeArgument func() ([]byte, error)) ([]byte, error) {
 	began := time.Now()
-	k := &call{queue: c.queueOf(d), endpoint: c.endpoint, definition: d, ctx: ctx, place: placeIn(ctx), task: sched.Locate(ctx).Task()}
+	k := &call{queue: c.queueOf(d), endpoint: c.endpoint, definition: d, ctx: ctx, slot: slotIn(ctx), task: sched.Locate(ctx).Task()}
 	k.deadline, _ = ctx.Deadline()
-	k.background = backgroundOf(ctx, k.place.workers())
+	k.background = backgroundOf(ctx, k.slot.workers())
 	if err := k.takeArgument(encodeArgument); err != nil {
 		return nil, err
 	}
@@ -94,7 +94,7 @@ const (
 // body does not wait, because the calls ahead of it might be waiting for that body to end.
 func (k *call) takeArgument(encode func() ([]byte, error)) error {
 	memory := k.queue.memory
-	if k.place == nil {
+	if k.slot == nil {
 		if !memory.TryAcquire(mostMemory) {
 			if err := memory.Acquire(k.ctx, mostMemory); err != nil {
 				return k.notStarted(err)
@@ -126,12 +126,12 @@ func (k *call) releaseMemory() {
 
 // attempt queues the call, and returns once that attempt has ended.
 func (k *call) attempt(began time.Time) *attempt {
-	a := &attempt{call: k, done: make(chan struct{}), queuedAt: began, via: k.place.workers()}
+	a := &attempt{call: k, done: make(chan struct{}), queuedAt: began, via: k.slot.workers()}
 	k.endpoint.Lock()
 	k.queue.add(a, (*attemptList).Push)
 	k.endpoint.Unlock()
 
-	nested := k.place.beginCall(k.ctx)
+	nested := k.slot.beginCall(k.ctx)
 	defer nested.end()
 	defer func() { // a hook or an executor may panic
 		if !a.Ready() {

@@ -7,25 +7,25 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// A body lends its place while it waits for a remote call. This file finds out when that is. The body may
+// A body lends its slot while it waits for a remote call. This file finds out when that is. The body may
 // await the call, or shared work such as a Flight that makes it, or the Future of a task that makes it.
 
 // A nestedCall is a remote call that has been made under the context of a body. Its methods accept nil,
 // which stands for any other call.
 type nestedCall struct {
-	place     *place
+	slot      *slot
 	root      *sched.Frame // the detached task that has made it, or nil
 	isAwaited bool         // by the body, and not through a Future; the worker's lock guards it
 	unwatch   func() bool  // nil unless the body waits by way of shared work
 }
 
 // beginCall records the call that is made under ctx. p may be nil.
-func (p *place) beginCall(ctx context.Context) *nestedCall {
+func (p *slot) beginCall(ctx context.Context) *nestedCall {
 	if p == nil {
 		return nil
 	}
 	at, waiter := sched.Locate(ctx), p.waiterFor(ctx, nil)
-	n := &nestedCall{place: p, isAwaited: waiter != nil}
+	n := &nestedCall{slot: p, isAwaited: waiter != nil}
 	for f := at.Task(); f != nil && waiter == nil; f = f.Parent() {
 		n.root = f
 	}
@@ -37,7 +37,7 @@ func (p *place) beginCall(ctx context.Context) *nestedCall {
 }
 
 func (n *nestedCall) begin() {
-	p := n.place
+	p := n.slot
 	p.update(func() {
 		p.calls++
 		p.pool.worker.callsMade++
@@ -50,7 +50,7 @@ func (n *nestedCall) begin() {
 }
 
 // waiterFor returns the context under which the body of p waits for the work at ctx, or nil if it does not.
-func (p *place) waiterFor(ctx context.Context, seen []sched.SharedWork) context.Context {
+func (p *slot) waiterFor(ctx context.Context, seen []sched.SharedWork) context.Context {
 	at := sched.Locate(ctx)
 	for f := at.Task(); f != nil; f = f.Parent() { // a task that was detached has no parent
 		if f == p.body {
@@ -70,14 +70,14 @@ func (p *place) waiterFor(ctx context.Context, seen []sched.SharedWork) context.
 // stopLending is for a call that has been cancelled, since the body may have abandoned it and gone on.
 func (n *nestedCall) stopLending() {
 	if n != nil {
-		n.place.update(n.takeBack)
+		n.slot.update(n.takeBack)
 	}
 }
 
 func (n *nestedCall) takeBack() {
 	if n.isAwaited {
 		n.isAwaited = false
-		n.place.awaited--
+		n.slot.awaited--
 	}
 }
 
@@ -88,15 +88,15 @@ func (n *nestedCall) end() {
 	if n.unwatch != nil {
 		n.unwatch()
 	}
-	n.place.update(func() {
+	n.slot.update(func() {
 		n.takeBack()
-		n.place.calls--
-		n.place.countDetached(n.root, -1, 0)
+		n.slot.calls--
+		n.slot.countDetached(n.root, -1, 0)
 	})
 }
 
 // AwaitsFuture implements sched.FutureWatcher.
-func (p *place) AwaitsFuture(ctx context.Context, task *sched.Frame) (ended func()) {
+func (p *slot) AwaitsFuture(ctx context.Context, task *sched.Frame) (ended func()) {
 	if p.waiterFor(ctx, nil) == nil {
 		return func() {}
 	}
@@ -105,7 +105,7 @@ func (p *place) AwaitsFuture(ctx context.Context, task *sched.Frame) (ended func
 }
 
 // countDetached adds to the calls that a task has made, and to the body's waits for that task. task may be nil.
-func (p *place) countDetached(task *sched.Frame, calls, waits int) {
+func (p *slot) countDetached(task *sched.Frame, calls, waits int) {
 	if task == nil {
 		return
 	}

@@ -139,7 +139,7 @@ func TestACallIsWithdrawnWhileItsArgumentIsOnItsWay(t *testing.T) {
 	})
 }
 
-func TestACallWhosePlaceWasGivenAwayGoesToAnotherWorker(t *testing.T) {
+func TestACallWhoseSlotWasGivenAwayGoesToAnotherWorker(t *testing.T) {
 	onNetwork(t, func(t *testing.T, ctx context.Context, n *network) {
 		var running testkit.Gauge
 		d := Define("nap", func(ctx context.Context, d time.Duration) (int, error) {

@@ -209,7 +209,7 @@ func TestACallerThatTheWorkerDoesNotKnowIsNotStarved(t *testing.T) {
 			}
 		})()
 		rare, link := n.process()
-		link.latency.Store(int64(time.Millisecond)) // so that the worker has filled its place before this caller answers
+		link.latency.Store(int64(time.Millisecond)) // so that the worker has filled its slot before this caller answers
 		assert.NoError(t, nap.Task(rare, 0).Timeout(5*3*lease).AwaitTry(ctx).Err())
 	})
 }

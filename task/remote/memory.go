@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/container"
 )
 
 // A memory is the broker of InMemory. It calls listeners on the sender's goroutine, and serves pulls in
@@ -22,7 +22,7 @@ type memory struct {
 type listener struct{ handle func([]byte) }
 
 type memoryQueue struct {
-	entries list.List[entry]
+	entries container.List[entry]
 	pulls   []chan *entry
 }
 
@@ -32,7 +32,7 @@ type entry struct {
 	queue    *memoryQueue
 	position uint64
 	ticket   []byte
-	node     list.Node[entry] // in queue.entries
+	node     container.Node[entry] // in queue.entries
 }
 
 func newMemory() *memory {
@@ -96,7 +96,7 @@ func (b *memory) push(name string, ticket []byte, stored func(position uint64, e
 	b.pushed++
 	e := &entry{broker: b, queue: b.queues[name], position: b.pushed, ticket: ticket}
 	b.entries[e.position] = e
-	e.offer((*list.List[entry]).Push)
+	e.offer((*container.List[entry]).Push)
 	b.mu.Unlock()
 	stored(e.position, nil)
 }
@@ -108,7 +108,7 @@ func (b *memory) holds(_ string, position uint64, _ []byte) (bool, error) {
 }
 
 // offer gives e to the oldest pull, or else puts it at one end of its queue. It needs the broker's lock.
-func (e *entry) offer(push func(*list.List[entry], *list.Node[entry], *entry)) {
+func (e *entry) offer(push func(*container.List[entry], *container.Node[entry], *entry)) {
 	if q := e.queue; len(q.pulls) > 0 {
 		q.pulls[0] <- e
 		q.pulls = q.pulls[1:]
@@ -128,7 +128,7 @@ func (e *entry) remove() {
 func (e *entry) putBack() {
 	e.broker.mu.Lock()
 	defer e.broker.mu.Unlock()
-	e.offer((*list.List[entry]).PushFront)
+	e.offer((*container.List[entry]).PushFront)
 }
 
 type memoryPuller struct {

@@ -6,7 +6,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/cotask/cotask/internal/outcome"
+	"github.com/cotask/cotask/internal/observe/outcome"
 )
 
 // metrics has the instruments of a Cluster, which docs/remote.md lists.

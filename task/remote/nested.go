@@ -6,7 +6,7 @@ import (
 )
 
 // A nested call is one that a body has made. The worker of that body may be the only one that serves the call's
-// name, and yet pull no tickets, because it drains or because all its places are held by bodies that wait. Such a
+// name, and yet pull no tickets, because it drains or because all its slots are held by bodies that wait. Such a
 // worker sends every caller an invitation. A caller answers with an offer, which says how many of its
 // calls the worker's bodies wait for, and the worker then claims those without tickets.
 
@@ -23,7 +23,7 @@ const (
 // mayBeStalled reports whether any body may be waiting for a remote call. It needs the worker's lock.
 func (w *worker) mayBeStalled() bool { return w.nestedCalls > 0 || w.futureWaits > 0 }
 
-// mayExceedLimit reports whether p has been full for so long that it takes a nested call in an extra place.
+// mayExceedLimit reports whether p has been full for so long that it takes a nested call in an extra slot.
 // It needs the worker's lock.
 func (p *pool) mayExceedLimit() bool {
 	if p.worker.nestedCalls == 0 || p.fullSince.IsZero() {

@@ -8,29 +8,29 @@ import (
 	"github.com/cotask/cotask/task/remote/internal/session"
 )
 
-// A pool is the places that a worker has for one definition, as many as its Limit. It turns tickets into claims.
+// A pool is the slots that a worker has for one definition, as many as its Limit. It turns tickets into claims.
 // The methods in this file need the worker's lock, except for addTicket.
 type pool struct {
 	worker     *worker
 	definition *definition
 	stopping   context.Context // ends when the worker begins to drain
-	changed    chan struct{}   // tells the goroutine that pulls that a place has changed
+	changed    chan struct{}   // tells the goroutine that pulls that a slot has changed
 	missing    chan struct{}   // tells it that a caller cannot find the queue
 
-	held int // places that count against the limit
+	held int // slots that count against the limit
 
 	turns []*turn // in the order in which they came
 
 	// These are for nested.go.
 	fullSince time.Time // zero while it has room
-	extra     *place    // the latest that was given above the limit
+	extra     *slot     // the latest that was given above the limit
 }
 
 // A turn is one caller's tickets that the pool has not claimed yet.
 //
-// No place is held for a caller until it is known to answer. So the pool goes on pulling while it waits for
+// No slot is held for a caller until it is known to answer. So the pool goes on pulling while it waits for
 // a caller that may be dead, and any number of those hold up nobody. If the pool is full by the time
-// a caller answers, the tickets go back to the queue, and the caller is owed the next free place.
+// a caller answers, the tickets go back to the queue, and the caller is owed the next free slot.
 type turn struct {
 	caller   *callerSession
 	isNested bool // the turn is for the calls that this worker's bodies wait for; it has no tickets
@@ -86,7 +86,7 @@ func (p *pool) turnOf(c *callerSession, isNested bool) *turn {
 	return t
 }
 
-// forgetDebts is for a caller that has refused a claim, and so has no call left to be owed a place for.
+// forgetDebts is for a caller that has refused a claim, and so has no call left to be owed a slot for.
 func (p *pool) forgetDebts(c *callerSession) {
 	for _, t := range p.turns {
 		if t.caller == c {
@@ -143,7 +143,7 @@ func (p *pool) claim(t *turn) {
 		t.owed = max(t.owed-1, 0)
 		r := t.caller.claim(p, number, t.isNested)
 		if isExtra {
-			p.extra, p.fullSince = &r.place, time.Now()
+			p.extra, p.fullSince = &r.slot, time.Now()
 		}
 	}
 }

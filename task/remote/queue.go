@@ -3,7 +3,7 @@ package remote
 import (
 	"time"
 
-	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/container"
 	"github.com/cotask/cotask/task/tasksync"
 )
 
@@ -32,7 +32,7 @@ type queue struct {
 	health
 }
 
-type attemptList = list.List[attempt]
+type attemptList = container.List[attempt]
 
 func newQueue(c *caller, d *definition) *queue {
 	return &queue{
@@ -42,7 +42,7 @@ func newQueue(c *caller, d *definition) *queue {
 }
 
 // A pushFunc is the Push or the PushFront of an attemptList.
-type pushFunc func(*attemptList, *list.Node[attempt], *attempt)
+type pushFunc func(*attemptList, *container.Node[attempt], *attempt)
 
 // add puts a at one end of the queue.
 func (q *queue) add(a *attempt, push pushFunc) {
@@ -55,7 +55,7 @@ func (q *queue) add(a *attempt, push pushFunc) {
 
 // addNested lists a under each worker whose body waits for it.
 func (q *queue) addNested(a *attempt, push pushFunc) {
-	a.nestedNodes = make([]list.Node[attempt], len(a.via))
+	a.nestedNodes = make([]container.Node[attempt], len(a.via))
 	for i, worker := range a.via {
 		if q.nested[worker] == nil {
 			q.nested[worker] = new(attemptList)

@@ -404,7 +404,7 @@ func fibonacci(c *remote.Cluster, each func(n int)) *remote.Definition[int, int]
 	return d
 }
 
-func TestNestedCallsLendTheirPlaceAndFinishWhileTheOnlyWorkerDrains(t *testing.T) {
+func TestNestedCallsLendTheirSlotAndFinishWhileTheOnlyWorkerDrains(t *testing.T) {
 	for _, drainsAt := range []int{-1, 8, 3} {
 		onBoth(t, func(t *testing.T, ctx context.Context, c *remote.Cluster) {
 			serving, stop := context.WithCancel(ctx)
@@ -509,7 +509,7 @@ func TestABodyThatAwaitsACallInAnOuterScopeDoesNotHang(t *testing.T) {
 	}
 }
 
-func TestABodyThatLeavesACallBehindLendsNoPlace(t *testing.T) {
+func TestABodyThatLeavesACallBehindLendsNoSlot(t *testing.T) {
 	for name, leave := range map[string]func(context.Context, *task.Task[int]){
 		"Detach": func(ctx context.Context, call *task.Task[int]) { call.Detach(ctx) },
 		"Abandon": func(ctx context.Context, call *task.Task[int]) {
@@ -547,7 +547,7 @@ func TestABodyThatLeavesACallBehindLendsNoPlace(t *testing.T) {
 	}
 }
 
-func TestABodyLendsItsPlaceOnlyWhileItWaitsForACallThatItHasDetached(t *testing.T) {
+func TestABodyLendsItsSlotOnlyWhileItWaitsForACallThatItHasDetached(t *testing.T) {
 	const depth = 5
 	for name, test := range map[string]struct {
 		then func(context.Context, *task.Future[int])

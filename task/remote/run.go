@@ -19,7 +19,7 @@ import (
 type run struct {
 	caller *callerSession
 	number uint64
-	place  place
+	slot   slot
 	stage  stage
 	streak streak
 
@@ -53,21 +53,21 @@ func (r *run) begin(m message) {
 	if m.number != 0 {
 		deadline = time.Now().Add(r.caller.session.Until(time.Duration(m.number))) //nolint:gosec // a Duration to begin with
 	}
-	r.place.via = inherited.Via
-	if !slices.Contains(r.place.via, w.id) {
-		r.place.via = append(r.place.via, w.id)
+	r.slot.via = inherited.Via
+	if !slices.Contains(r.slot.via, w.id) {
+		r.slot.via = append(r.slot.via, w.id)
 	}
 	r.stage, r.ctx, r.hasMore = running, newCallContext(w.values, deadline), m.kind == kindCallOfMany
-	r.place.setUse(working)
+	r.slot.setUse(working)
 	w.bodies++
 	go r.perform(m.payload, inherited.Trace)
 }
 
 func (r *run) perform(argument []byte, carrier propagation.MapCarrier) {
-	w, d := r.caller.worker, r.place.pool.definition
-	ctx := context.WithValue(propagator().Extract(r.ctx, carrier), sched.FutureWatcherKey{}, &r.place)
+	w, d := r.caller.worker, r.slot.pool.definition
+	ctx := context.WithValue(propagator().Extract(r.ctx, carrier), sched.FutureWatcherKey{}, &r.slot)
 	body := newTask(d, trace.SpanKindServer, func(ctx context.Context) ([]byte, error) {
-		r.place.body = sched.Locate(ctx).Task()
+		r.slot.body = sched.Locate(ctx).Task()
 		result, err := d.body(ctx, argument)
 		if most := w.broker.maxPayload(); len(result) > most {
 			return nil, tooLarge(d, "result", len(result), most)
@@ -90,12 +90,12 @@ func (r *run) perform(argument []byte, carrier propagation.MapCarrier) {
 		w.endpoint.Lock()
 		defer w.endpoint.Unlock()
 		r.report(encoded)
-		r.place.pool.dispatch()
+		r.slot.pool.dispatch()
 	}()
 	body.AwaitTry(ctx)
 }
 
-// report sends the result. The run keeps its place until that is on its way, so that results which a slow
+// report sends the result. The run keeps its slot until that is on its way, so that results which a slow
 // link cannot take do not pile up.
 func (r *run) report(result []byte) {
 	w, s := r.caller.worker, r.caller.session
@@ -111,12 +111,12 @@ func (r *run) report(result []byte) {
 // Sent implements session.Observer.
 func (r *run) Sent() {
 	r.stage = sent
-	r.place.setUse(unused)
+	r.slot.setUse(unused)
 	r.claimNext()
-	r.place.pool.dispatch()
+	r.slot.pool.dispatch()
 }
 
-// A streak is a series of runs in one place, of which only the first had a ticket.
+// A streak is a series of runs in one slot, of which only the first had a ticket.
 type streak struct {
 	began   time.Time
 	earlier int // runs
@@ -131,7 +131,7 @@ const (
 // claimNext lets a body that was quick be followed by another call from the same caller, with no ticket. A ticket
 // costs JetStream more than such a call costs the worker, and the claim goes in the same frame as the result.
 func (r *run) claimNext() {
-	p, next := r.place.pool, streak{r.streak.began, r.streak.earlier + 1}
+	p, next := r.slot.pool, streak{r.streak.began, r.streak.earlier + 1}
 	if r.hasMore && next.earlier < longestStreak && time.Since(next.began) < streakTime &&
 		p.room() > 0 && len(p.turns) == 0 && p.takes(false) && r.caller.session.State() == session.Live {
 		r.caller.claim(p, 0, false).streak = next
@@ -141,10 +141,10 @@ func (r *run) claimNext() {
 // Confirmed implements session.Observer.
 func (r *run) Confirmed() { r.dismiss() }
 
-// follow adjusts r to the state of its session. While a caller does not answer promptly, the places that are
+// follow adjusts r to the state of its session. While a caller does not answer promptly, the slots that are
 // reserved for it go to other callers. isLost says that the caller has been silent for so long that its bodies must stop.
 func (r *run) follow(state session.State, isLost bool) {
-	c, p := r.caller, r.place.pool
+	c, p := r.caller, r.slot.pool
 	switch {
 	case r.stage == running:
 		if isLost {
@@ -158,17 +158,17 @@ func (r *run) follow(state session.State, isLost bool) {
 		r.dismiss()
 	case r.stage == claimed && state == session.Silent:
 		r.giveBack()
-	case r.stage == claimed && state == session.Live && r.place.use == unused && p.room() == 0:
-		r.giveBack() // another caller has taken the place in the meantime
+	case r.stage == claimed && state == session.Live && r.slot.use == unused && p.room() == 0:
+		r.giveBack() // another caller has taken the slot in the meantime
 		c.isSlow = true
 		p.turnOf(c, false).owed++
 	case state == session.Closed:
 		r.logUndelivered()
 		r.dismiss()
-	case r.stage != sent && (state == session.Live || state == session.Lagging && c.isSlow && r.place.use != unused):
-		r.place.setUse(reserved)
+	case r.stage != sent && (state == session.Live || state == session.Lagging && c.isSlow && r.slot.use != unused):
+		r.slot.setUse(reserved)
 	default:
-		r.place.setUse(unused)
+		r.slot.setUse(unused)
 	}
 }
 
@@ -186,7 +186,7 @@ func (r *run) interrupt(cause error) {
 // the caller has heard, because if the worker stopped before that, the call would fail with ErrWorkerLost.
 func (r *run) giveBack() {
 	r.stage = givenBack
-	r.place.setUse(unused)
+	r.slot.setUse(unused)
 	r.caller.session.SendUrgent(message{kind: kindGiveBack, run: r.number}.encode(), r)
 	r.caller.session.Ping()
 }
@@ -196,7 +196,7 @@ func (r *run) dismiss() {
 	if r.caller.runs[r.number] == nil {
 		return
 	}
-	r.place.setUse(unused)
+	r.slot.setUse(unused)
 	delete(r.caller.runs, r.number)
 	r.caller.worker.runs--
 	nudge(r.caller.worker.changed)
@@ -205,7 +205,7 @@ func (r *run) dismiss() {
 func (r *run) logUndelivered() {
 	if w := r.caller.worker; !r.isEcho {
 		w.endpoint.AfterUnlock(func() {
-			slog.ErrorContext(w.values, "remote: a body has ended, and its caller may not have got the result", "task", r.place.pool.definition.name, "error", r.err)
+			slog.ErrorContext(w.values, "remote: a body has ended, and its caller may not have got the result", "task", r.slot.pool.definition.name, "error", r.err)
 		})
 	}
 }

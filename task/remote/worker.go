@@ -14,7 +14,7 @@ import (
 	"github.com/cotask/cotask/task/remote/internal/session"
 )
 
-// A worker is one call of Serve. The lock of its endpoint guards the fields below that, and the pools, places,
+// A worker is one call of Serve. The lock of its endpoint guards the fields below that, and the pools, slots,
 // caller sessions and runs.
 type worker struct {
 	broker   broker
@@ -23,7 +23,7 @@ type worker struct {
 	id, name string
 	values   context.Context // what each body's context is made from
 	pools    []*pool         // one for each definition
-	changed  chan struct{}   // tells drain that a place has changed, or that a run is over
+	changed  chan struct{}   // tells drain that a slot has changed, or that a run is over
 
 	// connected ends when the worker is lost, or its connection is closed.
 	connected  context.Context
@@ -33,7 +33,7 @@ type worker struct {
 	callers     map[string]*callerSession // by ID
 	runs        int                       // from their claims until their results have been delivered
 	bodies      int                       // that are running
-	lenders     int                       // those of them that lend their places
+	lenders     int                       // those of them that lend their slots
 	nestedCalls int                       // that bodies have made, and that have not ended
 	callsMade   int                       // the same, with those that have ended
 	futureWaits int                       // how many waits for a Future the bodies are in
@@ -75,7 +75,7 @@ func (w *worker) sendFrame(callerID string, frame []byte) {
 	}
 }
 
-// noteBounce is called if a caller is not connected to NATS. It has probably exited, so no place is held for it.
+// noteBounce is called if a caller is not connected to NATS. It has probably exited, so no slot is held for it.
 func (w *worker) noteBounce(callerID string) {
 	w.endpoint.Lock()
 	defer w.endpoint.Unlock()

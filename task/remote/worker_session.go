@@ -19,8 +19,8 @@ type callerSession struct {
 	claims  uint64          // how many it has made
 	turns   int             // how many the pools have for this caller
 
-	// isSlow is set once the caller has lagged, lost a place by that, and come back. From then on it keeps
-	// its places while it lags, or it might send the same argument again and again.
+	// isSlow is set once the caller has lagged, lost a slot by that, and come back. From then on it keeps
+	// its slots while it lags, or it might send the same argument again and again.
 	isSlow bool
 
 	// Check keeps these.
@@ -41,17 +41,17 @@ func (w *worker) sessionWith(callerID string, lease time.Duration) *callerSessio
 
 func (c *callerSession) send(m message) { c.session.SendUrgent(m.encode(), nil) }
 
-// claim reserves a place, and asks the caller for a call.
+// claim reserves a slot, and asks the caller for a call.
 func (c *callerSession) claim(p *pool, ticket uint64, isNested bool) *run {
 	w := c.worker
 	if c.claims == 0 {
 		c.send(message{kind: kindHello, text: []byte(w.name)})
 	}
 	c.claims++
-	r := &run{caller: c, number: c.claims, place: place{pool: p}, streak: streak{began: time.Now()}}
+	r := &run{caller: c, number: c.claims, slot: slot{pool: p}, streak: streak{began: time.Now()}}
 	c.runs[r.number] = r
 	w.runs++
-	r.place.setUse(reserved)
+	r.slot.setUse(reserved)
 
 	m := message{kind: kindClaim, run: r.number, number: ticket, text: []byte(p.definition.name)}
 	if isNested {
@@ -72,15 +72,15 @@ func (c *callerSession) Receive(data []byte) {
 	case r.stage == claimed && (m.kind == kindCall || m.kind == kindCallOfMany):
 		r.begin(m)
 	case r.stage == claimed && m.kind == kindRefusal:
-		r.place.pool.forgetDebts(c)
+		r.slot.pool.forgetDebts(c)
 		r.dismiss()
 	case m.kind == kindCancel:
 		var cause failure
 		_ = json.Unmarshal(m.text, &cause) // which toJSON has made
 		cause.Permanent = false            // that is about the call which caused the cancellation
-		r.interrupt(r.place.pool.definition.errorOf(&cause, ""))
+		r.interrupt(r.slot.pool.definition.errorOf(&cause, ""))
 	}
-	r.place.pool.dispatch()
+	r.slot.pool.dispatch()
 }
 
 var errCallerLost = fmt.Errorf("%w: the caller is lost, or has given this worker up", context.Canceled)

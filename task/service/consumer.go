@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/observe/callsite"
 )
 
 // Consumer returns a part for work that has to finish what it has taken, such as the messages of a

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"

@@ -13,7 +13,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/taskhttp"
 	"github.com/cotask/cotask/task/tasksync"

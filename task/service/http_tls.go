@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/cotask/cotask/internal/embedded"
+	"github.com/cotask/cotask/internal/sched"
 )
 
 const http1, http2 = "http/1.1", "h2"
@@ -82,5 +82,5 @@ func wrappedConn(wrapper net.Conn) net.Conn {
 	if w, ok := wrapper.(interface{ NetConn() net.Conn }); ok {
 		return w.NetConn()
 	}
-	return embedded.Field[net.Conn](wrapper, "Conn")
+	return sched.EmbeddedField[net.Conn](wrapper, "Conn")
 }

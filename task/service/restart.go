@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/errlist"
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/errlist"
+	"github.com/cotask/cotask/internal/failure/errtree"
 	"github.com/cotask/cotask/task"
 )
 

@@ -23,7 +23,7 @@ import (
 	"go.uber.org/multierr"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/failure/report"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
 )

@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task"
 )

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/internal/sched"
 )
 

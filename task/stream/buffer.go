@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/fifo"
+	"github.com/cotask/cotask/internal/container"
+	"github.com/cotask/cotask/internal/failure/unwind"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
@@ -19,7 +19,7 @@ type buffer[T any] struct {
 	inStep  bool // an item is pending until the consumer has finished with it
 
 	mu        sync.Mutex
-	slots     fifo.Queue[slot[T]]
+	slots     container.Queue[slot[T]]
 	first     int // the number of the first of slots
 	pending   int // items that have been begun and not taken
 	finished  bool
@@ -169,7 +169,7 @@ func (b *buffer[T]) finish() {
 // discardAll is for the consumer, once it wants no more.
 func (b *buffer[T]) discardAll(t *team) {
 	b.finish()
-	always.Each(b.slots.Len(), func(int) {
+	unwind.AlwaysEach(b.slots.Len(), func(int) {
 		if left := b.slots.Pop(); left.filled {
 			left.withReceipts(b.onDone).discard(t)
 		}

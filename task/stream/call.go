@@ -4,11 +4,11 @@ import (
 	"context"
 	"math"
 
-	"github.com/cotask/cotask/internal/callsite"
-	"github.com/cotask/cotask/internal/list"
-	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/container"
+	"github.com/cotask/cotask/internal/failure/report"
+	"github.com/cotask/cotask/internal/failure/unwind"
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -19,7 +19,7 @@ import (
 type call struct {
 	region sched.Region
 	frame  sched.Frame
-	node   list.Node[call]
+	node   container.Node[call]
 	number int
 }
 
@@ -49,7 +49,7 @@ func (t *team) undone(name string, err error) {
 // calls is those of one stage that are running, oldest first. Its buffer's lock guards it.
 type calls struct {
 	stage   context.Context
-	running list.List[call]
+	running container.List[call]
 	last    int // the calls after this one are cancelled
 }
 
@@ -81,7 +81,7 @@ func (cs *calls) cancelAfter(number int) {
 }
 
 // A caller calls a user's function again and again, each time as an item, which
-// gives the call clean-ups of its own.
+// gives the call cleanups of its own.
 type caller[A, B any] struct {
 	name    string
 	body    func(context.Context) error

@@ -7,11 +7,10 @@ import (
 	"sync"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/callsite"
-	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/container"
+	"github.com/cotask/cotask/internal/failure/unwind"
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/trycontainer"
 )
@@ -60,11 +59,11 @@ func completing[T, V any](form string, source uintptr, tasks []*task.Task[T], ac
 type entry[T any] struct {
 	task *sched.Task
 	call *call // the task's context points into this, so it must not hold the task and its result
-	node list.Node[entry[T]]
+	node container.Node[entry[T]]
 }
 
-func claimAll[T any](form string, tasks []*task.Task[T]) *list.List[entry[T]] {
-	entries := new(list.List[entry[T]])
+func claimAll[T any](form string, tasks []*task.Task[T]) *container.List[entry[T]] {
+	entries := new(container.List[entry[T]])
 	defer func() {
 		if entries.Len() < len(tasks) {
 			_ = lead(context.Background(), func(t *team) error { skipAll(t, entries); return nil })
@@ -83,9 +82,9 @@ func claimAll[T any](form string, tasks []*task.Task[T]) *list.List[entry[T]] {
 
 var errNeverRun = errors.New("its stream has ended without running it")
 
-func skipAll[T any](t *team, entries *list.List[entry[T]]) {
+func skipAll[T any](t *team, entries *container.List[entry[T]]) {
 	why := cmp.Or(cancel.Err(t.Outer), errNeverRun)
-	always.Each(entries.Len(), func(int) {
+	unwind.AlwaysEach(entries.Len(), func(int) {
 		e := entries.Pop()
 		e.task.Skip(t.Outer, why)
 		if unwind.Is(e.task.Err) { // in Finally

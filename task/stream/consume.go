@@ -7,7 +7,7 @@ import (
 	"iter"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
 	"github.com/cotask/cotask/internal/sched"
 )
 
@@ -89,7 +89,7 @@ func (s *Stream[T]) deliver(ctx context.Context, call string, each func(*team, i
 
 // ForEach calls fn on each value of in, in turn, until one fails. It returns that error and
 // any of the stream's, including those that come up while it unwinds. Each call is an item,
-// as in task.Map, with clean-ups of its own.
+// as in task.Map, with cleanups of its own.
 func ForEach[T any](ctx context.Context, in *Stream[T], fn func(context.Context, T) error) error {
 	if fn == nil {
 		panic("stream: ForEach with a nil function")

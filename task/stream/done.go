@@ -6,9 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/unwind"
+	"github.com/cotask/cotask/internal/failure/errtree"
+	"github.com/cotask/cotask/internal/failure/unwind"
 )
 
 // OnDone tells fn what has become of each value of the stream. Use it to acknowledge a message, or
@@ -100,7 +99,7 @@ func (r *receipt) settleAs(t *team, failure, stop *error) {
 	if r.copies.Add(-1) >= 0 {
 		return
 	}
-	defer always.Each(len(r.earlier), func(i int) { r.earlier[i].settleAs(t, r.failure.Load(), r.stop.Load()) })
+	defer unwind.AlwaysEach(len(r.earlier), func(i int) { r.earlier[i].settleAs(t, r.failure.Load(), r.stop.Load()) })
 	if r.notify == nil {
 		return
 	}

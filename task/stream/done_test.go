@@ -102,7 +102,7 @@ func TestWhatOnDoneIsTold(t *testing.T) {
 		"ForEach's function decides": {func(ctx context.Context, s ints) error {
 			return stream.ForEach(ctx, stream.Map("m", 2, s, same), failAt(1))
 		}, inOrder("ok", "boom", "cancelled", "cancelled")},
-		"and so do its clean-ups": {func(ctx context.Context, s ints) error {
+		"and so do its cleanups": {func(ctx context.Context, s ints) error {
 			return stream.ForEach(ctx, s, func(ctx context.Context, _ int) error {
 				task.Defer(ctx, 0, func(context.Context) error { return errBoom })
 				return nil

@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/cotask/cotask/internal/callsite"
-	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/internal/sched"
 )
 
@@ -37,7 +37,7 @@ func FlatMap[A, B any](name string, limit int, in *Stream[A], fn func(context.Co
 			if err != nil {
 				return err
 			}
-			return t.awaitPlace(site)
+			return t.awaitSlot(site)
 		}))
 	}))
 }

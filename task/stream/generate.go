@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/callsite"
-	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/internal/sched"
 )
 
@@ -60,7 +60,7 @@ type generator struct {
 	mu       sync.Mutex
 	users    int         // the body, and the values that are neither delivered nor discarded yet
 	yielding int         // calls of yield in progress
-	searched int         // of the clean-ups of the body, for Undos
+	searched int         // of the cleanups of the body, for Undos
 	told     bool        // yield has returned that the stream is stopped
 	over     bool        // the body has returned
 	patience *time.Timer // cancels a body that does not return after yield has told it to

@@ -3,7 +3,7 @@ package stream
 import (
 	"cmp"
 
-	"github.com/cotask/cotask/internal/always"
+	"github.com/cotask/cotask/internal/failure/unwind"
 )
 
 // An item is a value with all that has to happen when its fate is known. Whoever has one
@@ -90,7 +90,7 @@ func (it item[T]) release(t *team) {
 	if it.origin != nil {
 		defer it.origin.discard(t)
 	}
-	always.Each(len(it.onDiscard), func(i int) {
+	unwind.AlwaysEach(len(it.onDiscard), func(i int) {
 		t.guard(func() error { it.onDiscard[i](it.value); return nil })
 	})
 }
@@ -119,4 +119,4 @@ func (p parts) delivered() {
 	}
 }
 
-func (p parts) discard(t *team) { always.Each(len(p), func(i int) { p[i].discard(t) }) }
+func (p parts) discard(t *team) { unwind.AlwaysEach(len(p), func(i int) { p[i].discard(t) }) }

@@ -5,15 +5,15 @@ import (
 	"fmt"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/callsite"
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/fifo"
+	"github.com/cotask/cotask/internal/container"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/internal/sched"
 )
 
 // Map returns the stream of fn's results on the values of in, in the same order. At most limit
 // values have been read and not yet delivered, so at most that many calls run at once. They go
-// on whatever the loop's body does. As in task.Map they are items, with clean-ups of their own,
+// on whatever the loop's body does. As in task.Map they are items, with cleanups of their own,
 // and may share a goroutine with each other.
 //
 // When a call fails, the results before it are still delivered, the calls after it are
@@ -52,7 +52,7 @@ func mapping[A any, K comparable, B any](call, name string, limit int, in *Strea
 			if err := out.awaitRoom(t.Context()); err != nil {
 				return err
 			}
-			return t.awaitPlace(sched.Locate(t.Context()))
+			return t.awaitSlot(sched.Locate(t.Context()))
 		}))
 	}))
 }
@@ -80,7 +80,7 @@ type mapper[A any, K comparable, B any] struct {
 	// Guarded by out.mu.
 	calls   *calls
 	read    int
-	waiting fifo.Queue[errand[A, K]] // for a runner to take them
+	waiting container.Queue[errand[A, K]] // for a runner to take them
 	lines   keyLines[A, K]
 	inLines int
 }
@@ -189,7 +189,7 @@ func (w *worker[A, K, B]) fail(e errand[A, K], result B, t *sched.Task) {
 	defer e.in.receipt.settle(w.team, why)
 	e.in.unfinished(w.team, t.Err)
 	e.in.delivered()
-	if t.Value == sched.Spoiled { // it is a clean-up that has failed
+	if t.Value == sched.Spoiled { // it is a cleanup that has failed
 		w.out.newItem(result, nil).discard(w.team)
 	}
 }

@@ -4,8 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/cotask/cotask/internal/elastic"
-	"github.com/cotask/cotask/internal/fifo"
+	"github.com/cotask/cotask/internal/container"
 )
 
 // MapByKey is Map, except that the calls for values with the same key run one at a time, in input
@@ -34,7 +33,7 @@ const keyReadAhead = 1024
 func (m *mapper[A, K, B]) findKey(e *errand[A, K]) (found bool) {
 	m.team.Catch(func() error {
 		e.key = m.key(e.in.value)
-		e.hasKey = elastic.IsFindable(e.key) // a NaN waits for no other key
+		e.hasKey = container.IsFindable(e.key) // a NaN waits for no other key
 		found = true
 		return nil
 	}, func(err error) {
@@ -85,4 +84,4 @@ func (m *mapper[A, K, B]) countInLines(n int) {
 
 // keyLines has an entry for each key that a call has, with the values that wait for it. So it is
 // never larger than the limit.
-type keyLines[A any, K comparable] map[K]fifo.Queue[errand[A, K]]
+type keyLines[A any, K comparable] map[K]container.Queue[errand[A, K]]

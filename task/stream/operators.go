@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/observe/callsite"
 )
 
 // Merge returns the values of all the streams as they come. Each is read on a goroutine

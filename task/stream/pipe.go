@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/report"
+	"github.com/cotask/cotask/internal/failure/unwind"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task/tasksync"
 	"github.com/cotask/cotask/trycontainer"
@@ -123,7 +123,7 @@ func (w *Writer[T]) expire() {
 // empty closes the pipe, and discards what is in it.
 func (w *Writer[T]) empty(t *team, out sink[T]) {
 	w.queue.Close(new(ending))
-	always.While(func() bool {
+	unwind.AlwaysWhile(func() bool {
 		value, err := w.queue.TryGet()
 		if end, closed := err.(*ending); !closed {
 			w.emptied.Store(true)

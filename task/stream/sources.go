@@ -4,8 +4,8 @@ import (
 	"context"
 	"iter"
 
-	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/unwind"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
@@ -63,7 +63,7 @@ func FromSlice[T any](values []T) *Stream[T] {
 	}
 	s.drop = func(t *team, out sink[T]) {
 		if out.onDiscard != nil {
-			always.Each(len(values), func(int) { item[T]{value: next(), onDiscard: out.onDiscard}.discard(t) })
+			unwind.AlwaysEach(len(values), func(int) { item[T]{value: next(), onDiscard: out.onDiscard}.discard(t) })
 		}
 	}
 	return s

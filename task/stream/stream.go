@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/failure/unwind"
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/internal/sched"
 )
 
@@ -175,7 +175,7 @@ func passing[T any](call string, inputs []*Stream[T], s *Stream[T]) *Stream[T] {
 		in.modify(call, func() { in.owned, in.passedTo = true, s })
 	}
 	s.drop = func(t *team, out sink[T]) {
-		always.Each(len(inputs), func(i int) { inputs[i].abandon(t, out) })
+		unwind.AlwaysEach(len(inputs), func(i int) { inputs[i].abandon(t, out) })
 	}
 	return s
 }

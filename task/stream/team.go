@@ -6,9 +6,9 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/callsite"
-	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/unwind"
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
@@ -45,7 +45,7 @@ func (t *team) run(body func(*team) error) {
 	defer func() {
 		defer t.Close()
 		defer func() {
-			always.Each(len(t.cleanUps), func(i int) { t.cleanUps[i](t) })
+			unwind.AlwaysEach(len(t.cleanUps), func(i int) { t.cleanUps[i](t) })
 		}()
 		if !succeeded {
 			t.Cancel(stageEnded)
@@ -87,8 +87,8 @@ func (t *team) guard(fn func() error) (succeeded bool) {
 	return succeeded
 }
 
-// awaitPlace waits until t's limit lets one more call begin.
-func (t *team) awaitPlace(site sched.Site) error {
+// awaitSlot waits until t's limit lets one more call begin.
+func (t *team) awaitSlot(site sched.Site) error {
 	return t.Await(sched.Wait[int]{Site: site, Op: string(OpIdle), Idle: true})
 }
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/cotask/cotask/internal/always"
-	"github.com/cotask/cotask/internal/callsite"
-	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/unwind"
+	"github.com/cotask/cotask/internal/observe/callsite"
 )
 
 // Tee runs in, and calls each of the sinks concurrently with a stream of all its values.
@@ -93,7 +93,7 @@ func (b *branch[T]) end(t *team, err error) {
 	missed := b.missed
 	b.missed, b.returned, b.failed = nil, true, err != nil || b.stoppedEarly.Load() || t.Cancelled()
 	b.mu.Unlock()
-	always.Each(len(missed), func(i int) { b.miss(t, missed[i]) })
+	unwind.AlwaysEach(len(missed), func(i int) { b.miss(t, missed[i]) })
 }
 
 // branch starts a sink in t. When the last branch has ended, source is cancelled.

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/gls"
-	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/errtree"
+	"github.com/cotask/cotask/internal/failure/report"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/sched/gls"
 )
 
 // ErrUndelivered matches the error of a stream with Until that was cancelled while it still held

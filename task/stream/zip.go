@@ -3,7 +3,7 @@ package stream
 import (
 	"context"
 
-	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/internal/sched"
 )
 

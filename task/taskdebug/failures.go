@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cotask/cotask/internal/errlist"
-	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/outcome"
+	"github.com/cotask/cotask/internal/failure/errlist"
+	"github.com/cotask/cotask/internal/failure/errtree"
+	"github.com/cotask/cotask/internal/observe/outcome"
 	"github.com/cotask/cotask/trycontainer"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/outcome"
+	"github.com/cotask/cotask/internal/failure/errtree"
+	"github.com/cotask/cotask/internal/observe/outcome"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
@@ -123,7 +123,7 @@ func (m *Monitor) register(ctx context.Context, s *strand, now time.Duration) {
 	s.watched = sched.WatchedGoroutines.Get()
 	if s.watched == nil {
 		s.ownSlot = takeSlot(s.first.id)
-		s.watched, s.own = &s.own, sched.Watched{ID: s.first.id, Slot: s.ownSlot.number}
+		s.watched, s.own = &s.own, sched.Watched{ID: s.first.id, Label: s.ownSlot.number}
 		sched.WatchedGoroutines.Set(s.watched)
 		s.ownSlot.setLabels(ctx)
 	}
@@ -131,7 +131,7 @@ func (m *Monitor) register(ctx context.Context, s *strand, now time.Duration) {
 	sh := m.shard(s.first.id)
 	s.mu.Lock()
 	s.top, s.turnSince, s.shard = &s.first, now, sh
-	s.strandState = strandState{user: s.first.id, goroutine: s.watched.ID, slot: s.watched.Slot}
+	s.strandState = strandState{user: s.first.id, goroutine: s.watched.ID, slot: s.watched.Label}
 	s.mu.Unlock()
 	sh.mu.Lock()
 	defer sh.mu.Unlock()

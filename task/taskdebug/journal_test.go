@@ -148,7 +148,7 @@ func TestAFindingThatComesBackWithoutAStackKeepsItsEarlierOne(t *testing.T) {
 		serial := executor.NewSerial("ui")
 		for _, losesLabel := range []bool{false, true} {
 			task.NewVoid("hog", func(ctx context.Context) error {
-				if losesLabel { // and a clean-up is outside the body, so nothing tells which stack is its own
+				if losesLabel { // and a cleanup is outside the body, so nothing tells which stack is its own
 					pprof.SetGoroutineLabels(ctx)
 					task.Defer(ctx, time.Minute, deaf(2*time.Second))
 					return nil

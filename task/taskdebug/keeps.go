@@ -8,15 +8,15 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/cotask/cotask/internal/callsite"
-	"github.com/cotask/cotask/internal/list"
-	"github.com/cotask/cotask/internal/watched"
+	"github.com/cotask/cotask/internal/container"
+	"github.com/cotask/cotask/internal/observe/callsite"
+	"github.com/cotask/cotask/internal/observe/watched"
 	"github.com/cotask/cotask/promise"
 )
 
 // A keep is a task.Keep that has yet to be released.
 type keep struct {
-	node  list.Node[keep]
+	node  container.Node[keep]
 	task  string
 	id    uint64
 	body  uintptr

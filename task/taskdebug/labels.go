@@ -4,8 +4,8 @@ import (
 	"context"
 	"runtime/pprof"
 
-	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/sched/gls"
 )
 
 const nameLabel = "task"
@@ -39,7 +39,7 @@ func relabel(ctx context.Context) {
 		ctx = pprof.WithLabels(ctx, pprof.Labels(nameLabel, (*names)[len(*names)-1]))
 	}
 	if goroutine != nil {
-		ctx = withSlot(ctx, goroutine.Slot)
+		ctx = withSlot(ctx, goroutine.Label)
 	}
 	pprof.SetGoroutineLabels(ctx)
 }

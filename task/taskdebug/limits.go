@@ -18,7 +18,7 @@ type standstill struct {
 }
 
 // stalledLimits finds members that have long been queued, while nothing has stirred in those that
-// hold the places.
+// hold the slots.
 func (in *inquiry) stalledLimits() []lead {
 	limit := in.monitor.limits.Stalled
 	scopes := map[sync.Locker]*standstill{}
@@ -34,7 +34,7 @@ func (in *inquiry) stalledLimits() []lead {
 		}
 	}
 	for i := 0; i < len(in.tasks) && len(scopes) > 0; i++ {
-		if scope, _, hasPlace := in.tasks[i].underLimit(); hasPlace && scopes[scope] != nil {
+		if scope, _, hasSlot := in.tasks[i].underLimit(); hasSlot && scopes[scope] != nil {
 			scopes[scope].holders++
 			scopes[scope].inspect(in.tasks[i], limit)
 		}
@@ -48,18 +48,18 @@ func (in *inquiry) stalledLimits() []lead {
 	}
 	return all.leads(StalledLimit, func(s *standstill) Finding {
 		return in.finding(s.culprit, min(s.culprit.InState, s.oldest.InState), fmt.Sprintf(
-			"task %s has been %s for %s in a place under a Limit, all %d of whose holders are parked; the queue has %d, and %s has been in it for %s",
+			"task %s has been %s for %s in a slot under a Limit, all %d of whose holders are parked; the queue has %d, and %s has been in it for %s",
 			s.culprit.title(), s.culprit.doing(), brief(s.culprit.InState), s.holders, s.queued, s.oldest.title(), brief(s.oldest.InState)))
 	})
 }
 
-// underLimit is sched.PlaceInfo.Standing for a task, which may be no member of a scope with a limit.
-func (o *observed) underLimit() (scope sync.Locker, isQueued, hasPlace bool) {
-	place := sched.Locate(o.ctx).Place()
-	if place == nil || o.owner != nil && place == sched.Locate(o.owner.ctx).Place() {
+// underLimit is sched.SlotInfo.Standing for a task, which may be no member of a scope with a limit.
+func (o *observed) underLimit() (scope sync.Locker, isQueued, hasSlot bool) {
+	slot := sched.Locate(o.ctx).Slot()
+	if slot == nil || o.owner != nil && slot == sched.Locate(o.owner.ctx).Slot() {
 		return nil, false, false
 	}
-	return place.Standing()
+	return slot.Standing()
 }
 
 // inspect looks at a holder and all below it.

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cotask/cotask/internal/gls"
-	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/container"
+	"github.com/cotask/cotask/internal/sched/gls"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -66,9 +66,9 @@ const shardCount = 64
 // A shard is a part of the registry, so that there is no lock that every task takes.
 type shard struct {
 	mu      sync.Mutex
-	strands list.List[strand]
+	strands container.List[strand]
 	queued  map[uint64]*record // those that have yet to begin
-	keeps   list.List[keep]
+	keeps   container.List[keep]
 	_       [64]byte
 }
 

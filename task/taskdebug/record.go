@@ -6,14 +6,14 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/container"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
 
 // A strand is the tasks on one goroutine, each of which awaits the next.
 type strand struct {
-	node  list.Node[strand] // guarded by its shard
+	node  container.Node[strand] // guarded by its shard
 	first record
 
 	// Only the strand's goroutine knows of these.

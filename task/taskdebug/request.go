@@ -9,8 +9,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/errlist"
-	"github.com/cotask/cotask/internal/outcome"
+	"github.com/cotask/cotask/internal/failure/errlist"
+	"github.com/cotask/cotask/internal/observe/outcome"
 	"github.com/cotask/cotask/internal/sched"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/outcome"
-	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/failure/errtree"
+	"github.com/cotask/cotask/internal/failure/report"
+	"github.com/cotask/cotask/internal/observe/outcome"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
@@ -70,7 +70,7 @@ type Task struct {
 	Deadline     time.Time     `json:"deadline,omitzero"`
 	Cause        string        `json:"cause,omitempty"`         // of its cancellation
 	CancelledFor time.Duration `json:"cancelled_for,omitempty"` // at least
-	CleaningUp   bool          `json:"cleaning_up,omitempty"`   // it is cancelled, and a clean-up or Shield is within its grace
+	CleaningUp   bool          `json:"cleaning_up,omitempty"`   // it is cancelled, and a cleanup or Shield is within its grace
 	TraceID      string        `json:"trace_id,omitempty"`
 
 	// StackID is that of its Stack. It is zero unless the snapshot is from SnapshotWithStacks, and
@@ -171,7 +171,7 @@ func executors(seen []*observed) []Executor {
 	return all
 }
 
-// isShielded reports whether a task has a clean-up or a shield that is within its grace. f may be nil.
+// isShielded reports whether a task has a cleanup or a shield that is within its grace. f may be nil.
 func isShielded(f *sched.Frame) bool {
 	return f.Observation() != nil && f.Observation().Shields.Load() > 0
 }

@@ -110,19 +110,19 @@ func (silentTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // A sourceLog has the source of every task and branch that hooks have been told of, by its name.
 type sourceLog struct {
-	mu     sync.Mutex
-	places map[string][]string
+	mu    sync.Mutex
+	slots map[string][]string
 }
 
 func (l *sourceLog) note(_ context.Context, t promise.Info) {
 	file, line := runtime.FuncForPC(t.Body).FileLine(t.Body)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.places[t.Name] = append(l.places[t.Name], filepath.Base(filepath.Dir(file))+"/"+filepath.Base(file)+":"+strconv.Itoa(line))
+	l.slots[t.Name] = append(l.slots[t.Name], filepath.Base(filepath.Dir(file))+"/"+filepath.Base(file)+":"+strconv.Itoa(line))
 }
 
 func (l *sourceLog) watch(ctx context.Context) context.Context {
-	l.places = map[string][]string{}
+	l.slots = map[string][]string{}
 	return promise.WithHooks(ctx, promise.Hooks{
 		Queue:  l.note,
 		Skip:   func(ctx context.Context, t promise.Info, _ error) { l.note(ctx, t) },
@@ -301,16 +301,16 @@ func TestEveryTaskHasALineOfTheUsersAsItsSource(t *testing.T) {
 					log.mu.Lock()
 					defer log.mu.Unlock()
 					for _, shown := range live {
-						assert.Contains(t, log.places[shown.Name], shown.Defined, "the page's source of %q", shown.Name)
+						assert.Contains(t, log.slots[shown.Name], shown.Defined, "the page's source of %q", shown.Name)
 					}
 					for name := range c.want {
-						assert.Contains(t, log.places, name)
+						assert.Contains(t, log.slots, name)
 					}
-					for name, places := range log.places {
+					for name, slots := range log.slots {
 						require.Contains(t, c.want, name)
-						for _, place := range places {
-							require.Contains(t, place, "taskdebug/sources_test.go:", name)
-							assert.Contains(t, lineAt(t, place), c.want[name], name)
+						for _, slot := range slots {
+							require.Contains(t, slot, "taskdebug/sources_test.go:", name)
+							assert.Contains(t, lineAt(t, slot), c.want[name], name)
 						}
 					}
 				})

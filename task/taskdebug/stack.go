@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/observe/callsite"
 )
 
 // A stack is a list of calls, innermost first.

@@ -186,7 +186,7 @@ func TestEveryKindOfLiveTaskHasAStack(t *testing.T) {
 			return service.Run(ctx, service.HTTP("api", server, newPipeListener()), service.Every("clean", time.Hour, sleep))
 		},
 		"an abandonable body": await(task.NewVoid("child", sleep).Abandon()),
-		"a clean-up": func(ctx context.Context) error {
+		"a cleanup": func(ctx context.Context) error {
 			task.Defer(ctx, time.Minute, pause(time.Second))
 			return nil
 		},

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/failure/report"
 	"github.com/cotask/cotask/internal/sched"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cotask/cotask/internal/observe/watched"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/watched"
 	"github.com/cotask/cotask/promise"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/outcome"
+	"github.com/cotask/cotask/internal/failure/errtree"
+	"github.com/cotask/cotask/internal/observe/outcome"
 )
 
 // A Request is a root task that has ended, with its tree. A root is a task with no parent, with

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/errtree"
 )
 
 const defaultGrace = 5 * time.Second

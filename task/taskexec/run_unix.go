@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/cotask/cotask/internal/errlist"
+	"github.com/cotask/cotask/internal/failure/errlist"
 )
 
 // run runs the command until its session is empty, and reports whether stop has cut it short.

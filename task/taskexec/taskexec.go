@@ -31,7 +31,7 @@ import (
 	"path/filepath"
 	"reflect"
 
-	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task"
 )

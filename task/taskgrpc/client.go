@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
-	"github.com/cotask/cotask/internal/callsite"
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/errtree"
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/task"
 )

@@ -9,22 +9,22 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/failure/errtree"
+	"github.com/cotask/cotask/internal/failure/report"
+	"github.com/cotask/cotask/internal/failure/unwind"
+	"github.com/cotask/cotask/internal/observe/spans"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/spans"
-	"github.com/cotask/cotask/internal/unwind"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
 )
 
-// errInternal is all that a client learns of a panic or a failed clean-up.
+// errInternal is all that a client learns of a panic or a failed cleanup.
 var errInternal = status.Error(codes.Internal, "internal error")
 
 // A serverCall is one call that a Server has received.
 //
 // The handler runs as an item inside the call's task. After a code such as NotFound the item fails, so that its
-// Undos run in their place among its clean-ups, while the task does not.
+// Undos run in their place among its cleanups, while the task does not.
 type serverCall struct {
 	task   promise.TaskPromise[struct{}]
 	item   promise.TaskPromise[any]
@@ -69,7 +69,7 @@ func (c *serverCall) run(ctx context.Context) error {
 		c.answer = withoutCause(c.returned)
 	}
 	reply, err := c.item.Take().Raise()
-	if returnedPanic || !errtree.Same(err, c.returned) { // which they are unless a clean-up has failed
+	if returnedPanic || !errtree.Same(err, c.returned) { // which they are unless a cleanup has failed
 		report.Failure(ctx, item.Name, err)
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 
-	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/internal/sched"
 )
 
@@ -21,7 +21,7 @@ import (
 // Internal, Unavailable or DataLoss. Its Undo functions run after any code but OK.
 //
 // If a handler panics, or returns an error that holds a *trycontainer.PanicError, the panic is
-// logged with its stack and the client gets Internal, with a fixed message. The error of a clean-up
+// logged with its stack and the client gets Internal, with a fixed message. The error of a cleanup
 // is logged too, and turns a success into Internal.
 //
 // The task's span is a server span in the caller's trace. If a stats handler such as otelgrpc's has

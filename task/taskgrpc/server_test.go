@@ -141,7 +141,7 @@ func TestAPanicIsLoggedAndTheClientGetsOnlyInternal(t *testing.T) {
 	for how, handle := range map[string]func(context.Context) error{
 		"in the handler": buggyHandler,
 		"in a child":     func(ctx context.Context) error { return task.Join(ctx, task.NewVoid("child", buggyHandler)) },
-		"in a clean-up":  func(ctx context.Context) error { task.Defer(ctx, time.Second, buggyHandler); return nil },
+		"in a cleanup":  func(ctx context.Context) error { task.Defer(ctx, time.Second, buggyHandler); return nil },
 		"returned":       caught,
 		"wrapped": func(ctx context.Context) error {
 			return errors.Join(status.Error(codes.NotFound, "no user"), fmt.Errorf("loading: %w", caught(ctx)))

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/cotask/cotask/internal/observe/spans"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/spans"
 )
 
 // describe gives the span of the task in ctx the attributes that OpenTelemetry has for a call.

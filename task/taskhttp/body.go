@@ -8,8 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/watched"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/observe/watched"
 )
 
 // ErrBodyConsumed matches the error of a request that would be sent a second time,

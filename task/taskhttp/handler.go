@@ -12,13 +12,13 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/cotask/cotask/internal/callsite"
-	"github.com/cotask/cotask/internal/cancelerr"
-	"github.com/cotask/cotask/internal/errtree"
-	"github.com/cotask/cotask/internal/gls"
-	"github.com/cotask/cotask/internal/report"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/failure/errtree"
+	"github.com/cotask/cotask/internal/failure/report"
+	"github.com/cotask/cotask/internal/observe/callsite"
+	"github.com/cotask/cotask/internal/observe/spans"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/spans"
+	"github.com/cotask/cotask/internal/sched/gls"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -32,7 +32,7 @@ import (
 // The task fails if the status is 500 or more, or if h panics. It counts as cancelled if the client has
 // hung up, and h then returns without having sent a status below 500. A panic is raised again as a *trycontainer.PanicError,
 // which has its stack, except that http.ErrAbortHandler is raised as itself. The error of a
-// clean-up is logged.
+// cleanup is logged.
 //
 // The task's span is a server span in the caller's trace. If Handler is inside otelhttp, the span
 // is an ordinary child of otelhttp's. If h or the handler of the route is otelhttp's, the task has
@@ -95,7 +95,7 @@ func (h *handler) serveAsTask(ctx context.Context, w http.ResponseWriter, r *htt
 	s.Context = ctx
 	t.Serve(s)
 
-	if _, err := e.promise.Take().Raise(); !errtree.Same(err, e.err) { // a clean-up has failed
+	if _, err := e.promise.Take().Raise(); !errtree.Same(err, e.err) { // a cleanup has failed
 		report.Failure(t.Frame(), t.Frame().Name(), err)
 	}
 	if e.aborted {
@@ -124,7 +124,7 @@ func (e *exchange) serve(ctx context.Context) error {
 	e.call(r)
 	e.err = e.result(ctx)
 	if e.err == nil {
-		site.Task().WithdrawUndos() // the client has its answer, so not even a clean-up that fails may undo the work
+		site.Task().WithdrawUndos() // the client has its answer, so not even a cleanup that fails may undo the work
 	} else if e.response.status() == unsent && site.Task().WouldUndo() {
 		e.aborted = true // or net/http would send 200 for work that is undone
 	}

@@ -7,8 +7,8 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/cotask/cotask/internal/gls"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/sched/gls"
 )
 
 // A served is the context under which a Handler runs its task. It lets a Handler further in tell whether
@@ -44,7 +44,7 @@ func enclosing(r *http.Request) (*sched.Frame, *served) {
 }
 
 // isOnCallersGoroutine reports whether the outer task runs on the calling goroutine, and so cannot end before
-// the inner handler does. Behind an http.TimeoutHandler it can, and would run the handler's clean-ups too soon.
+// the inner handler does. Behind an http.TimeoutHandler it can, and would run the handler's cleanups too soon.
 func (s *served) isOnCallersGoroutine() bool { return s.goroutine == gls.ID() }
 
 // apart returns the context for a request that has come over a hijacked connection, as those of

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/errtree"
 )
 
 // redactURL drops the parts of a URL that carry secrets: user information, the query and

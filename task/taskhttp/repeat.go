@@ -8,7 +8,7 @@ import (
 	"net/http/httptrace"
 	"sync/atomic"
 
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/errtree"
 )
 
 // isIdempotent is net/http's own rule for sending a request again. It is narrower than

@@ -13,10 +13,10 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/callsite"
-	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
+	"github.com/cotask/cotask/internal/observe/callsite"
+	"github.com/cotask/cotask/internal/observe/spans"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/spans"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/trycontainer"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/cotask/cotask/internal/callsite"
+	"github.com/cotask/cotask/internal/observe/callsite"
 )
 
 // sources remembers the results of findSource, by the address of a HandlerFunc or the type of any

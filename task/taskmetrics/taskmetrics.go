@@ -18,7 +18,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/cotask/cotask/executor"
-	"github.com/cotask/cotask/internal/outcome"
+	"github.com/cotask/cotask/internal/observe/outcome"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
@@ -125,7 +125,7 @@ func ObserveExecutor(mp metric.MeterProvider, q *executor.Queue) (metric.Registr
 // ObserveScope has mp report how many members of s are in flight, and how many are
 // queued, until the registration is undone.
 func ObserveScope(mp metric.MeterProvider, name string, s *task.Scope) (metric.Registration, error) {
-	return observe(mp, "task.scope.depth", "The number of a scope's members that are in flight or queued.", scopeKey.String(name), s.Stats)
+	return observe(mp, "task.scope.depth", "The number of tasks in a scope that are in flight or queued.", scopeKey.String(name), s.Stats)
 }
 
 func observe(mp metric.MeterProvider, instrument, description string, which attribute.KeyValue, stats func() executor.Stats) (metric.Registration, error) {

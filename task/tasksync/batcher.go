@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cotask/cotask/internal/callsite"
-	"github.com/cotask/cotask/internal/elastic"
+	"github.com/cotask/cotask/internal/container"
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
@@ -71,7 +71,7 @@ func (b *Batcher[K, V]) Get(ctx context.Context, key K) (v V, err error) {
 	if err != nil {
 		return v, err
 	}
-	if !elastic.IsFindable(key) {
+	if !container.IsFindable(key) {
 		return v, missing(key)
 	}
 	b.flight.mu.Lock()

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/errtree"
 )
 
 // KeyErrors is the error with which a Batcher's function fails single keys. The callers of each key in it

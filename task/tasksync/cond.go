@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync"
 
+	"github.com/cotask/cotask/internal/observe/watched"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/watched"
 	"github.com/cotask/cotask/promise"
 )
 

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cotask/cotask/internal/dag"
-	"github.com/cotask/cotask/internal/errtree"
+	"github.com/cotask/cotask/internal/failure/errtree"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/task/tasksync/internal/dag"
 )
 
 // ErrCycle matches the error of a Flight's, Lazy's or Memo's run that would wait for itself.

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/cotask/cotask/internal/cancelerr"
+	"github.com/cotask/cotask/internal/failure/cancelerr"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"

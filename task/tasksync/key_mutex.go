@@ -4,14 +4,14 @@ import (
 	"context"
 	"sync"
 
-	"github.com/cotask/cotask/internal/elastic"
+	"github.com/cotask/cotask/internal/container"
 )
 
 // A KeyMutex is a Mutex for each key. It keeps nothing of a key that nobody holds or waits for.
 // The zero value is ready.
 type KeyMutex[K comparable] struct {
 	mu    sync.Mutex
-	locks elastic.Map[K, *keyLock]
+	locks container.Map[K, *keyLock]
 }
 
 type keyLock struct {
@@ -61,7 +61,7 @@ func (m *KeyMutex[K]) find(key K) *keyLock {
 }
 
 func (m *KeyMutex[K]) use(call string, key K) *keyLock {
-	if !elastic.IsFindable(key) {
+	if !container.IsFindable(key) {
 		panic("tasksync: KeyMutex." + call + " of a key that is not equal to itself, and so could not be unlocked")
 	}
 	m.mu.Lock()

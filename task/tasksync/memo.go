@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/cotask/cotask/cancel"
-	"github.com/cotask/cotask/internal/elastic"
+	"github.com/cotask/cotask/internal/container"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/trycontainer"
@@ -45,7 +45,7 @@ func (m *Memo[K, V]) recall(key K) (trycontainer.Try[V], bool) {
 
 // remember reports whether key can be found again, which a NaN cannot.
 func remember[K comparable, V any](outcomes map[K]V, key K, outcome V) bool {
-	if !elastic.IsFindable(key) {
+	if !container.IsFindable(key) {
 		return false
 	}
 	outcomes[key] = outcome

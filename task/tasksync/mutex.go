@@ -3,8 +3,8 @@ package tasksync
 import (
 	"context"
 
+	"github.com/cotask/cotask/internal/observe/watched"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/watched"
 	"github.com/cotask/cotask/promise"
 )
 

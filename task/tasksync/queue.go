@@ -6,7 +6,7 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/cotask/cotask/internal/fifo"
+	"github.com/cotask/cotask/internal/container"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 )
@@ -31,7 +31,7 @@ type Queue[T any] struct {
 	capacity int
 
 	mu      sync.Mutex
-	items   fifo.Queue[T]
+	items   container.Queue[T]
 	closed  error                       // what Get returns after the last item
 	putters sched.WaitList[handover[T]] // only while it is full
 	getters sched.WaitList[handover[T]] // only while it is empty

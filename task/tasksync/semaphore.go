@@ -7,9 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/cotask/cotask/internal/observe/watched"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/sealed"
-	"github.com/cotask/cotask/internal/watched"
 	"github.com/cotask/cotask/promise"
 )
 
@@ -24,12 +23,12 @@ type Semaphore struct {
 	holders // points to permits.holders, so that a bulkhead can tell the debug page of a permit that it passes on
 }
 
-type holders = sealed.Box[*watched.Holders]
+type holders = sched.Sealed[*watched.Holders]
 
 // NewSemaphore returns a Semaphore with n permits. It panics if n is negative.
 func NewSemaphore(n int64) *Semaphore {
 	s := &Semaphore{size: count("NewSemaphore", n)}
-	*sealed.Content(&s.holders) = &s.permits.holders
+	*sched.SealedContent(&s.holders) = &s.permits.holders
 	return s
 }
 

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/explore"
-	"github.com/cotask/cotask/internal/gls"
+	"github.com/cotask/cotask/internal/observe/callsite"
+	"github.com/cotask/cotask/internal/sched/gls"
 )
 
 // Explore runs fn as a task under many schedules, and stops at the first that fails.

@@ -7,11 +7,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cotask/cotask/internal/ambient"
-	"github.com/cotask/cotask/internal/callsite"
 	"github.com/cotask/cotask/internal/explore"
-	"github.com/cotask/cotask/internal/gls"
+	"github.com/cotask/cotask/internal/observe/callsite"
+	"github.com/cotask/cotask/internal/observe/watched"
 	"github.com/cotask/cotask/internal/sched"
+	"github.com/cotask/cotask/internal/sched/gls"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 )
@@ -100,11 +100,11 @@ func (h hooks) finished(_ context.Context, t promise.Info, _ error) {
 // hooks, which are in ctx.
 func (h hooks) enter(ctx context.Context) {
 	h.run.Enter()
-	(&ambient.Task{Context: ctx}).Enter()
+	(&watched.Ambient{Context: ctx}).Enter()
 }
 
 func (h hooks) leave() {
-	ambient.Current().Leave()
+	watched.CurrentAmbient().Leave()
 	h.run.Leave()
 }
 

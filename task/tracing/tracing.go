@@ -5,8 +5,8 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/cotask/cotask/internal/observe/spans"
 	"github.com/cotask/cotask/internal/sched"
-	"github.com/cotask/cotask/internal/spans"
 )
 
 // WithProvider returns a context whose tasks are traced by tp.

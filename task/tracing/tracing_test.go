@@ -24,7 +24,7 @@ import (
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
-	internalspans "github.com/cotask/cotask/internal/spans"
+	internalspans "github.com/cotask/cotask/internal/observe/spans"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"

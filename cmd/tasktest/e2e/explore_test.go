@@ -39,7 +39,7 @@ func TestATestThatCannotBeExploredRunsOnceAndIsNamed(t *testing.T) {
 		"TestSignal: it sends a signal",
 		"TestAllocations: it counts allocations",
 		`TestRealTime: it fails under each schedule that was tried. To see how:\n +tasktest -explore`)
-	assert.NoDirExists(t, "testdata/unchanged/unexplorable/pipe", "a test that is given up still runs its clean-ups")
+	assert.NoDirExists(t, "testdata/unchanged/unexplorable/pipe", "a test that is given up still runs its cleanups")
 	ran, err := os.ReadFile(log) //nolint:gosec // the test's own
 	require.NoError(t, err)
 	assert.Equal(t, "ran\n", string(ran))

@@ -14,7 +14,7 @@ import (
 func (c *checker) checkWaited(made cursor) {
 	v := c.declaredBy(made)
 	if dropped(made) || v != nil && !slices.ContainsFunc(c.uses[v], c.mayWait) {
-		c.report(made.Node(), nil, "this scope is never waited for, so its members may be cut off unreported: call Wait")
+		c.report(made.Node(), nil, "this scope is never waited for, so its tasks may be cut off unreported: call Wait")
 		return
 	}
 	waitsFor := func(use cursor) bool {
@@ -38,7 +38,7 @@ func (c *checker) checkWaited(made cursor) {
 			return
 		}
 		if ret := b.Return(); ret != nil {
-			c.report(ret, nil, "this return skips %s.Wait, so the scope's members may be cut off unreported", v.Name())
+			c.report(ret, nil, "this return skips %s.Wait, so the scope's tasks may be cut off unreported", v.Name())
 		}
 		for _, next := range b.Succs {
 			if !seen[next] {
@@ -94,7 +94,7 @@ func (c *checker) checkDefers(b body) {
 			_, isChannel := c.info.TypeOf(use.Node().(ast.Expr)).Underlying().(*types.Chan)
 			inMember := slices.ContainsFunc(members, func(m cursor) bool { return m.Contains(use) && m.Contains(enclosingFunc(use)) })
 			if send, _ := use.Parent().Node().(*ast.SendStmt); inMember && (!isChannel || send != nil && send.Chan == use.Node()) {
-				c.report(deferred, nil, "this runs when the body returns, while members still use %s: use task.Defer, or defer outside Scoped", use.Node())
+				c.report(deferred, nil, "this runs when the body returns, while the scope's tasks still use %s: use task.Defer, or defer outside Scoped", use.Node())
 			}
 		}
 	}

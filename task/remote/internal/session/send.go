@@ -1,6 +1,6 @@
 package session
 
-import "github.com/cotask/cotask/internal/list"
+import "github.com/cotask/cotask/internal/container"
 
 const (
 	// smallAllowance is how many bytes a session may have on their way without a permit.
@@ -15,10 +15,10 @@ type Message struct {
 	session  *Session
 	observer Observer
 
-	rest     []byte             // what is not yet in pieces
-	node     list.Node[Message] // in session.large
-	hasBegun bool               // it has a piece
-	end      uint64             // how many pieces the session had with its last one; zero until then
+	rest     []byte                  // what is not yet in pieces
+	node     container.Node[Message] // in session.large
+	hasBegun bool                    // it has a piece
+	end      uint64                  // how many pieces the session had with its last one; zero until then
 }
 
 // An Observer follows one message. Its methods are called under the lock. They may send, but must not

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"time"
 
-	"github.com/cotask/cotask/internal/list"
+	"github.com/cotask/cotask/internal/container"
 	"github.com/cotask/cotask/task/remote/internal/varint"
 )
 
@@ -47,12 +47,12 @@ type Session struct {
 	roundTrip    struct{ latest, shortest, recentLongest time.Duration }
 
 	// These are for send.go.
-	large         list.List[Message] // those that have bytes which are not yet in pieces
-	queuedBytes   uint64             // of all the large messages that were not withdrawn
-	pieces        []piece            // those that the peer has not confirmed, in order
-	confirmed     uint64             // how many pieces came before them
-	written       int                // how many of them are in frames
-	smallInFlight int                // bytes of them that needed no permit
+	large         container.List[Message] // those that have bytes which are not yet in pieces
+	queuedBytes   uint64                  // of all the large messages that were not withdrawn
+	pieces        []piece                 // those that the peer has not confirmed, in order
+	confirmed     uint64                  // how many pieces came before them
+	written       int                     // how many of them are in frames
+	smallInFlight int                     // bytes of them that needed no permit
 	out           flow
 
 	// These are for the messages from the peer.

@@ -113,9 +113,9 @@ func skipsWait(ctx context.Context) error {
 func closesEarly(ctx context.Context, rows *sql.Rows) error {
 	return task.Scoped(ctx, func(ctx context.Context, s *task.Scope) error {
 		file, _ := os.Create("out")
-		defer file.Close() // want "while members still use file"
+		defer file.Close() // want "while the scope's tasks still use file"
 		results := make(chan int, 9)
-		defer close(results) // want "while members still use results"
+		defer close(results) // want "while the scope's tasks still use results"
 		defer rows.Close()
 		for rows.Next() {
 			s.Go("write", func(context.Context) error { results <- 1; return file.Sync() })

@@ -20,7 +20,7 @@ func TestSubtestsAndSynctestWorkInsideExplore(t *testing.T) {
 		var n atomic.Int32
 		t.Cleanup(func() {
 			if n.Load() != 2 {
-				t.Error("the clean-up has run before the subtests")
+				t.Error("the cleanup has run before the subtests")
 			}
 		})
 		t.Run("waits", func(t *testing.T) {
