@@ -9,12 +9,16 @@ import (
 	"github.com/cotask/cotask/internal/failure/report"
 )
 
-// Collect returns the value of every Try, failed or not, in order, and their
-// distinct errors combined: one as it is, several so that errors.Is and
+// Collect turns a slice of Try values into a slice of values and one error. The returned slice has
+// the value of every Try, in order, including the Try values that hold an error.
+//
+// The error is nil if every Try succeeded. If there is one distinct error, Collect returns that error
+// as it is. If there are several, Collect combines them without repeats, so that [errors.Is] and
 // multierr.Errors reach them all.
 //
-// If a Try holds a panic or Goexit, Collect raises it and logs the other
-// failures.
+// If any Try holds a panic or a [runtime.Goexit], Collect does not return. It logs the other failures
+// with log/slog, and then panics or calls Goexit as [Try.Raise] does. The first panic takes priority
+// over later panics and over a Goexit.
 func Collect[T any](tries []Try[T]) ([]T, error) {
 	values := make([]T, len(tries))
 	var errs []error

@@ -9,19 +9,27 @@ import (
 	"github.com/cotask/cotask/internal/failure/unwind"
 )
 
-// A PanicError is a panic that was caught.
+// A PanicError is a panic that has been caught, together with where it happened.
 //
-// It has no Unwrap method, even when Value is an error: code that handles an
-// expected error must not swallow a bug that happens to match it.
+// PanicError has no Unwrap method, even when Value is an error. Otherwise, code that handles an
+// expected error with [errors.Is] could swallow a bug whose panic happens to match that error.
 type PanicError struct {
-	Value any      // what was passed to panic
-	Stack []byte   // the stack of the goroutine, where it panicked
-	Tasks []string // the task that panicked, then its ancestors
+	// Value is the value that was passed to panic.
+	Value any
+
+	// Stack is the stack trace of the goroutine at the point where it panicked.
+	Stack []byte
+
+	// Tasks has the name of the task that panicked, then the name of the task that started it, and
+	// so on. Tasks is empty for a new panic that [Catch] has caught.
+	Tasks []string
 }
 
 // tasksShown keeps the message of a runaway recursion readable.
 const tasksShown = 50
 
+// Error returns a message of several lines, with the panic's value, the names of up to 50 tasks and
+// the stack trace.
 func (e *PanicError) Error() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "panic: %s\n", errtree.Sprint(e.Value))
@@ -36,12 +44,16 @@ func (e *PanicError) Error() string {
 	return b.String()
 }
 
-// Recovered returns the Try of a function that did not return, given the
-// result of recover: nil stands for runtime.Goexit. Call it from the deferred
-// function, while the stack still shows where the panic began.
+// Recovered returns the Try of a function that did not return, given the result of recover. It is
+// for code that has its own deferred call of recover; most code should use [Catch].
 //
-// A *PanicError is not wrapped again. Otherwise tasks, if not nil, is called
-// for [PanicError.Tasks].
+// Call Recovered from the deferred function, while the stack still shows where the panic began, and
+// only if the function did not return. A nil value of recovered is taken to mean that the function
+// called [runtime.Goexit].
+//
+// If recovered is already a [*PanicError], the Try holds that PanicError and does not wrap it again.
+// Otherwise Recovered makes a new PanicError and, if tasks is not nil, calls tasks to fill in the
+// PanicError's Tasks field.
 func Recovered[T any](recovered any, tasks func() []string) Try[T] {
 	if recovered == nil {
 		return Try[T]{state: unwind.Goexit}
