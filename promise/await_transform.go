@@ -7,23 +7,34 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// Awaiting is what AwaitTransform hands to a wait: its cancellation token and the current executor.
-// It is low-level, and is valid only on the goroutine that it was made on.
+// An Awaiting holds what a call needs in order to wait: the context to wait under, and the current
+// executor. [AwaitTransform] returns one. An Awaiting is valid only on the goroutine that called
+// AwaitTransform.
+//
+// Awaiting is low-level. Programs do not need it, and it may change in any version.
 type Awaiting site
 
 // The other packages of cotask convert an Awaiting to this, which has the methods for waiting.
 type site = sched.Site
 
-// Context returns the wait's cancellation token: the context that the wait goes on under.
+// Context returns the context to wait under, which serves as the cancellation token of the call. It
+// is the context that was passed to [AwaitTransform], unless an Await hook replaced that context.
 func (a Awaiting) Context() context.Context { return sched.Site(a).Context() }
 
-// Executor returns the current executor, where new tasks start and where the wait resumes.
-// That is the executor of the calling goroutine, whichever context was passed.
+// Executor returns the current executor. New tasks start on this executor, and the caller continues
+// on it after waiting. The current executor belongs to the calling goroutine, and does not depend
+// on which context was passed to [AwaitTransform].
 func (a Awaiting) Executor() executor.Executor { return sched.Site(a).Executor() }
 
-// AwaitTransform is the way into every wait. It finds the current executor, calls the Await hooks,
-// and checks the safe point: an error means that the wait must not begin. The Awaiting is valid
-// even with an error. It is low-level.
+// AwaitTransform is the safe point with which cotask's waiting functions begin. It finds the
+// current executor, calls the Await hooks with op, and then checks whether the context has been
+// cancelled. AwaitTransform itself does not wait.
+//
+// If a hook returns an error or the context has been cancelled, AwaitTransform returns that error,
+// and the caller must not begin to wait. The [Awaiting] is valid even then.
+//
+// AwaitTransform is low-level, and may change in any version. To wait for an event of your own, use
+// a [Promise] or [Await].
 func AwaitTransform(ctx context.Context, op Op) (_ Awaiting, err error) {
 	at := sched.Locate(ctx)
 	if at.Hooks() != nil {

@@ -6,28 +6,42 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// An Awaiter is an event that a task can wait for with [Await]. If it is a [Blocker] too, hooks are given it.
+// An Awaiter is an event that a task can wait for by calling [Await]. Implement Awaiter when the
+// source of the event must be told that the task has stopped waiting, for example to unregister a
+// callback. Otherwise a [Promise] is simpler.
+//
+// If an Awaiter also implements [Blocker], the Suspend hook receives it in [Info].Blocker.
 type Awaiter[T any] interface {
-	// Ready reports whether Result can be called without waiting. It must have
-	// no side effects, because it is asked before the safe point.
+	// Ready reports whether the event has already happened, so that Result can be called without
+	// waiting. Ready must have no side effects, because Await calls it before checking for
+	// cancellation.
 	Ready() bool
 
-	// Suspend begins the wait. It arranges for wake to be called, at once or
-	// from any goroutine; repeats are ignored.
+	// Suspend arranges for wake to be called when the event happens. wake may be called before
+	// Suspend returns, and from any goroutine. Calls of wake after the first are ignored.
 	//
-	// If the wait is cancelled, abort is called, once. It returns true if it
-	// withdrew the wait, which then had no effect, and false if it is too late:
-	// wake has been or will be called. A nil abort always withdraws.
+	// If the context is cancelled before wake is called, Await calls abort, once. abort should try
+	// to undo what Suspend arranged. It must return true if it succeeded, so that waiting has had
+	// no effect. It must return false if it is too late, because wake has been called or is going
+	// to be called. A nil abort is treated as one that returns true.
 	Suspend(wake func()) (abort func() bool)
 
-	// Result is called after Ready returned true, or after wake.
+	// Result returns the outcome of the event. Await calls Result after Ready has returned true, or
+	// after wake has been called.
 	Result() (T, error)
 }
 
-// Await waits for a, without the executor's turn, and returns its result.
+// Await waits for the event a, and returns what a.Result returns. The calling task gives up its
+// turn on its executor while it waits. Await panics if a is nil.
 //
-// Cancellation: Await returns it only if a was not ready, and either never
-// began the wait or withdrew it. Otherwise the result is kept.
+// What cancellation does depends on when it comes:
+//
+//   - If a is ready, Await returns its result even if ctx is cancelled.
+//   - If a is not ready and ctx is already cancelled, Await returns the cancellation error without
+//     calling a.Suspend.
+//   - If ctx is cancelled while Await is waiting, Await calls the abort function that a.Suspend
+//     returned. If abort returns true, Await returns the cancellation error. If abort returns
+//     false, Await goes on waiting and returns the result, so that the result is not lost.
 func Await[T any](ctx context.Context, a Awaiter[T]) (T, error) {
 	if a == nil {
 		panic("promise: Await with a nil Awaiter")

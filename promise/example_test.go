@@ -10,41 +10,100 @@ import (
 	"github.com/cotask/cotask/task"
 )
 
-// A Promise turns a callback into something to await.
+// A Promise lets you wait for an API that reports its result to a callback.
 func Example() {
-	lookUp := func(_ string, callback func(addr string)) { go callback("192.0.2.1") }
+	// lookUp stands for a library that calls back on a goroutine of its own.
+	lookUp := func(_ string, callback func(addr string, err error)) {
+		go callback("192.0.2.1", nil)
+	}
 
-	addr := promise.New[string]()
-	lookUp("example.test", func(a string) { addr.Resolve(a) })
-	fmt.Println(addr.Await(context.Background()))
+	result := promise.New[string]()
+	lookUp("example.test", func(addr string, err error) {
+		if err != nil {
+			result.Reject(err)
+			return
+		}
+		result.Resolve(addr)
+	})
+	fmt.Println(result.Await(context.Background()))
 	// Output: 192.0.2.1 <nil>
 }
 
-// alarm is an Awaiter for a point in time.
-type alarm time.Time
+// Only the first call of Resolve or Reject counts. So a client's "reply" and "connection closed"
+// callbacks can both settle the same promise, without coordinating.
+func ExamplePromise_Reject() {
+	reply := promise.New[string]()
 
-func (a alarm) Ready() bool                { return time.Until(time.Time(a)) <= 0 }
-func (a alarm) Result() (time.Time, error) { return time.Time(a), nil }
+	fmt.Println("rejected:", reply.Reject(errors.New("connection closed")))
+	fmt.Println("resolved:", reply.Resolve("a late reply"))
 
-func (a alarm) Suspend(wake func()) (abort func() bool) {
-	return time.AfterFunc(time.Until(time.Time(a)), wake).Stop
+	_, err := reply.Await(context.Background())
+	fmt.Println(err)
+	// Output:
+	// rejected: true
+	// resolved: false
+	// connection closed
 }
 
-func ExampleAwait() {
-	at, err := promise.Await(context.Background(), alarm(time.Unix(0, 0).UTC()))
-	fmt.Println(at.Year(), err)
-	// Output: 1970 <nil>
+// A caller that gives up does not affect the promise. Later callers still get the result.
+func ExamplePromise_Await() {
+	config := promise.New[string]()
+
+	impatient, cancel := context.WithCancel(context.Background())
+	cancel()
+	_, err := config.Await(impatient)
+	fmt.Println("first caller:", err)
+
+	config.Resolve("version 7")
+	version, err := config.Await(context.Background())
+	fmt.Println("second caller:", version, err)
+	// Output:
+	// first caller: context canceled
+	// second caller: version 7 <nil>
 }
 
+// These hooks report the start and the end of every task under a context, however deeply nested.
 func ExampleWithHooks() {
 	ctx := promise.WithHooks(context.Background(), promise.Hooks{
+		Start: func(ctx context.Context, t promise.Info) context.Context {
+			fmt.Printf("start %q at depth %d\n", t.Name, t.Depth)
+			return ctx
+		},
 		Finish: func(_ context.Context, t promise.Info, err error) {
-			fmt.Printf("%s at depth %d: %v\n", t.Name, t.Depth, err)
+			fmt.Printf("finish %q: %v\n", t.Name, err)
 		},
 	})
-	child := task.New("child", func(context.Context) (int, error) { return 0, errors.New("no luck") })
-	task.New("parent", child.Await).AwaitTry(ctx)
+
+	user := task.New("load user", func(context.Context) (string, error) {
+		return "", errors.New("no such user")
+	})
+	_, _ = task.New("render page", user.Await).Await(ctx)
 	// Output:
-	// child at depth 2: no luck
-	// parent at depth 1: no luck
+	// start "render page" at depth 1
+	// start "load user" at depth 2
+	// finish "load user": no such user
+	// finish "render page": no such user
+}
+
+// The Retry and Fallback hooks see failures that the caller of a task never sees.
+func ExampleHooks() {
+	ctx := promise.WithHooks(context.Background(), promise.Hooks{
+		Retry: func(_ context.Context, t promise.Info, attempt int, err error) {
+			fmt.Printf("%s: attempt %d failed: %v\n", t.Name, attempt, err)
+		},
+		Fallback: func(_ context.Context, t promise.Info, err error) {
+			fmt.Printf("%s: using the fallback: %v\n", t.Name, err)
+		},
+	})
+
+	price := task.New("fetch price", func(context.Context) (int, error) {
+		return 0, errors.New("backend is down")
+	}).
+		Retry(task.RetryPolicy{MaxAttempts: 2, InitialDelay: time.Millisecond}).
+		OrElse(func(error) (int, error) { return 100, nil })
+	fmt.Println(price.Await(ctx))
+	// Output:
+	// fetch price: attempt 1 failed: backend is down
+	// fetch price: using the fallback: backend is down
+	// 100 <nil>
 }

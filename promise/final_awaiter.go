@@ -4,18 +4,20 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// A FinalAwaiter ends every task, whether or not the body began. In this order, it
+// A FinalAwaiter takes the steps that end every task, whether or not the task's body started:
 //
-//  1. runs the cleanups, last first, and joins their failures to the result;
-//  2. calls the Finally functions;
-//  3. calls the Finish hooks, and ends the span;
-//  4. publishes the result, and resumes the parent or stops. A task that was called on its parent's
-//     goroutine simply returns. A task that has its own goroutine tells its owner, passes on its
-//     turn and wakes those who wait for it, and then the goroutine stops.
+//  1. It runs the task's cleanups, newest first, and joins their errors to the task's result.
+//  2. It calls the functions that were given to the task's Finally method.
+//  3. It calls the Finish hooks, and ends the task's span.
+//  4. It publishes the result. A task that was called on its parent's goroutine then simply returns
+//     to the parent. A task that has its own goroutine notifies its owner, gives up its turn and
+//     wakes the callers that are waiting for it, and then the goroutine exits.
 //
-// Step 1 is also taken after each attempt, inside the modifiers, and most cleanups run there.
+// Most cleanups have already run by then, because step 1 is also taken at the end of each attempt,
+// before a modifier such as Retry or Timeout sees the attempt's result.
 //
-// It is low-level, and has no exported methods, since a TaskPromise runs it.
+// FinalAwaiter is low-level. Programs do not need it, and it may change in any version. It has no
+// exported methods, because only a [TaskPromise] runs it.
 type FinalAwaiter struct {
 	task   *sched.Task
 	parent sched.Parent // nil if the task was called on its parent's goroutine

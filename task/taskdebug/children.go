@@ -7,26 +7,41 @@ import (
 	"time"
 )
 
-// A Child is the tasks of one name that the tasks of another name have started. They count in the
-// period in which their parent ended. The Child with the name "(its own time)" is the time in which the
-// parent had no child, as when it waits for a lock or calls a database directly.
+// A Child has statistics for the child tasks of one name that were started by the tasks of a
+// [Name]. A child task is counted in the period in which its parent ended.
+//
+// The Child called "(its own time)" is special. It stands for the time during which the parent had
+// no child, for example because the parent was waiting for a lock or calling a database directly.
 type Child struct {
-	Name       string `json:"name"`
-	LastMinute Share  `json:"last_minute"`
-	Before     Share  `json:"before"`
+	// Name is the name of the child tasks.
+	Name string `json:"name"`
 
-	// Slowdown is the last minute's Time divided by that before it, if the change stands out. Otherwise it is zero.
+	// LastMinute covers the last minute.
+	LastMinute Share `json:"last_minute"`
+
+	// Before covers the four minutes before the last minute.
+	Before Share `json:"before"`
+
+	// Slowdown is LastMinute.Time divided by Before.Time, if the time has clearly grown, by the
+	// same rule as for the Slowdown of a [Name]. Otherwise Slowdown is zero.
 	Slowdown float64 `json:"slowdown,omitempty"`
-	// New is set if there were none before the last minute, and their time stands out.
+
+	// New is true if there were no such children before the last minute, and they take enough time
+	// to count as clear growth.
 	New bool `json:"new,omitempty"`
 }
 
-// A Share is what some children came to in some period, on average for one task of their parent's name.
+// A Share says how much of a parent task's time went to its children of one name. The figures are
+// averages per parent task, over one period.
 type Share struct {
-	Tasks float64       `json:"tasks"` // how many of them it had
-	Time  time.Duration `json:"time"`  // their durations, added up
+	// Tasks is the number of these children that a parent had.
+	Tasks float64 `json:"tasks"`
 
-	// Fraction is Time divided by the parent's. Children that run at once can come to more than 1.
+	// Time is the sum of the durations of these children.
+	Time time.Duration `json:"time"`
+
+	// Fraction is Time divided by the parent's mean duration. It can be more than 1 if children run
+	// at the same time.
 	Fraction float64 `json:"fraction"`
 }
 

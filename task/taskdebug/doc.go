@@ -1,19 +1,52 @@
-// Package taskdebug shows what a running program's tasks are doing.
+// Package taskdebug shows what the tasks of a running program are doing. Use it to find out why a
+// service hangs, which step has become slow, and what has been failing. It needs no collector or
+// other infrastructure.
+//
+// # Setting up
+//
+// [Watch] returns a context and a [Monitor], which records every task that runs under that context.
+// A Monitor is also a [net/http.Handler] that serves what it has recorded as a web page, as text or as
+// JSON:
 //
 //	ctx, monitor := taskdebug.Watch(ctx)
 //	adminMux.Handle("/debug/tasks", monitor)
+//	server.BaseContext = func(net.Listener) context.Context { return ctx }
 //
-// A [Monitor] keeps track of the tasks below that context. Its [Snapshot] is the tree
-// of those that are live, with findings that name the likely cause of a hang. It also has
-// the findings that are over, figures for each name and its children, the failures by kind,
-// and the latest requests that failed, panicked or were slowest. [Monitor.SnapshotWithStacks]
-// adds the line that each live task is at. As an http.Handler, a Monitor serves the same as
-// a page, as text and as JSON.
+// Task names, errors and stacks can be sensitive, so serve the page only where you would serve
+// net/http/pprof.
 //
-// [Profile] puts task names into pprof profiles and execution traces, and [LogHandler]
-// puts them into log records.
+// Everything in this package is opt-in. Importing it registers no handler and opens no port, and
+// tasks that run under other contexts pay nothing.
 //
-// All of it is opt-in. Importing the package registers nothing and opens no port, and
-// tasks under other contexts pay nothing. Names, causes and stacks can be sensitive, so
-// serve the page only where you would serve net/http/pprof.
+// # What a Monitor records
+//
+// [Monitor.Snapshot] returns the same information as the page:
+//
+//   - the tree of live tasks, which are the tasks that are queued or have started and not yet ended
+//     ([Task]);
+//   - findings, which are problems that the Monitor has detected, such as a deadlock, each with the
+//     task that is most likely to blame ([Finding]);
+//   - findings that are over ([PastFinding]);
+//   - the rate, failures and latency of each task name, and how its time divides among its children
+//     ([Name]);
+//   - failures, grouped by kind ([Failure]);
+//   - the latest requests that failed or panicked, and the slowest requests ([Request]).
+//
+// [Monitor.SnapshotWithStacks] also returns the stack of each live task.
+//
+// # Profiles and logs
+//
+// [Profile] puts task names into pprof profiles and execution traces. [LogHandler] puts task names
+// into log records. Neither function needs a Monitor.
+//
+// # Terms
+//
+// A task's body is the function that was given to task.New. An executor limits how many tasks run
+// code at the same moment, and a turn is the executor's permission to run. A task gives up its turn
+// while it waits in a cotask function, but not while it blocks anywhere else. The default executor
+// has no limit. A scope is a group of tasks, and a scope with a Limit of n has n slots, of which a
+// task needs one to start.
+//
+// For a guide to reading the page, and for what a Monitor cannot detect, see
+// https://github.com/cotask/cotask/blob/main/docs/debugging.md.
 package taskdebug

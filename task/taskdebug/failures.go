@@ -14,27 +14,50 @@ import (
 	"github.com/cotask/cotask/trycontainer"
 )
 
-// A Failure is one kind of failure: the tasks of one name whose errors have the same type, and the
-// same message except for numbers and ids. Panics must also have been raised on the same line.
+// A Failure describes one kind of failure. Two failures are of the same kind if their tasks have
+// the same name, their errors have the same type, and their messages are the same apart from
+// numbers and IDs. Two panics must also come from the same line.
 type Failure struct {
-	Task    string `json:"task"`
-	Type    string `json:"type"`         // as on a span's error.type
-	Message string `json:"message"`      // with # for each number or id
-	At      string `json:"at,omitempty"` // the file:line in your code that a panic came from
+	// Task is the name of the tasks that failed.
+	Task string `json:"task"`
 
-	Count   int       `json:"count"`
-	First   time.Time `json:"first"`
-	Last    time.Time `json:"last"`
-	Example Example   `json:"example"`
+	// Type is the class of the error. It has the same value as the error.type attribute of a span.
+	Type string `json:"type"`
+
+	// Message is the error's message, with # in place of each number or ID.
+	Message string `json:"message"`
+
+	// At is the file:line in your code that panicked. It is empty if the failure is not a panic.
+	At string `json:"at,omitempty"`
+
+	// Count is the number of failures of this kind.
+	Count int `json:"count"`
+
+	// First and Last are the times of the first and the latest failure of this kind.
+	First time.Time `json:"first"`
+	Last  time.Time `json:"last"`
+
+	// Example describes one of the failures in detail.
+	Example Example `json:"example"`
 }
 
-// An Example is one failure of its kind. A later one takes its place after five minutes.
+// An Example describes one occurrence of a [Failure] in detail. Once an example is five minutes
+// old, the next failure of the same kind replaces it.
 type Example struct {
-	Time    time.Time `json:"time"`
-	Error   string    `json:"error"`
-	Stack   string    `json:"stack,omitempty"` // all of a panic's
-	TraceID string    `json:"trace_id,omitempty"`
-	Request *Request  `json:"request,omitempty"` // that the task was part of; nil until that has ended
+	// Time is when the task failed.
+	Time time.Time `json:"time"`
+
+	// Error is the error's message, with its numbers and IDs.
+	Error string `json:"error"`
+
+	// Stack is the whole stack of the panic. It is empty if the failure is not a panic.
+	Stack string `json:"stack,omitempty"`
+
+	// TraceID is the ID of the task's OpenTelemetry trace, or empty if there is none.
+	TraceID string `json:"trace_id,omitempty"`
+
+	// Request is the request that the task was part of. It is nil until that request has ended.
+	Request *Request `json:"request,omitempty"`
 }
 
 const (

@@ -7,35 +7,70 @@ import (
 	"time"
 )
 
-// A Finding is something that looks wrong.
+// A Finding is a problem that a [Monitor] has detected, such as a deadlock. It names the task that
+// is most likely to blame. If several similar tasks have the same problem, one Finding stands for
+// them all and describes the worst case.
 type Finding struct {
-	Kind    Kind   `json:"kind"`
-	TaskID  uint64 `json:"task_id,string"` // the culprit
-	Task    string `json:"task"`           // its name
-	Count   int    `json:"count"`          // of tasks like it with this finding; it is the worst
+	// Kind says which problem this is.
+	Kind Kind `json:"kind"`
+
+	// TaskID is the ID of the task that is to blame.
+	TaskID uint64 `json:"task_id,string"`
+
+	// Task is the name of the task that is to blame.
+	Task string `json:"task"`
+
+	// Count is the number of similar cases that this Finding stands for, including the one that it
+	// describes.
+	Count int `json:"count"`
+
+	// Message describes the problem for a person to read.
 	Message string `json:"message"`
 
-	Since    time.Time `json:"since"`             // when the culprit began to do it
-	Deadline time.Time `json:"deadline,omitzero"` // that will end a Cycle, if there is one
+	// Since is when the problem began.
+	Since time.Time `json:"since"`
 
-	// At is the file:line where the culprit waits, or else where its body is. For UnreleasedKeep,
-	// this and the stack are of the call of Keep. The stack is in the form of Stack.Text. It is
-	// empty if it could not be told for certain from those of other goroutines.
-	At      string `json:"at"`
-	Stack   string `json:"stack,omitempty"`
+	// Deadline is set only for a [Cycle] that a context's deadline is going to end. It is the time
+	// of that deadline.
+	Deadline time.Time `json:"deadline,omitzero"`
+
+	// At is the file:line at which the task is waiting. If that line is unknown, At is where the
+	// task's body is defined. For [UnreleasedKeep], At is the call of task.Keep, or the task's body
+	// if the result is a response from package taskhttp.
+	At string `json:"at"`
+
+	// Stack is the task's stack, in the same format as the Text of a [Stack]. For [UnreleasedKeep],
+	// it is the stack of the call of task.Keep. Stack is empty if the Monitor could not tell for
+	// certain which goroutine's stack is the task's.
+	Stack string `json:"stack,omitempty"`
+
+	// TraceID is the ID of the task's OpenTelemetry trace, or empty if there is none.
 	TraceID string `json:"trace_id,omitempty"`
 }
 
-// A Kind is a kind of Finding.
+// A Kind says which problem a [Finding] reports.
 type Kind string
 
-// The kinds, the gravest first.
+// These are the kinds of finding, the most serious first. [Limits] says how long each problem other
+// than a Cycle must last before it is reported.
 const (
-	Cycle               Kind = "cycle"                // tasks wait for each other
-	HeldTurn            Kind = "held turn"            // see Limits.Turn
-	StalledLimit        Kind = "stalled limit"        // see Limits.Stalled
-	IgnoredCancellation Kind = "ignored cancellation" // see Limits.Cancelled
-	UnreleasedKeep      Kind = "unreleased Keep"      // see Limits.Keep
+	// Cycle means that tasks are deadlocked: each task is waiting for the next.
+	Cycle Kind = "cycle"
+
+	// HeldTurn means that a task has been blocking or computing without giving up its executor's
+	// turn, so that other tasks cannot use that turn.
+	HeldTurn Kind = "held turn"
+
+	// StalledLimit means that tasks are queued behind a scope's Limit, and all the tasks that have
+	// a slot are waiting.
+	StalledLimit Kind = "stalled limit"
+
+	// IgnoredCancellation means that a task was cancelled but has not returned.
+	IgnoredCancellation Kind = "ignored cancellation"
+
+	// UnreleasedKeep means that a task called task.Keep and nothing has released it. The usual
+	// cause is a response body or sql.Rows that was not closed.
+	UnreleasedKeep Kind = "unreleased Keep"
 )
 
 // finding blames culprit for something that has lasted so long.

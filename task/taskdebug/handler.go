@@ -39,14 +39,17 @@ var policy = sync.OnceValue(func() string {
 	return "default-src 'none'; connect-src 'self'; form-action 'self'; img-src data:; style-src " + hash(pageCSS) + "; script-src " + hash(pageJS)
 })
 
-// ServeHTTP serves a snapshot, at whatever path the Monitor is mounted on, and changes nothing in
-// the program. These parameters of the query say how:
+// ServeHTTP serves a snapshot of m. You can mount a Monitor at any path. ServeHTTP accepts only GET
+// and HEAD requests, and changes nothing in the program.
 //
-//   - format is html, which is the default, text or json.
-//   - filter narrows the first two to what mentions it.
-//   - stacks=all adds the stack of each live task.
+// These query parameters control the response:
 //
-// The page adds others, which say what the reader has opened.
+//   - format is html, text or json. The default is html, a page that refreshes itself.
+//   - filter narrows the html and text formats to the entries that mention the parameter's value.
+//     The json format ignores the filter.
+//   - stacks=all adds the stack of every live task.
+//
+// The page adds further parameters to its own URL, to record what the reader has opened.
 func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.ignoreRequest()
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {

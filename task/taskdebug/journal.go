@@ -6,15 +6,23 @@ import (
 	"time"
 )
 
-// A PastFinding is a finding that is over. If it has come and gone several times, it describes the
-// latest of those that had a stack.
+// A PastFinding is a [Finding] whose problem is over. If the same problem has come and gone several
+// times, one PastFinding stands for all the occurrences. Its message and stack are then from the
+// latest occurrence that had a stack.
 type PastFinding struct {
 	Finding
-	Seen  time.Time `json:"seen"`  // when its message and stack were taken
-	Until time.Time `json:"until"` // when it was found to be over
 
-	Times int       `json:"times"` // that it has come and gone
-	First time.Time `json:"first"` // when it began for the first of those
+	// Seen is when the message and the stack were recorded.
+	Seen time.Time `json:"seen"`
+
+	// Until is when the Monitor noticed that the problem was over.
+	Until time.Time `json:"until"`
+
+	// Times is how many times the problem has come and gone.
+	Times int `json:"times"`
+
+	// First is when the first occurrence began.
+	First time.Time `json:"first"`
 }
 
 // An entry is a finding in the journal, which may not be over yet.

@@ -9,12 +9,19 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// LogHandler returns a handler that adds the attributes task.name and task.id to each
-// record that is logged with a task's context, outside any group, and passes it on to next.
-// It needs no Monitor; the ID is the one that a Snapshot shows.
+// LogHandler returns a handler that says in each log record which task logged it, and then passes
+// the record to next.
 //
-// If next is slog's built-in handler, it goes on writing where package log does now, so
-// the result can become the default.
+// If a record is logged with a task's context, as by [slog.InfoContext], the handler adds the
+// attributes task.name and task.id. They are always at the top level, outside any group. Other
+// records are passed on unchanged. LogHandler does not need a [Monitor], but task.id is the same ID
+// that a [Snapshot] shows.
+//
+// It is safe to wrap slog's built-in handler and make the result the default:
+//
+//	slog.SetDefault(slog.New(taskdebug.LogHandler(slog.Default().Handler())))
+//
+// The output then continues to go wherever package log was writing when you called LogHandler.
 func LogHandler(next slog.Handler) slog.Handler {
 	next = detachFromLog(next)
 	return logHandler{Handler: next, ungrouped: next}

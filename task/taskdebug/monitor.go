@@ -12,8 +12,12 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// A Monitor keeps track of the live tasks below a context, and remembers some that have ended.
-// It is safe for concurrent use.
+// A Monitor keeps track of the live tasks that run under a context, and keeps statistics and
+// examples of the tasks that have ended. Make one with [Watch]. Read it with [Monitor.Snapshot], or
+// serve it as a [net/http.Handler].
+//
+// A Monitor is safe for concurrent use. Its memory is bounded, and it keeps neither the context nor
+// the result of a task that has ended.
 type Monitor struct {
 	limits Limits
 	epoch  time.Time // times are offsets from it, which are cheaper to read
@@ -34,18 +38,38 @@ type Monitor struct {
 	links    links
 }
 
-// Limits say how long is too long. A zero field has the default.
+// Limits says how long each kind of problem must last before a [Monitor] reports it as a [Finding].
+// A field that is zero has its default value. Call [Limits.Watch] to make a Monitor with these
+// limits.
 type Limits struct {
-	Turn      time.Duration // to hold an executor's turn; 1 s
-	Cancelled time.Duration // to go on after a cancellation; 5 s
-	Keep      time.Duration // to hold a task.Keep, or leave a response unread; 1 min
-	Stalled   time.Duration // to queue behind a scope's Limit while its holders do not stir; 10 s
+	// Turn is how long a task may keep an executor's turn without a break before it is reported as
+	// [HeldTurn]. The default is 1 second.
+	Turn time.Duration
+
+	// Cancelled is how long a task may go on after its context was cancelled before it is reported
+	// as [IgnoredCancellation]. The default is 5 seconds.
+	Cancelled time.Duration
+
+	// Keep is how long a call of task.Keep may stay unreleased before it is reported as
+	// [UnreleasedKeep]. For a response from package taskhttp, Keep is how long the open body may go
+	// without being read. The default is 1 minute.
+	Keep time.Duration
+
+	// Stalled is how long a task may be queued behind a scope's Limit, while none of the tasks that
+	// have a slot makes progress, before the Monitor reports [StalledLimit]. The default is 10
+	// seconds.
+	Stalled time.Duration
 }
 
-// Watch returns a context whose tasks the Monitor keeps track of.
+// Watch returns a context derived from ctx, and a new [Monitor] that keeps track of every task that
+// runs under that context. The Monitor uses the default [Limits], and does not need to be stopped
+// or closed.
+//
+// To find the stacks of tasks, the Monitor gives each goroutine that runs a watched task the pprof
+// label "task.slot".
 func Watch(ctx context.Context) (context.Context, *Monitor) { return Limits{}.Watch(ctx) }
 
-// Watch is the function Watch, with these limits.
+// Watch is like the function [Watch], but the Monitor uses the limits in l.
 func (l Limits) Watch(ctx context.Context) (context.Context, *Monitor) {
 	m := &Monitor{epoch: time.Now(), limits: Limits{
 		cmp.Or(l.Turn, time.Second), cmp.Or(l.Cancelled, 5*time.Second), cmp.Or(l.Keep, time.Minute), cmp.Or(l.Stalled, 10*time.Second),

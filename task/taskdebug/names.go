@@ -9,27 +9,49 @@ import (
 	"time"
 )
 
-// A Name is how the tasks of one name have fared lately. Its periods move on in steps of ten seconds.
+// A Name has recent statistics for the tasks that share one name. The periods that it covers
+// advance in steps of ten seconds.
 type Name struct {
-	Name       string  `json:"name"`
-	Figures            // of the last five minutes
-	LastMinute Figures `json:"last_minute"`
-	Before     Figures `json:"before"` // the four minutes before the last
+	// Name is the name of the tasks. If a Monitor sees more than 200 names, the further names share
+	// one entry called "(other names)".
+	Name string `json:"name"`
 
-	// Slowdown is the last minute's Mean divided by that before it, if the change stands out. Otherwise it is zero.
+	// The embedded Figures cover the last five minutes.
+	Figures
+
+	// LastMinute covers the last minute.
+	LastMinute Figures `json:"last_minute"`
+
+	// Before covers the four minutes before the last minute.
+	Before Figures `json:"before"`
+
+	// Slowdown is LastMinute.Mean divided by Before.Mean, if the tasks have become clearly slower.
+	// Otherwise Slowdown is zero. Clearly slower means that the mean has grown by at least half and
+	// by at least a millisecond, and that at least three tasks ended in each period.
 	Slowdown float64 `json:"slowdown,omitempty"`
 
-	Children []Child `json:"children,omitempty"` // the one whose time has grown most comes first, if any stands out
+	// Children says how the time of these tasks divides among their child tasks. Children that have
+	// become clearly slower or are new come first, ordered by how much their time has grown.
+	Children []Child `json:"children,omitempty"`
 }
 
-// Figures describe the tasks that ended in some period.
+// Figures has statistics for the tasks of one name that ended in one period.
 type Figures struct {
-	Ended  int           `json:"ended"`
-	Failed int           `json:"failed"` // by an error, a timeout or a panic, and not a cancellation
-	Rate   float64       `json:"rate"`   // of endings, a second
-	Mean   time.Duration `json:"mean"`
+	// Ended is the number of tasks that ended.
+	Ended int `json:"ended"`
 
-	// These are right to within an eighth.
+	// Failed is the number of tasks that ended with an error, a timeout or a panic. A task that was
+	// cancelled does not count as failed.
+	Failed int `json:"failed"`
+
+	// Rate is the number of tasks that ended per second.
+	Rate float64 `json:"rate"`
+
+	// Mean is the mean duration of the tasks.
+	Mean time.Duration `json:"mean"`
+
+	// P50 and P99 are the 50th and 99th percentiles of the duration. They come from a histogram,
+	// and are accurate to within an eighth of their value.
 	P50 time.Duration `json:"p50"`
 	P99 time.Duration `json:"p99"`
 }

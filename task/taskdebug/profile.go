@@ -8,11 +8,17 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// Profile returns a context whose tasks can be told apart in Go's own diagnostics.
+// Profile returns a context derived from ctx whose tasks can be identified by name in Go's profiles
+// and execution traces. Profile does not need a [Monitor].
 //
-// In CPU and goroutine profiles, a task's goroutine has the label "task" with its name,
-// beside the pprof labels of its context. While an execution trace is being taken, each
-// task is a runtime/trace task, with a log entry for each time that it parks.
+// In CPU and goroutine profiles, the goroutine that runs a task has the pprof label "task", whose
+// value is the task's name. The goroutine also has the pprof labels of the task's context. To
+// narrow a profile to one kind of task, run:
+//
+//	go tool pprof -tagfocus 'task=load user' cpu.pprof
+//
+// While an execution trace is being recorded, each task is also a [runtime/trace.Task], with a log
+// entry for each time that the task blocks in a cotask function.
 func Profile(ctx context.Context) context.Context {
 	return promise.WithHooks(ctx, promise.Hooks{
 		Start: func(ctx context.Context, t promise.Info) context.Context {

@@ -16,81 +16,163 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// A Snapshot is the live tasks at about one moment, and what is remembered of the rest. The
-// program runs on while it is taken, so two tasks may be seen a little apart. In JSON, durations
-// are in nanoseconds and the IDs of tasks are strings.
+// A Snapshot describes the live tasks at about one moment, together with what the [Monitor]
+// remembers of tasks that have ended. The program keeps running while a snapshot is taken, so two
+// tasks may be seen at slightly different moments.
+//
+// In JSON, durations are numbers of nanoseconds and task IDs are strings.
 type Snapshot struct {
-	Time         time.Time     `json:"time"`
-	Findings     []Finding     `json:"findings"`
-	PastFindings []PastFinding `json:"past_findings"`    // latest first
-	Tasks        []Task        `json:"tasks"`            // oldest first; ParentID makes the tree
-	Stacks       []Stack       `json:"stacks,omitempty"` // only from SnapshotWithStacks
-	Executors    []Executor    `json:"executors"`
-	Names        []Name        `json:"names"`
-	Failures     []Failure     `json:"failures"` // the kind that was first seen latest comes first
-	Recent       []Request     `json:"recent"`   // those that went wrong, latest first, and then the slowest
+	// Time is when the snapshot was taken.
+	Time time.Time `json:"time"`
+
+	// Findings lists the problems that are going on at that time.
+	Findings []Finding `json:"findings"`
+
+	// PastFindings lists the findings that are over, latest first.
+	PastFindings []PastFinding `json:"past_findings"`
+
+	// Tasks lists the live tasks, oldest first. Use their ParentID fields to rebuild the tree.
+	Tasks []Task `json:"tasks"`
+
+	// Stacks lists the distinct stacks of the live tasks. Only [Monitor.SnapshotWithStacks] sets
+	// it.
+	Stacks []Stack `json:"stacks,omitempty"`
+
+	// Executors lists the executors that live tasks are using, other than the default executor.
+	Executors []Executor `json:"executors"`
+
+	// Names has statistics for each task name, sorted by name.
+	Names []Name `json:"names"`
+
+	// Failures lists the kinds of failure. The kind that appeared most recently for the first time
+	// comes first.
+	Failures []Failure `json:"failures"`
+
+	// Recent lists the requests that the Monitor has kept. Requests that failed or panicked come
+	// first, latest first. The slowest requests follow.
+	Recent []Request `json:"recent"`
 }
 
-// A State is what a task is doing.
+// A State says what a task is doing.
 type State string
 
-// The states. A task that is blocked outside the library, as in I/O, counts as running.
+// These are the states of a task.
 const (
-	Queued  State = "queued" // for an executor's turn, or a scope's limit
-	Running State = "running"
-	Parked  State = "parked"
+	// Queued means that the task is waiting for an executor's turn, or for a slot under a scope's
+	// limit.
+	Queued State = "queued"
 
-	// Mixed is only for the last Phase of a task that changed its state many times.
+	// Running means that the task is computing, or is blocked in a call that cotask cannot see,
+	// such as a read from a socket.
+	Running State = "running"
+
+	// Parked means that the task is waiting in a cotask function, such as Await or task.Sleep.
+	Parked State = "parked"
+
+	// Mixed appears only in the last [Phase] of a task that changed its state too often for every
+	// change to be recorded. A live task is never Mixed.
 	Mixed State = "mixed"
 )
 
-// A Task is one live task.
+// A Task describes one live task in a [Snapshot].
 type Task struct {
-	ID       uint64 `json:"id,string"`
-	ParentID uint64 `json:"parent_id,string"` // the parent may have ended; zero if there never was one
-	Name     string `json:"name"`
-	Defined  string `json:"defined"` // the body's file:line
+	// ID identifies the task. [LogHandler] logs the same ID.
+	ID uint64 `json:"id,string"`
 
-	// Branch marks a goroutine that works for its parent, as for the items of a Map.
+	// ParentID is the ID of the task's parent, or zero if the task never had a parent. The parent
+	// may have ended, and is then not in the snapshot.
+	ParentID uint64 `json:"parent_id,string"`
+
+	// Name is the task's name.
+	Name string `json:"name"`
+
+	// Defined is the file:line at which the task's body is defined.
+	Defined string `json:"defined"`
+
+	// Branch is true if this entry is not a task of its own, but a goroutine that does part of its
+	// parent's work, such as calling the function of a Map.
 	Branch bool `json:"branch,omitempty"`
 
-	State    State      `json:"state"`
-	Op       promise.Op `json:"op,omitempty"`               // what it is parked on
-	WaitsFor uint64     `json:"waits_for,string,omitempty"` // the one task that it waits for, if known
-	Detail   string     `json:"detail,omitempty"`           // what its wait says of itself, such as the worker that has its call
-	Executor string     `json:"executor"`
+	// State is what the task is doing.
+	State State `json:"state"`
 
-	Age         time.Duration `json:"age"`
-	InState     time.Duration `json:"in_state"`
+	// Op is the kind of call in which the task is waiting. It is set only if State is [Parked].
+	Op promise.Op `json:"op,omitempty"`
+
+	// WaitsFor is the ID of the task that this task is waiting for. It is zero unless there is one
+	// such task and the Monitor knows which.
+	WaitsFor uint64 `json:"waits_for,string,omitempty"`
+
+	// Detail describes what the task is waiting for, such as the worker that is running its remote
+	// call. It comes from the String method of a [promise.Blocker], and is empty if there is none.
+	Detail string `json:"detail,omitempty"`
+
+	// Executor is the name of the executor that the task is on.
+	Executor string `json:"executor"`
+
+	// Age is the time since the task was first queued or started.
+	Age time.Duration `json:"age"`
+
+	// InState is the time since the task entered its current state.
+	InState time.Duration `json:"in_state"`
+
+	// TimeRunning, TimeQueued and TimeParked are the total times that the task has spent in each
+	// state. They add up to Age.
 	TimeRunning time.Duration `json:"time_running"`
 	TimeQueued  time.Duration `json:"time_queued"`
 	TimeParked  time.Duration `json:"time_parked"`
-	TurnHeld    time.Duration `json:"turn_held,omitempty"` // without a break, off the default executor, by it and what it calls
 
-	Deadline     time.Time     `json:"deadline,omitzero"`
-	Cause        string        `json:"cause,omitempty"`         // of its cancellation
-	CancelledFor time.Duration `json:"cancelled_for,omitempty"` // at least
-	CleaningUp   bool          `json:"cleaning_up,omitempty"`   // it is cancelled, and a cleanup or Shield is within its grace
-	TraceID      string        `json:"trace_id,omitempty"`
+	// TurnHeld is how long the task, together with the tasks that it awaits on its goroutine, has
+	// kept its executor's turn without a break. It is zero on the default executor.
+	TurnHeld time.Duration `json:"turn_held,omitempty"`
 
-	// StackID is that of its Stack. It is zero unless the snapshot is from SnapshotWithStacks, and
-	// also if the task has not begun, has just moved on, or cannot be told for certain from another.
+	// Deadline is the deadline of the task's context, or the zero time if there is none.
+	Deadline time.Time `json:"deadline,omitzero"`
+
+	// Cause says why the task's context was cancelled. It is empty if the context has not been
+	// cancelled.
+	Cause string `json:"cause,omitempty"`
+
+	// CancelledFor is the time since the task's context was cancelled. It is a lower bound, because
+	// the Monitor may notice a cancellation late.
+	CancelledFor time.Duration `json:"cancelled_for,omitempty"`
+
+	// CleaningUp is true if the task has been cancelled, and is running a cleanup function or code
+	// under safepoint.Shield whose grace period has not run out.
+	CleaningUp bool `json:"cleaning_up,omitempty"`
+
+	// TraceID is the ID of the task's OpenTelemetry trace, or empty if there is none.
+	TraceID string `json:"trace_id,omitempty"`
+
+	// StackID is the ID of the task's entry in Snapshot.Stacks. It is zero unless the snapshot
+	// comes from [Monitor.SnapshotWithStacks]. It is also zero if the task has not started, if the
+	// task moved on while the snapshot was taken, or if the Monitor cannot tell for certain which
+	// stack is the task's.
 	StackID int `json:"stack_id,omitempty"`
 }
 
-// An Executor is one that some live task is on, other than the default.
+// An Executor describes an executor that at least one live task is using. The default executor is
+// never listed.
 type Executor struct {
-	Name    string `json:"name"`
-	Running int    `json:"running"`
-	Queued  int    `json:"queued"`
+	// Name is the result of the executor's String method, or its Go type if it has no such method.
+	Name string `json:"name"`
+
+	// Running is the number of tasks that have a turn.
+	Running int `json:"running"`
+
+	// Queued is the number of tasks that are waiting for a turn.
+	Queued int `json:"queued"`
 }
 
-// Snapshot returns the live tasks and what is wrong with them. It holds up no task for
-// longer than it takes to copy the records of that task's goroutine.
+// Snapshot returns the live tasks, the findings, and what m remembers of tasks that have ended.
+//
+// Snapshot does not stop the program. It delays a task only for as long as it takes to copy the
+// records of that task's goroutine.
 func (m *Monitor) Snapshot() *Snapshot { return m.snapshot(false) }
 
-// SnapshotWithStacks is Snapshot with the current stack of each task. It takes a goroutine profile,
-// which costs time for every goroutine in the process.
+// SnapshotWithStacks is like [Monitor.Snapshot], but also returns the current stack of each live
+// task. It is slower, because it takes a goroutine profile, whose cost grows with the number of
+// goroutines in the process.
 func (m *Monitor) SnapshotWithStacks() *Snapshot { return m.snapshot(true) }
 
 func (m *Monitor) snapshot(withStacks bool) *Snapshot {

@@ -2,17 +2,23 @@ package taskdebug
 
 import "time"
 
-// A Stack is where some live tasks are. Tasks whose goroutines are making the same calls share one.
+// A Stack is the call stack of one or more live tasks. Tasks whose goroutines are making the same
+// calls share one Stack.
 type Stack struct {
-	ID    int `json:"id"`    // one more than its index in Snapshot.Stacks
-	Count int `json:"count"` // of the tasks that have it
+	// ID is the number by which the StackID of a [Task] refers to this stack. The stack is at index
+	// ID-1 of Snapshot.Stacks.
+	ID int `json:"id"`
 
-	// At is the file:line of the innermost call in your own code, and In is the function that is
-	// called there. Both are empty if none of your code is on the stack.
+	// Count is the number of tasks that have this stack.
+	Count int `json:"count"`
+
+	// At is the file:line of the innermost call in your own code, and In is the function that your
+	// code calls there. Both are empty if none of your code is on the stack.
 	At string `json:"at,omitempty"`
 	In string `json:"in,omitempty"`
 
-	// Text has that call and its callers, and then the calls inside it.
+	// Text is the whole stack, for a person to read. It begins with the call at At, followed by
+	// that call's callers. The calls that were made inside that call come last.
 	Text string `json:"text"`
 }
 

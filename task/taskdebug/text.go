@@ -5,9 +5,12 @@ import (
 	"strings"
 )
 
-// String returns the snapshot as text: the findings, the live tree with like siblings folded
-// into counts, the executors, the names, the failures and the recent requests. Names are in quotes,
-// and each stays on its line.
+// String returns the snapshot as text for a person to read. The text has the findings, the tree of
+// live tasks, the executors, the statistics for each name, the failures and the recent requests. In
+// the tree, similar sibling tasks are folded into one line with a count.
+//
+// Task names are in quotes. A line break in a name is printed as a space, so a name never spans
+// lines.
 func (s *Snapshot) String() string {
 	var q query
 	if len(s.Stacks) > 0 {

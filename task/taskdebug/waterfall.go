@@ -9,65 +9,126 @@ import (
 	"github.com/cotask/cotask/internal/observe/outcome"
 )
 
-// A Request is a root task that has ended, with its tree. A root is a task with no parent, with
-// NewTrace or with a server's SpanKind, or one that begins when its own root has ended or is a minute old.
+// A Request describes a root task that has ended, together with its descendants. A task is a root
+// in any of these cases:
+//
+//   - The task has no parent.
+//   - The task has NewTrace, or its SpanKind is that of a server.
+//   - When the task starts, the request that it would belong to has ended or is more than a minute
+//     old.
 type Request struct {
-	Why     Why         `json:"why"`
-	Time    time.Time   `json:"time"` // when it ended
-	TraceID string      `json:"trace_id,omitempty"`
-	Tasks   []EndedTask `json:"tasks"`             // the root first, and each before its children
-	Omitted int         `json:"omitted,omitempty"` // tasks that there was no room for, or that outlived the root
+	// Why is the reason that the Monitor kept this request.
+	Why Why `json:"why"`
 
-	// Stack is all of the stack of the panic that the root ended with, or else of the first in the tree.
+	// Time is when the root task ended.
+	Time time.Time `json:"time"`
+
+	// TraceID is the ID of the root task's OpenTelemetry trace, or empty if there is none.
+	TraceID string `json:"trace_id,omitempty"`
+
+	// Tasks lists the tasks of the request. The root is first, and each task comes before its
+	// children.
+	Tasks []EndedTask `json:"tasks"`
+
+	// Omitted is the number of tasks that are missing from Tasks, because the request had too many
+	// tasks or because they outlived the root.
+	Omitted int `json:"omitted,omitempty"`
+
+	// Stack is the whole stack of the panic with which the root ended. If the root did not panic,
+	// Stack is that of the first panic among the other tasks. It is empty if no task panicked.
 	Stack string `json:"stack,omitempty"`
 }
 
-// A Why is the reason that a Request was kept.
+// A Why is the reason that a [Monitor] kept a [Request].
 type Why string
 
-// The reasons. Slowest is among those of its name, however quick they all are. Handled is only
-// for the Example of a Failure, when the root has not failed with it.
+// These are the reasons for keeping a request.
 const (
+	// Panicked means that the root task panicked.
 	Panicked Why = "panicked"
-	Failed   Why = "failed"
-	Slowest  Why = "slowest"
-	Handled  Why = "handled"
+
+	// Failed means that the root task ended with an error or a timeout.
+	Failed Why = "failed"
+
+	// Slowest means that the request is among the slowest of its name. It does not mean that the
+	// request was slow: the slowest are kept however fast they all are.
+	Slowest Why = "slowest"
+
+	// Handled means that a task in the request failed, but the root task did not. Such a request
+	// appears only in the [Example] of a [Failure].
+	Handled Why = "handled"
 )
 
-// An EndedTask is one of a Request. Its times count from the start of that.
+// An EndedTask describes one task of a [Request].
 type EndedTask struct {
-	ID      uint64 `json:"id,string"`
-	Depth   int    `json:"depth"` // zero for the root
-	Name    string `json:"name"`
-	Defined string `json:"defined"`
-	Hedge   bool   `json:"hedge,omitempty"` // it is a Hedge's, and not the first
+	// ID identifies the task. [LogHandler] logs the same ID.
+	ID uint64 `json:"id,string"`
 
-	Start       time.Duration `json:"start"`
-	Duration    time.Duration `json:"duration"`
+	// Depth is 0 for the root task, 1 for the root's children, and so on.
+	Depth int `json:"depth"`
+
+	// Name is the task's name.
+	Name string `json:"name"`
+
+	// Defined is the file:line at which the task's body is defined.
+	Defined string `json:"defined"`
+
+	// Hedge is true if the task was given to task.Hedge, and was not the first of those tasks.
+	Hedge bool `json:"hedge,omitempty"`
+
+	// Start is when the task was first queued or started, measured from the start of the request.
+	Start time.Duration `json:"start"`
+
+	// Duration is the time from Start to the end of the task.
+	Duration time.Duration `json:"duration"`
+
+	// TimeRunning, TimeQueued and TimeParked are the total times that the task spent in each state.
+	// They add up to Duration.
 	TimeRunning time.Duration `json:"time_running"`
 	TimeQueued  time.Duration `json:"time_queued"`
 	TimeParked  time.Duration `json:"time_parked"`
-	Phases      []Phase       `json:"phases"`
 
-	Attempts int     `json:"attempts"`
-	Retries  []Retry `json:"retries,omitempty"` // the first few
+	// Phases lists the states that the task went through, in order.
+	Phases []Phase `json:"phases"`
 
-	Outcome     string `json:"outcome"` // as on its span: ok, error, timeout, panic or canceled
-	Error       string `json:"error,omitempty"`
-	CancelledBy string `json:"cancelled_by,omitempty"` // the task that failed, timed out or won, if it was one
+	// Attempts is the number of attempts that the task made. It is 1 unless the task was retried.
+	Attempts int `json:"attempts"`
+
+	// Retries describes the first five attempts that failed and were retried.
+	Retries []Retry `json:"retries,omitempty"`
+
+	// Outcome is "ok", "error", "timeout", "panic" or "canceled", as in the task.outcome attribute
+	// of a span.
+	Outcome string `json:"outcome"`
+
+	// Error is the message of the task's error, shortened if it is long. It is empty if the task
+	// succeeded.
+	Error string `json:"error,omitempty"`
+
+	// CancelledBy is the name of the task that caused this task to be cancelled, by failing, timing
+	// out or winning a race. It is empty if no task caused a cancellation.
+	CancelledBy string `json:"cancelled_by,omitempty"`
 }
 
-// A Phase is a stretch of time in one state.
+// A Phase is a stretch of time that an [EndedTask] spent in one state.
 type Phase struct {
-	State    State         `json:"state"`
-	Start    time.Duration `json:"start"`
+	// State is what the task was doing.
+	State State `json:"state"`
+
+	// Start is when the phase began, measured from the start of the request.
+	Start time.Duration `json:"start"`
+
+	// Duration is how long the phase lasted.
 	Duration time.Duration `json:"duration"`
 }
 
-// A Retry is an attempt that failed, and was followed by another.
+// A Retry describes an attempt that failed and was followed by another attempt.
 type Retry struct {
-	At    time.Duration `json:"at"`
-	Error string        `json:"error"`
+	// At is when the attempt failed, measured from the start of the request.
+	At time.Duration `json:"at"`
+
+	// Error is the message of the attempt's error, shortened if it is long.
+	Error string `json:"error"`
 }
 
 // id is that of the root.

@@ -1,10 +1,51 @@
-// Package taskmetrics measures tasks through the OpenTelemetry metric API.
+// Package taskmetrics reports OpenTelemetry metrics about tasks: how many have ended, how they
+// ended, how long they took and how long they were queued.
 //
-//	ctx, err := taskmetrics.WithProvider(ctx, otel.GetMeterProvider())
+// # Setting up
 //
-// The tasks below that context are counted and timed, by name and outcome. Task names
-// become attribute values, so they must hold no ids. [ObserveExecutor] and [ObserveScope]
-// report how deep a queue is. The instruments are listed in docs/tracing.md.
+// Metrics are off until you call [WithProvider]. Only the tasks that run under the context that it
+// returns, and their descendants, are measured. cotask uses only the OpenTelemetry API, so the
+// program chooses the SDK and the exporter. This code sends metrics to a collector over OTLP/HTTP:
+//
+//	import (
+//		"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
+//		sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+//	)
+//
+//	func run(ctx context.Context) error {
+//		exporter, err := otlpmetrichttp.New(ctx) // reads OTEL_EXPORTER_OTLP_ENDPOINT
+//		if err != nil {
+//			return err
+//		}
+//		reader := sdkmetric.NewPeriodicReader(exporter)
+//		provider := sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))
+//		defer provider.Shutdown(context.WithoutCancel(ctx)) // sends the last measurements
+//
+//		ctx, err = taskmetrics.WithProvider(ctx, provider)
+//		if err != nil {
+//			return err
+//		}
+//		_, err = task.New("load user", loadUser).Await(ctx) // counted and timed
+//		return err
+//	}
+//
+// Task names become attribute values, and each distinct value makes a new time series. So name each
+// task after a kind of work, such as "load user", and keep IDs out of the name.
+//
+// # Instruments
+//
+// [WithProvider] creates four instruments:
+//
+//   - task.ended counts tasks by name and outcome, including tasks that never started.
+//   - task.duration is a histogram of the time from a task's start to its end.
+//   - task.queue.duration is a histogram of the time that a task was queued before it could start.
+//   - task.fallbacks counts the failures that [task.Task.OrElse] has replaced with another result.
+//
+// [ObserveExecutor] and [ObserveScope] report how many tasks are running and how many are queued at
+// the moment of each collection.
+//
+// The units and attributes of all the instruments are listed at
+// https://github.com/cotask/cotask/blob/main/docs/tracing.md#metrics.
 package taskmetrics
 
 import (
@@ -37,8 +78,11 @@ func meter(mp metric.MeterProvider) metric.Meter {
 	return mp.Meter(scopeName, metric.WithSchemaURL(semconv.SchemaURL))
 }
 
-// WithProvider returns a context whose tasks are measured by mp, in place of any provider
-// that ctx has. With an error it returns ctx itself.
+// WithProvider returns a context derived from ctx whose tasks are measured by mp. If ctx already
+// has a provider from an earlier call, mp replaces that provider for these tasks, so no task is
+// counted twice.
+//
+// If mp cannot create the instruments, WithProvider returns ctx itself and the error.
 func WithProvider(ctx context.Context, mp metric.MeterProvider) (context.Context, error) {
 	return new(recorder).attach(ctx, meter(mp))
 }
@@ -115,15 +159,21 @@ func ending(t promise.Info, kind outcome.Kind, err error) metric.MeasurementOpti
 	return metric.WithAttributeSet(attribute.NewSet(attributes...))
 }
 
-// ObserveExecutor has mp report how many tasks hold a turn of q, and how many wait for
-// one, until the registration is undone.
+// ObserveExecutor makes mp report how many tasks are running on the executor q, and how many are
+// queued for it. The instrument is task.executor.depth, and its attribute task.state is "running"
+// or "queued".
+//
+// To stop reporting, call Unregister on the result.
 func ObserveExecutor(mp metric.MeterProvider, q *executor.Queue) (metric.Registration, error) {
 	return observe(mp, "task.executor.depth", "The number of tasks that hold or wait for a turn of an executor.",
 		outcome.ExecutorKey.String(q.String()), q.Stats)
 }
 
-// ObserveScope has mp report how many members of s are in flight, and how many are
-// queued, until the registration is undone.
+// ObserveScope makes mp report how many tasks in the scope s are in flight, and how many are queued
+// behind the scope's limit. The instrument is task.scope.depth. Its attribute task.state is
+// "running" or "queued", and its attribute task.scope.name is name.
+//
+// To stop reporting, call Unregister on the result.
 func ObserveScope(mp metric.MeterProvider, name string, s *task.Scope) (metric.Registration, error) {
 	return observe(mp, "task.scope.depth", "The number of tasks in a scope that are in flight or queued.", scopeKey.String(name), s.Stats)
 }
