@@ -1,16 +1,37 @@
-// Package errgroup is golang.org/x/sync/errgroup with each function run as a task. It has the
-// same API and behaviour, so only the import line changes.
+// Package errgroup is a replacement for golang.org/x/sync/errgroup that makes your goroutines
+// visible to cotask's tracing, debugging and testing tools. It has the same API and behaviour, so
+// you change only the import line.
 //
-// A function's task is named after the call of Go: "main.loadPage page.go:42". It is a span, is
-// counted by taskmetrics, is on the page of taskdebug, and is scheduled by tasktest. A group that
-// is made in one of the functions nests under it.
+//	g, ctx := errgroup.WithContext(ctx)
+//	g.Go(func() error { return loadUser(ctx) })
+//	g.Go(func() error { return loadOrders(ctx) })
+//	err := g.Wait()
 //
-// Those tools are found through the context. A zero Group has none, so it takes those of the task that
-// calls Go, if that task is a function of another group, is watched by taskdebug, or runs under
-// tasktest. Elsewhere, its functions are at most root spans of the global provider.
+// # Each function is a task
 //
-// To a task on an executor, Wait and a Go that has to wait are like cotask's other waits: they
-// give up its turn. The functions always run on the default executor.
+// Each function that you pass to [Group.Go] runs as a task, which is cotask's named unit of work.
+// The task is named after the line that called Go, for example "main.loadPage page.go:42". The task
+// has an OpenTelemetry span, package taskmetrics counts it, package taskdebug shows it on the debug
+// page, and package tasktest chooses when it runs in a test. If a function makes a group of its
+// own, the tasks of the inner group appear below the function's task.
+//
+// # A zero Group
+//
+// cotask finds its tools through the context that you pass to [WithContext]. A zero [Group] has no
+// context, so it uses the tools of the task that calls Go. That works in three places: in a
+// function of another group, in a task that taskdebug is watching, and in a test under tasktest.
+// Anywhere else, each function gets only a root span, and only if the program has a global tracer
+// provider.
+//
+// # Executors
+//
+// An executor limits how many tasks run code at the same moment. The functions of a Group always
+// run on the default executor, which has no limit. If a task on another executor blocks in
+// [Group.Wait] or [Group.Go], that executor runs other tasks in the meantime, as it does whenever a
+// task waits in cotask.
+//
+// For how to go on from this package to typed results, timeouts and retries, see
+// https://github.com/cotask/cotask/blob/main/docs/errgroup.md.
 package errgroup
 
 import (
@@ -29,8 +50,10 @@ const (
 	opWait promise.Op = "wait"
 )
 
-// A Group runs functions on goroutines of their own, and waits for them. The zero value has no
-// limit, and cancels nothing.
+// A Group runs functions, each on its own goroutine, and waits for them to return.
+//
+// A zero Group is ready to use. It has no limit on the number of functions that run at once, and it
+// cancels nothing when a function fails. Use [WithContext] for a Group that does cancel.
 type Group struct {
 	// These are nil unless the Group is from WithContext.
 	ctx     context.Context
@@ -47,8 +70,13 @@ type Group struct {
 	err      error
 }
 
-// WithContext returns a Group, and a context that is cancelled when one of its functions first
-// returns an error or Wait first returns. The cause is that error, if there is one.
+// WithContext returns a new Group and a context derived from ctx. The derived context is cancelled
+// when a function in the group first returns an error, or when [Group.Wait] first returns. If a
+// function has failed, [context.Cause] returns that function's error.
+//
+// The group ignores one error, as cotask's other groups do. If a stream.Pipe under the group's
+// context has been closed by Until and is being drained, a writer that returns the pipe's ErrClosed
+// does not fail the group.
 func WithContext(ctx context.Context) (*Group, context.Context) {
 	g := new(Group)
 	g.ctx, g.cancel = context.WithCancelCause(ctx)
@@ -56,10 +84,13 @@ func WithContext(ctx context.Context) (*Group, context.Context) {
 	return g, g.ctx
 }
 
-// Go calls f on a new goroutine. At the limit it first waits for another function to return.
+// Go calls f on a new goroutine. If the group is at the limit that [Group.SetLimit] has set, Go
+// first blocks until another function returns. Cancellation does not interrupt Go, and f runs even
+// if the group's context is already cancelled.
 //
-// The first error that a function returns cancels the context, and is the result of Wait.
-// A panic ends the process.
+// The first error that a function returns becomes the result of [Group.Wait]. That error also
+// cancels the group's context, if the group was made by [WithContext]. If f panics, the process
+// ends.
 func (g *Group) Go(f func() error) {
 	m, at := g.newMember(f), g.enter(opGo)
 	if m.limit != nil {
@@ -68,7 +99,8 @@ func (g *Group) Go(f func() error) {
 	m.start()
 }
 
-// TryGo is Go if the group is below its limit. It reports whether it was.
+// TryGo calls f on a new goroutine, as [Group.Go] does, but only if the group is below its limit.
+// TryGo never blocks, and reports whether it started f.
 func (g *Group) TryGo(f func() error) bool {
 	m := g.newMember(f)
 	g.enter(opGo)
@@ -79,8 +111,11 @@ func (g *Group) TryGo(f func() error) bool {
 	return admitted
 }
 
-// Wait returns once every function has, with the first error as it was returned. It may be
-// called from any goroutine, and again.
+// Wait blocks until every function in the group has returned. It then returns the first error that
+// a function returned, without wrapping it, or nil if there was none. Cancellation does not
+// interrupt Wait.
+//
+// You may call Wait from any goroutine, and more than once.
 func (g *Group) Wait() error {
 	parked := g.enter(opWait).Park(string(opWait), nil)
 	g.running.Wait()
@@ -91,8 +126,9 @@ func (g *Group) Wait() error {
 	return g.err
 }
 
-// SetLimit lets at most n functions run at once: any number if n is negative, and none if it is
-// zero. It must not be called while any is running.
+// SetLimit limits the group to at most n functions running at once. A negative n means no limit,
+// and a limit of zero lets no function start. Do not call SetLimit while any function in the group
+// is running.
 func (g *Group) SetLimit(n int) {
 	if n < 0 {
 		g.limit = nil

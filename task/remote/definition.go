@@ -14,10 +14,12 @@ import (
 	"github.com/cotask/cotask/task"
 )
 
-// A Definition is a function that workers serve and callers call. Both make it in the same way.
+// A Definition is a named function, from an argument of type A to a result of type R, that one
+// process can call in another. Callers and workers each make the same Definition with [Define].
 type Definition[A, R any] struct{ definition }
 
-// Servable is a *Definition of any types.
+// A Servable is a [*Definition] with any argument and result types. It lets [Cluster.Serve] and
+// [Cluster.Worker] accept definitions of different types in one call.
 type Servable interface{ untyped() *definition }
 
 type definition struct {
@@ -41,12 +43,18 @@ const (
 	longestName    = 64
 )
 
-// Define names a function for calls from other processes. The name is that of its tasks, and has 1 to 64 bytes.
+// Define gives body a name by which other processes can call it. Define runs nothing. Pass the
+// Definition to [Cluster.Serve] in a worker, and use [Definition.Task] in a caller.
 //
-// The argument and the result travel as JSON. Define panics if that would lose a part of either, as it
-// would a field that is not exported or the type of what is in an interface. Tag such a field
-// `json:"-"`, or choose a [Codec]. A value that has a field which the receiver's type lacks fails with
-// [ErrEncoding], unless the receiver has [AllowUnknownFields].
+// The name is also the name of the call's tasks, in traces and metrics. Define panics if body is
+// nil, or if name is not 1 to 64 bytes of valid UTF-8.
+//
+// The argument and the result travel as JSON. Define panics if JSON would lose some of either type,
+// such as an unexported field or the dynamic type of an interface value. Tag such a field
+// `json:"-"`, or choose another [Codec].
+//
+// If a process receives a value with a field that its own type lacks, the call fails with
+// [ErrEncoding]. Use [AllowUnknownFields] to ignore such fields instead.
 func Define[A, R any](name string, body func(context.Context, A) (R, error), opts ...Option) *Definition[A, R] {
 	if name == "" || len(name) > longestName || !utf8.ValidString(name) || body == nil {
 		panic(fmt.Sprintf("remote: Define of %q needs a body, and a name of 1 to %d bytes of UTF-8", name, longestName))
@@ -82,12 +90,16 @@ func Define[A, R any](name string, body func(context.Context, A) (R, error), opt
 	return d
 }
 
-// Task returns a task that has a worker of c call the function with argument. It is lazy, as any
-// task is. With an error its value is zero.
+// Task returns a task that calls the definition's body with argument, on one of the workers of c.
+// As with any task, nothing happens until you await or start it. If the call fails, the task's
+// value is the zero value, even if the body returned another value with its error. Task panics if c
+// is nil.
 //
-// Cancellation: a call that no worker has taken is withdrawn, and its error matches task.ErrNotStarted.
-// Otherwise the body is cancelled, and the task waits until that has ended or its worker is lost.
-// An [Idempotent] call does not wait past its deadline for a worker that has stopped answering.
+// If the task is cancelled before a worker has taken the call, the call is removed from the queue
+// without running, and its error matches [task.ErrNotStarted]. If the task is cancelled later, the
+// worker cancels the body's context, and the task waits until the body has returned or the worker
+// is lost. An [Idempotent] call does not wait past its deadline for a worker that has stopped
+// answering.
 func (d *Definition[A, R]) Task(c *Cluster, argument A) *task.Task[R] {
 	if c == nil {
 		panic(fmt.Sprintf("remote: Task of %q with a nil Cluster", d.name))
@@ -108,16 +120,20 @@ func newTask[T any](d *definition, side trace.SpanKind, body func(context.Contex
 	return t
 }
 
-// An Option configures a Definition.
+// An Option configures a [Definition]. Pass it to [Define].
 type Option func(*definition)
 
-// Limit lets each worker run at most n bodies at once. The default is 16. It panics unless n is at
-// least 1, or task.NoLimit.
+// Limit sets how many calls of the definition each worker runs at once. The default is 16. A
+// negative n, such as [task.NoLimit], means no limit. Limit panics if n is 0.
 //
-// A body does not count against the limit while it awaits a remote call, so that nested calls cannot use
-// up the limit and hang. It counts again afterwards, even if the worker is then over the limit. A body that
-// has left the call behind, with Detach or Abandon, counts as usual. A worker that stays full also runs calls
-// which its own bodies have made above the limit, one at a time; see docs/remote.md.
+// A body may make remote calls of its own. So that such nested calls cannot deadlock, a body does
+// not count against the limit while it awaits a remote call. The body counts again afterwards, even
+// if the worker is then over its limit. A body that starts a call and goes on without waiting, as
+// with [task.Task.Detach] or [task.Task.Abandon], counts as usual.
+//
+// A worker that stays full also runs the calls that its own bodies have made, above the limit and
+// one at a time. See
+// https://github.com/cotask/cotask/blob/main/docs/remote.md#bodies-that-make-remote-calls.
 func Limit(n int) Option {
 	if n == 0 {
 		panic("remote: Limit of 0")
@@ -125,13 +141,23 @@ func Limit(n int) Option {
 	return func(d *definition) { d.limit = n }
 }
 
-// Idempotent says that the body is safe to run again, even while an earlier run goes on. A call whose
-// worker is lost then goes to another, and is run at most three times. If its deadline passes while its
-// worker does not answer, the call times out then, so that Retry can make another attempt.
+// Idempotent declares that the body is safe to run more than once for one call, even at the same
+// time on two workers. If the worker of such a call is lost, the call goes to another worker
+// instead of failing with [ErrWorkerLost]. The body runs at most three times for one call.
+//
+// An idempotent call also does not wait for a silent worker once its deadline has passed. The call
+// returns the timeout, so that [task.Task.Retry] can make another attempt without waiting for the
+// lease.
 func Idempotent() Option { return func(d *definition) { d.runs = idempotentRuns } }
 
-// Errors has errors.Is find these sentinels across the wire, in a body's error and in the cause of its
-// cancellation. They are told apart by their messages, so Define panics if two have the same.
+// Errors lists sentinel errors that [errors.Is] should still find after an error has crossed from
+// one process to another. It applies to the error that a body returns, and to the cause with which
+// a caller cancels a body. The caller and the worker must both list a sentinel.
+//
+// You need not list [context.Canceled], [context.DeadlineExceeded] or the errors of this package.
+//
+// Sentinels are identified by their messages. [Define] panics if two different sentinels have the
+// same message, or if a sentinel is nil.
 func Errors(sentinels ...error) Option {
 	return func(d *definition) {
 		for _, sentinel := range sentinels {
@@ -143,12 +169,24 @@ func Errors(sentinels ...error) Option {
 	}
 }
 
-// AllowUnknownFields has this process ignore the fields that its own types lack, in the arguments and results
-// that it receives. Without it such a value fails with [ErrEncoding], because the field may be one that
-// must not be ignored, such as DryRun. See docs/remote.md for how to change a type during a rolling deploy.
+// AllowUnknownFields makes this process ignore JSON fields that its own types lack, in the
+// arguments and results that it receives for the definition. Without this option such a call fails
+// with [ErrEncoding], because the unknown field could be one that is not safe to ignore, such as
+// DryRun.
+//
+// [Define] panics if it is given both AllowUnknownFields and a [Codec].
+//
+// For how to change a type while old and new processes run side by side, see
+// https://github.com/cotask/cotask/blob/main/docs/remote.md#changing-a-type-during-a-rolling-deploy.
 func AllowUnknownFields() Option { return func(d *definition) { d.isLenient = true } }
 
-// Codec replaces JSON. Each function is given a pointer to an argument or a result.
+// Codec replaces JSON with another encoding, such as protobuf, for the definition's arguments and
+// results. Callers and workers must use the same encoding. Both marshal and unmarshal receive a
+// pointer to the argument or the result. If either function returns an error, the call fails with
+// [ErrEncoding].
+//
+// With a Codec, [Define] does not check that the types can be encoded without loss. Codec panics if
+// either function is nil.
 func Codec(marshal func(any) ([]byte, error), unmarshal func([]byte, any) error) Option {
 	if marshal == nil || unmarshal == nil {
 		panic("remote: Codec with a nil function")

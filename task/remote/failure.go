@@ -127,12 +127,16 @@ func (d *definition) errorOf(f *failure, worker string) error {
 // matches a cancellation would pass for an echo.
 var errElsewhere = errors.New("an error in another process")
 
+// Error returns the message of the original error, cut to its first 16 kB.
 func (e *Error) Error() string { return e.failure.Text }
 
-// Unwrap returns the errors that e matches.
+// Unwrap returns the errors that [errors.Is] finds in e. They include the known sentinels that the
+// original error matched.
 func (e *Error) Unwrap() []error { return e.matches }
 
-// RetryAfter returns the delay that the error asked for, or zero. See task.RetryPolicy.
+// RetryAfter returns the delay that the original error asked for with its own RetryAfter method, or
+// zero if it had no such method. [task.Task.Retry] waits at least that long; see
+// [task.RetryPolicy].
 func (e *Error) RetryAfter() time.Duration { return e.failure.RetryAfter }
 
 // panicIn returns the panic to raise in the task at ctx.

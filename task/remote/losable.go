@@ -6,12 +6,13 @@ import (
 	"sync"
 )
 
-// Losable is for tests of what happens when a worker dies. It returns a context to give to [Cluster.Serve],
-// or to a service that has a [Cluster.Worker], and a function that loses each worker under that context.
+// Losable lets a test simulate the death of a worker. Pass the returned context to [Cluster.Serve],
+// or to a service that includes a [Cluster.Worker]. Calling lose then makes every worker that runs
+// under that context behave as if its process had crashed.
 //
-// A lost worker behaves like a process that has crashed. It sends nothing more, its bodies are cancelled,
-// and Serve returns nil once they have ended. Its callers notice after a lease, which passes on fake time
-// if the Cluster is from [InMemory].
+// A lost worker sends nothing more, and its bodies are cancelled. Serve returns nil once those
+// bodies have returned. The callers notice the loss after a [Lease]. With a Cluster from [InMemory]
+// in a [testing/synctest] bubble, the lease passes on fake time.
 func Losable(ctx context.Context) (_ context.Context, lose func()) {
 	l := new(loss)
 	return context.WithValue(ctx, lossKey{}, l), l.happen

@@ -10,24 +10,37 @@ import (
 	"github.com/cotask/cotask/task/service"
 )
 
-// Serve makes this process a worker for the definitions, until ctx ends. Then it drains: it takes no more
-// calls, except those that its own bodies wait for, and returns nil once each result has been delivered.
-// To put a limit on that wait, use [Cluster.Worker].
+// Serve makes this process a worker, which runs calls of the given definitions until ctx is
+// cancelled.
 //
-// Bodies have the values, hooks and tracer of ctx, and only their callers cancel them. Serve rides out an
-// outage. It returns an error if the connection is closed, if NATS refuses it for a permission or a limit,
-// or if it cannot set up its queues within 30 s.
+// When ctx is cancelled, the worker drains. It finishes the calls that it has, and takes no new
+// calls except those that its own bodies are waiting for. Serve returns nil once every result has
+// been delivered. Cancelling ctx does not cancel the bodies, so draining takes as long as they
+// need. To limit that time, use [Cluster.Worker].
+//
+// The context of a body has the values of ctx, including any hooks and tracer provider. It is
+// cancelled when the caller cancels the call, or when the worker loses touch with the caller.
+//
+// Serve keeps trying through an outage of NATS. It returns an error if the connection is closed, if
+// NATS refuses it because of a permission or a limit, or if it cannot create its queues within 30
+// seconds of starting. Serve panics if it is given no definitions, or two with the same name.
 func (c *Cluster) Serve(ctx context.Context, definitions ...Servable) error {
 	return c.serve(context.WithoutCancel(ctx), ctx, func() {}, checked("Serve", definitions))
 }
 
-// Worker returns a part of a service that serves the definitions, as [Cluster.Serve] does. The part is
-// ready once its queues exist.
+// Worker returns a [service.Part] that serves the definitions as [Cluster.Serve] does. A part is a
+// component that package service starts and stops. The part has the given name, and is ready once
+// its queues exist in NATS.
 //
-// When the part begins to stop, the worker drains for at most the part's Grace. That is five seconds more than
-// the lease unless you change it, since a result for a caller that has died is kept for a lease. Bodies that are
-// still running after the grace are cancelled, which is an error of the service. Their calls fail with
-// [ErrWorkerLost], or go to another worker if they are [Idempotent].
+// When the service stops the part, the worker finishes the calls that it has, for at most the
+// part's Grace. Bodies that are still running after that grace period are cancelled, and the
+// service reports an error. Their calls fail with [ErrWorkerLost], or go to another worker if they
+// are [Idempotent].
+//
+// Set Grace to more than the time that your slowest body takes. The default is the [Lease] plus
+// five seconds, because a worker keeps a result for up to a lease when the caller has died.
+//
+// Worker panics if it is given no definitions, or two with the same name.
 func (c *Cluster) Worker(name string, definitions ...Servable) service.Part {
 	all := checked("Worker", definitions)
 	// The service lets a Consumer drain for its grace before it cancels the context, which a worker needs too.

@@ -1,7 +1,30 @@
-// Package embedded runs a NATS server with JetStream in this process, for package remote.
+// Package embedded runs a NATS server with JetStream inside your process, so that you can use
+// package [github.com/cotask/cotask/task/remote] without installing NATS.
 //
-// With no options it opens no socket. It keeps its queues in a temporary directory, since callers send again
-// whatever a restart has lost.
+//	server, err := embedded.Start()
+//	...
+//	defer server.Close()
+//
+//	conn, err := server.Connect()
+//	...
+//	defer conn.Close()
+//
+//	cluster, err := remote.New(conn)
+//
+// # Connecting other processes
+//
+// By default the server opens no socket, and only this process can connect to it. Pass [Listen] to
+// let other processes on the same machine connect, at [Server.URL]. To accept connections from
+// other machines you must also pass [Credentials].
+//
+// The server has no TLS, and is a single server. For a deployment on several machines, run a NATS
+// cluster instead. See
+// https://github.com/cotask/cotask/blob/main/docs/remote.md#setting-up-nats.
+//
+// # Storage
+//
+// The server keeps its queues in a temporary directory, which [Server.Close] removes. The queues do
+// not need to survive a restart, because callers send again whatever the server has lost.
 package embedded
 
 import (
@@ -20,14 +43,14 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// A Server is one that is running.
+// A Server is a NATS server that is running in this process. Make one with [Start].
 type Server struct {
 	server   *server.Server
 	settings settings
 	dir      string
 }
 
-// An Option configures a Server.
+// An Option configures a [Server]. Pass it to [Start].
 type Option func(*settings)
 
 type settings struct {
@@ -35,14 +58,21 @@ type settings struct {
 	address, user, password string
 }
 
-// Listen accepts connections at a host and port. With no host, as in ":4222", that is loopback, and port 0
-// is any that is free. Any other host needs Credentials.
+// Listen makes the server accept TCP connections at address, which has the form "host:port".
+//
+// An address with no host, such as ":4222", listens on loopback only. This differs from
+// [net.Listen], which would listen on every interface. Port 0 chooses a free port, which
+// [Server.URL] reports.
+//
+// [Start] returns an error if the host is not a loopback address, unless you also pass
+// [Credentials].
 func Listen(address string) Option {
 	return func(s *settings) { s.listens, s.address = true, address }
 }
 
-// Credentials makes every connection give this user and password, neither of which may be empty. The
-// server has no TLS, so they cross the network in the clear.
+// Credentials makes the server require this user name and password from every connection. The
+// server has no TLS, so the password crosses the network unencrypted. Credentials panics if user or
+// password is empty.
 func Credentials(user, password string) Option {
 	if user == "" || password == "" {
 		panic("embedded: Credentials with an empty user or password")
@@ -50,7 +80,8 @@ func Credentials(user, password string) Option {
 	return func(s *settings) { s.user, s.password = user, password }
 }
 
-// Start returns a server that is ready, and that the caller must close.
+// Start starts a server, and returns once the server is ready for connections. Call [Server.Close]
+// when you have finished with it.
 func Start(opts ...Option) (*Server, error) {
 	s := new(Server)
 	for _, opt := range opts {
@@ -112,12 +143,16 @@ func (s settings) options() (*server.Options, error) {
 	return options, nil
 }
 
-// Connect returns a connection that needs no socket. The caller must close it.
+// Connect returns a new connection to s, which stays inside the process and uses no socket. Connect
+// supplies the server's [Credentials], if it has any, and passes opts on to [nats.Connect]. Close
+// the connection when you have finished with it.
 func (s *Server) Connect(opts ...nats.Option) (*nats.Conn, error) {
 	return nats.Connect("", append([]nats.Option{nats.InProcessServer(s.server), nats.UserInfo(s.settings.user, s.settings.password)}, opts...)...)
 }
 
-// URL returns where other processes connect, without the credentials. It is empty unless s listens.
+// URL returns the address that other processes pass to [nats.Connect], such as
+// "nats://127.0.0.1:4222". The URL does not include the credentials. It is empty unless s was
+// started with [Listen].
 func (s *Server) URL() string {
 	if !s.settings.listens {
 		return ""
@@ -125,7 +160,7 @@ func (s *Server) URL() string {
 	return s.server.ClientURL()
 }
 
-// Close stops the server, waits for it, and removes its files.
+// Close stops the server, waits until it has stopped, and removes its temporary directory.
 func (s *Server) Close() error {
 	if s.server != nil {
 		s.server.Shutdown()
