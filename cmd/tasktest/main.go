@@ -1,22 +1,41 @@
-// Tasktest is go test, with control over the order in which goroutines run.
+// Tasktest runs Go tests as go test does, but controls the order in which their goroutines run. It
+// finds bugs that appear only in a rare order, and prints a command that replays each failure.
+//
+// Usage:
 //
 //	tasktest -explore [tasktest's flags] [go test's flags and packages]
 //	tasktest [go test's flags and packages]
 //
-// With -explore it runs each test under many schedules, and then once as go test does. The tests need no
-// change, and the module need not use cotask. A failure prints the command that replays it. The flags are:
+// # Exploring ordinary tests
 //
-//	-tasktest.budget DURATION  how long each test is explored; the default is 750ms
-//	-tasktest.seed N           explore other schedules than those of the default seed, 1
-//	-tasktest.timers           let a timer or a sleep end although other goroutines could run
+// With -explore, tasktest runs each test many times, one goroutine at a time, and picks a different
+// order each time. Such an order is called a schedule. Afterwards, each test that has not failed
+// also runs in the ordinary way. The tests need no change, and the module does not have to use
+// cotask. For example:
+//
+//	tasktest -explore -race ./...
+//
+// The flags for -explore are:
+//
+//	-tasktest.budget DURATION  explore each test for this long; the default is 750ms
+//	-tasktest.seed N           explore a different set of schedules; the default seed is 1
+//	-tasktest.timers           let a timer fire or a sleep end although other goroutines could run
 //	-tasktest.leaks            fail a test that leaves a goroutine behind
 //	-tasktest.replay TOKEN     run only the schedule that a failure has printed
 //
-// Without -explore it runs the tests as go test does, and those that use package tasktest control plain
-// goroutines, channels, locks and atomics as well as tasks.
+// # Running tests that use package tasktest
 //
-// It changes none of your files. The go command is given an overlay with a patched standard library, so the first
-// run has to compile that. It supports Go 1.26 and 1.27.
+// Without -explore, tasktest runs the tests as go test does, with one difference. Under go test,
+// package [github.com/cotask/cotask/task/tasktest] controls only tasks. Under this command,
+// the package also controls plain goroutines, channels, locks and atomics.
+//
+// # Requirements
+//
+// Tasktest supports Go 1.26 and 1.27. It builds the tests with a patched copy of the standard
+// library, which it gives to the go command as an overlay, so it changes none of your files. The
+// first use takes longer, because the patched library has to be compiled.
+//
+// For more, see https://github.com/cotask/cotask/blob/main/docs/testing.md.
 package main
 
 import (

@@ -1,45 +1,83 @@
-// Package tasktest finds cancellation and ordering bugs on purpose, and replays them.
+// Package tasktest finds bugs that appear only when tasks run in an unlucky order, or when a
+// cancellation or a timeout comes at an unlucky moment.
 //
-// [Explore] runs a test under many schedules, one task at a time, switching at safe
-// points. [CancelEverywhere] runs it once for each safe point, cancelling exactly
-// there, and [TimeOutEverywhere] does the same for timers. All use testing/synctest's
-// fake time.
+// An ordinary test sees one order and one timing, and nearly always the same ones. This package
+// runs a function of yours many times, and changes the order or the timing for each run. In the
+// function, create the state that you need, run the code under test, and assert what must be true
+// however that code ends:
 //
 //	func TestTransfer(t *testing.T) {
 //		tasktest.CancelEverywhere(t, func(t *testing.T, ctx context.Context) {
 //			bank := newBank(100)
-//			_ = bank.Transfer(ctx, "a", "b", 10) // it may fail,
-//			assert.Equal(t, 100, bank.Total())   // but never half way
+//			_ = bank.Transfer(ctx, "a", "b", 10) // the transfer may fail,
+//			if bank.Total() != 100 {             // but must never stop half way
+//				t.Error("money was lost")
+//			}
 //		})
 //	}
 //
-// Beside the test's own assertions, each run is checked for a deadlock, a livelock, a
-// panic, a task or goroutine that is left over, and a task.Keep that is not released.
-// A failure prints the shortest schedule that could be found, and the go test command
-// that replays it.
+// # Safe points and schedules
 //
-// # Plain Go
+// A safe point is a call at which cotask checks whether the context has been cancelled. Every
+// cotask function that can wait, such as [task.Task.Await] or [task.Sleep], begins with a safe
+// point. This package lets only one task run at a time, and at each safe point it chooses which
+// task runs next. The choices of one run are called a schedule. A preemption is a switch away from
+// a task that could have continued. The default schedule has no preemptions.
 //
-// Under go test it controls tasks only at the library's safe points and waits. Goroutines
-// started with go, and code woken by a bare channel operation or time.Sleep, run uncontrolled
-// until their next safe point, and no sync lock may be held across one.
+// There are three ways to run a function:
 //
-// Under the command in cmd/tasktest it also controls go statements, channels, select, package
-// sync, atomics and contexts, and the function may use t.Run and testing/synctest. That command can
-// also explore tests that do not use this package. See docs/testing.md.
+//   - [Explore] runs the function under many schedules.
+//   - [CancelEverywhere] runs the function once for each safe point, and cancels the function's
+//     context at that safe point.
+//   - [TimeOutEverywhere] runs the function once for each safe point and pending timer, and makes
+//     the timer fire at that safe point.
 //
-// # What it cannot see
+// All three use the fake clock of [testing/synctest], so sleeps and timeouts take no real time.
 //
-// It does not switch between two points, so use -race as well. Its own hand-offs are hidden
-// from the race detector.
+// # Failures
 //
-// The function must set up its own state each time, its channels and WaitGroups too, and must
-// not do real I/O. A run that is stuck on such a thing ends in a report within ten seconds.
+// A run fails if one of your assertions fails. It also fails on a deadlock, a livelock, a panic, a
+// task or goroutine that is left over, or a [task.Keep] that is not released. The report has the
+// shortest failing schedule that could be found, and a go test command that replays the schedule.
 //
-// A pass is no proof, except of the schedules that were run.
+// # Goroutines, channels and locks
+//
+// Under go test, this package has control only where a task reaches a safe point or waits in a
+// cotask function. A goroutine that a go statement starts runs uncontrolled until its next safe
+// point. So does code that wakes from a plain channel operation or from [time.Sleep]. The code under
+// test must not hold a lock from package sync while it passes a safe point.
+//
+// To remove those limits, run the same tests with the tasktest command in place of go test:
+//
+//	go install github.com/cotask/cotask/cmd/tasktest@latest
+//	tasktest -race ./...
+//
+// Under the command, this package also controls go statements, channels, select, package sync,
+// atomics and contexts. The function may then use t.Run and testing/synctest too. The command can
+// also explore tests that do not use this package.
+//
+// # Limits
+//
+// This package does not switch tasks at a plain read or write of memory, so use -race as well. The
+// package hides its own synchronization from the race detector, and so does not mask a race.
+//
+// The function must create its own state on every run, including its channels and WaitGroups, and
+// must not do real I/O. If a run is stuck on I/O, or on a channel or WaitGroup from outside the
+// function, the test fails with a report within ten seconds.
+//
+// A test that passes proves nothing about the schedules that were not run.
 //
 // # Flags
 //
-// -tasktest.seed and -tasktest.runs override [Seed] and [Runs], as for a nightly job.
-// -tasktest.replay is what a failure prints.
+// The package adds these flags to the test binary:
+//
+//	-tasktest.seed N        use this seed in every test, whatever the Seed option says
+//	-tasktest.runs N        run this many schedules, whatever the Runs option says
+//	-tasktest.replay TOKEN  run only the schedule that a failure has printed
+//
+// Use the first two to search more widely, as in a nightly build. They widen a [CancelEverywhere]
+// or [TimeOutEverywhere] test only if the test already has an option that asks for many schedules,
+// such as [Runs].
+//
+// For more, see https://github.com/cotask/cotask/blob/main/docs/testing.md.
 package tasktest

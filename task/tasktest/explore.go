@@ -15,8 +15,15 @@ import (
 	"github.com/cotask/cotask/internal/sched/gls"
 )
 
-// Explore runs fn as a task under many schedules, and stops at the first that fails.
-// By default there are 1,000: the plain one, and then random ones of several kinds.
+// Explore runs fn as a task many times, each time with a different schedule. It ends the test at
+// the first run that fails. Use it to find bugs that depend on the order in which tasks run.
+//
+// By default Explore makes 1,000 runs. The first run uses the default schedule, and the rest use
+// random schedules of several kinds. [Runs] changes the number of runs. [Random], [PCT] and
+// [Exhaustive] change how the schedules are chosen.
+//
+// Inside fn, use the t and ctx that fn receives, and not those of the surrounding test. Explore
+// panics if it is given [FailIn].
 func Explore(t *testing.T, fn func(t *testing.T, ctx context.Context), opts ...Option) {
 	t.Helper()
 	e := newExplorer(t, fn, explore.NoFaults, opts)
@@ -26,12 +33,17 @@ func Explore(t *testing.T, fn func(t *testing.T, ctx context.Context), opts ...O
 	}
 }
 
-// CancelEverywhere runs fn as a task once, to count its safe points, and then once more
-// for each, cancelling ctx exactly there. To wait for something after that, fn can use
-// context.WithoutCancel.
+// CancelEverywhere checks that code is correct wherever it is cancelled. It first runs fn as a task
+// without cancelling it, to count the safe points that fn and its tasks pass. It then runs fn once
+// more for each safe point, and cancels ctx exactly there, with the cause [ErrInjected]. It ends
+// the test at the first run that fails. The test also fails if fn passes no safe point.
 //
-// It uses the plain schedule unless it is given Runs, Random, PCT or Exhaustive. Then it
-// explores for each safe point, by default 50 times.
+// If fn has to wait for something after the cancellation, for example to check a result, fn can
+// use [context.WithoutCancel].
+//
+// CancelEverywhere uses only the default schedule, unless it is given [Runs], [Random], [PCT] or
+// [Exhaustive]. With one of those options it tries many schedules for each safe point. Random and
+// PCT try 50, unless Runs sets another number.
 func CancelEverywhere(t *testing.T, fn func(t *testing.T, ctx context.Context), opts ...Option) {
 	t.Helper()
 	e := newExplorer(t, fn, explore.Cancellations, opts)
@@ -42,12 +54,21 @@ func CancelEverywhere(t *testing.T, fn func(t *testing.T, ctx context.Context), 
 	}
 }
 
-// TimeOutEverywhere is CancelEverywhere for timers. Fake time moves only when everything is blocked,
-// so a timer never overtakes work that could run. This runs fn once for each point and each timer that
-// is pending there, and moves the clock on to that timer, as if the machine had stalled.
+// TimeOutEverywhere checks that code is correct whenever a timeout fires. The typical bug that it
+// finds is a retry that does its work twice.
 //
-// The timers are those of Timeout, Hedge and Batcher, and the deadline of the context at a safe point.
-// Under the tasktest command they are also those of packages time and context, time.Sleep included.
+// Fake time moves only when every task is blocked, so in other tests a timer never fires while
+// there is work that could run. TimeOutEverywhere runs fn as a task once for each safe point and
+// each timer that is pending at that safe point. In that run, it moves the clock forward at the safe
+// point until the timer fires, as if the machine had stalled. It ends the test at the first run that
+// fails. The test also fails if no timer is pending at any safe point.
+//
+// The timers are those of [task.Task.Timeout], [task.Hedge] and tasksync.Batcher, and the deadline
+// of the context that is passed to a safe point. Under the tasktest command, the timers of packages
+// time and context count too, including [time.Sleep].
+//
+// The options choose schedules as they do for [CancelEverywhere]. TimeOutEverywhere panics if it is
+// given [FailIn].
 func TimeOutEverywhere(t *testing.T, fn func(t *testing.T, ctx context.Context), opts ...Option) {
 	t.Helper()
 	e := newExplorer(t, fn, explore.Timeouts, opts)

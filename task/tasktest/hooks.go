@@ -16,7 +16,8 @@ import (
 	"github.com/cotask/cotask/task"
 )
 
-// ErrInjected is the cause with which CancelEverywhere cancels.
+// ErrInjected is the cause with which [CancelEverywhere] cancels the context. It is what
+// [context.Cause] returns after that cancellation.
 var ErrInjected = errors.New("tasktest: cancelled on purpose")
 
 // runAsTask is one run of the test.

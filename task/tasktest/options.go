@@ -12,7 +12,7 @@ var (
 	replayFlag = flag.String("tasktest.replay", "", "run only the schedule that a failure printed")
 )
 
-// An Option configures Explore or a sibling.
+// An Option configures [Explore], [CancelEverywhere] or [TimeOutEverywhere].
 type Option func(*options)
 
 type options struct {
@@ -47,51 +47,70 @@ func atLeast(call string, n, least int) {
 	}
 }
 
-// Seed chooses the schedules. The same seed gives the same ones in any process, at any
-// GOMAXPROCS. The default is 1.
+// Seed sets the seed from which the random schedules are made. The same seed gives the same
+// schedules in any process, and with any GOMAXPROCS. The default is 1. The flag -tasktest.seed
+// overrides this option.
 func Seed(seed uint64) Option { return func(o *options) { o.seed = seed } }
 
-// Runs sets how many schedules are run. Under Exhaustive it is the most there may be,
-// by default 100,000.
+// Runs sets how many schedules [Explore] runs, or how many [CancelEverywhere] and
+// [TimeOutEverywhere] run for each safe point. The flag -tasktest.runs overrides this option.
+//
+// Together with [Exhaustive], n is a limit instead: the test fails if there are more than n schedules
+// to run. The default limit is 100,000.
+//
+// Runs panics if n is less than 1.
 func Runs(n int) Option {
 	atLeast("Runs", n, 1)
 	return func(o *options) { o.runs, o.explores = n, true }
 }
 
-// MaxSteps sets how many steps a run may take before it is called a livelock.
-// The default is a million, or ten times those of the first run if that is more.
+// MaxSteps sets how many steps a run may take before the run fails as a livelock. In one step, one
+// task runs until the next point at which tasktest could switch to another task. The default is a
+// million steps, or ten times as many as the first run took if that is more.
+//
+// MaxSteps panics if n is less than 1.
 func MaxSteps(n int) Option {
 	atLeast("MaxSteps", n, 1)
 	return func(o *options) { o.maxSteps = n }
 }
 
-// MustRepeat runs every schedule twice, and fails the test if the code under test turns
-// out not to be deterministic. Without it a few are run twice, and that is only logged.
+// MustRepeat checks that the code under test is deterministic, which a replay relies on. It runs
+// every schedule twice, and fails the test if the two runs take different steps. Without
+// MustRepeat, only a few schedules are run twice, and a difference is only logged.
 func MustRepeat() Option { return func(o *options) { o.mustRepeat = true } }
 
-// Random picks each step at random among the tasks that can run.
+// Random makes schedules in which each step goes to a random one of the tasks that can run.
 func Random() Option {
 	return func(o *options) { o.explores, o.random, o.depth, o.preemptions = true, true, 0, -1 }
 }
 
-// PCT gives the tasks random priorities, and lowers the running one's at depth-1 random
-// steps: probabilistic concurrency testing. It finds bugs that need one task to run far
-// ahead, which Random seldom does. A depth of 2 or 3 is usual.
+// PCT makes schedules by probabilistic concurrency testing. Each task gets a random priority, and
+// the task with the highest priority runs. At depth-1 randomly chosen steps, the priority of the
+// running task is lowered. PCT finds bugs that need one task to run far ahead of the others, which
+// [Random] seldom does. A depth of 2 or 3 is usual.
+//
+// PCT panics if depth is less than 1.
 func PCT(depth int) Option {
 	atLeast("PCT", depth, 1)
 	return func(o *options) { o.explores, o.random, o.depth, o.preemptions = true, false, depth, -1 }
 }
 
-// Exhaustive runs every schedule that has at most the given number of preemptions:
-// switches away from a task that could have gone on. It is for small tests, and 2 is
-// usually enough.
+// Exhaustive runs every schedule that has at most the given number of preemptions, in place of a
+// random sample. A preemption is a switch away from a task that could have continued. The number of
+// schedules grows quickly, so use Exhaustive for small tests. Two preemptions are usually enough.
+// See [Runs] for the limit on the number of schedules.
+//
+// Exhaustive panics if preemptions is negative.
 func Exhaustive(preemptions int) Option {
 	atLeast("Exhaustive", preemptions, 0)
 	return func(o *options) { o.explores, o.preemptions = true, preemptions }
 }
 
-// FailIn makes CancelEverywhere inject a failure instead of cancelling: each safe point
-// of a task with the given name returns err, in a run of its own.
+// FailIn makes [CancelEverywhere] test a failure in place of a cancellation. There is one run for
+// each safe point that a task with the given name passes. In that run, the call at that safe point
+// returns err. The test fails if no task with that name passes a safe point.
+//
+// FailIn panics if err is nil.
 func FailIn(name string, err error) Option {
 	if err == nil {
 		panic("tasktest: FailIn with a nil error")
