@@ -11,31 +11,43 @@ import (
 	"github.com/cotask/cotask/trycontainer"
 )
 
-// ErrBreakerOpen matches the error of a task that a breaker has refused.
+// ErrBreakerOpen matches the error of a task that a [Breaker] policy has refused to run.
 var ErrBreakerOpen = errors.New("refused by a circuit breaker")
 
-// A TwoStepBreaker is a circuit breaker, such as gobreaker.TwoStepCircuitBreaker.
+// A TwoStepBreaker is a circuit breaker that is first asked whether a call may go ahead, and is
+// later told the result. *TwoStepCircuitBreaker in github.com/sony/gobreaker/v2 implements it.
 type TwoStepBreaker[State comparable] interface {
-	// Allow refuses a call, or counts it and returns the function that takes its result.
+	// Allow returns an error if the breaker refuses the call. Otherwise it counts the call, and
+	// returns a function that is to be called with the call's result.
 	Allow() (done func(error), err error)
 
-	// State returns the zero State while the breaker is closed, and so refuses nothing.
+	// State returns the breaker's current state. The zero State must mean that the breaker is
+	// closed, and so lets every call through.
 	State() State
 }
 
-// Breaker returns a policy that lets b refuse calls, and tells it their results. A refusal
-// matches ErrBreakerOpen and is task.Permanent, so Retry gives up and Hedge goes on to the next.
+// Breaker returns a policy that runs a task only if the circuit breaker b allows it, and reports
+// the task's result to b. It panics if b is nil.
 //
-// A call that is with the backend when a deadline passes has failed, whether that deadline is the
-// task's own Timeout or its caller's.
+// When b refuses a task, the error matches [ErrBreakerOpen] and is marked with [task.Permanent]. So
+// [task.Task.Retry] gives up, and [task.Hedge] goes on to its next task.
 //
-// Some calls say nothing about the backend: those that a policy to the left refuses, and those
-// that end with any error after their caller has cancelled them. b does not hear of these, and
-// does not count them as requests. If one was the trial call of a half-open breaker, the next
-// call becomes the trial in its place.
+// If a deadline passes while a call is waiting for the backend, the call counts as a failure. The
+// deadline may be the task's own Timeout or the caller's deadline.
 //
-// Share the policy among the calls to one backend. It can then also tell when a slow call began
-// before the breaker last opened, and does not report that call.
+// Two kinds of call say nothing about the backend, so b is not told of them and does not count them
+// as requests:
+//
+//   - A call that is refused by a policy inside the breaker, which is a policy that was applied to
+//     the task before this one.
+//   - A call that fails, with any error, after its caller has cancelled it.
+//
+// If such a call was the trial call of a half-open breaker, the next call becomes the trial call
+// instead.
+//
+// Call Breaker once for each backend, and share the policy among the calls to that backend. A
+// shared policy can tell that a slow call began before the breaker last opened, and does not report
+// the outdated result of that call.
 func Breaker[State comparable](b TwoStepBreaker[State]) task.Policy {
 	if b == nil {
 		panic("policy: Breaker with a nil breaker")

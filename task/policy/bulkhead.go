@@ -12,23 +12,35 @@ import (
 	"github.com/cotask/cotask/task/tasksync"
 )
 
-// ErrBulkheadFull matches the error of a task for which a bulkhead had no room.
+// ErrBulkheadFull matches the error of a task that a bulkhead has refused because both its limit
+// and its backlog were reached. See [NewBulkhead].
 var ErrBulkheadFull = errors.New("the bulkhead is full")
 
-// NewBulkhead returns a policy under which at most limit tasks run at once. Up to backlog more,
-// or any number with task.NoLimit, wait in order of arrival, and the rest are refused at once.
-// The tasks that are to share the limit must share the policy.
+// NewBulkhead returns a policy that lets at most limit tasks run at once, so that a slow backend
+// cannot tie up the whole program. Tasks share the limit only if they share the policy, so call
+// NewBulkhead once for each backend.
 //
-// A task keeps its slot until it has returned and every task.Keep that it made is released. So a
-// taskhttp response counts until its body is closed. The exception is a response that nobody has
-// received yet, because a combinator such as All, a stream or a Scoped still has it. If such responses
-// fill every slot while tasks wait, they stop counting. Otherwise All might wait for ever.
+// The bulkhead has limit slots, and a task needs a slot to run. Up to backlog more tasks wait for a
+// slot in order of arrival. Any further task is refused at once with [ErrBulkheadFull]. If backlog
+// is [task.NoLimit], any number of tasks may wait. NewBulkhead panics if limit is less than 1, or
+// if backlog is negative and not task.NoLimit.
 //
-// As with any semaphore, code that holds a slot must not wait for another. So a task must not await
-// one under the same bulkhead, and a caller must close its responses before it asks for more than
-// limit.
+// If a task's context is already cancelled, or is cancelled while the task waits for a slot, the
+// task fails without having started.
 //
-// Cancellation: it is a safe point, and with an error the task has not begun.
+// As with any semaphore, code that holds a slot must not wait for another slot. So a task must not
+// await another task that uses the same bulkhead.
+//
+// # Results that stay open
+//
+// A task keeps its slot until it has returned and every [task.Keep] that it made has been released.
+// So a response from package taskhttp counts against the limit until its body is closed. A caller
+// that holds limit open responses must close one before it asks for another.
+//
+// The exception is a response that your code has not received yet, because [task.All], a stream,
+// [task.Scoped] or the like still has it. If such responses take up every slot while other tasks
+// are waiting, the responses stop counting against the limit. Without this exception, All could
+// wait for ever.
 func NewBulkhead(limit, backlog int) task.Policy {
 	if limit < 1 || backlog < task.NoLimit {
 		panic(fmt.Sprintf("policy: NewBulkhead(%d, %d); the limit must be at least 1, and the backlog at least 0 or task.NoLimit", limit, backlog))

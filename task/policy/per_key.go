@@ -13,7 +13,8 @@ import (
 	"github.com/cotask/cotask/task"
 )
 
-// A Keyed has a policy for each key that is in use. Make one with [PerKey]. It is safe for concurrent use.
+// A Keyed is a set of policies, with one policy for each key that is in use. Make a Keyed with
+// [PerKey], and get the policy for a key with [Keyed.For]. A Keyed is safe for concurrent use.
 type Keyed[K comparable] struct {
 	idle      time.Duration
 	newPolicy func(K) task.Policy
@@ -24,16 +25,19 @@ type Keyed[K comparable] struct {
 	unused  container.List[keyEntry[K]] // the entries that have no call in them, oldest first
 }
 
-// PerKey returns a set of policies with one for each key, such as a breaker for each host or a rate limit
-// for each tenant. newPolicy makes a key's policy when a call first needs it.
+// PerKey returns a set of policies with one policy for each key, such as a breaker for each host or
+// a rate limit for each tenant. It calls newPolicy to make a key's policy when a task first needs
+// that key. PerKey panics if newPolicy is nil or idle is not positive.
 //
-// A key's policy is forgotten once no call has been in it for idle, and the next call gets a new one. A
-// call is in the policy while it waits or runs there, and until its task.Keeps are released. Choose an
-// idle that is longer than the policy has to remember: the time for which a breaker stays open, or the time
-// in which a limiter earns its whole burst.
+// A key's policy is forgotten once no task has used it for the idle time, and the next task for
+// that key gets a new policy. A task uses the policy while it waits or runs inside the policy, and
+// until every [task.Keep] that it made has been released. Choose an idle time that is longer than
+// the policy needs to remember anything. For a breaker, that is the time for which it stays open.
+// For a rate limiter, it is the time to refill the whole burst.
 //
-// There is no goroutine or timer. The calls themselves remove the idle policies, so while calls keep
-// coming, memory follows the number of keys that were used within idle. PerKey panics unless idle is positive.
+// There is no goroutine or timer to stop, because the tasks themselves remove the idle policies. As
+// long as tasks keep coming, memory use is proportional to the number of keys that were used within
+// the idle time.
 func PerKey[K comparable](idle time.Duration, newPolicy func(K) task.Policy) *Keyed[K] {
 	if newPolicy == nil {
 		panic("policy: PerKey with a nil function")
@@ -44,8 +48,9 @@ func PerKey[K comparable](idle time.Duration, newPolicy func(K) task.Policy) *Ke
 	return &Keyed[K]{idle: idle, newPolicy: newPolicy, epoch: time.Now()}
 }
 
-// For returns a policy that runs each call under the policy that key has at that time. So the result
-// may be kept for as long as you like.
+// For returns the policy for key, to be passed to [task.Task.Through]. The returned policy looks up
+// key each time that it runs a task, so it stays valid however long you keep it. For panics if key
+// is not equal to itself, as a NaN is not.
 func (k *Keyed[K]) For(key K) task.Policy {
 	if k.newPolicy == nil {
 		panic("policy: For on a Keyed not made by PerKey")

@@ -12,23 +12,31 @@ import (
 	"github.com/cotask/cotask/task"
 )
 
-// ErrRateLimited matches the error of a task that a Limiter would not wait for, as when its
-// turn would come after the deadline or the [MaxWait].
+// ErrRateLimited matches the error of a task that a [RateLimit] policy has refused, for example
+// because the task would have had to wait past its deadline or for longer than [MaxWait].
 var ErrRateLimited = errors.New("refused by a rate limit")
 
-// A Limiter paces calls, as a *rate.Limiter of x/time does.
+// A Limiter is a rate limiter. It hands out tokens over time, and each token permits one call.
+// *Limiter in golang.org/x/time/rate implements it.
 type Limiter interface {
-	// Allow takes a token if there is one now.
+	// Allow takes a token if one is available now, and reports whether it did.
 	Allow() bool
 
-	// Wait takes a token once there is one. With an error it has taken none.
+	// Wait waits until a token is available, and takes it. If Wait returns an error, it must not
+	// have taken a token.
 	Wait(ctx context.Context) error
 }
 
-// RateLimit returns a policy that takes a token from l before each call. It waits for that
-// without the executor's turn.
+// RateLimit returns a policy that takes a token from the rate limiter l before it runs a task. If
+// no token is available, the task waits, and does not count against its executor's limit meanwhile.
+// RateLimit panics if l or an option is nil.
 //
-// Cancellation: it is a safe point, and with an error the task has not begun and has taken no token.
+// With a *rate.Limiter from golang.org/x/time/rate, tasks wait in order of arrival. A task whose
+// token would come after the task's deadline is refused at once with [ErrRateLimited]. With any
+// other Limiter, the policy calls l.Wait once for each task that has to wait.
+//
+// If a task's context is already cancelled, or is cancelled while the task waits, the task fails
+// without having started and takes no token from l.
 func RateLimit(l Limiter, opts ...RateOption) task.Policy {
 	if l == nil {
 		panic("policy: RateLimit with a nil limiter")
@@ -64,11 +72,15 @@ type rateOptions struct{ maxWait time.Duration }
 
 const noMaxWait time.Duration = -1
 
-// MaxWait refuses a task at once, taking no token, if it would have to wait longer than d for one. With
-// zero no task ever waits, which suits a server that answers 429. MaxWait panics if d is negative.
+// MaxWait returns an option that limits how long a task may wait for the rate limiter. A task that
+// would have to wait longer than d is refused at once with [ErrRateLimited], and takes no token
+// from the limiter. If d is zero, no task ever waits, which suits a server that answers 429 Too
+// Many Requests. MaxWait panics if d is negative.
 //
-// The wait of a *rate.Limiter is worked out when the task arrives, at the rate that it has then. Any other
-// Limiter is given a context that ends after d, and so refuses at once only if it reads that deadline.
+// For a *rate.Limiter, the waiting time is calculated when the task arrives, from the limiter's
+// rate at that moment. The Wait method of any other [Limiter] gets a context with a timeout of d.
+// Such a limiter refuses the task at once only if it looks at the context's deadline; otherwise the
+// task is refused after d.
 func MaxWait(d time.Duration) RateOption {
 	if d < 0 {
 		panic(fmt.Sprintf("policy: MaxWait of %v", d))

@@ -1,22 +1,42 @@
-// Package taskexec runs a command so that return means stopped, for all that it has started.
+// Package taskexec runs external commands, and makes sure that they have stopped when the call
+// returns.
+//
+// When its context is cancelled, [exec.CommandContext] kills only the process that it started, and
+// the children of that process keep running. [Run] and [Output] stop the children too, and return
+// only when the command and its children have ended. Make the command with package os/exec as
+// usual:
 //
 //	out, err := taskexec.Output(ctx, exec.Command("git", "rev-parse", "HEAD"))
 //
-// On Unix the command gets a session of its own. A cancellation sends SIGTERM to every process in
-// that session, and SIGKILL after a grace, and waits until none is left. Only a process that has left
-// the session, as a daemon does, goes on. Systems other than Linux reach only the command's own
-// process group, and so does Linux if SysProcAttr.Foreground is set.
+// # Cancellation
 //
-// When the command exits by itself, what it has left running has a second to end or to detach, and
-// is then stopped in the same way. A process that still has the command's output open has the whole
-// grace to close it. After that the output may be incomplete, and the error matches exec.ErrWaitDelay.
+// On Unix, the command starts in a new session, which its child processes inherit. When the context
+// is cancelled, Run sends SIGTERM to every process in that session, sends SIGKILL after a grace
+// period, and waits until no process is left. The grace period is cmd.WaitDelay, or 5 seconds if
+// that field is zero. Only a process that has left the session, as a daemon does, keeps running.
 //
-// The command has no controlling terminal, so it cannot ask for a password there, and Ctrl-C
-// reaches it only by way of the context: use signal.NotifyContext. If this program dies, Linux
-// sends the command SIGTERM, and other systems leave it running.
+// On Unix systems other than Linux, the signals reach only the command's own process group. The
+// same is true on Linux if cmd.SysProcAttr.Foreground is set. On systems without process groups,
+// such as Windows, a cancellation kills the command at once and does not stop its children.
 //
-// Where there are no process groups, as on Windows, a cancellation kills the command at once, and
-// not what it has started.
+// # Processes that the command leaves behind
+//
+// A command may exit by itself and leave other processes running. On Unix, those processes have one
+// second to end or to leave the session, and are then stopped as after a cancellation.
+//
+// A process that still has the command's output open has the whole grace period to close the
+// output. If the output is still open after the grace period, it may be incomplete, and Run returns
+// an error that matches [exec.ErrWaitDelay].
+//
+// # Terminals and signals
+//
+// On Unix, the command has no controlling terminal. So it cannot ask for a password on the
+// terminal, and Ctrl-C does not reach it directly. To stop the command on Ctrl-C, pass a context
+// from [os/signal.NotifyContext].
+//
+// If your program dies, Linux sends the command SIGTERM. Other systems leave the command running.
+//
+// The manual has more: https://github.com/cotask/cotask/blob/main/docs/recipes.md#commands
 package taskexec
 
 import (
@@ -36,22 +56,36 @@ import (
 	"github.com/cotask/cotask/task"
 )
 
-// Run is cmd.Run, as a task that is named after the program. It waits without the executor's turn.
-// The grace is cmd.WaitDelay, where zero means 5 s. Run takes cmd over, and changes its fields.
+// Run starts cmd and waits for it to end, like [exec.Cmd.Run]. It also waits for the processes that
+// cmd has started, or stops them, as the package documentation describes. The command runs as a
+// task that is named after the program, and does not count against its executor's limit while it
+// waits.
 //
-// A failure names the program, but not its arguments, and ends with the last 4 KiB of standard error.
-// Those are also the Stderr of its *exec.ExitError. If cmd.Stderr is an *os.File, the command writes
-// there directly, and nothing is kept.
+// Run takes over cmd and changes its fields. It panics if cmd is nil or has already been started,
+// so make a new command for each attempt.
 //
-// A Read of cmd.Stdin cannot be interrupted. One that still blocks a grace after the command has
-// ended is left behind.
+// # Errors
 //
-// A command from exec.CommandContext is also stopped when its own context ends. If you have set
-// cmd.Cancel, Run calls that in place of sending SIGTERM, whichever context has ended. The other
-// processes then get SIGTERM once the command has exited.
+// If the command fails, the error's message names the program, but not its arguments, and ends with
+// the last 4 KiB of the command's standard error. The same bytes are in the Stderr field of the
+// [exec.ExitError] that the error wraps. The exception is a cmd.Stderr that is an [os.File]: the
+// command writes to the file directly, and Run keeps no copy.
 //
-// Cancellation: it is a safe point. A command that had to be stopped returns an echo of the context
-// that ended, whatever its exit status.
+// # Cancellation
+//
+// If ctx is already cancelled, Run returns the cancellation error without starting the command. If
+// ctx is cancelled later, Run stops the command and waits for it to end. The command gets a grace
+// period between SIGTERM and SIGKILL, which is cmd.WaitDelay, or 5 seconds if that field is zero. A
+// command from [exec.CommandContext] is also stopped when its own context is cancelled.
+//
+// If the command had to be stopped, Run returns an error that matches the error of the cancelled
+// context, whatever the command's exit status was.
+//
+// If you have set cmd.Cancel, Run calls that function instead of sending SIGTERM, whichever context
+// was cancelled. The command's other processes then get SIGTERM once the command has exited.
+//
+// Run cannot interrupt a Read of cmd.Stdin. If a Read is still blocked one grace period after the
+// command has ended, Run returns and leaves that Read running.
 func Run(ctx context.Context, cmd *exec.Cmd) error {
 	mustBeNew("Run", cmd)
 	name := filepath.Base(cmd.Path)
@@ -74,7 +108,9 @@ func Run(ctx context.Context, cmd *exec.Cmd) error {
 	return err
 }
 
-// Output is Run, and returns the standard output, also after a failure. It panics if cmd.Stdout is set.
+// Output runs cmd as [Run] does, and returns the command's standard output. If the command fails or
+// is cancelled, Output returns the output so far along with the error. Output panics if cmd.Stdout
+// is already set.
 func Output(ctx context.Context, cmd *exec.Cmd) ([]byte, error) {
 	mustBeNew("Output", cmd)
 	if cmd.Stdout != nil {

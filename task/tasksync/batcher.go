@@ -13,11 +13,15 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// ErrMissing matches the error of a Batcher's caller whose key was not in the result.
+// ErrMissing matches the error that [Batcher.Get] returns when the map from the Batcher's function
+// has no entry for the key.
 var ErrMissing = errors.New("tasksync: the batch has no value for the key")
 
-// A Batcher gathers concurrent look-ups into one call. It remembers nothing; for that, call it
-// from a Memo.
+// A Batcher combines concurrent lookups of single keys into one call for many keys, such as one SQL
+// query. Other libraries call this a data loader. Make a Batcher with [NewBatcher].
+//
+// A Batcher does not remember results. To remember them, call [Batcher.Get] from the function of a
+// [Memo].
 type Batcher[K comparable, V any] struct {
 	name  string
 	size  int
@@ -41,12 +45,16 @@ type batch[K comparable, V any] struct {
 	sealed Event
 }
 
-// NewBatcher returns a Batcher that calls fetch once size different keys are wanted, or delay
-// after the first was. It panics unless size is at least 1, and delay at least 0.
+// NewBatcher returns a Batcher that loads values with fetch. The Batcher calls fetch as soon as
+// callers have asked for size different keys, or when delay has passed since the first key was
+// asked for. NewBatcher panics if fetch is nil, size is less than 1 or delay is negative.
 //
-// Each batch is a task with the given name, and runs as a Flight's does: with the values of its
-// first caller, a span below that caller's, and nobody's deadline. Batches may overlap. fetch gets
-// the keys in order of arrival, and may keep the slice.
+// The fetch function gets the keys in order of arrival, without duplicates, and may keep the slice.
+// It returns a map from key to value. The calls for different batches may overlap.
+//
+// Each batch is a task with the given name, and runs like the shared call of a [Flight]. It has the
+// context values of its first caller, and its span is a child of that caller's span. It does not
+// have the deadline of any caller.
 func NewBatcher[K comparable, V any](name string, size int, delay time.Duration, fetch func(ctx context.Context, keys []K) (map[K]V, error)) *Batcher[K, V] {
 	if fetch == nil {
 		panic(fmt.Sprintf("tasksync: NewBatcher for %q with a nil function", name))
@@ -57,12 +65,15 @@ func NewBatcher[K comparable, V any](name string, size int, delay time.Duration,
 	return &Batcher[K, V]{name: name, size: size, delay: delay, fetch: fetch}
 }
 
-// Get adds key to the next batch, and returns its value. If the batch has none, the error matches
-// ErrMissing. If fetch fails or panics, it does so for each of the batch's callers, unless its error
-// is a [KeyErrors].
+// Get adds key to the next batch, waits for the batch, and returns the value for key. If the map
+// that fetch returns has no entry for key, the error matches [ErrMissing]. If fetch returns an
+// error, every caller in the batch gets that error, unless the error is a [KeyErrors]. If fetch
+// panics, the panic is raised in every caller in the batch.
 //
-// Cancellation: it is a safe point, and a cancelled caller leaves at once. It takes its key along,
-// unless another wants that or the call has begun. The call is cancelled once all have left.
+// If ctx is already cancelled, or is cancelled while Get waits, Get returns the cancellation error
+// at once. The key is then removed from the batch, unless another caller wants the same key or
+// fetch has already been called. The context of fetch is cancelled when the batch's last caller has
+// left.
 func (b *Batcher[K, V]) Get(ctx context.Context, key K) (v V, err error) {
 	if b.fetch == nil {
 		panic("tasksync: Get on a Batcher not made by NewBatcher")
@@ -94,9 +105,11 @@ func (b *Batcher[K, V]) Get(ctx context.Context, key K) (v V, err error) {
 	return found.get(key)
 }
 
-// Wait waits until no batch is left, as [Flight.Wait] does. That includes a batch that is still gathering keys.
+// Wait waits until no batch is running or still collecting keys. Call it at shutdown, as you would
+// call [Flight.Wait].
 //
-// Cancellation: it is a safe point, and ends only this wait.
+// If ctx is already cancelled, or is cancelled while Wait waits, Wait returns the cancellation
+// error. The batches are not cancelled, and may still be running.
 func (b *Batcher[K, V]) Wait(ctx context.Context) error { return b.flight.Wait(ctx) }
 
 // join adds key to the open batch, and opens one if need be. flight.mu is held.

@@ -7,13 +7,17 @@ import (
 	"github.com/cotask/cotask/internal/failure/errtree"
 )
 
-// KeyErrors is the error with which a Batcher's function fails single keys. The callers of each key in it
-// get that key's error, and the other callers get their values as usual. A nil error counts as none,
-// and so does an empty KeyErrors. The errors are logged only if every caller has left.
+// KeyErrors is an error that lets the function of a [Batcher] fail some keys and not others. Return
+// it together with the map of values. The callers of each key in the KeyErrors get that key's
+// error, and the other callers get their values as usual.
 //
-// Return it as it is. Wrapped in another error, it fails the whole batch.
+// Return the KeyErrors itself. If it is wrapped in another error, it fails the whole batch.
+//
+// An entry with a nil error is ignored, and an empty KeyErrors is a success. The Batcher logs the
+// errors only if every caller has left the batch.
 type KeyErrors[K comparable] map[K]error
 
+// Error describes one of the keys that failed, and says how many others failed.
 func (e KeyErrors[K]) Error() string {
 	var texts []string
 	for key, err := range e {

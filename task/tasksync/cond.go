@@ -9,23 +9,27 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// A Cond lets tasks wait for a change in what a Mutex guards, as sync.Cond does.
-// The zero value is ready once L is set.
+// A Cond is a condition variable, like [sync.Cond], whose Wait method can be cancelled. It lets
+// callers wait for a change in the data that a [Mutex] guards. The zero value is ready to use once
+// L is set.
 type Cond struct {
+	// L is held while the condition is checked or changed.
 	L *Mutex
 
 	mu      sync.Mutex
 	waiters sched.WaitList[struct{}]
 }
 
-// NewCond returns a Cond with the lock l.
+// NewCond returns a Cond whose field L is l.
 func NewCond(l *Mutex) *Cond { return &Cond{L: l} }
 
-// Wait unlocks c.L, which must be locked, and waits for Signal or Broadcast without
-// the executor's turn, and on fake time. Call it in a loop that checks the condition.
+// Wait unlocks c.L, waits for [Cond.Signal] or [Cond.Broadcast], and locks c.L again. It panics if
+// c.L is not locked. The condition may have changed again by the time Wait returns, so call Wait in
+// a loop that checks the condition.
 //
-// Cancellation: it is a safe point, and with an error no Signal was used up. Either
-// way c.L is locked again when it returns, however long that takes.
+// If ctx is already cancelled, or is cancelled while Wait waits, Wait returns the cancellation
+// error and has not used up a Signal. Even then, c.L is locked when Wait returns. Locking c.L again
+// cannot be cancelled, however long it takes.
 func (c *Cond) Wait(ctx context.Context) error {
 	if c.L == nil || c.L.permits.held() == 0 {
 		panic("tasksync: Cond.Wait without holding Cond.L")
@@ -50,14 +54,14 @@ func (c *Cond) relock(site sched.Site) {
 	p.holders.Lock(watched.TaskAt(site))
 }
 
-// Signal wakes the oldest waiter, if there is one.
+// Signal wakes the caller of Wait that has waited longest, if there is one.
 func (c *Cond) Signal() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.waiters.WakeOne()
 }
 
-// Broadcast wakes every waiter.
+// Broadcast wakes every caller that is waiting in Wait.
 func (c *Cond) Broadcast() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -12,20 +12,25 @@ import (
 	"github.com/cotask/cotask/trycontainer"
 )
 
-// A Flight lets concurrent callers share one run of a function for each key, as
-// x/sync's singleflight does, but with cancellation. The zero value is ready.
+// A Flight lets concurrent callers that ask for the same key share one call of a function. It does
+// what golang.org/x/sync/singleflight does, and also handles cancellation: a caller can leave
+// without disturbing the others, and the shared call is cancelled when nobody wants its result any
+// more.
+//
+// The zero value is ready to use. Set any fields before the first call of [Flight.Do].
 type Flight[K comparable, V any] struct {
-	// OnDiscard, if set, gets the value of a run that every caller has left.
+	// OnDiscard, if set, is called with the value of a shared call that succeeded after all its
+	// callers had left. Use it to close a value that nobody is going to receive.
 	OnDiscard func(V)
 
-	// Linger is how long a run goes on after its last caller has left, so that work which is nearly
-	// done is not thrown away when a client hangs up or retries. Newcomers join the run meanwhile, even
-	// if its starter's deadline has passed.
+	// Linger is how long a shared call goes on after its last caller has left. It keeps work that
+	// is nearly done from being thrown away when a client hangs up or retries. Zero means that the
+	// call is cancelled at once.
 	//
-	// Callers that come one by one could keep a stalled run going for ever. So a run is joined in this way
-	// only for a while after it first lingers: about ten times Linger, plus ten times its starter's timeout.
-	//
-	// Set the fields before the first call of Do.
+	// New callers join a lingering call, even if the deadline of the caller that started it has
+	// passed. Callers that arrive one after another could then keep a stalled call alive for ever,
+	// so they join it in this way only for a limited time after it first lingers. The limit is
+	// about ten times Linger plus ten times the timeout of the caller that started the call.
 	Linger time.Duration
 
 	running WaitGroup // every run that has yet to end, joinable or not
@@ -38,23 +43,38 @@ type Flight[K comparable, V any] struct {
 	outcomes map[K]trycontainer.Try[V] // what a Memo remembers
 }
 
-// Do returns the result of the run for key, and starts fn as a task with the given
-// name if none is in progress. It waits without the executor's turn, and on fake
-// time. A panic or Goexit is raised in every caller. Nothing is remembered.
+// Do returns the result of the shared call for key. If no call for key is in progress, Do starts fn
+// as a task with the given name. Otherwise Do waits for the call in progress, and does not use fn.
+// If the function panics or calls [runtime.Goexit], every caller does the same. The result is not
+// remembered after the call has returned.
 //
-// The run has the values and executor of the caller that started it, and nobody's
-// deadline. Once that caller's deadline has passed, newcomers start afresh, so that a call
-// which stalls cannot hold its key for ever. The call may only be slow, so newcomers join the
-// fresh run for at least twice as long as they did the old one. While they do, one caller in every
-// ten seconds gets a run of its own. If that ends in time, the next caller starts afresh.
+// The shared call has the context values and the executor of the caller that started it, but not
+// the deadline of any caller. Its span is a child of the span of the caller that started it, and
+// the spans of the other callers link to it.
 //
-// The run's span is a child of its starter's, and the spans of the other callers link to it.
+// If fn asks for its own key, directly or through other shared calls, that request fails with
+// [ErrCycle] instead of deadlocking.
 //
-// A run that asks for its own key, directly or through other runs, gets ErrCycle.
+// # Cancellation
 //
-// Cancellation: it is a safe point, and a cancelled caller leaves at once. When the
-// last has left, and any Linger is over, the run is cancelled and its failure, if any, is logged. A newcomer
-// starts afresh, even while that run is still unwinding.
+// If ctx is already cancelled, or is cancelled while Do waits, Do returns the cancellation error at
+// once. The shared call goes on for the other callers. When the last caller has left and the Linger
+// time is over, the shared call is cancelled. If the call then fails for a reason other than that
+// cancellation, the failure is logged.
+//
+// Do does not wait for the cancelled function to return; [Flight.Wait] does. The next caller starts
+// a new call straight away, so two calls for one key can briefly overlap.
+//
+// # Stalled calls
+//
+// A call that stalls cannot block its key for ever. Once the deadline of the caller that started a
+// call has passed, the next caller starts a new call. The callers that are already waiting stay
+// with the old call.
+//
+// The backend may only be slow, so callers join the new call for at least twice as long as they
+// joined the old call. During that time, one caller every ten seconds gets a separate call, to test
+// whether the backend has recovered. If the separate call returns before its caller leaves, the
+// next caller starts a new call too.
 func (f *Flight[K, V]) Do(ctx context.Context, name string, key K, fn func(context.Context) (V, error)) (v V, err error) {
 	if fn == nil {
 		panic(fmt.Sprintf("tasksync: Flight.Do or Lazy.Get for %q with a nil function", name))
@@ -82,19 +102,22 @@ func (f *Flight[K, V]) Do(ctx context.Context, name string, key K, fn func(conte
 	return r.result().Raise()
 }
 
-// Forget makes the next Do for key start a new run, as after a change that the one in
-// progress may have missed. Those who wait for that one still get its result.
+// Forget makes the next Do for key start a new call instead of joining the call in progress. Use it
+// after changing the data that the call in progress may already have read. The callers that are
+// already waiting still get the result of the old call.
 func (f *Flight[K, V]) Forget(key K) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	delete(f.runs, key)
 }
 
-// Wait waits until no run is left. That includes the runs that linger, and those that have been cancelled
-// and are still unwinding. Call it once the callers have stopped, before closing what the runs use.
-// It panics in one of f's own runs.
+// Wait waits until none of f's shared calls is running. That includes calls that are lingering, and
+// calls that have been cancelled but have not returned yet. Call Wait at shutdown, after the
+// callers of Do have stopped and before you close anything that the shared calls use. Wait panics
+// if it is called from one of f's own shared calls.
 //
-// Cancellation: it is a safe point, and ends only this wait.
+// If ctx is already cancelled, or is cancelled while Wait waits, Wait returns the cancellation
+// error. The shared calls are not cancelled, and may still be running.
 func (f *Flight[K, V]) Wait(ctx context.Context) error {
 	if from := runAt(sched.Locate(ctx)); from != nil && from.countedIn.Load() == &f.running {
 		panic("tasksync: Flight.Wait or Batcher.Wait in one of its own runs, which would wait for itself")

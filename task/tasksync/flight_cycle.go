@@ -13,8 +13,10 @@ import (
 	"github.com/cotask/cotask/task/tasksync/internal/dag"
 )
 
-// ErrCycle matches the error of a Flight's, Lazy's or Memo's run that would wait for itself.
-// The message has the keys on the way, and the error is task.Permanent.
+// ErrCycle matches the error that a [Flight], a [Lazy] or a [Memo] returns when a shared call asks
+// for its own result, directly or through other shared calls. The error's message lists the keys in
+// the cycle. The error is marked with [github.com/cotask/cotask/task.Permanent], so it is
+// not retried.
 var ErrCycle = errors.New("tasksync: shared work waits for itself")
 
 // A node is a run of any type, in the graph of which runs wait for which.

@@ -7,8 +7,11 @@ import (
 	"github.com/cotask/cotask/internal/container"
 )
 
-// A KeyMutex is a Mutex for each key. It keeps nothing of a key that nobody holds or waits for.
-// The zero value is ready.
+// A KeyMutex is a separate [Mutex] for each key, such as an account ID or a file name. It uses no
+// memory for a key that nobody holds or waits for. The zero value has every key unlocked.
+//
+// Lock and TryLock panic on a key that is not equal to itself, such as a NaN, because that key
+// could never be unlocked.
 type KeyMutex[K comparable] struct {
 	mu    sync.Mutex
 	locks container.Map[K, *keyLock]
@@ -19,9 +22,10 @@ type keyLock struct {
 	users int // the holder and the waiters; KeyMutex.mu guards it
 }
 
-// Lock locks key, waiting without the executor's turn, and on fake time.
+// Lock locks key. If key is already locked, Lock waits until key is available.
 //
-// Cancellation: it is a safe point, and with an error key was not locked.
+// If ctx is already cancelled, or is cancelled while Lock waits, Lock returns the cancellation
+// error and has not locked key.
 func (m *KeyMutex[K]) Lock(ctx context.Context, key K) error {
 	l, locked := m.use("Lock", key), false
 	defer func() {
@@ -34,7 +38,8 @@ func (m *KeyMutex[K]) Lock(ctx context.Context, key K) error {
 	return err
 }
 
-// TryLock locks key if it is free and nobody is waiting for it, and reports whether it did.
+// TryLock locks key if key is unlocked and nobody is waiting for it, and reports whether it did. It
+// never waits.
 func (m *KeyMutex[K]) TryLock(key K) bool {
 	l := m.use("TryLock", key)
 	locked := l.TryLock()
@@ -44,7 +49,8 @@ func (m *KeyMutex[K]) TryLock(key K) bool {
 	return locked
 }
 
-// Unlock hands key to its oldest waiter. It panics if key is not locked.
+// Unlock unlocks key. If callers are waiting for key, the caller that has waited longest gets the
+// lock. Unlock panics if key is not locked.
 func (m *KeyMutex[K]) Unlock(key K) {
 	l := m.find(key)
 	if l == nil {

@@ -11,17 +11,28 @@ import (
 	"github.com/cotask/cotask/trycontainer"
 )
 
-// A Memo runs a function once for each key, and remembers the outcome for as long as the Memo
-// lives: a value, an error or a panic. It suits one build or one request. The zero value is ready.
+// A Memo calls a function once for each key, and remembers the outcome, whether that is a value, an
+// error or a panic. Nothing in a Memo expires, so make a new Memo for each build or each request.
+// The zero value is ready to use.
 type Memo[K comparable, V any] struct{ flight Flight[K, V] }
 
-// Do returns the outcome for key, and starts fn as a task with the given name if nobody has.
-// Callers share a run as they do in a Flight, and one that asks for its own key, directly or
-// through other runs, gets ErrCycle. Two runs for a key never overlap.
+// Do returns the outcome for key. If the outcome is not known yet, Do starts fn as a task with the
+// given name, or waits for the call that another caller has started. Callers share that call as
+// they do in [Flight.Do], except that two calls for one key never overlap.
 //
-// Cancellation: an outcome that is known can always be read. Otherwise it is a safe point, and
-// a cancelled caller leaves at once, except for the last: that one cancels the run, waits for it,
-// and returns its result. Unless that is a success it is forgotten, and the next caller starts afresh.
+// The function may call Do for other keys. If it asks for its own key, directly or through other
+// shared calls, that request fails with [ErrCycle].
+//
+// # Cancellation
+//
+// Do returns a known outcome even if ctx is cancelled. Otherwise, if ctx is already cancelled, or
+// is cancelled while Do waits, Do returns the cancellation error at once, and the shared call goes
+// on for the other callers.
+//
+// The last caller to leave is the exception. That caller cancels the shared call, waits for the
+// function to return, and returns the function's result. So no call outlives its callers. The Memo
+// remembers the result of such a call only if it is a success. After a failure, the next caller
+// starts a new call.
 func (m *Memo[K, V]) Do(ctx context.Context, name string, key K, fn func(context.Context) (V, error)) (V, error) {
 	if fn == nil {
 		panic(fmt.Sprintf("tasksync: Memo.Do for %q with a nil function", name))

@@ -8,52 +8,66 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// A Mutex is a fair lock that may be held across waits. It is not re-entrant, and any
-// goroutine may unlock it. The zero value is unlocked.
+// A Mutex is a mutual exclusion lock whose Lock method can be cancelled. It may be held while its
+// holder waits for something else, such as a database. The zero value is an unlocked mutex.
+//
+// A Mutex is fair: waiters get the lock in order of arrival. As with a [sync.Mutex], a holder must
+// not lock it a second time, and any goroutine may unlock it.
 type Mutex struct{ permits permits }
 
-// Lock locks m, waiting without the executor's turn, and on fake time.
+// Lock locks m. If m is already locked, Lock waits until m is available.
 //
-// Cancellation: it is a safe point, and with an error m was not locked.
+// If ctx is already cancelled, or is cancelled while Lock waits, Lock returns the cancellation
+// error and has not locked m.
 func (m *Mutex) Lock(ctx context.Context) error { return m.permits.lock(ctx, 1) }
 
-// TryLock locks m if it is free and nobody is waiting, and reports whether it did.
+// TryLock locks m if m is unlocked and nobody is waiting for it, and reports whether it did. It
+// never waits.
 func (m *Mutex) TryLock() bool { return m.permits.tryLock(1) }
 
-// Unlock hands m to the oldest waiter. It panics if m is not locked.
+// Unlock unlocks m. If callers are waiting, the caller that has waited longest gets the lock.
+// Unlock panics if m is not locked.
 func (m *Mutex) Unlock() { m.permits.unlock("Mutex.Unlock", 1) }
 
-// An RWMutex is a Mutex that readers can share. It is fair to both: a reader that
-// arrives behind a waiting writer waits too, so it must not already hold the lock.
-// The zero value is unlocked.
+// An RWMutex is a [Mutex] that can be held by any number of readers or by one writer. The zero
+// value is an unlocked mutex.
+//
+// Readers and writers get the lock in order of arrival, so a reader that arrives behind a waiting
+// writer waits too. For that reason, a reader that already holds the lock must not call RLock
+// again: the second call could deadlock.
 type RWMutex struct{ permits permits }
 
 // A reader takes one of an RWMutex's permits, and a writer all of them.
 const allReaders = 1 << 62
 
-// Lock locks m for writing, waiting without the executor's turn, and on fake time.
+// Lock locks m for writing. If m is already locked for reading or writing, Lock waits until m is
+// available.
 //
-// Cancellation: it is a safe point, and with an error m was not locked.
+// If ctx is already cancelled, or is cancelled while Lock waits, Lock returns the cancellation
+// error and has not locked m.
 func (m *RWMutex) Lock(ctx context.Context) error { return m.permits.lock(ctx, allReaders) }
 
-// TryLock locks m for writing if it is free and nobody is waiting, and reports
-// whether it did.
+// TryLock locks m for writing if m is unlocked and nobody is waiting for it, and reports whether it
+// did. It never waits.
 func (m *RWMutex) TryLock() bool { return m.permits.tryLock(allReaders) }
 
-// Unlock panics if m is not locked for writing.
+// Unlock unlocks m for writing. It panics if m is not locked for writing.
 func (m *RWMutex) Unlock() { m.permits.unlock("RWMutex.Unlock", allReaders) }
 
-// RLock locks m for reading, waiting without the executor's turn, and on fake time.
+// RLock locks m for reading. It waits for any writer that holds m or is already waiting for m.
 //
-// Cancellation: it is a safe point, and with an error m was not locked.
+// If ctx is already cancelled, or is cancelled while RLock waits, RLock returns the cancellation
+// error and has not locked m.
 func (m *RWMutex) RLock(ctx context.Context) error {
 	return m.permits.share(ctx, OpRLock, 1, allReaders)
 }
 
-// TryRLock locks m for reading if no writer holds it or waits, and reports whether it did.
+// TryRLock locks m for reading if no writer holds m or is waiting for it, and reports whether it
+// did. It never waits.
 func (m *RWMutex) TryRLock() bool { return m.permits.tryShare(1, allReaders) }
 
-// RUnlock panics if m is not locked for reading.
+// RUnlock undoes one successful call of RLock or TryRLock. It panics if m is not locked for
+// reading.
 func (m *RWMutex) RUnlock() {
 	m.permits.holders.Give(1, m.permits.held)
 	if !m.permits.release(1, allReaders-1, allReaders) {

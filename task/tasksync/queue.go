@@ -12,20 +12,23 @@ import (
 )
 
 var (
-	// ErrClosed is the error of putting into a closed Queue, and of getting from an
-	// empty one that was closed with nil.
+	// ErrClosed is returned by Put and TryPut on a closed [Queue]. Get and TryGet return it when a
+	// queue that was closed with a nil error has no items left.
 	ErrClosed = errors.New("tasksync: queue is closed")
 
-	// ErrFull is the error of TryPut when there is no room.
+	// ErrFull is returned by [Queue.TryPut] when the queue has no room.
 	ErrFull = errors.New("tasksync: queue is full")
 
-	// ErrEmpty is the error of TryGet when an open Queue has no item.
+	// ErrEmpty is returned by [Queue.TryGet] when the queue is open and has no items.
 	ErrEmpty = errors.New("tasksync: queue is empty")
 )
 
-// A Queue passes items between tasks, first in first out. Unlike a channel it may be
-// unbounded, anyone may close it, and it can be closed with an error.
-// The zero value is unbounded. As with a channel, a T of 64 kB does not compile.
+// A Queue passes items from producers to consumers, first in, first out. Unlike a channel, a Queue
+// may be unbounded, anyone may close it, and it can be closed with an error that the consumers
+// receive.
+//
+// The zero value is an unbounded queue. Use [NewQueue] to make a bounded queue. As with a channel,
+// an element type T of 64 kB or more does not compile.
 type Queue[T any] struct {
 	bounded  bool
 	capacity int
@@ -43,16 +46,18 @@ type handover[T any] struct {
 	err  error
 }
 
-// NewQueue returns a Queue that holds up to capacity items, or any number if that is
-// task.NoLimit. With a capacity of 0, each Put waits for a Get.
+// NewQueue returns a Queue that holds up to capacity items. If capacity is
+// [github.com/cotask/cotask/task.NoLimit], the queue is unbounded. If capacity is 0, each
+// Put waits for a Get, as on an unbuffered channel.
 func NewQueue[T any](capacity int) *Queue[T] {
 	return &Queue[T]{bounded: capacity >= 0, capacity: capacity}
 }
 
-// Put adds an item, waiting for room without the executor's turn, and on fake time.
-// It returns ErrClosed if the queue is closed first.
+// Put adds item to the back of the queue. If the queue is full, Put waits until there is room. If
+// the queue is closed before item has been added, Put returns [ErrClosed].
 //
-// Cancellation: it is a safe point, and with an error the item was not added.
+// If ctx is already cancelled, or is cancelled while Put waits, Put returns the cancellation error.
+// Whenever Put returns an error, item has not been added.
 func (q *Queue[T]) Put(ctx context.Context, item T) error {
 	at, err := promise.AwaitTransform(ctx, OpPut)
 	if err != nil {
@@ -67,7 +72,7 @@ func (q *Queue[T]) Put(ctx context.Context, item T) error {
 	return cmp.Or(err, h.err)
 }
 
-// TryPut is Put, but returns ErrFull instead of waiting.
+// TryPut is like [Queue.Put], but returns [ErrFull] instead of waiting for room.
 func (q *Queue[T]) TryPut(item T) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -87,10 +92,12 @@ func (q *Queue[T]) put(item T) error {
 	return nil
 }
 
-// Get removes the oldest item, waiting for one without the executor's turn, and on
-// fake time. Once a closed queue is empty, it returns the error given to Close.
+// Get removes and returns the oldest item. If the queue is empty, Get waits for an item. Once the
+// queue is closed and empty, Get returns the error that was passed to [Queue.Close], or [ErrClosed]
+// if that error was nil.
 //
-// Cancellation: it is a safe point, and with an error no item was removed.
+// If ctx is already cancelled, or is cancelled while Get waits, Get returns the cancellation error.
+// Whenever Get returns an error, no item has been removed.
 func (q *Queue[T]) Get(ctx context.Context) (item T, err error) {
 	at, err := promise.AwaitTransform(ctx, OpGet)
 	if err != nil {
@@ -116,7 +123,7 @@ func (q *Queue[T]) handToGetter(item T) bool {
 	return waiting != nil
 }
 
-// TryGet is Get, but returns ErrEmpty instead of waiting.
+// TryGet is like [Queue.Get], but returns [ErrEmpty] instead of waiting for an item.
 func (q *Queue[T]) TryGet() (T, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -141,9 +148,11 @@ func (q *Queue[T]) get() (h handover[T], ok bool) {
 	return h, true
 }
 
-// Close refuses further items, and those of waiting Puts. The items already in the
-// queue are still delivered, and then Get returns err, or ErrClosed if that is nil.
-// Close reports whether this call closed the queue.
+// Close closes the queue. Later calls of Put, and the calls that are waiting for room, return
+// [ErrClosed]. Get still returns the items that are already in the queue. After the last item, Get
+// returns err, or ErrClosed if err is nil.
+//
+// Close reports whether this call closed the queue. Closing a queue again has no effect.
 func (q *Queue[T]) Close(err error) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()

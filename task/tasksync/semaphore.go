@@ -12,11 +12,16 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// ErrTooMany matches the error of asking a Semaphore for more permits than it has in all.
+// ErrTooMany matches the error that [Semaphore.Acquire] returns when it is asked for more permits
+// than the semaphore has in total.
 var ErrTooMany = errors.New("tasksync: more permits than the semaphore has")
 
-// A Semaphore has a number of permits to lend. It is fair: a large request at the
-// front holds up smaller ones behind it, and so cannot starve.
+// A Semaphore has a fixed number of permits that callers acquire and release. A caller may take
+// several permits at once, for example one for each megabyte of memory that it needs. Make a
+// Semaphore with [NewSemaphore].
+//
+// Callers get their permits in order of arrival. A large request at the front of the queue holds up
+// the smaller requests behind it, so that the large request cannot starve.
 type Semaphore struct {
 	size    uint64
 	permits permits
@@ -32,9 +37,12 @@ func NewSemaphore(n int64) *Semaphore {
 	return s
 }
 
-// Acquire takes n permits, waiting without the executor's turn, and on fake time.
+// Acquire takes n permits, and waits until they are available if necessary. If n is more than the
+// semaphore has in total, Acquire returns an error that matches [ErrTooMany] at once. It panics if
+// n is negative.
 //
-// Cancellation: it is a safe point, and with an error no permit was taken.
+// If ctx is already cancelled, or is cancelled while Acquire waits, Acquire returns the
+// cancellation error and has taken no permits.
 func (s *Semaphore) Acquire(ctx context.Context, n int64) error {
 	want := count("Semaphore.Acquire", n)
 	if want > s.size {
@@ -43,13 +51,14 @@ func (s *Semaphore) Acquire(ctx context.Context, n int64) error {
 	return s.permits.share(ctx, OpAcquire, want, s.size)
 }
 
-// TryAcquire takes n permits if they are free and nobody is waiting, and reports
-// whether it did.
+// TryAcquire takes n permits if they are available and nobody is waiting, and reports whether it
+// did. It never waits. It panics if n is negative.
 func (s *Semaphore) TryAcquire(n int64) bool {
 	return s.permits.tryShare(count("Semaphore.TryAcquire", n), s.size)
 }
 
-// Release gives back n permits. It panics, and changes nothing, if fewer are out.
+// Release gives back n permits. It panics, and changes nothing, if n is negative or if fewer than n
+// permits are held.
 func (s *Semaphore) Release(n int64) {
 	given := count("Semaphore.Release", n)
 	s.permits.holders.Give(given, s.permits.held)

@@ -8,26 +8,30 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// An Event is a flag that tasks can wait for; folly calls it a Baton.
-// The zero value is not set.
+// An Event is a flag that callers can wait for. Unlike a closed channel, an Event can be reset. The
+// zero value is an Event that is not set. The C++ library folly calls this type a Baton.
 type Event struct{ gate gate } // open at 1
 
-// Set sets e, and wakes all who wait for it.
+// Set sets e, and wakes every caller that is waiting for e. The event stays set until Reset is
+// called.
 func (e *Event) Set() { e.gate.update(func(int) int { return 1 }, 1) }
 
-// Reset clears e. Those whom Set has woken stay woken.
+// Reset clears e, so that later calls of Wait wait for the next Set. It does not affect the callers
+// that an earlier Set has already woken.
 func (e *Event) Reset() { e.gate.update(func(int) int { return 0 }, 1) }
 
 // IsSet reports whether e is set.
 func (e *Event) IsSet() bool { return e.gate.is(1) }
 
-// Wait waits until e is set, without the executor's turn, and on fake time.
+// Wait waits until e is set.
 //
-// Cancellation: it is a safe point, and ends only this wait.
+// If ctx is already cancelled, or is cancelled while Wait waits, Wait returns the cancellation
+// error. The event and its other waiters are not affected.
 func (e *Event) Wait(ctx context.Context) error { return e.gate.wait(ctx, OpEvent, 1) }
 
-// A Latch opens for good when it has been counted down to zero.
-// The zero value is open.
+// A Latch lets callers wait until something has happened a given number of times. It opens when its
+// count reaches zero, and then stays open. Make a Latch with [NewLatch]; the zero value is already
+// open.
 type Latch struct{ gate gate }
 
 // NewLatch returns a Latch that opens after n calls to CountDown.
@@ -39,24 +43,29 @@ func NewLatch(n int) *Latch {
 	return &Latch{gate{count: n}}
 }
 
-// CountDown counts l down by one. It does nothing once l is open.
+// CountDown subtracts one from the count of l. When the count reaches zero, l opens and its waiters
+// wake. CountDown does nothing if l is already open.
 func (l *Latch) CountDown() { l.gate.update(func(n int) int { return max(n-1, 0) }, 0) }
 
 // IsOpen reports whether l has been counted down to zero.
 func (l *Latch) IsOpen() bool { return l.gate.is(0) }
 
-// Wait waits until l is open, without the executor's turn, and on fake time.
+// Wait waits until l is open.
 //
-// Cancellation: it is a safe point, and ends only this wait.
+// If ctx is already cancelled, or is cancelled while Wait waits, Wait returns the cancellation
+// error. The latch and its other waiters are not affected.
 func (l *Latch) Wait(ctx context.Context) error { return l.gate.wait(ctx, OpLatch, 0) }
 
-// A WaitGroup counts things in progress, and can be used again. To wait for tasks,
-// prefer a task.Scope, which also cancels them and reports their errors.
-// The zero value counts none.
+// A WaitGroup counts operations in progress, like [sync.WaitGroup], but its Wait method can be
+// cancelled. It can be used again after its count has reached zero. The zero value has a count of
+// zero.
+//
+// To wait for tasks, prefer a [github.com/cotask/cotask/task.Scope], which also cancels the
+// tasks and reports their errors.
 type WaitGroup struct{ gate gate }
 
-// Add adds delta to the count. It panics, and changes nothing, if that would make
-// the count negative.
+// Add adds delta, which may be negative, to the count. When the count reaches zero, every waiter
+// wakes. Add panics, and changes nothing, if the count would become negative.
 func (wg *WaitGroup) Add(delta int) {
 	wg.gate.update(func(n int) int {
 		if n+delta < 0 {
@@ -66,12 +75,13 @@ func (wg *WaitGroup) Add(delta int) {
 	}, 0)
 }
 
-// Done is Add(-1).
+// Done subtracts one from the count. It is the same as Add(-1).
 func (wg *WaitGroup) Done() { wg.Add(-1) }
 
-// Wait waits until the count is zero, without the executor's turn, and on fake time.
+// Wait waits until the count is zero.
 //
-// Cancellation: it is a safe point, and ends only this wait.
+// If ctx is already cancelled, or is cancelled while Wait waits, Wait returns the cancellation
+// error. The operations that wg counts are not cancelled, and may still be in progress.
 func (wg *WaitGroup) Wait(ctx context.Context) error { return wg.gate.wait(ctx, OpWaitGroup, 0) }
 
 // A gate is a count, and those who wait for it to reach the value at which it is open.
