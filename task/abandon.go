@@ -8,13 +8,17 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// Abandon is for a body that ignores its context. It runs the task, with the
-// modifiers to its left, on another goroutine, and when that is cancelled the
-// owner gets the cancellation at once. Put it to the left of the Timeout.
+// Abandon lets the task's owner stop waiting for a body that ignores its context. The body, with
+// the modifiers to the left of Abandon, runs on another goroutine. If the task is cancelled, the
+// owner gets the cancellation error at once. To abandon the body after a timeout, put Abandon to
+// the left of [Task.Timeout]:
 //
-// The body then goes on as detached work: a late value goes to OnDiscard, a late
-// failure is logged, and a late panic ends the process. It must not touch
-// anything that the owner will reuse.
+//	t.Abandon().Timeout(time.Second)
+//
+// An abandoned body keeps running, as if it had been started with [Task.Detach]. If it later
+// returns a value, the value is passed to the [Task.OnDiscard] function. If it fails, the error is
+// logged. If it panics, the process ends. Because the body can outlive its owner, it must not touch
+// anything that the owner will reuse, such as a buffer.
 func (t *Task[T]) Abandon() *Task[T] {
 	t.modifiable("Abandon").Wrap(new(abandon[T]))
 	return t

@@ -6,12 +6,16 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// Detach starts the task on a goroutine of its own, with no owner to wait for it.
-// Prefer a Scope, which can be joined at shutdown.
+// Detach starts the task on a new goroutine and returns its [Future]. As with a go statement,
+// nothing waits for the task. Prefer to submit background work to a scope made with [NewScope],
+// which you can wait for at shutdown.
 //
-// The task keeps the values, hooks and executor of ctx, but not its cancellation
-// or deadline, and starts even if ctx is cancelled. Its failure is logged. Its
-// panic ends the process, as one under a go statement would.
+// The task gets the values of ctx, including any [promise.Hooks], and runs on the caller's
+// executor. It does not get the cancellation or the deadline of ctx, and it starts even if ctx is
+// already cancelled.
+//
+// If the task fails, its error is logged with [log/slog]. If the task panics, the process ends, as
+// it would after a go statement.
 func (t *Task[T]) Detach(ctx context.Context) *Future[T] {
 	at := sched.Locate(ctx)
 	f := t.newFuture(at.HandOff(context.Background()), "Detach", sched.TaskRole)

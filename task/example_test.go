@@ -4,140 +4,88 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/task"
 )
 
-// mirror answers with its name after a delay.
-func mirror(name string, delay time.Duration) *task.Task[string] {
-	return task.New(name, func(ctx context.Context) (string, error) { return name, task.Sleep(ctx, delay) })
-}
+// This example loads the two halves of a page at the same time. The recommendations are optional,
+// so their task has a fallback.
+func Example() {
+	ctx := context.Background()
 
-func mirrorThatIsDown() *task.Task[string] {
-	return task.New("down", func(context.Context) (string, error) { return "", errors.New("connection refused") })
-}
+	user := task.New("load user", func(context.Context) (string, error) {
+		return "ada", nil
+	}).Timeout(time.Minute)
 
-func ExampleJoin() {
-	user := task.New("load user", func(context.Context) (string, error) { return "ada", nil })
-	orders := task.New("count orders", func(context.Context) (int, error) { return 3, nil })
+	recommended := task.New("load recommendations", func(context.Context) ([]string, error) {
+		return nil, errors.New("connection refused")
+	}).OrElse(func(error) ([]string, error) {
+		return []string{"bestsellers"}, nil
+	})
 
-	if err := task.Join(context.Background(), user, orders); err != nil {
-		fmt.Println(err)
+	// Nothing has run yet. Join runs both tasks, and returns when both have stopped.
+	if err := task.Join(ctx, user, recommended); err != nil {
+		fmt.Println("cannot show the page:", err)
 		return
 	}
-	fmt.Println(user.Value(), orders.Value())
-	// Output: ada 3
+	fmt.Println(user.Value(), recommended.Value())
+	// Output: ada [bestsellers]
 }
 
-// The failure cancels the slow task, whose "context canceled" is not reported.
-func ExampleAll() {
-	fmt.Println(task.All(context.Background(), mirror("slow", time.Hour), mirrorThatIsDown()))
-	// Output: [] connection refused
-}
-
-func ExampleAllTry() {
-	fmt.Println(task.AllTry(context.Background(), mirror("up", 0), mirrorThatIsDown()))
-	// Output: [up error: connection refused]
-}
-
-func ExampleMap() {
-	fmt.Println(task.Map(context.Background(), "parse", 2, []string{"1", "2", "3"},
-		func(_ context.Context, text string) (int, error) { return strconv.Atoi(text) }))
-	// Output: [1 2 3] <nil>
-}
-
-func ExampleRace() {
-	fmt.Println(task.Race(context.Background(), mirror("far", time.Hour), mirror("near", 0)))
-	// Output: near <nil>
-}
-
-func ExampleAny() {
-	fmt.Println(task.Any(context.Background(), mirrorThatIsDown(), mirror("up", 0)))
-	// Output: up <nil>
-}
-
-func ExampleQuorum() {
-	acks, err := task.Quorum(context.Background(), 2, mirror("a", 0), mirror("b", time.Hour), mirror("c", 0))
-	fmt.Println(len(acks), err)
-	// Output: 2 <nil>
-}
-
-func ExampleHedge() {
-	fmt.Println(task.Hedge(context.Background(), time.Millisecond, mirror("stalled", time.Hour), mirror("spare", 0)))
-	// Output: spare <nil>
-}
-
-func ExampleTask_Timeout() {
-	_, err := mirror("slow", time.Hour).Timeout(time.Millisecond).Await(context.Background())
-	fmt.Println(errors.Is(err, context.DeadlineExceeded))
-	// Output: true
-}
-
-func ExampleTask_Retry() {
-	attempts := 0
-	fmt.Println(task.New("connect", func(context.Context) (int, error) {
-		attempts++
-		if attempts < 3 {
-			return 0, errors.New("busy")
-		}
-		return attempts, nil
-	}).Retry(task.RetryPolicy{MaxAttempts: 5, InitialDelay: time.Microsecond}).Await(context.Background()))
-	// Output: 3 <nil>
-}
-
-func ExampleTask_OrElse() {
-	fmt.Println(mirrorThatIsDown().OrElse(func(error) (string, error) { return "cached", nil }).Await(context.Background()))
-	// Output: cached <nil>
-}
-
-func ExampleTask_On() {
-	serial, count := executor.NewSerial("counter"), 0
-	var tasks []*task.Task[struct{}]
-	for range 100 {
-		tasks = append(tasks, task.NewVoid("add", func(context.Context) error { count++; return nil }).On(serial))
-	}
-	_, err := task.All(context.Background(), tasks...)
-	fmt.Println(count, err)
-	// Output: 100 <nil>
-}
-
-func ExampleScoped() {
-	err := task.Scoped(context.Background(), func(ctx context.Context, s *task.Scope) error {
-		early := mirror("started early", 0).Start(s)
-		answer, err := early.Await(ctx)
-		s.Go("print", func(context.Context) error { fmt.Println(answer); return nil })
-		return err
+// Making a task runs nothing. Await runs it, on the calling goroutine.
+func ExampleTask_Await() {
+	count := task.New("count orders", func(context.Context) (int, error) {
+		fmt.Println("counting")
+		return 3, nil
 	})
+	fmt.Println("task made")
+
+	n, err := count.Await(context.Background())
+	fmt.Println(n, err)
+	// Output:
+	// task made
+	// counting
+	// 3 <nil>
+}
+
+// Recv is a channel receive that a cancellation can interrupt.
+func ExampleRecv() {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	events := make(chan string, 1)
+	events <- "order placed"
+
+	event, _, err := task.Recv(ctx, events)
+	fmt.Println(event, err)
+
+	stop()
+	_, _, err = task.Recv(ctx, events)
 	fmt.Println(err)
 	// Output:
-	// started early
-	// <nil>
+	// order placed <nil>
+	// context canceled
 }
 
-func ExampleNewScope() {
-	ctx := context.Background()
-	background := task.NewScope(ctx, func(name string, err error) { fmt.Println(name, "failed:", err) }, task.Limit(4))
+// The executor runs one task at a time. The reader blocks in code that cotask knows nothing about,
+// so it uses Blocking to let the writer run. Without Blocking, the two could deadlock.
+func ExampleBlocking() {
+	serial := executor.NewSerial("worker")
+	pipe := make(chan string)
 
-	if err := background.Submit(ctx, "send mail", func(context.Context) error { return errors.New("no route") }); err != nil {
-		fmt.Println(err)
-	}
-	fmt.Println(background.Wait(ctx))
-	// Output:
-	// send mail failed: no route
-	// <nil>
-}
-
-// The cleanup has a live context, though the task's has timed out.
-func ExampleDefer() {
-	_, _ = task.NewVoid("migrate", func(ctx context.Context) error {
-		task.Defer(ctx, time.Minute, func(ctx context.Context) error {
-			fmt.Println("unlocking:", ctx.Err())
+	reader := task.NewVoid("read", func(ctx context.Context) error {
+		return task.Blocking(ctx, func() error {
+			fmt.Println("read:", <-pipe)
 			return nil
 		})
-		return task.Sleep(ctx, time.Hour)
-	}).Timeout(time.Millisecond).Await(context.Background())
-	// Output: unlocking: <nil>
+	}).On(serial)
+	writer := task.NewVoid("write", func(ctx context.Context) error {
+		return task.Send(ctx, pipe, "hello")
+	}).On(serial)
+
+	fmt.Println(task.Join(context.Background(), reader, writer))
+	// Output:
+	// read: hello
+	// <nil>
 }

@@ -12,9 +12,13 @@ import (
 	"github.com/cotask/cotask/trycontainer"
 )
 
-// A Future is a task that has been started. Any number of goroutines may wait
-// for it, and dropping it does not cancel the task. If nobody has read its value by the
-// time that a Scoped fails, the value is discarded.
+// A Future is a handle to a task that has been started, with [Task.Start], [Task.Submit],
+// [Task.TrySubmit] or [Task.Detach]. Use the Future to wait for the task's result, or to cancel the
+// task.
+//
+// Any number of goroutines may wait for the same Future. You do not have to wait for it at all, and
+// dropping a Future does not cancel its task. If the task belongs to a call of [Scoped] that fails,
+// and nobody has read the task's value by then, the value is discarded.
 type Future[T any] struct {
 	task *Task[T]
 	started
@@ -42,10 +46,13 @@ func (t *Task[T]) newFuture(ctx context.Context, call string, role sched.Role) *
 	return f
 }
 
-// Start makes the task a member of s, as Scope.Go does, and returns its Future.
+// Start adds the task to the scope s and returns the task's [Future]. Like [Scope.Go], Start never
+// blocks, queues the task if the scope is at its limit, and panics if the scope has finished.
+// Unlike a function passed to Go, a task that is cancelled while it is queued never runs.
 //
-// So that it can be cancelled alone, the task has a context of its own, which ends
-// when it does. A result that still needs that context must call Keep.
+// The task gets a context of its own, so that [Future.Cancel] can cancel this task alone. That
+// context is cancelled when the task finishes. If the task's result still needs the context, the
+// body must call [Keep].
 func (t *Task[T]) Start(s *Scope) *Future[T] {
 	if s != nil && s.ctx != nil && s.group.Finished() { // the task can still go to another owner
 		panicFinished("Start", t.core())
@@ -67,14 +74,15 @@ func (t *Task[T]) futureIn(call string, s *Scope) *Future[T] {
 	return f
 }
 
-// Await waits for the task and returns its result. A panic is raised again as a
-// *trycontainer.PanicError, in every waiter.
+// Await waits for the task to finish, and returns its value and error. If the task panicked, every
+// call of Await panics with a [*trycontainer.PanicError].
 //
-// Cancellation: it ends this wait, and the task goes on. A task that has already
-// ended is read even if ctx is cancelled.
+// Cancellation: if ctx is cancelled first, Await returns the cancellation error, and the task keeps
+// running. If the task has already finished, Await returns its result even if ctx is cancelled.
 func (f *Future[T]) Await(ctx context.Context) (T, error) { return f.AwaitTry(ctx).Raise() }
 
-// AwaitTry is Await with the result, a panic or the cancellation in a Try.
+// AwaitTry is like [Future.Await], but returns a [trycontainer.Try] and does not panic if the task
+// did. The Try holds the task's result, the task's panic, or the cancellation error of ctx.
 func (f *Future[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
 	f.mustBeMade("Await")
 	if !f.ended.Happened() {
@@ -103,22 +111,28 @@ func (f *Future[T]) wait(ctx context.Context) error {
 	return f.ended.Wait(sched.Wait[struct{}]{Site: site, Op: op, Blocker: f.job.Task})
 }
 
-// Result returns the result without waiting. It is empty until the task has ended.
+// Result returns the task's result without waiting. The result is empty until the task has
+// finished.
 func (f *Future[T]) Result() trycontainer.Try[T] {
 	f.mustBeMade("Result")
 	return f.task.Result()
 }
 
-// Done returns a channel that is closed once the task has ended. Receiving from
-// it keeps the executor's turn and a member's place; Await gives them up.
+// Done returns a channel that is closed when the task has finished, for use in a select statement.
+//
+// Where you can, wait with [Future.Await] instead. A task that blocks on the channel keeps its turn
+// on the executor and its slot under the scope's [Limit], so it may hold up the task that it is
+// waiting for. Await gives up the turn, and gives up the slot if both tasks are in the same scope.
 func (f *Future[T]) Done() <-chan struct{} {
 	f.mustBeMade("Done")
 	return f.ended.Done()
 }
 
-// Cancel cancels the task, and does not wait for it. It is an orderly stop: if
-// the task returns the cancellation, it does not fail its scope and is not
-// logged. A nil cause means context.Canceled.
+// Cancel cancels the task's context with the given cause, and returns without waiting for the task.
+// A nil cause means [context.Canceled].
+//
+// If the task then returns the cancellation error, the task does not count as failed: it does not
+// fail its scope, and its error is not logged or passed to the scope's onError function.
 func (f *Future[T]) Cancel(cause error) {
 	f.mustBeMade("Cancel")
 	f.stopped.Store(true)

@@ -15,27 +15,38 @@ import (
 	"github.com/cotask/cotask/trycontainer"
 )
 
-// NoLimit lets everything be in flight at once, as does any negative limit.
+// NoLimit means that there is no limit. As the limit of [Map], [MapTry] or [Limit], it lets all the
+// work be in flight at once, as does any other negative number. It is also valid for
+// [Scope.SetLimit] and as the MaxAttempts of a [RetryPolicy].
 const NoLimit = -1
 
-// Map calls fn on each element of in, at most limit at a time, and returns the
-// results in input order. Failures and cancellation are as for Join, and after
-// either no waiting item begins.
+// Map calls fn for each element of in, with at most limit calls in flight at once. It returns the
+// values in the order of in. Pass [NoLimit] to start all the calls together. Map panics if limit is
+// 0 and in is not empty.
 //
-// With an error, Map runs the Undo functions of the items that succeeded. It returns the
-// values of those that have none in their slots, and zero values in the rest.
+// When a call fails, Map cancels the calls that are running, begins no more, and waits. Errors and
+// panics are reported as in [Join].
 //
-// The Map is one task, with the given name. An item has no span, but its cleanups and
-// Keeps are its own, and it has ended before another takes its place.
-// Map panics if limit is 0 and in is not empty.
+// If Map returns an error, it still returns a slice as long as in. The slice has the values of the
+// calls that succeeded, and zero values elsewhere. The exception is a call that has registered a
+// cleanup with [Undo]: Map runs that cleanup, and returns the zero value for the call.
+//
+// The whole Map is a single task with the given name, so the calls have no trace spans of their
+// own. However, [Defer], [Undo] and [Keep] in fn apply to the one call. A call counts against the
+// limit until its Defer cleanups have finished.
+//
+// Cancellation: Map begins no more calls, and waits for those that are running. Its error is as for
+// Join.
 func Map[A, B any](ctx context.Context, name string, limit int, in []A, fn func(context.Context, A) (B, error)) ([]B, error) {
 	m := &mapping[A, B]{mode: failFast, name: name, in: in, fn: fn, values: make([]B, len(in))}
 	return m.values, sched.Raise(m.await(ctx, "Map", limit))
 }
 
-// MapTry is Map with a result for each item. A failure or a panic cancels nobody.
+// MapTry is like [Map], but returns a separate result for each element. A call that fails or panics
+// does not cancel the others. Its error or panic is stored in its [trycontainer.Try].
 //
-// Cancellation: the errors of the items that had yet to begin match ErrNotStarted.
+// Cancellation: MapTry waits for the calls that are running. For each call that had not begun, the
+// result is an error that matches [ErrNotStarted].
 func MapTry[A, B any](ctx context.Context, name string, limit int, in []A, fn func(context.Context, A) (B, error)) []trycontainer.Try[B] {
 	m := &mapping[A, B]{mode: keepGoing, name: name, in: in, fn: fn, tries: make([]trycontainer.Try[B], len(in))}
 	err := m.await(ctx, "MapTry", limit)

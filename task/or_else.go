@@ -8,11 +8,15 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// OrElse calls fn if the task, with the modifiers to its left, fails, and makes
-// what fn returns the result. A panic or a cancellation from outside passes it by.
+// OrElse gives the task a fallback. If the body fails, with the modifiers to the left of OrElse
+// applied, fn is called with the error. The value and error that fn returns become the task's
+// result.
 //
-// Unless fn passes the failure on, that is recorded as an event on the task's span, and is
-// counted by package taskmetrics.
+// fn is not called if the task panics, or if the task's error reports a cancellation from outside.
+// fn is called if a [Task.Timeout] to the left of OrElse has expired.
+//
+// Unless fn returns the original error, as it is or wrapped, that error is recorded as an event on
+// the task's span and is counted by package [github.com/cotask/cotask/task/taskmetrics].
 func (t *Task[T]) OrElse(fn func(error) (T, error)) *Task[T] {
 	t.modifiableWith("OrElse", fn == nil, "function").Wrap(&orElse[T]{fallback: fn})
 	return t

@@ -15,32 +15,57 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// A RetryPolicy says how often and how soon a task is tried again.
+// A RetryPolicy tells [Task.Retry] how often and how soon to run a task again. Only MaxAttempts is
+// required.
 //
-// The delay doubles after each attempt, from InitialDelay up to MaxDelay, and is
-// then drawn at random from between half and all of that.
+// The delay between attempts starts at InitialDelay, and doubles after each attempt until it
+// reaches MaxDelay. So that clients do not all retry at the same moment, the time that Retry
+// actually waits is chosen at random between half of that delay and all of it.
 //
-// An error with a method RetryAfter() time.Duration asks for a longer delay: at least
-// that, and up to a quarter more. If it asks for more than MaxDelay, the retries end.
+// An error can ask for a longer delay by having this method:
+//
+//	RetryAfter() time.Duration
+//
+// Retry then waits at least that long, and adds up to a quarter more at random. If the error asks
+// for more than MaxDelay, Retry makes no more attempts.
 type RetryPolicy struct {
-	MaxAttempts  int              // counts the first, and must be at least 1, or NoLimit
-	InitialDelay time.Duration    // zero means 100 ms
-	MaxDelay     time.Duration    // zero means 30 s
-	RetryIf      func(error) bool // nil means every error
-	Budget       RetryBudget      // nil means that retries are free
+	// MaxAttempts is the most times that the task runs, including the first attempt. It must be
+	// at least 1, or NoLimit.
+	MaxAttempts int
 
-	// OnRetry, if set, is called when that attempt, counted from 1, has failed with err and
-	// there is going to be another. It may wait, as to renew a token, and the time counts
-	// towards the delay. An error ends the retries, and joins err.
+	// InitialDelay is the delay after the first attempt. Zero means 100 ms.
+	InitialDelay time.Duration
+
+	// MaxDelay is the delay at which the doubling stops. Zero means 30 s.
+	MaxDelay time.Duration
+
+	// RetryIf reports whether an error is worth another attempt. If RetryIf is nil, every error
+	// is, apart from the cases that [Task.Retry] lists.
+	RetryIf func(error) bool
+
+	// Budget, if not nil, has to allow each retry. Share one budget between all the tasks that
+	// call the same backend.
+	Budget RetryBudget
+
+	// OnRetry, if not nil, is called after an attempt has failed and before the delay, when there
+	// is going to be another attempt. It gets the number of the failed attempt, counted from 1, and
+	// that attempt's error.
+	//
+	// OnRetry may block, for example to renew an access token. The time that it takes counts
+	// towards the delay. If OnRetry returns an error, there are no more attempts, and the task's
+	// error contains both errors.
 	OnRetry func(ctx context.Context, attempt int, err error) error
 }
 
-// A RetryBudget bounds the retries of many tasks together. Package policy has one.
+// A RetryBudget limits the retries of many tasks together, so that retries cannot multiply the load
+// on a backend that is failing. [github.com/cotask/cotask/task/policy.Budget] is an
+// implementation.
 type RetryBudget interface {
-	// Earn is called when a task succeeds.
+	// Earn is called each time a task that uses the budget succeeds.
 	Earn()
 
-	// Spend is called before each retry. An error ends the retries, and joins the failure.
+	// Spend is called before each retry. If Spend returns an error, there are no more attempts, and
+	// the task's error contains both that error and the error of the last attempt.
 	Spend() error
 }
 
@@ -49,16 +74,24 @@ const (
 	defaultMaxDelay     = 30 * time.Second
 )
 
-// Retry runs the body again after a failure, with its cleanups and the modifiers
-// to its left. So Timeout(d).Retry(p) limits each attempt, and Retry(p).Timeout(d)
-// limits them all.
+// Retry runs the task again after a failure, as p directs. Each attempt includes the body, its
+// cleanups, and the modifiers to the left of Retry. So t.Timeout(d).Retry(p) gives each attempt its
+// own timeout, and t.Retry(p).Timeout(d) has one timeout for all the attempts. The task's result is
+// the result of the last attempt.
 //
-// A body that succeeded is not run again, even if a cleanup fails. Nor is one that
-// ends in a panic, a Permanent error or a cancellation from outside.
+// Retry makes no further attempt in these cases:
 //
-// The result is the last attempt's. If a cancellation cuts the retries short, the error
-// holds the latest real failure as well. If the deadline would come before the next
-// attempt, Retry does not wait for it: the error matches context.DeadlineExceeded too.
+//   - The body succeeded, even if one of its cleanups then failed.
+//   - The body panicked.
+//   - The error is marked with [Permanent].
+//   - The task was cancelled from outside.
+//
+// Retry panics if p.MaxAttempts is neither positive nor [NoLimit], or if a delay in p is negative.
+//
+// Cancellation: if a cancellation ends the retries, the task's error contains both the cancellation
+// and the most recent failure. If the context's deadline would pass before the next attempt could
+// begin, Retry returns at once and does not wait for the deadline. The error then matches both the
+// last failure and [context.DeadlineExceeded].
 func (t *Task[T]) Retry(p RetryPolicy) *Task[T] {
 	core := t.modifiable("Retry")
 	if p.MaxAttempts < 1 && p.MaxAttempts != NoLimit {
@@ -174,9 +207,13 @@ func (p *RetryPolicy) delay(attempt int, hint time.Duration, jitter bool) time.D
 	return max(backoff, hint)
 }
 
-// Permanent marks err as the failure of a call that must not be repeated. It ends every
-// Retry around it, however it is wrapped. It says nothing of other calls, so Any, Quorum
-// and Hedge go on. The result has the message of err and matches it. Permanent(nil) is nil.
+// Permanent marks err as a failure that must not be retried, such as a request that the server has
+// rejected as invalid. The returned error has the same message as err, and [errors.Is] and
+// [errors.As] find err in it. Permanent(nil) returns nil.
+//
+// The mark stops every [Task.Retry] that the error passes through, even if the error has been
+// wrapped. The mark says nothing about other tasks, so [Any], [Quorum] and [Hedge] go on with the
+// tasks that they have left.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
@@ -184,5 +221,5 @@ func Permanent(err error) error {
 	return errtree.Permanent(err)
 }
 
-// IsPermanent reports whether err is, or holds, an error that Permanent has marked.
+// IsPermanent reports whether err, or any error that it wraps, was marked with [Permanent].
 func IsPermanent(err error) bool { return errtree.IsPermanent(err) }

@@ -18,22 +18,25 @@ import (
 )
 
 var (
-	// ErrScopeClosed matches the error of a submission to a scope that is
-	// cancelled or shutting down.
+	// ErrScopeClosed matches the error that Submit and TrySubmit return when the scope has been
+	// cancelled or is shutting down.
 	ErrScopeClosed = errScopeClosed
 
-	// ErrScopeFull is the error of TrySubmit when there is no room.
+	// ErrScopeFull is the error that TrySubmit returns when the scope is at its [Limit] and its
+	// [Backlog] is full.
 	ErrScopeFull = errScopeFull
 )
 
 var errScopeClosed, errScopeFull = sched.ErrScopeClosed, sched.ErrScopeFull
 
-// A Scope owns a set of tasks, its members, that can grow while it runs.
-// [Scoped] makes one for a block of code, and [NewScope] for a server's lifetime.
-// It is safe for concurrent use.
+// A Scope is a group of tasks to which you can add more while it runs, much like an errgroup.Group.
+// Use [Scoped] to make a scope for a block of code, or [NewScope] to make one for a server's
+// background work. The zero Scope is not usable. A Scope is safe for concurrent use.
 //
-// Each member has a goroutine of its own once it begins, and inherits the
-// executor of the goroutine that added it.
+// Each task in a scope gets a goroutine of its own when it starts. The task runs on the executor of
+// the goroutine that added it.
+//
+// For more about scopes, see https://github.com/cotask/cotask/blob/main/docs/scopes.md.
 type Scope struct {
 	group    sched.Group
 	ctx      context.Context // the one that Go and Start begin members under
@@ -49,26 +52,41 @@ type Scope struct {
 	unread  container.List[started]
 }
 
-// A ScopeOption configures a Scope.
+// A ScopeOption configures the scope that [Scoped] or [NewScope] makes.
 type ScopeOption func(*Scope)
 
-// Limit lets at most n members be in flight; the default is NoLimit.
+// Limit lets at most n tasks in the scope be in flight at once. The scope has n slots, and a task
+// needs a slot to start. The default is [NoLimit]. Adding a task to a scope whose limit is 0
+// panics.
 //
-// While all of a member is waiting for others, in Submit or in Await on a Future, it lends
-// its slot, so members that wait for each other do not hang. It should hold no lock meanwhile
-// that the borrower may want.
+// A task normally keeps its slot until it finishes. But tasks that wait for each other could then
+// deadlock. So a task gives up its slot while it does nothing but wait for other tasks in the same
+// scope, in [Scope.Submit] or [Future.Await]. During those calls, the task should not hold a lock
+// that another task in the scope may want.
 //
-// The run of a Flight, the scope's onError, and a goroutine that a member has started with go have no slot
-// to lend. The member that one of those waits for starts at once, above the limit. Lenders whose waits
-// are cancelled share one more slot.
+// In two rare cases the scope exceeds the limit to avoid a deadlock:
+//
+//   - Some code has no slot to give up: the shared call of a tasksync.Flight, the scope's onError
+//     function, and a goroutine that a task has started with a go statement. When such code waits
+//     for a task in the scope, that task starts at once.
+//   - A task that has given up its slot needs one again if the call in which it waits is cancelled.
+//     All such tasks share one extra slot.
+//
+// For the details, see https://github.com/cotask/cotask/blob/main/docs/scopes.md.
 func Limit(n int) ScopeOption { return func(s *Scope) { s.limit = n } }
 
-// KeepGoing makes an error in a Scoped, of a member or the body, cancel nobody, as in
-// errgroup's zero Group. Scoped returns them all. A panic still cancels the rest.
+// KeepGoing makes [Scoped] carry on after an error, as the zero errgroup.Group does. An error from
+// a task or from the body does not cancel the rest, and Scoped returns all the errors at the end. A
+// panic still cancels the rest.
+//
+// A scope made with [NewScope] always carries on, and does not need this option.
 func KeepGoing() ScopeOption { return func(s *Scope) { s.keepGoing = true } }
 
-// Backlog lets n members queue for the limit before Submit waits and TrySubmit
-// refuses; the default is 0. It panics if n is negative.
+// Backlog lets up to n tasks queue for a slot when the scope is at its [Limit]. Once the queue is
+// full, [Scope.Submit] waits and [Scope.TrySubmit] returns [ErrScopeFull]. The default is 0.
+// Backlog panics if n is negative.
+//
+// [Scope.Go] and [Task.Start] queue their tasks even if the backlog is full.
 func Backlog(n int) ScopeOption {
 	if n < 0 {
 		panic(fmt.Sprintf("task: Backlog of %d", n))
@@ -95,14 +113,21 @@ func (s *Scope) applyLimit(at sched.Site) {
 	}
 }
 
-// Scoped calls body with a new scope, and returns when the body and every member
-// have ended. It is errgroup's WithContext and Wait in one.
+// Scoped calls body with a new [Scope], and returns when body and every task in the scope have
+// finished. It does the job of both errgroup.WithContext and Group.Wait.
 //
-// The first failure, of the body or of a member, cancels the rest, whether or not
-// anyone awaits that member. Errors, panics and cancellation are as for Join.
-// The value of each Future that nobody has read is then discarded. A member that Go or
-// Submit added has no value, so once it has succeeded nothing undoes it.
-// Cleanups that the body adds with Defer run after the members have ended.
+// When body or a task fails, Scoped cancels the rest, whether or not anybody is waiting for that
+// task. The [KeepGoing] option turns this off. Errors and panics are reported as in [Join].
+//
+// If Scoped fails, it discards the value of each [Future] that nobody has read; see
+// [Task.OnDiscard] and [Undo]. A function added with [Scope.Go], [Scope.Submit] or
+// [Scope.TrySubmit] has no value to discard. Once such a function has succeeded, its Undo cleanups
+// never run.
+//
+// Cleanups that body registers with [Defer] run after all the tasks have finished.
+//
+// Cancellation: if ctx is already cancelled, body is not called. If ctx is cancelled later, Scoped
+// still waits for body and every task. Its error is as for Join.
 func Scoped(ctx context.Context, body func(context.Context, *Scope) error, opts ...ScopeOption) error {
 	if body == nil {
 		panic("task: Scoped with a nil body")
@@ -145,12 +170,17 @@ func (b *scopeBody) callAndJoin(at sched.Site) {
 	at.Frame().Catch(func() error { return b.body(b.ctx, b.Scope) }, func(err error) { b.failed(b.ctx, at.Frame(), err) })
 }
 
-// NewScope returns a scope that lives until its Wait returns, which the caller
-// must see to. Cancelling ctx cancels the members.
+// NewScope returns a [Scope] for background work. The caller must call [Scope.Wait] when the scope
+// is no longer needed, usually at shutdown. Cancelling ctx cancels the tasks in the scope. If the
+// tasks should be allowed to finish after ctx is cancelled, pass context.WithoutCancel(ctx).
 //
-// A member's failure or panic cancels nobody. It goes to onError at once, as does
-// each member that is withdrawn or cut off, one call at a time. If onError is
-// nil they are logged. A member that has failed keeps its slot until that call begins.
+// A task that fails or panics does not cancel the others. The scope calls onError at once with the
+// task's name and error. It also calls onError for each task that a cancellation stops or removes
+// from the queue, except as described at [Scope.Cancel] and [Future.Cancel]. If onError is nil, the
+// errors are logged with [log/slog].
+//
+// The scope makes one call of onError at a time. A task that has failed counts against the scope's
+// [Limit] until onError is called for it.
 func NewScope(ctx context.Context, onError func(name string, err error), opts ...ScopeOption) *Scope {
 	s, at := newScope("NewScope", opts), sched.Locate(ctx)
 	s.group.Open(at, sched.ScopeRole)
@@ -160,20 +190,27 @@ func NewScope(ctx context.Context, onError func(name string, err error), opts ..
 	return s
 }
 
-// Go adds a member. It never blocks: beyond the limit, members queue without
-// bound. As under errgroup, body always runs, even if the scope is cancelled first.
+// Go adds a task that calls body to the scope. Go never blocks. If the scope is at its [Limit], the
+// task is queued, and that queue has no bound.
 //
-// Go is for the scope's owner and members, and panics once Wait has returned.
-// Anyone else should use Submit.
+// As with errgroup, body always runs. If the scope is cancelled first, body runs with a cancelled
+// context.
+//
+// Go is for the code that made the scope, and for the tasks in the scope. It panics if [Scope.Wait]
+// or [Scoped] has already returned. Other code, such as a request handler, should use
+// [Scope.Submit] or [Scope.TrySubmit], which return an error instead.
 func (s *Scope) Go(name string, body func(context.Context) error) {
 	job := s.newMember("Go", name, body)
 	job.Insist = true
 	s.add("Go", job)
 }
 
-// SetLimit changes the limit of a scope that was made with one. A lower limit interrupts
-// nobody: members begin again once fewer than n are in flight. It panics unless n is at least
-// 1, or NoLimit.
+// SetLimit changes the scope's limit to n. Lowering the limit does not interrupt any task. Queued
+// tasks start again once fewer than n tasks are in flight.
+//
+// SetLimit panics if n is neither positive nor [NoLimit]. It also panics if the scope was made
+// without a limit. To start with no limit and set one later, make the scope with
+// Limit(math.MaxInt).
 func (s *Scope) SetLimit(n int) {
 	s.mustBeMade("SetLimit")
 	if s.limit < 0 {
@@ -188,10 +225,12 @@ func (s *Scope) SetLimit(n int) {
 	s.group.SetLimit(n)
 }
 
-// Cancel cancels the members and closes the scope to submissions. It does not wait.
+// Cancel cancels every task in the scope, and makes further submissions fail with [ErrScopeClosed].
+// It does not wait for the tasks.
 //
-// With a nil cause it is an orderly stop: members that return the cancellation
-// have not failed. Any other cause becomes the result of Scoped or Wait.
+// A nil cause asks for an orderly stop. A task that returns the cancellation error then does not
+// count as failed, and is reported to onError only if it never began. Any other cause becomes the
+// error that [Scoped] or [Scope.Wait] returns.
 func (s *Scope) Cancel(cause error) {
 	s.mustBeMade("Cancel")
 	if cause != nil && (s.reporter == nil || !s.group.Finished()) {
@@ -204,13 +243,17 @@ func (s *Scope) Cancel(cause error) {
 	merge.NoteCancel()
 }
 
-// Wait closes the scope to submissions from outside, and waits for the members,
-// those that they add included. It may be repeated. It panics in a member,
-// and in onError.
+// Wait closes the scope to submissions from outside, and waits until all its tasks have finished.
+// The tasks in the scope can still add more tasks, and Wait waits for those too. For a scope made
+// with [NewScope], Wait does not return the errors of the tasks, because those go to onError.
 //
-// Cancellation: Wait is no safe point. When ctx ends it cancels the members and
-// still waits, and its error says how many that cut off. Give it a deadline for a
-// graceful shutdown.
+// Wait may be called more than once. It panics if it is called from a task in the scope or from
+// onError, where it would wait for itself.
+//
+// Cancellation: unlike other functions in this package, Wait does not fail at once if ctx is
+// already cancelled. When ctx is cancelled, Wait cancels the tasks and keeps waiting for them. It
+// then returns the cancellation error if any task was cut off. For a scope made with NewScope, that
+// error says how many. For a graceful shutdown, pass a context with a deadline.
 func (s *Scope) Wait(ctx context.Context) error {
 	s.mustBeMade("Wait")
 	at := sched.Locate(ctx)
@@ -244,8 +287,8 @@ func (s *Scope) caller(at sched.Site) (name string, ok bool) {
 	return s.group.CallingJob()
 }
 
-// Stats returns how many members are in flight, and how many queue for the limit.
-// One that has failed is in flight until onError is called for it.
+// Stats returns how many of the scope's tasks are in flight, and how many are queued for a slot. A
+// task that has failed counts as in flight until onError is called for it.
 func (s *Scope) Stats() executor.Stats {
 	s.mustBeMade("Stats")
 	return s.group.Stats()

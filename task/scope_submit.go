@@ -9,34 +9,47 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// Submit adds a member once there is room: a free slot, or one in the backlog.
-// Anyone may call it. The member takes its values and trace from ctx, and its
-// cancellation from the scope alone, so it may outlive the caller.
+// Submit adds a task that calls body to the scope. If the scope is at its [Limit] and its [Backlog]
+// is full, Submit first waits for room. It does not wait for the task to finish. Any code may call
+// Submit.
 //
-// The error matches ErrScopeClosed if the scope is cancelled, or if Wait has
-// begun and ctx is not a member's or the body's. The run of a Flight or a Memo may submit if one
-// of its callers may.
+// The task gets its context values and its trace from ctx, but only the scope can cancel it. So the
+// task can outlive the request that submitted it.
 //
-// Cancellation: with an error, body never runs.
+// Submit returns an error that matches [ErrScopeClosed] if the scope has been cancelled. It also
+// does so if the scope has begun to wait for its tasks, unless ctx comes from a task in the scope
+// or from the body of [Scoped]. The shared call of a tasksync.Flight or tasksync.Memo may submit as
+// long as one of its callers may.
+//
+// Cancellation: if ctx is cancelled before the scope has accepted the task, Submit returns the
+// cancellation error. Whenever Submit returns an error, body never runs.
 func (s *Scope) Submit(ctx context.Context, name string, body func(context.Context) error) error {
 	job := s.newMember("Submit", name, body)
 	return s.submit(ctx, job, true)
 }
 
-// TrySubmit is Submit, but returns ErrScopeFull instead of waiting. It ignores the
-// cancellation of ctx, so a handler can use it after its client has gone.
+// TrySubmit is like [Scope.Submit], but never waits. If the scope has no room, TrySubmit returns
+// [ErrScopeFull].
+//
+// TrySubmit ignores the cancellation of ctx, so a request handler can call it after its client has
+// gone.
 func (s *Scope) TrySubmit(ctx context.Context, name string, body func(context.Context) error) error {
 	job := s.newMember("TrySubmit", name, body)
 	return s.submit(ctx, job, false)
 }
 
-// Submit is Scope.Submit for a task, modifiers and all, and returns its Future. The task has a
-// context of its own, as under Start. With an error it is settled, and has never begun.
+// Submit adds the task, with its modifiers, to the scope s, and returns the task's [Future]. It
+// waits for room and fails in the same way as [Scope.Submit]. As with [Task.Start], the task gets a
+// context of its own, which is cancelled when the task finishes.
+//
+// If Submit returns an error, the Future is nil and the body never runs. The task then counts as
+// finished, so it cannot be submitted again.
 func (t *Task[T]) Submit(ctx context.Context, s *Scope) (*Future[T], error) {
 	return t.submit(ctx, "Submit", s, true)
 }
 
-// TrySubmit is to Task.Submit what Scope.TrySubmit is to Scope.Submit.
+// TrySubmit is like [Task.Submit], but never waits. If the scope has no room, TrySubmit returns
+// [ErrScopeFull]. Like [Scope.TrySubmit], it ignores the cancellation of ctx.
 func (t *Task[T]) TrySubmit(ctx context.Context, s *Scope) (*Future[T], error) {
 	return t.submit(ctx, "TrySubmit", s, false)
 }

@@ -12,34 +12,46 @@ import (
 )
 
 var (
-	// ErrNotStarted matches the error of a task whose body never began.
-	// The error also matches the reason, which is usually a cancellation.
+	// ErrNotStarted matches the error of a task whose body never began. The error also matches the
+	// reason, which is usually a cancellation.
 	ErrNotStarted = errNotStarted
 
-	// ErrDiscarded matches the Result of a task whose value was not delivered.
+	// ErrDiscarded matches the error in the [Task.Result] of a task whose value was discarded
+	// instead of being returned to a caller, for example because the task lost a race.
 	ErrDiscarded = errDiscarded
 
-	// ErrTooDeep matches the error of a task that has 100,000 running ancestors, or whose
-	// goroutine is running out of stack. It stops a runaway recursion.
+	// ErrTooDeep matches the error of a task that is nested too deeply: the task has 100,000
+	// ancestors that are still running, or its goroutine is running out of stack. The error stops a
+	// runaway recursion before it can crash the program.
 	ErrTooDeep = errTooDeep
 
-	// ErrNoTasks matches the error of a race with too few tasks to be won.
+	// ErrNoTasks matches the error that [Race], [Any] and [Hedge] return when they are given no
+	// tasks, and that [Quorum] returns when it is given fewer tasks than it needs.
 	ErrNoTasks = errors.New("too few tasks")
 )
 
 // The engine makes these errors, and users should not have to look at its package.
 var errNotStarted, errDiscarded, errTooDeep = sched.ErrNotStarted, sched.ErrDiscarded, sched.ErrTooDeep
 
-// A Task is work that has yet to run, and afterwards its result.
+// A Task is a named function that runs once and produces a value of type T or an error. Make a Task
+// with [New] or [NewVoid]. After the task has run, the Task holds its result.
 //
-// It runs once, for its one owner: the first Await, combinator, Start or Detach
-// that is given it. A second owner panics. To share work, share a Future.
+// A task does nothing until you run it, with [Task.Await], a combinator such as [Join],
+// [Task.Start], [Task.Submit] or [Task.Detach]. The call that runs the task is its owner. Giving
+// the task to a second owner panics. To let several goroutines wait for one result, start the task
+// and share its [Future].
+//
+// Methods such as [Task.Timeout] change the task and return it, so that calls can be chained. They
+// panic if the task already has an owner.
 type Task[T any] struct {
 	promise promise.TaskPromise[T]
 }
 
-// New returns a task that will call body. Nothing runs until it has an owner.
-// The name appears in spans, panics and errors.
+// New returns a task that calls body when it is run. New itself runs nothing. The name identifies
+// the task in errors, panics and trace spans.
+//
+// The body must use the context that it is given, because timeouts and cancellation reach the body
+// only through that context. New panics if body is nil.
 func New[T any](name string, body func(context.Context) (T, error)) *Task[T] {
 	if body == nil {
 		panicNil("New", name, "body")
@@ -49,7 +61,7 @@ func New[T any](name string, body func(context.Context) (T, error)) *Task[T] {
 	return t
 }
 
-// NewVoid is New for a body that has no value.
+// NewVoid is like [New], for a body that returns only an error.
 func NewVoid(name string, body func(context.Context) error) *Task[struct{}] {
 	if body == nil {
 		panicNil("NewVoid", name, "body")
@@ -65,12 +77,13 @@ func panicNil(call, name, what string) {
 	panic(fmt.Sprintf("task: %s for %q with a nil %s", call, name, what))
 }
 
-// Await runs the task on this goroutine, and returns what the body did once the
-// body and its cleanups have ended. A panic is raised again as a
-// *trycontainer.PanicError.
+// Await runs the task on the calling goroutine and returns its value and error. Await returns only
+// after the body and its cleanups have finished. If the body panics, Await panics with a
+// [*trycontainer.PanicError] that has the original value and stack.
 //
-// Cancellation: if ctx is cancelled already, the body does not begin. Later, it
-// is up to the body to notice, and Await still waits for it.
+// Cancellation: if ctx is already cancelled, the body does not begin, and the error matches
+// [ErrNotStarted]. If ctx is cancelled later, the body has to notice that and return. Await keeps
+// waiting until it does.
 func (t *Task[T]) Await(ctx context.Context) (T, error) {
 	if t == nil {
 		panicNilTask("Await")
@@ -78,8 +91,9 @@ func (t *Task[T]) Await(ctx context.Context) (T, error) {
 	return t.promise.Await(ctx).Raise()
 }
 
-// AwaitTry is Await, but returns a panic in the Try. It cannot stop
-// runtime.Goexit, since the body runs on this goroutine.
+// AwaitTry is like [Task.Await], but returns the result as a [trycontainer.Try]. If the body
+// panics, AwaitTry stores the panic in the Try and does not panic itself. AwaitTry cannot stop
+// [runtime.Goexit], because the body runs on the calling goroutine.
 func (t *Task[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
 	if t == nil {
 		panicNilTask("Await")
@@ -87,8 +101,12 @@ func (t *Task[T]) AwaitTry(ctx context.Context) trycontainer.Try[T] {
 	return t.promise.Await(ctx)
 }
 
-// Result returns the task's result, which is empty until the task is settled.
-// Its owner settles it before returning, even if the body never began.
+// Result returns the task's result without waiting. The result is empty until the task has
+// finished.
+//
+// Once [Task.Await] or a combinator has returned, each of its tasks has a result, even if the body
+// never began. So you can use Result to find out what happened to each task of a [Join] that
+// failed.
 func (t *Task[T]) Result() trycontainer.Try[T] {
 	if t == nil {
 		panicNilTask("Result")
@@ -96,8 +114,10 @@ func (t *Task[T]) Result() trycontainer.Try[T] {
 	return t.promise.Result()
 }
 
-// Value returns the value of a task that has succeeded, as after a Join that
-// returned nil. Otherwise it panics.
+// Value returns the value of a task that has succeeded. Call it after [Join] has returned nil.
+//
+// Value panics if the task has not finished, if it has failed, or if its value was discarded. If
+// you do not know whether the task has succeeded, use [Task.Result].
 func (t *Task[T]) Value() T {
 	t.core().MustBeMade("Value")
 	v, err := t.Result().Get()
@@ -107,7 +127,8 @@ func (t *Task[T]) Value() T {
 	return v
 }
 
-// Promise returns the promise that t wraps. It is low-level.
+// Promise returns the low-level [promise.TaskPromise] that stores the task's state and result. Most
+// programs do not need it.
 func (t *Task[T]) Promise() *promise.TaskPromise[T] { return &t.promise }
 
 // core returns the part of t that the engine works with, or nil if t is nil.

@@ -13,24 +13,34 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// A Policy is a modifier of your own, for tasks of any type. It runs the task by calling call,
-// with ctx or a context derived from it, and returns the task's error. Package policy has some.
+// A Policy is middleware for tasks of any type, such as a circuit breaker or a rate limit. Apply a
+// Policy to a task with [Task.Through]. Package [github.com/cotask/cotask/task/policy] has
+// ready-made policies.
 //
-// It may refuse, by returning an error without a call. The task's error then matches
-// ErrRefused too and, unless an earlier attempt was let through, ErrNotStarted. It may call again, once the last call has returned.
+// A policy runs the task by calling call, with ctx or with a context derived from ctx. The error
+// that the policy returns becomes the task's error. A policy may call call again, but only after
+// the previous call has returned.
 //
-// The value is the last call's. One that the policy drops, by failing or by calling again, is
-// discarded. A policy cannot make one up, so unless the task has no value, it is an error to
-// return nil when the last call has not succeeded.
+// A policy can refuse to run the task, by returning an error without calling call. The task's error
+// then also matches [ErrRefused]. It matches [ErrNotStarted] too, unless the policy has let an
+// earlier attempt of the same task through.
 //
-// A panic in the task comes to the policy as an error, so that it can count a failure. Further
-// calls do nothing, and the panic goes on whatever the policy returns.
+// The task's value is the value from the last call. If a call succeeds and the policy then returns
+// an error or calls again, the value from that call is discarded. A policy cannot supply a value of
+// its own. So if a policy returns nil although its last call did not succeed, the task fails. The
+// exception is a task that has no value, such as one from [NewVoid].
+//
+// If the task panics, call returns the panic as an error, so that the policy can count it as a
+// failure. Any further calls do not run the task. The panic continues after the policy has
+// returned, whatever the policy returns.
 type Policy func(ctx context.Context, call func(context.Context) error) error
 
-// ErrRefused matches the error of an attempt whose Policy made no call.
+// ErrRefused matches the error of an attempt that a [Policy] refused, by returning an error without
+// running the task.
 var ErrRefused = errors.New("refused by a policy")
 
-// Through runs the task, with the modifiers to its left, inside p. It adds no span.
+// Through makes the task run through the policy p. Each time p calls its call argument, the body
+// runs, with the modifiers to the left of Through. Through adds no span to the trace.
 func (t *Task[T]) Through(p Policy) *Task[T] {
 	_, isVoid := any(t).(*Task[struct{}])
 	t.modifiableWith("Through", p == nil, "policy").Wrap(&through{policy: p, isVoid: isVoid})

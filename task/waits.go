@@ -9,9 +9,10 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// Sleep waits for d, without the executor's turn.
+// Sleep waits until d has passed, and returns nil. While it waits, the calling task gives up its
+// turn on the executor, so that other tasks can run.
 //
-// Cancellation: it returns the error at once.
+// Cancellation: Sleep returns the cancellation error as soon as ctx is cancelled.
 func Sleep(ctx context.Context, d time.Duration) error {
 	at, err := promise.AwaitTransform(ctx, promise.OpSleep)
 	if err != nil || d <= 0 {
@@ -32,10 +33,13 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	return nil
 }
 
-// Recv receives from ch, without the executor's turn if it has to wait.
-// As in v, ok := <-ch, ok is false if ch is closed and empty.
+// Recv receives a value from ch. As in v, ok := <-ch, ok is false if ch is closed and empty. If
+// Recv has to wait, the calling task gives up its turn on the executor, so that other tasks can
+// run.
 //
-// Cancellation: with an error, nothing was received.
+// Cancellation: Recv returns the cancellation error if ctx is cancelled while it waits. If ctx is
+// already cancelled, Recv fails even if a value is ready. If Recv returns an error, it has not
+// received anything.
 func Recv[T any](ctx context.Context, ch <-chan T) (v T, ok bool, err error) {
 	at, err := promise.AwaitTransform(ctx, promise.OpRecv)
 	if err != nil {
@@ -56,10 +60,12 @@ func Recv[T any](ctx context.Context, ch <-chan T) (v T, ok bool, err error) {
 	}
 }
 
-// Send sends v on ch, without the executor's turn if it has to wait.
-// As ch <- v does, it panics if ch is closed.
+// Send sends v on ch. Like ch <- v, it panics if ch is closed. If Send has to wait, the calling
+// task gives up its turn on the executor, so that other tasks can run.
 //
-// Cancellation: with an error, nothing was sent.
+// Cancellation: Send returns the cancellation error if ctx is cancelled while it waits. If ctx is
+// already cancelled, Send fails even if ch has room. If Send returns an error, it has not sent
+// anything.
 func Send[T any](ctx context.Context, ch chan<- T, v T) error {
 	at, err := promise.AwaitTransform(ctx, promise.OpSend)
 	if err != nil {
@@ -80,11 +86,13 @@ func Send[T any](ctx context.Context, ch chan<- T, v T) error {
 	}
 }
 
-// Blocking calls fn on this goroutine without the executor's turn, so that other
-// tasks run while it blocks. Inside fn, the current executor is the default one.
+// Blocking calls fn on the calling goroutine, and returns its error. While fn runs, the calling
+// task gives up its turn on the executor, so that other tasks can run. Use Blocking around I/O or
+// another blocking call in a task that runs on a limited executor; see [Task.On]. Inside fn, the
+// current executor is the default executor.
 //
-// Cancellation: if ctx is cancelled already, fn is not called. Otherwise
-// Blocking waits for it, and returns its error.
+// Cancellation: if ctx is already cancelled, Blocking returns the cancellation error and does not
+// call fn. Once fn has been called, Blocking waits for it to return.
 func Blocking(ctx context.Context, fn func() error) error {
 	if fn == nil {
 		panic("task: Blocking with a nil function")
