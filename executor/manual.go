@@ -2,29 +2,30 @@ package executor
 
 import "sync"
 
-// A Manual is an executor for tests: a task on it runs only during a call to
-// Step or Drain, in the order in which turns were asked for.
+// A Manual is an executor for tests. Its tasks run one at a time, and only during a call to
+// [Manual.Step] or [Manual.Drain]. They run in the order in which they asked for a turn.
 //
-// Starting a task, yielding and settling a promise queue a turn before they
-// return. After a cancellation, a timer or a channel operation, the woken task
-// queues itself, so call synctest.Wait before the next Step.
+// Starting a task, calling safepoint.Yield and settling a promise all put the task in the queue
+// straight away, so the next Step is sure to find it. A task that is woken by a cancellation, a
+// timer or a channel operation puts itself in the queue, from its own goroutine. After such an
+// event, call [testing/synctest.Wait] before the next Step.
 type Manual struct {
 	mu      sync.Mutex
 	waiting []*Turn
 	ended   chan struct{} // not nil during a Step
 }
 
-// NewManual returns a Manual with nothing queued.
+// NewManual returns a [Manual] with an empty queue.
 func NewManual() *Manual { return new(Manual) }
 
-// Add implements Executor.
+// Add implements [Executor]. It puts t at the back of the queue.
 func (m *Manual) Add(t *Turn) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.waiting = append(m.waiting, t)
 }
 
-// Done implements Executor.
+// Done implements [Executor]. It lets the current call to Step return.
 func (m *Manual) Done(*Turn) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -32,8 +33,9 @@ func (m *Manual) Done(*Turn) {
 	m.ended = nil
 }
 
-// Step runs the oldest queued task until it waits or ends, and reports whether
-// there was one. It panics if another Step is in progress.
+// Step runs the task that has been in the queue longest, and returns true when that task ends or
+// waits in a cotask function. If the queue is empty, Step returns false at once. Step cannot be
+// cancelled, and it panics if another Step is in progress.
 func (m *Manual) Step() bool {
 	ended := m.grantOldest()
 	if ended == nil {
@@ -43,7 +45,9 @@ func (m *Manual) Step() bool {
 	return true
 }
 
-// Drain calls Step until nothing is queued, and returns how many turns ran.
+// Drain calls [Manual.Step] until the queue is empty, and returns the number of turns that ran.
+// Tasks that are waiting for something else, such as a timer, may still be unfinished when Drain
+// returns.
 func (m *Manual) Drain() int {
 	turns := 0
 	for m.Step() {

@@ -9,11 +9,12 @@ import (
 	"github.com/cotask/cotask/internal/sched/turn"
 )
 
-// A Queue is an executor that lets a fixed number of tasks run at once, first
-// come first served.
+// A Queue is an executor that lets a fixed number of tasks run at once. The other tasks get their
+// turns in the order in which they asked. Make a Queue with [NewParallel], [NewSerial] or
+// [NewPriority]; the zero Queue is not usable.
 //
-// The exception is a task that has begun and is cancelled. It goes to the
-// front, so that a backlog cannot defeat a timeout.
+// If a task that has already begun is cancelled while it waits for a turn, it moves to the front of
+// the queue. It can then return promptly, so a long queue cannot defeat a timeout.
 type Queue struct {
 	name   string
 	pool   *pool
@@ -38,17 +39,23 @@ type pool struct {
 // patience is how often a lane can be passed over before it is served.
 const patience = 8
 
-// NewParallel returns an executor on which n tasks run at once.
-// The name appears in traces. It panics if n is less than 1.
+// NewParallel returns an executor on which at most n tasks run at once. For CPU-heavy work,
+// runtime.GOMAXPROCS(0) is a usual choice for n. The name appears in traces.
+//
+// NewParallel panics if n is less than 1.
 func NewParallel(name string, n int) *Queue { return newPool("NewParallel", name, n).addLane(name) }
 
-// NewPriority returns executors that share a limit of n, one for each level of
-// priority, the highest first. They are named name/0, name/1 and so on.
+// NewPriority returns one executor for each level of priority, the highest first. At most n tasks
+// run at once on all of them together. The executors are named name/0, name/1 and so on.
 //
-// A free turn goes to the highest lane that has a task waiting. So that none starves,
-// a lane that has been passed over 8 times gets the next turn. A running task is never
-// preempted, and a cancelled one goes ahead of every lane. It panics if n or levels is
-// less than 1.
+// A free turn goes to the highest level that has a task waiting. So that low levels do not starve,
+// a level that has been passed over 8 times gets the next turn. A task that has begun and is then
+// cancelled goes ahead of every level.
+//
+// A running task is never interrupted, so long work at a low level should call safepoint.Yield from
+// time to time.
+//
+// NewPriority panics if n or levels is less than 1.
 func NewPriority(name string, n, levels int) []*Queue {
 	if levels < 1 {
 		panic(fmt.Sprintf("executor: NewPriority(%q) with %d levels", name, levels))
@@ -74,11 +81,16 @@ func (p *pool) addLane(name string) *Queue {
 	return q
 }
 
-// NewSerial returns an executor on which one task runs at a time. What a task
-// wrote during its turn is visible to the next.
+// NewSerial returns an executor on which one task runs at a time. Whatever a task writes during its
+// turn is visible to the tasks that run after it, so the tasks can share variables without a mutex.
+// The name appears in traces.
+//
+// A serial executor is not a lock: whenever a task waits in a cotask function, other tasks run and
+// may change the shared variables.
 func NewSerial(name string) *Queue { return NewParallel(name, 1) }
 
-// Add implements Executor.
+// Add implements [Executor]. It grants t at once if the limit allows, and otherwise puts t in the
+// queue.
 func (q *Queue) Add(t *Turn) {
 	q.mustBeMade()
 	q.pool.mu.Lock()
@@ -98,7 +110,7 @@ func (q *Queue) mustBeMade() {
 	}
 }
 
-// Done implements Executor. It gives the turn to whoever is next.
+// Done implements [Executor]. It grants a turn to the next task that is waiting, if there is one.
 func (q *Queue) Done(*Turn) {
 	q.mustBeMade()
 	q.pool.mu.Lock()
@@ -137,8 +149,9 @@ func (p *pool) next() (*Queue, *turn.State) {
 	return chosen, chosen.waiting.Pop()
 }
 
-// Stats returns how many tasks hold a turn and how many wait for one.
-// A parked task does neither.
+// Stats returns how many tasks have a turn on q, and how many are waiting for a turn. A task that
+// is waiting for something else, for example in task.Sleep, is in neither count. Each executor from
+// [NewPriority] counts only its own tasks.
 func (q *Queue) Stats() Stats {
 	q.mustBeMade()
 	q.pool.mu.Lock()
@@ -146,7 +159,7 @@ func (q *Queue) Stats() Stats {
 	return Stats{Running: q.held, Queued: q.urgent.Len() + q.waiting.Len()}
 }
 
-// String returns the queue's name.
+// String returns the name of the executor.
 func (q *Queue) String() string { return q.name }
 
 // enqueue moves t to the back of its line. It may be in one already: an executor that wraps q may

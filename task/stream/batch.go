@@ -11,12 +11,15 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// Batch returns the values of in, in slices. A slice is yielded when it has size values,
-// or maxWait after its first arrived, or when in ends, even with an error. It is never
-// empty, and the loop may keep it. If it is discarded, so is each value in it.
+// Batch returns a stream that groups the values of in into slices. A batch is passed on when it has
+// size values, or maxWait after its first value arrived, or when in ends. If in ends with an error,
+// the partial batch is passed on before the error.
 //
-// A size of task.NoLimit means by time alone, and a maxWait of 0 by size alone.
-// Batch panics if size is 0, or if there is neither.
+// A batch is never empty, and the receiver may keep the slice. If a batch is discarded, so is each
+// value in it.
+//
+// To batch by time alone, pass [task.NoLimit] for size. To batch by size alone, pass 0 for maxWait.
+// Batch panics if size is 0, or if there is neither a size nor a maxWait.
 func Batch[T any](size int, maxWait time.Duration, in *Stream[T]) *Stream[[]T] {
 	if size == 0 || size < 0 && maxWait <= 0 {
 		panic(fmt.Sprintf("stream: Batch with size %d and maxWait %v", size, maxWait))

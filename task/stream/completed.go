@@ -15,12 +15,17 @@ import (
 	"github.com/cotask/cotask/trycontainer"
 )
 
-// Completed runs tasks concurrently, as their owner, and yields their values in finishing
-// order. The first failure cancels those still running, as in task.All. A value that is not
-// delivered is discarded, and a task that never runs is settled with task.ErrNotStarted.
+// Completed returns a stream of the values of the tasks, in the order in which the tasks finish.
+// When the stream runs, it runs all the tasks concurrently. The tasks belong to the stream, so do
+// not await them elsewhere.
 //
-// Each task has a span below the stream's, and a context of its own, which ends when the
-// loop has finished with its value, unless it calls task.Keep.
+// As in [task.All], the first failure cancels the tasks that are still running. If the stream stops
+// early, the values that were not delivered are discarded, and a task that never ran finishes with
+// [task.ErrNotStarted].
+//
+// Each task has a trace span below that of the stream. Each task also has a context of its own,
+// which ends when the receiver of the task's value has finished with that value. To keep the
+// context alive for longer, call [task.Keep].
 func Completed[T any](tasks ...*task.Task[T]) *Stream[T] {
 	return completing("Completed", callsite.Caller(), tasks, func(result trycontainer.Try[T]) (T, bool) {
 		value, err := result.Get()
@@ -28,8 +33,11 @@ func Completed[T any](tasks ...*task.Task[T]) *Stream[T] {
 	})
 }
 
-// CompletedTry is Completed with a result for each task. A failure or a panic cancels nobody.
-// If the stream is stopped before such a result is delivered, the stream reports it.
+// CompletedTry is like [Completed], but each element is a [trycontainer.Try] that has the task's
+// value, error or panic. A failure or a panic does not cancel the other tasks or end the stream.
+//
+// If the stream is stopped before it has delivered the result of a task that failed or panicked,
+// the stream reports that failure itself.
 func CompletedTry[T any](tasks ...*task.Task[T]) *Stream[trycontainer.Try[T]] {
 	return completing("CompletedTry", callsite.Caller(), tasks, func(result trycontainer.Try[T]) (trycontainer.Try[T], bool) { return result, true })
 }

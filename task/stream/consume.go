@@ -11,12 +11,17 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// All runs the stream under ctx, when it is ranged over. An error is the last element, and a
-// panic is raised in the loop, after the items that came before it.
+// All returns an iterator that runs the stream under ctx. The stream starts when you range over the
+// iterator, which you can do once.
 //
-// Leaving the loop cancels the stream and waits for it. An error that comes up meanwhile has
-// nobody to tell, and is logged; ForEach would return it. The exception is ErrUndelivered in a
-// task that has been cancelled, which joins the result of that task.
+// Each value comes with a nil error. If the stream fails or ctx is cancelled, the last element is
+// the zero value with the error. If a stage panics, the panic is raised in the loop, after the
+// values that came before it.
+//
+// Leaving the loop early cancels the stream, waits for every stage to stop, and discards the values
+// that were not delivered. An error that occurs during that time cannot reach the loop, so it is
+// logged. Use [ForEach] to get such errors. As an exception, if the loop is in a task that has been
+// cancelled, [ErrUndelivered] is added to the error of that task and is not logged.
 func (s *Stream[T]) All(ctx context.Context) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		left := false
@@ -87,9 +92,16 @@ func (s *Stream[T]) deliver(ctx context.Context, call string, each func(*team, i
 	})
 }
 
-// ForEach calls fn on each value of in, in turn, until one fails. It returns that error and
-// any of the stream's, including those that come up while it unwinds. Each call is an item,
-// as in task.Map, with cleanups of its own.
+// ForEach runs the stream in under ctx, and calls fn on each value, one at a time. It stops when
+// the stream ends, fn returns an error, or ctx is cancelled. In every case, ForEach returns only
+// after all the stages have stopped and the undelivered values have been discarded.
+//
+// The result combines the error of fn with the errors of the stream, including those that occur
+// while the stream is stopping. If ctx is cancelled and nothing has failed, the result is the
+// cancellation error.
+//
+// Each call of fn can register cleanups of its own with [task.Defer], which run when that call
+// returns.
 func ForEach[T any](ctx context.Context, in *Stream[T], fn func(context.Context, T) error) error {
 	if fn == nil {
 		panic("stream: ForEach with a nil function")
@@ -106,8 +118,11 @@ func ForEach[T any](ctx context.Context, in *Stream[T], fn func(context.Context,
 	})
 }
 
-// Collect returns the values of in. With an error, it returns those that came before it,
-// so that none is lost.
+// Collect runs the stream in under ctx, and returns all its values.
+//
+// If the stream fails or ctx is cancelled, Collect waits for every stage to stop. It then returns
+// the error together with the values that it had already received, so that the caller can use or
+// release them.
 func Collect[T any](ctx context.Context, in *Stream[T]) (values []T, err error) {
 	err = in.deliver(ctx, "Collect", func(_ *team, it item[T]) error {
 		values = append(values, it.value) // it is not taken, since the caller gets it only at the end

@@ -10,24 +10,29 @@ import (
 	"github.com/cotask/cotask/internal/failure/unwind"
 )
 
-// OnDone tells fn what has become of each value of the stream. Use it to acknowledge a message, or
-// to refuse it so that it is delivered again.
+// OnDone arranges for fn to be called with the final outcome of each value of the stream. Call it
+// on a stream of messages, to acknowledge each message or to ask the queue to deliver it again.
 //
-// fn is called once for each value, when all that the later stages have made from that value has
-// been dealt with. Its error is one of these:
+// fn is called exactly once for each value, when everything that the later stages have made from
+// that value has been dealt with. The error tells what happened:
 //
-//   - nil, if all of that has succeeded or Filter has dropped it. A value has succeeded when the
-//     function of ForEach returns nil, when a loop asks for the next value, or when Collect has it.
-//   - The error or panic of the function that failed on the value, or on something made from it.
-//     Every value of a batch gets the error of that batch.
-//   - Otherwise an error that matches context.Canceled or context.DeadlineExceeded. Nothing is known
-//     to be wrong with such a value. The stream was cancelled, left, or stopped by the failure of another.
+//   - The error is nil if everything made from the value has succeeded or was dropped by [Filter].
+//     A value has succeeded when the function of [ForEach] returns nil for it, when a range loop
+//     asks for the next value, or when [Collect] has received it.
+//   - If a function failed on the value or on something made from it, the error is that function's
+//     error, or its panic as a *trycontainer.PanicError. Every value in a batch gets the error of
+//     that batch.
+//   - Otherwise the error matches [context.Canceled] or [context.DeadlineExceeded]. Nothing is
+//     known to be wrong with such a value: the stream was cancelled, the loop was left, or another
+//     value failed.
 //
-// Values that the stream has made and still holds, such as those sent to a Pipe or the results
-// of a Map, get their call too. The elements that FromSlice has not reached do not.
+// If the stream stops early, fn is also called for the values that the stream has produced but not
+// yet passed on, such as the values in a [Pipe] or the waiting results of a [Map]. It is not called
+// for the elements that [FromSlice] has not reached, or for the values left in the channel of
+// [FromChan].
 //
-// Calls may come from several goroutines at once, and all have returned when the loop ends. A panic in
-// fn stops the stream, and is raised in the loop.
+// fn may be called from several goroutines at once. Every call has returned by the time that the
+// consumer returns. A panic in fn stops the stream, and is raised in the consumer.
 func (s *Stream[T]) OnDone(fn func(T, error)) *Stream[T] {
 	if fn == nil {
 		panic("stream: OnDone with a nil function")

@@ -13,14 +13,17 @@ import (
 	"github.com/cotask/cotask/task"
 )
 
-// First runs all the streams, follows the first one that gives a value, and cancels the others. It is
-// task.Any for streams. A stream that fails or ends before its first value drops out of the race.
+// First runs all the streams at once, follows the stream that produces a value first, and cancels
+// the others. It does for streams what [task.Any] does for tasks. A stream that fails or ends
+// before its first value drops out of the race.
 //
-// Once there is a winner, its values and its error are those of First. The errors of the others are
-// dropped, and any values that they have made are discarded. A panic is raised whichever stream has it.
+// Once there is a winner, the result has the winner's values and ends with the winner's error, if
+// any. The errors of the other streams are dropped, and any values that they have produced are
+// discarded. A panic in any of the streams is still raised. The result ends only after the other
+// streams have stopped.
 //
-// If no stream gives a value, First fails with every failure, or is empty if there was none. With no
-// streams it fails with task.ErrNoTasks.
+// If no stream produces a value, the result fails with the failures of all the streams, or is empty
+// if none failed. If First is given no streams, the result fails with [task.ErrNoTasks].
 func First[T any](streams ...*Stream[T]) *Stream[T] {
 	streams = slices.Clone(streams)
 	return passing("First", streams, buffered("stream.First", callsite.Caller(), 0, func(t *team, out *buffer[T]) error {

@@ -10,19 +10,25 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// FlatMap returns the values of the streams that fn makes of the values of in. At most limit
-// of those run at once, and their values are merged; with a limit of 1 they come in order.
-// A nil stream is an empty one. The first failure cancels the rest.
+// FlatMap calls fn to make an inner stream from each value of in, and returns a stream of the
+// values of all the inner streams. At most limit inner streams run at once, and their values are
+// merged as they arrive. With a limit of 1, the values are in order. A nil inner stream counts as
+// empty. The first failure, of fn or of an inner stream, cancels the rest.
 //
-// A call of fn, and its context, last until its stream has ended, so task.Defer can close what
-// that reads. Its values may still be on their way then, and must not need what is closed.
-// Its task.Undo is for the call, and runs if that fails or is cut short.
-// fn gets each value that was read, if need be with a cancelled context, and then owns it.
+// fn is called for every value that FlatMap has read, with a cancelled context if the stream is
+// already stopping. From then on, fn is responsible for releasing the value.
 //
-// An Until on the result of FlatMap, or on a later stage, also stops the sources of the streams that fn
-// makes, and whatever those had yet to give is never read. The exception is FromSlice, which is read to
-// its end. To let all of fn's streams finish, give Until to in instead. If any Until cuts one of them short,
-// the OnDone of the value that it was made from gets the token's error.
+// The context of a call of fn stays alive until its inner stream has ended, and the call's cleanups
+// run only then. So fn can open a file, close it with [task.Defer], and return a stream that reads
+// the file. The last values may reach the consumer after the cleanup, so they must not depend on
+// what it closes. A [task.Undo] in fn belongs to the call and not to a value: it runs if the call
+// or its inner stream fails or is cancelled.
+//
+// [Stream.Until] on the result of FlatMap, or on a later stage, also stops the sources of the inner
+// streams. The values that those sources had not yet produced are never read. The exception is an
+// inner [FromSlice], which is read to its end. To let all the inner streams finish, call Until on
+// in instead. If any Until cuts an inner stream short, [Stream.OnDone] gets the token's error for
+// the value that the inner stream was made from.
 //
 // FlatMap panics if limit is 0.
 func FlatMap[A, B any](name string, limit int, in *Stream[A], fn func(context.Context, A) (*Stream[B], error)) *Stream[B] {

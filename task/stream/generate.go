@@ -13,20 +13,27 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// Generate returns the stream of what body yields; folly calls it an AsyncGenerator.
-// body runs as a task, and only while the loop waits for it: yield returns when the
-// loop asks for the next value. With ReadAhead(n), it runs up to n values ahead.
+// Generate returns a stream of the values that body passes to yield. The stream ends when body
+// returns, and fails if body returns an error. Use Generate for a source that blocks, such as a
+// paginated API or a queue client. It corresponds to folly's AsyncGenerator.
 //
-// yield may be called from any goroutine, until body returns. It always takes the
-// value, which is delivered or discarded. When it returns an error, body must stop.
+// body runs as a task with the given name, and only while the consumer is waiting for a value:
+// yield returns when the consumer asks for the next value. With [Stream.ReadAhead], body runs up to
+// that many values ahead.
 //
-// A task.Undo that body calls belongs to the next value that it yields.
+// yield may be called from any goroutine until body returns. When yield returns an error, body must
+// return. yield takes the value even then, so the stream either delivers or discards every value
+// that was yielded.
 //
-// The values share body's context, which is cancelled when the stream is stopped. Say body gets
-// an HTTP response, which calls task.Keep, and yields it, and the loop takes it and breaks. If body
-// is in yield then, only yield's error tells it to stop, and the context lives until the response is
-// closed. A body that has not returned a second later may be waiting for its context, which is
-// then cancelled after all.
+// A [task.Undo] that body registers belongs to the next value that body yields, and runs if that
+// value is discarded.
+//
+// All the values share body's context, which is cancelled when the stream is stopped. A [task.Keep]
+// postpones that cancellation only if body is inside yield at that moment. For example, suppose
+// that body yields an HTTP response that has called Keep, and the loop takes the response and
+// breaks. Then only the error from yield tells body to stop, and the context stays alive until the
+// response is closed. If body has not returned one second later, it may be waiting for its context,
+// so the context is cancelled after all.
 func Generate[T any](name string, body func(ctx context.Context, yield func(T) error) error) *Stream[T] {
 	if body == nil {
 		panic(fmt.Sprintf("stream: Generate for %q with a nil body", name))

@@ -12,14 +12,19 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// IdleTimeout fails the stream if its first value takes longer than first to come, or if the next
-// value or the end takes longer than between. The clock runs only while the loop or the next stage is waiting
-// for a value, and not while it is busy with one. A stage such as Map asks for values ahead of the loop, so
-// if your source waits for the loop, give IdleTimeout to the last stage. Zero means no limit.
+// IdleTimeout makes the stream fail if it stalls. The first value must arrive within first. Each
+// later value, and the end of the stream, must arrive within between. A duration of zero means no
+// limit.
 //
-// The error matches context.DeadlineExceeded and is a net.Error. It is a failure, and never an echo of
-// the caller's own deadline. All that is at work upstream is cancelled, and a breaker there counts
-// that as a failure too. A value that comes after the timeout is discarded.
+// The clock runs only while the consumer or the next stage is waiting for a value, and not while it
+// is working on one. A stage such as [Map] asks for values ahead of the consumer. So if your source
+// waits for the consumer, for example for an acknowledgement, call IdleTimeout on the last stage
+// and not on the source.
+//
+// On a timeout, the stream fails with a [net.Error] that matches [context.DeadlineExceeded]. That
+// error is always reported as a failure, and is never mistaken for the caller's own deadline. All
+// the work in the earlier stages is cancelled, and a circuit breaker around that work counts the
+// timeout as a failure. A value that arrives after the timeout is discarded.
 //
 // IdleTimeout panics if either duration is negative.
 func (s *Stream[T]) IdleTimeout(first, between time.Duration) *Stream[T] {

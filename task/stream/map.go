@@ -11,25 +11,33 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// Map returns the stream of fn's results on the values of in, in the same order. At most limit
-// values have been read and not yet delivered, so at most that many calls run at once. They go
-// on whatever the loop's body does. As in task.Map they are items, with cleanups of their own,
-// and may share a goroutine with each other.
+// Map returns a stream of the results of calling fn on each value of in. The calls run
+// concurrently, and the results are in input order. The name identifies the stage in errors and
+// traces.
 //
-// When a call fails, the results before it are still delivered, the calls after it are
-// cancelled, and the stream ends with every real failure. fn gets each value that was read, if
-// need be with a cancelled context, and then owns it.
+// At any time, at most limit values have been read from in without their results having been passed
+// on. So at most limit calls run at once, and one slow call can keep new calls from starting; see
+// [Stream.ReadAhead] and [MapUnordered]. The calls keep running while the consumer is busy with an
+// earlier result. For no limit, pass [task.NoLimit].
 //
-// Each call has a context of its own, which ends when the loop has finished with its result,
-// unless it calls task.Keep.
+// When a call fails, the results for the earlier values are still delivered, and the calls for the
+// later values are cancelled. The stream then ends with an error that contains every failure.
+//
+// fn is called for every value that Map has read, with a cancelled context if the stream is already
+// stopping. From then on, fn is responsible for releasing the value.
+//
+// Each call has a context of its own, which ends when the receiver of the result has finished with
+// that result. To keep the context alive for longer, call [task.Keep]. As in [task.Map], each call
+// can register cleanups of its own with [task.Defer] and [task.Undo], and several calls may share a
+// goroutine.
 //
 // Map panics if limit is 0.
 func Map[A, B any](name string, limit int, in *Stream[A], fn func(context.Context, A) (B, error)) *Stream[B] {
 	return mapping("Map", name, limit, in, noKey[A](nil), fn, true)
 }
 
-// MapUnordered is Map, but yields each result as soon as it is ready. A failure
-// cancels all the other calls.
+// MapUnordered is like [Map], but passes on each result as soon as it is ready, so a slow call does
+// not delay the other results. When a call fails, all the other calls are cancelled.
 func MapUnordered[A, B any](name string, limit int, in *Stream[A], fn func(context.Context, A) (B, error)) *Stream[B] {
 	return mapping("MapUnordered", name, limit, in, noKey[A](nil), fn, false)
 }

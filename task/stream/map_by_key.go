@@ -7,18 +7,21 @@ import (
 	"github.com/cotask/cotask/internal/container"
 )
 
-// MapByKey is Map, except that the calls for values with the same key run one at a time, in input
-// order. Use it to keep the events of each account in order while different accounts go on at once.
-// The results come in input order.
+// MapByKey is like [Map], except that the calls for values with the same key run one at a time, in
+// input order. Use it, for example, to handle the events of each account in order while different
+// accounts are handled concurrently. All the results are in input order.
 //
-// At most limit calls run at once. A value that waits for its key takes none of that limit, and while any
-// does, MapByKey reads up to 1,024 values further than Map would in search of other keys. ReadAhead
-// adds to that number.
+// The function key returns the key of a value. It is called once for each value, in input order.
 //
-// After a call fails, no later value is begun, whatever its key. The later values that have been read
-// are discarded. So are the values that are still waiting for their keys when the stream is cancelled.
+// At most limit calls of fn run at once. A value that is waiting for an earlier call with its key
+// does not count against that limit. While any value is waiting, MapByKey reads up to 1,024 more
+// values than Map would, to find work for other keys. [Stream.ReadAhead] adds to that number.
 //
-// key is called once for each value, in order. MapByKey panics if limit is 0.
+// After a call fails, no call is started for a later value, whatever its key. The later values that
+// have already been read are discarded. If the stream is cancelled, the values that are still
+// waiting for their keys are discarded too.
+//
+// MapByKey panics if limit is 0.
 func MapByKey[A any, K comparable, B any](name string, limit int, in *Stream[A], key func(A) K, fn func(context.Context, A) (B, error)) *Stream[B] {
 	if key == nil {
 		panic(fmt.Sprintf("stream: MapByKey for %q with a nil key function", name))

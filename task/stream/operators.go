@@ -7,8 +7,11 @@ import (
 	"github.com/cotask/cotask/internal/observe/callsite"
 )
 
-// Merge returns the values of all the streams as they come. Each is read on a goroutine
-// of its own, and keeps its order. The first failure cancels the others.
+// Merge returns a stream of the values of all the streams, in the order in which they arrive. Each
+// stream is read on a goroutine of its own, and the values of any one stream stay in order.
+//
+// The merged stream ends when all the streams have ended. If one stream fails, the others are
+// cancelled.
 func Merge[T any](streams ...*Stream[T]) *Stream[T] {
 	streams = slices.Clone(streams)
 	return passing("Merge", streams, buffered("stream.Merge", callsite.Caller(), max(len(streams), 1), func(t *team, out *buffer[T]) error {
@@ -21,7 +24,8 @@ func Merge[T any](streams ...*Stream[T]) *Stream[T] {
 	}))
 }
 
-// Concat returns the values of each stream in turn. An error ends it there.
+// Concat returns a stream of all the values of the first stream, then all those of the second, and
+// so on. If one stream fails, the result ends with that error, and the later streams do not run.
 func Concat[T any](streams ...*Stream[T]) *Stream[T] {
 	streams = slices.Clone(streams)
 	return passing("Concat", streams, &Stream[T]{name: "stream.Concat", flow: func(t *team, out sink[T]) error {
@@ -34,8 +38,11 @@ func Concat[T any](streams ...*Stream[T]) *Stream[T] {
 	}})
 }
 
-// Filter returns the values of in for which keep returns true. The others are discarded,
-// and so go to the OnDiscard of a later stage too.
+// Filter returns a stream of the values of in for which keep returns true.
+//
+// The other values are discarded. They are passed to their [Stream.OnDiscard] functions, including
+// those that were set on the result of Filter or on a later stage that passes the same values on.
+// [Stream.OnDone] reports them as successes.
 func Filter[T any](in *Stream[T], keep func(T) bool) *Stream[T] {
 	if keep == nil {
 		panic("stream: Filter with a nil function")

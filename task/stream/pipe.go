@@ -16,18 +16,22 @@ import (
 	"github.com/cotask/cotask/trycontainer"
 )
 
-// ErrClosed is the error of sending to a Pipe that is closed, or whose stream has ended.
+// ErrClosed is the error from [Writer.Send] when the [Pipe] has been closed or its stream has
+// ended. Test for it with [errors.Is].
 //
-// It only tells that something else has happened. So it is an echo under a context that has
-// ended, and a group that has another failure leaves it out.
+// ErrClosed is only a symptom of whatever closed the pipe. So a group of tasks, such as
+// [task.Join], leaves it out if the group has another failure. Under a context that has ended,
+// ErrClosed is treated as a part of that cancellation and not as a failure.
 //
-// When Until closes the pipe, Send's error wraps ErrClosed, and the writer may simply return it. A Join,
-// Scoped or task/errgroup group that has both the writer and the stream's loop lets the loop finish, and does not fail.
+// If [Stream.Until] closed the pipe, Send returns an error that wraps ErrClosed, and the writer can
+// simply return that error. When the writer and the stream's consumer run in the same [task.Join],
+// [task.Scoped] or task/errgroup group, the group lets the consumer finish and does not fail.
 var ErrClosed = errClosed
 
 var errClosed = cancelerr.AsConsequence(errors.New("stream: pipe is closed"))
 
-// A Writer is the end of a Pipe that values go into. It is safe for concurrent use.
+// A Writer is the sending end of a [Pipe]. It is safe for concurrent use. The zero Writer is not
+// usable.
 type Writer[T any] struct {
 	ctx      context.Context
 	queue    *tasksync.Queue[T]
@@ -41,13 +45,18 @@ type Writer[T any] struct {
 	cutShort atomic.Bool                 // the pipe's own context ended while the loop still wanted values
 }
 
-// Pipe returns a stream, and a Writer that feeds it from elsewhere, such as a callback.
-// Up to capacity values wait in between, or any number for task.NoLimit. With 0, each Send
-// waits for the reader.
+// Pipe returns a [Writer] and a stream of the values that are sent to it. Use a pipe when other
+// code pushes values to you, for example through a callback.
 //
-// The pipe ends when the Writer is closed, when its stream ends in any way, or when ctx does,
-// even if the stream has never run. In the last two cases the values in it are discarded, and
-// whoever writes is not waited for, and learns of it from Send.
+// Up to capacity values can wait in the pipe, or any number if capacity is [task.NoLimit]. If
+// capacity is 0, each Send waits until the stream receives the value.
+//
+// When [Writer.Close] or [Stream.Until] closes the pipe, the values in it are still delivered. The
+// pipe also closes when its stream ends for any other reason, or when ctx ends, even if the stream
+// has never run. In those two cases the values in the pipe are discarded.
+//
+// The stream does not wait for the code that sends to it. That code learns that the pipe has closed
+// when [Writer.Send] returns [ErrClosed].
 func Pipe[T any](ctx context.Context, capacity int) (*Writer[T], *Stream[T]) {
 	w := &Writer[T]{ctx: ctx, queue: tasksync.NewQueue[T](capacity)}
 	w.stream = &Stream[T]{name: "stream.Pipe", flow: w.flow, drop: w.drop}
@@ -145,9 +154,12 @@ func (w *Writer[T]) lose(err error) {
 	}
 }
 
-// Send adds a value, waiting for room without the executor's turn, and on fake time.
+// Send adds value to the pipe, and waits if the pipe is full. If the pipe is closed, Send returns
+// an error that matches [ErrClosed]. While Send waits, other tasks can run on the caller's
+// executor. The wait works with the fake time of [testing/synctest].
 //
-// Cancellation: it is a safe point, and with an error the value is still the caller's.
+// If ctx is cancelled before or during the wait, Send returns the cancellation error. After any
+// error the value has not been added, and the caller is still responsible for it.
 func (w *Writer[T]) Send(ctx context.Context, value T) error {
 	w.mustBeMade("Send")
 	if w.ctx.Err() != nil {
@@ -163,8 +175,11 @@ func (w *Writer[T]) Send(ctx context.Context, value T) error {
 	return ErrClosed
 }
 
-// Close ends the stream after the values already sent: with err, or normally if that is
-// nil. If the pipe is closed already, a real error is logged.
+// Close closes the pipe. The stream delivers the values that were already sent, and then ends with
+// err, or without an error if err is nil. Close does not wait for that.
+//
+// If the pipe is already closed, err cannot reach the stream. Close then logs err, unless err is
+// nil or only reports that the pipe was closed or that its context has ended.
 func (w *Writer[T]) Close(err error) {
 	w.mustBeMade("Close")
 	if !w.queue.Close(&ending{err}) {

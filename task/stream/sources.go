@@ -11,8 +11,12 @@ import (
 	"github.com/cotask/cotask/task"
 )
 
-// From returns the stream of the elements of seq, up to its first error, with a safe point
-// before each. It cannot interrupt seq while that blocks; Generate's body gets a context.
+// From returns a stream of the elements of seq. If seq yields an error, the stream ends with that
+// error.
+//
+// The stream checks for cancellation before each element, but it cannot interrupt seq while seq
+// blocks, and has to wait for it. For a source that can block, use [Generate], whose function gets
+// a context.
 func From[T any](seq iter.Seq2[T, error]) *Stream[T] {
 	if seq == nil {
 		panic("stream: From with a nil iterator")
@@ -36,7 +40,8 @@ func From[T any](seq iter.Seq2[T, error]) *Stream[T] {
 	})
 }
 
-// FromSeq is From for an iterator that cannot fail.
+// FromSeq returns a stream of the elements of seq. It is like [From], for an iterator that cannot
+// fail.
 func FromSeq[T any](seq iter.Seq[T]) *Stream[T] {
 	if seq == nil {
 		panic("stream: FromSeq with a nil iterator")
@@ -44,8 +49,8 @@ func FromSeq[T any](seq iter.Seq[T]) *Stream[T] {
 	return From(func(yield func(T, error) bool) { seq(func(value T) bool { return yield(value, nil) }) })
 }
 
-// FromSlice returns the stream of the elements of values. Those that it does not get to are
-// discarded, like any that are not delivered.
+// FromSlice returns a stream of the elements of values. If the stream stops early, the remaining
+// elements are discarded, so they are passed to the stream's [Stream.OnDiscard] functions.
 func FromSlice[T any](values []T) *Stream[T] {
 	next := func() (value T) {
 		value, values = values[0], values[1:]
@@ -69,8 +74,10 @@ func FromSlice[T any](values []T) *Stream[T] {
 	return s
 }
 
-// FromChan returns the stream of what is received from ch until it is closed. A wait that is
-// cancelled receives nothing.
+// FromChan returns a stream of the values received from ch. The stream ends when ch is closed.
+//
+// If the stream is cancelled or stopped while it waits for ch, it receives nothing more. The values
+// that are still in the channel stay there.
 func FromChan[T any](ch <-chan T) *Stream[T] {
 	return source("stream.FromChan", func(ctx context.Context, out sink[T]) error {
 		for {

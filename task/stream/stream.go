@@ -15,10 +15,15 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// A Stream is a sequence of values that has yet to run.
+// A Stream describes a sequence of values. Nothing is read or computed until a consumer runs the
+// stream: [ForEach], [Collect], [Tee] or a loop over [Stream.All].
 //
-// It runs once, for its one owner: the first loop, ForEach, Collect, Tee or stage that is
-// given it. A second owner panics. Its methods change it and return it, as a task's do.
+// A Stream runs once. It belongs to the first stage or consumer that you pass it to, and passing it
+// to a second one panics.
+//
+// The methods that return a *Stream change the receiver and return it, so that calls can be
+// chained. They panic if the stream already belongs to a stage or consumer. The zero Stream is not
+// usable.
 type Stream[T any] struct {
 	name string
 	flow flow[T]
@@ -68,9 +73,12 @@ func (out sink[T]) through(send func(item[T]) error) sink[T] {
 	return out
 }
 
-// OnDiscard calls fn with each value of the stream that is not delivered, at whichever later
-// stage it is left behind. The call comes before the loop ends. Use it to close or roll back.
-// Each that is given is called, so give it once, at the stage that makes the values.
+// OnDiscard arranges for fn to be called with each value of the stream that is never delivered, at
+// whichever later stage the value is left behind. Use it to close or roll back such values. Every
+// call of fn is made before the consumer returns.
+//
+// If OnDiscard is called several times for the same values, on one stream or on several stages,
+// every function is called. So call it once, on the stage that makes the values.
 func (s *Stream[T]) OnDiscard(fn func(T)) *Stream[T] {
 	if fn == nil {
 		panic("stream: OnDiscard with a nil function")
@@ -78,8 +86,11 @@ func (s *Stream[T]) OnDiscard(fn func(T)) *Stream[T] {
 	return s.modify("OnDiscard", func() { s.onDiscard = append(s.onDiscard, fn) })
 }
 
-// ReadAhead lets n more values wait for the loop than would otherwise, or any number for
-// task.NoLimit. With it, one slow call of a Map holds up the others less.
+// ReadAhead lets the stream produce n more values ahead of its consumer than it otherwise would. If
+// n is [task.NoLimit], the stream never waits for its consumer.
+//
+// ReadAhead is useful on a [Map], where finished results wait behind a slow call and would stop new
+// calls from starting. It does not raise the number of calls that run at once.
 func (s *Stream[T]) ReadAhead(n int) *Stream[T] {
 	var call uintptr
 	if s != nil && !s.buffered {
@@ -96,20 +107,28 @@ func plus(a, b int) int {
 	return a + b
 }
 
-// Until ends the stream normally once token fires. It stops every source that feeds this stream, however
-// far upstream, and lets all that they have given flow on: calls finish, and a partial batch is delivered.
-// The tasks of Completed are sources, and are cancelled. So are the sources inside a [FlatMap].
+// Until ends the stream without an error after token fires. Use it for a graceful shutdown.
 //
-// That takes time, so keep the stream's context alive until it has ended. If the stream is cancelled
-// while it holds values, or a function or a loop is cut short on one, it fails with [ErrUndelivered].
-// What Filter, First, Take and Zip discard by their own rules is no failure.
+// When the token fires, every source that feeds the stream stops reading, however many stages lie
+// in between. The values that the sources have already produced still flow to the consumer: running
+// calls finish, and a partial batch is delivered. The tasks of [Completed] count as sources, and
+// are cancelled. The sources of the streams inside an earlier [FlatMap] are stopped too.
+//
+// Finishing those values takes time, so keep the consumer's context alive until the stream has
+// ended. If that context ends while a value is still in the stream, or interrupts a function or a
+// loop that is working on a value, the stream fails with [ErrUndelivered]. The values that
+// [Filter], [First], [Stream.Take] and [Zip] drop by design do not cause that error.
 func (s *Stream[T]) Until(token cancel.Token) *Stream[T] {
 	return s.modify("Until", func() { s.until = append(s.until, token.Context()) })
 }
 
-// Take ends the stream after n values, or never for task.NoLimit. What is still at work
-// upstream is then cancelled, and its values are discarded. A failure that it has had by then
-// is still reported.
+// Take ends the stream after n values. If n is [task.NoLimit], Take has no effect.
+//
+// After the last value, the work that is still running in earlier stages is cancelled, and its
+// values are discarded. If some of that work has already failed, the stream still reports the
+// failure.
+//
+// To release the values of a stream that you have built but do not need, run it with Take(0).
 func (s *Stream[T]) Take(n int) *Stream[T] {
 	return s.modify("Take", func() {
 		whole := s.flow

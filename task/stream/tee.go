@@ -11,21 +11,27 @@ import (
 	"github.com/cotask/cotask/internal/observe/callsite"
 )
 
-// Tee runs in, and calls each of the sinks concurrently with a stream of all its values.
-// The source waits when a sink is lag values behind, or never for task.NoLimit. With 0 it waits
-// until all have finished with each value.
+// Tee runs the stream in under ctx, and sends every value to several functions, called sinks. The
+// sinks run concurrently, and each gets a stream of its own with all the values. Tee returns when
+// in has stopped and every sink has returned, even if ctx is cancelled. The values that no sink has
+// received by then are discarded.
 //
-// A sink that leaves its stream early gets no more, and once all have, in is stopped. The
-// first failure of a sink cancels the rest, and errors are as for task.Join. If in fails, each
-// sink gets the values before that and then the error.
+// The source waits whenever a sink is lag values behind. If lag is 0, the source waits until every
+// sink has finished with each value. If lag is [task.NoLimit], the source never waits.
 //
-// The sinks share each value. It is discarded only if none of them gets it, so release it with
-// the OnDiscard of in. That of a sink's stream hears only that this sink has missed a value.
+// A sink that leaves its stream early gets no more values, and when all the sinks have left, in is
+// stopped. The first sink that fails cancels the others, and the errors are combined as in
+// [task.Join]. If in fails, each sink gets the earlier values and then the error.
 //
-// The OnDone of in waits for every sink. A value that a sink has missed counts once that sink has returned,
-// or at once if Take has ended its stream.
-// It counts as a success if the sink simply wanted no more. If the sink has failed, has been cancelled, or has
-// been stopped by an Until of its own, it counts as a cancellation.
+// The sinks share each value. A value is discarded only if no sink receives it, so call
+// [Stream.OnDiscard] on in to release such values. OnDiscard on a sink's stream means only that
+// this sink has missed the value, which another sink may be using.
+//
+// [Stream.OnDone] on in reports a value when every sink has finished with it. If a sink has missed
+// the value, the report waits until that sink returns, unless [Stream.Take] has ended the sink's
+// stream. A missed value counts as a success if the sink simply wanted no more values. It counts as
+// cancelled if the sink has failed, has been cancelled, or has been stopped by a [Stream.Until] of
+// its own.
 func Tee[T any](ctx context.Context, lag int, in *Stream[T], sinks ...func(context.Context, *Stream[T]) error) error {
 	if slices.ContainsFunc(sinks, func(fn func(context.Context, *Stream[T]) error) bool { return fn == nil }) {
 		panic("stream: Tee with a nil sink")

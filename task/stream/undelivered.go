@@ -11,9 +11,15 @@ import (
 	"github.com/cotask/cotask/internal/sched/gls"
 )
 
-// ErrUndelivered matches the error of a stream with Until that was cancelled while it still held
-// values from its sources, or whose function could not pass one on to a Pipe that Until had closed.
-// It is a failure, and does not match the cancellation.
+// ErrUndelivered reports that a stream with [Stream.Until] has not delivered every value that it
+// read from its sources. Test for it with [errors.Is].
+//
+// A stream fails with ErrUndelivered if its context ends while it still has such values. It also
+// fails with ErrUndelivered if its function could not send a value on to a [Pipe], because Until
+// had closed that pipe.
+//
+// ErrUndelivered does not match [context.Canceled] or [context.DeadlineExceeded], so it is reported
+// as a failure even during a shutdown.
 var ErrUndelivered = errors.New("stream: stopped before it had delivered all the values that it took from its sources")
 
 // loopsInUntil has the goroutines that are in the body of a range loop, with a value that Until has

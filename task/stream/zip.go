@@ -7,14 +7,17 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// A Pair is a value from each stream of a Zip.
+// A Pair has one value from each of the two streams of a [Zip].
 type Pair[A, B any] struct {
-	First  A
-	Second B
+	First  A // the value from the first stream
+	Second B // the value from the second stream
 }
 
-// Zip returns the stream of the pairs of a's and b's values, which it reads concurrently.
-// It ends when either does, and a value that is left without a partner is discarded, even under Until.
+// Zip returns a stream that pairs the first value of a with the first value of b, the second with
+// the second, and so on. It reads a and b concurrently.
+//
+// The result ends when either stream ends. A value that is left without a partner is discarded.
+// That is not a failure, even under [Stream.Until].
 func Zip[A, B any](a *Stream[A], b *Stream[B]) *Stream[Pair[A, B]] {
 	claim("Zip", a)
 	claim("Zip", b)
