@@ -8,15 +8,21 @@ import (
 	"github.com/cotask/cotask/internal/observe/callsite"
 )
 
-// Consumer returns a part for work that has to finish what it has taken, such as the messages of a
-// queue. The part is ready at once.
+// Consumer returns a part for work that must finish what it has started, such as handling the
+// messages that it has taken from a queue. The part calls consume, and is ready immediately.
 //
-// When the part begins to stop, the token fires, and consume has the part's Grace to return. Pass the token to
-// a stream's Until, or stop taking work in some other way. After the grace ctx is cancelled, and that is
-// an error. If consume returns nil before the service has begun to stop, it has failed with [ErrReturned].
+// When the part begins to stop, the service cancels the token stop, but not ctx. The function
+// consume should then take no more messages, finish the ones that it has, and return. It can select
+// on stop.Done(), or pass stop to the Until method of a stream. If consume has not returned within
+// the part's Grace, the service cancels ctx and records an error.
 //
-// You may give the part a Stop, such as one that unsubscribes. It is called once the token has fired, and
-// shares the grace with consume.
+// If consume returns nil before the service has begun to stop, the part fails with [ErrReturned].
+// Set the part's Restart field to call consume again after a failure.
+//
+// You may also give the part a Stop function, for example to unsubscribe. The service calls Stop
+// after cancelling the token. Stop and consume then share one grace period.
+//
+// Consumer panics if consume is nil.
 func Consumer(name string, consume func(ctx context.Context, stop cancel.Token) error) Part {
 	if consume == nil {
 		panic(fmt.Sprintf("service: Consumer for %q with a nil function", name))

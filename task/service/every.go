@@ -15,15 +15,22 @@ import (
 	"github.com/cotask/cotask/task/tasksync"
 )
 
-// Every returns a part that calls job at once, and again period after each call began. Rounds
-// never overlap, and those that a slow one or a stall has missed are not made up. [FirstDelay] and
-// [Jitter] put rounds off.
+// Every returns a part that calls job periodically. Each call is a round. The first round begins
+// immediately, and each later round begins one period after the previous round began. The options
+// [FirstDelay] and [Jitter] delay the rounds.
 //
-// Each round is a task with a trace of its own. Its error is logged, and its panic fails the part.
-// If the part has a Restart, the next round then comes at its usual time, whatever the delays of
-// that policy. When the service stops, a round that is under way has the part's Grace to finish.
+// Rounds never overlap. Rounds that are missed, because one was slow or the process was suspended,
+// are skipped.
 //
-// The part keeps one schedule, so [Run] panics if it is given the same part twice.
+// Each round is a task with a trace of its own. If job returns an error, the part logs the error
+// and continues. If job panics, the part fails. If you have set the part's Restart field, the next
+// round then begins at its usual time, and the delays of the restart policy are not used.
+//
+// When the service stops, a round in progress has the part's Grace to finish before its context is
+// cancelled.
+//
+// Every panics if job or an option is nil, or if period is not positive. The part keeps a single
+// schedule, so [Run] panics if you give it the same part twice.
 func Every(name string, period time.Duration, job func(context.Context) error, opts ...EveryOption) Part {
 	if job == nil {
 		panic(fmt.Sprintf("service: Every for %q with a nil job", name))
@@ -44,7 +51,8 @@ func Every(name string, period time.Duration, job func(context.Context) error, o
 // An EveryOption changes when the rounds of [Every] begin.
 type EveryOption func(*every)
 
-// FirstDelay puts off the first round by d. The part is ready meanwhile. It panics if d is negative.
+// FirstDelay delays the first round of [Every] by d. The part is ready during that delay, so later
+// parts do not wait for it. FirstDelay panics if d is negative.
 func FirstDelay(d time.Duration) EveryOption {
 	if d < 0 {
 		panic(fmt.Sprintf("service: FirstDelay of %v", d))
@@ -52,9 +60,12 @@ func FirstDelay(d time.Duration) EveryOption {
 	return func(e *every) { e.firstDelay = d }
 }
 
-// Jitter puts off each round, the first too, by a random time of up to d, or up to the period if that is
-// shorter. Processes that were started together then do not all run the job at once. The delays do not add up,
-// so a late round may be followed by an early one. Jitter panics if d is negative.
+// Jitter delays each round of [Every], including the first, by a random time of up to d. Use it so
+// that processes which started together do not all call the function at the same moment.
+//
+// The delay is never longer than the period. Each delay is counted from the time at which the round
+// was due, so the delays do not add up, and two rounds may be less than a period apart. Jitter
+// panics if d is negative.
 func Jitter(d time.Duration) EveryOption {
 	if d < 0 {
 		panic(fmt.Sprintf("service: Jitter of %v", d))

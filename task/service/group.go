@@ -10,26 +10,32 @@ import (
 	"github.com/cotask/cotask/task/tasksync"
 )
 
-// InOrder returns one part that is made of several. It starts each once the last is ready, and stops
-// them in reverse, as [Run] does. It is ready when all of them are. If one fails, the whole service
-// stops in its usual order.
+// InOrder combines parts into a group, which is itself a part. Like [Run], the group starts each
+// part when the previous part is ready, and stops the parts in reverse order. The group is ready
+// when all of its parts are ready. If one of them fails, the whole service stops in its usual
+// order.
 //
-// If you give the result a Grace, that bounds its whole stop, while each of its parts still has its own
-// as well. When it runs out, that is an error, and every Stop and Run that is left gets a context that
-// has ended. They then have 100 ms in all to stop in order, after which none waits for another.
-// Use this to fit the time that your platform allows:
+// Set the group's Grace to limit how long the whole group may take to stop, for example to exit
+// before your platform kills the process:
 //
 //	all := service.InOrder("shop", database, orders, api, readiness)
 //	all.Grace = 25 * time.Second
 //	err := service.RunUntilSignal(ctx, all)
 //
-// The result may also have a ReadyWithin. It cannot have a Run, a Stop or a Restart of its own.
+// Each part still has its own grace period as well. If the group's grace period runs out, the
+// service records an error, and every remaining Stop and Run in the group gets a context that is
+// already cancelled. The remaining parts then have 100 ms in total to end in order. After those 100
+// ms, no part waits for another.
+//
+// You may also set the group's ReadyWithin. A group cannot have a Run, a Stop or a Restart of its
+// own.
 func InOrder(name string, parts ...Part) Part {
 	return Part{Name: name, group: &group{parts: slices.Clone(parts)}}
 }
 
-// Together is [InOrder] for parts that do not need each other. It starts them all at once, and stops them
-// all at once, so their times do not add up.
+// Together combines parts that do not depend on each other into a group. The group starts all of
+// its parts at the same time and stops them all at the same time, so their startup times and grace
+// periods do not add up. In every other way it is like a group made by [InOrder].
 func Together(name string, parts ...Part) Part {
 	return Part{Name: name, group: &group{parts: slices.Clone(parts), together: true}}.withSource(callsite.Caller())
 }

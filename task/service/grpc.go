@@ -10,21 +10,31 @@ import (
 	"github.com/cotask/cotask/task"
 )
 
-// A GRPCServer is a *grpc.Server.
+// GRPCServer is the set of methods that [GRPC] needs from a server. Both *grpc.Server and
+// *taskgrpc.Server implement it. The interface lets this package avoid a dependency on gRPC.
 type GRPCServer interface {
+	// Serve accepts connections on the listener until the server is stopped.
 	Serve(net.Listener) error
+	// GracefulStop stops accepting calls, and waits for the calls in progress.
 	GracefulStop()
+	// Stop closes all connections, and cancels the calls in progress.
 	Stop()
 }
 
-// GRPC returns a part that serves on listener, and closes it. It takes server over, and cannot be
-// restarted. When the service stops, calls have the part's Grace to finish, and are then cancelled.
-// A connection that has yet to finish its handshake is closed at once.
+// GRPC returns a part that runs server on listener. The part starts and stops the server and closes
+// the listener, so do not do those things yourself. The part cannot be restarted.
 //
-// If server is from taskgrpc.NewServer, its calls get the values of the context that Run was given, and
-// can use [Stopping]. A plain *grpc.Server offers no way to pass values to its calls.
+// When the part begins to stop, it closes every connection that has not finished its handshake.
+// Calls in progress have the part's Grace to finish, and are then cancelled.
 //
-// The server gets each connection in a wrapper, whose method NetConn returns the listener's own.
+// If server comes from taskgrpc.NewServer, its handlers see the values of the context that was
+// passed to [Run], and can use [Stopping]. Neither works with a plain *grpc.Server, which has no
+// way to pass context values to its handlers.
+//
+// The server receives each connection inside a wrapper. Code that needs the listener's original
+// connection, such as custom transport credentials, can call the wrapper's NetConn method.
+//
+// GRPC panics if server or listener is nil.
 func GRPC(name string, server GRPCServer, listener net.Listener) Part {
 	if server == nil || listener == nil {
 		panic(fmt.Sprintf("service: GRPC for %q with a nil server or listener", name))

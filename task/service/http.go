@@ -19,22 +19,29 @@ import (
 	"github.com/cotask/cotask/task/tasksync"
 )
 
-// HTTP returns a part that serves on listener, and closes it. It takes server over, and cannot be
-// restarted. The server's fields are read when the part starts, so an earlier part may set them.
+// HTTP returns a part that runs server on listener. Each request runs as a task, because the part
+// wraps the server's handler in [taskhttp.Handler].
+//
+// The part starts and stops the server and closes the listener, so do not do those things yourself.
+// The part cannot be restarted. It reads the server's fields when it starts, so an earlier part may
+// still set them.
+//
+// When the part begins to stop, it closes every connection that has sent nothing. Requests in
+// progress have the part's Grace to finish. After that, the part cancels their contexts, closes
+// their connections, and waits for their handlers to return. The part also waits for a handler that
+// streams events or has hijacked its connection. Such a handler should return when the token from
+// [Stopping] is cancelled.
 //
 // If server.TLSConfig can supply a certificate, the part serves TLS with that configuration, and
-// HTTP/2 unless the server has turned it off. A listener that gives TLS connections already is
-// served as it is. If it wraps them, the wrapper must embed the net.Conn or have a NetConn method.
+// offers HTTP/2 unless the server has turned HTTP/2 off. If listener already returns TLS
+// connections, the part does not add TLS again. The part recognizes a TLS connection inside a
+// wrapper only if the wrapper embeds the [net.Conn] or has a NetConn method.
 //
-// Each request is a task, as under taskhttp.Handler.
+// Unless server has a BaseContext, requests see the values of the context that was passed to [Run],
+// such as the hooks that taskdebug.Watch installs. Requests do not inherit the span of that
+// context.
 //
-// When the service stops, requests have the part's Grace to finish. Then their contexts are
-// cancelled and their connections closed, and the part ends once their handlers have returned.
-// That includes a handler that has hijacked its connection, or that streams events. Those should
-// return when [Stopping] fires. A connection that has sent nothing is closed at once.
-//
-// Unless server has a BaseContext, requests get the values of the context that Run was given,
-// such as the hooks of taskdebug.Watch, but not its span.
+// HTTP panics if server or listener is nil.
 func HTTP(name string, server *http.Server, listener net.Listener) Part {
 	if server == nil || listener == nil {
 		panic(fmt.Sprintf("service: HTTP for %q with a nil server or listener", name))

@@ -11,11 +11,16 @@ import (
 	"github.com/cotask/cotask/task"
 )
 
-// Readiness returns a part, and a handler for the readiness probe of a load balancer. List the part last.
+// Readiness returns a part and an HTTP handler, which together tell a load balancer whether to send
+// requests to this process. Serve the handler at the path of the readiness probe. List the part
+// last, so that it starts last and stops first.
 //
-// The handler answers 200 from when the part starts until it begins to stop, and 503 before and after.
-// The part's stop takes drain, so that load balancers notice before any listener closes. Make that a little
-// longer than they need to take the process out. Readiness panics if drain is negative.
+// The handler answers 200 from the moment the part starts until the part begins to stop. Before and
+// after that, the handler answers 503.
+//
+// When the part stops, it waits for the duration drain, so that load balancers notice the 503
+// before any listener closes. Choose a drain that is a little longer than your load balancers need
+// to stop sending requests. Readiness panics if drain is negative.
 func Readiness(drain time.Duration) (Part, http.Handler) {
 	if drain < 0 {
 		panic(fmt.Sprintf("service: Readiness with a drain of %v", drain))

@@ -1,14 +1,46 @@
-// Package service starts the parts of a program in order, supervises them, and stops them in
-// reverse.
+// Package service starts the components of a program in order, supervises them, and stops them in
+// reverse order.
+//
+// Each component, such as a database pool, a queue consumer or an HTTP server, is called a part.
+// List each part after the parts that it depends on, and pass the list to [RunUntilSignal]:
 //
 //	err := service.RunUntilSignal(ctx,
+//		service.Part{Name: "database", Stop: closeDatabase},
 //		service.Consumer("orders", consumeOrders),
-//		service.Every("clean up", time.Minute, cleanUp),
-//		service.Part{Name: "background jobs", Stop: jobs.Wait},
+//		service.Every("delete expired sessions", time.Minute, deleteExpiredSessions),
 //		service.HTTP("api", server, listener),
 //	)
 //
-// Each part is a task, so it is traced, is on the debug page, and can be tested with tasktest.
+// On SIGINT or SIGTERM, or when a part fails, this service first lets the HTTP server finish its
+// requests, and closes the database last. [Run] does the same without handling signals, which suits
+// tests.
+//
+// # Parts
+//
+// [HTTP], [GRPC], [Consumer], [Every] and [Readiness] return the common kinds of part. For anything
+// else, write a [Part] with a Run function, a Stop function, or both. The service starts a part
+// only when the previous part has reported that it is ready. A part that fails stops the whole
+// service, unless you set its Restart field.
+//
+// Each part runs as a task, so it appears in traces and on the page of package taskdebug, and you
+// can test it with package tasktest.
+//
+// # Stopping
+//
+// The service stops its parts one at a time, from the last to the first. For each part, it takes
+// three steps:
+//
+//   - It cancels the token that [Stopping] returns. A token is a [cancel.Token]: a cancellation
+//     signal that is separate from any context. Long-running work can watch the token and end by
+//     itself.
+//   - It calls the part's Stop function, and waits for Stop to return.
+//   - It cancels the context of the part's Run function, and waits for Run to return.
+//
+// Each of the last two steps may take as long as the part's grace period, which is 10 seconds by
+// default. To limit the total time, group the parts with [InOrder] or [Together] and give the group
+// a grace period of its own.
+//
+// The manual has more: https://github.com/cotask/cotask/blob/main/docs/services.md
 package service
 
 import (
@@ -28,40 +60,63 @@ import (
 	"github.com/cotask/cotask/task/tasksync"
 )
 
-// A Part is something that a service runs. It needs a Name, and Run or Stop or both, unless
-// [InOrder] or [Together] has made it.
+// A Part is one component of a service, such as a database pool or a server. A Part must have a
+// Name. It must also have Run, Stop or both, unless it is a group made by [InOrder] or [Together].
+//
+// You may set further fields, such as Grace, on a Part that a function of this package has
+// returned.
 type Part struct {
+	// Name identifies the part in errors, logs and traces.
 	Name string
 
-	// Run does the work until ctx ends, and calls ready once the next part may start. If it
-	// returns nil the part is ready too, and ctx lasts until the part is stopped. An error or a
-	// panic stops the service, unless the part is restarted.
+	// Run starts the part and does its work until ctx is cancelled. Run calls ready when the next
+	// part may start.
+	//
+	// A Run that only has to set something up can return nil instead of calling ready. The part is
+	// then ready, and ctx stays valid until the part is stopped. A part without a Run is ready
+	// immediately.
+	//
+	// If Run returns an error or panics, the service stops, unless Restart applies.
 	Run func(ctx context.Context, ready func()) error
 
-	// Stop, if set, winds the work down, as http.Server.Shutdown does. Run's context ends once
-	// Stop has returned, or run out of grace. It is called once, and only if the part has been ready,
-	// even if that was only after the service had begun to stop.
+	// Stop, if set, shuts the part down gracefully, as [http.Server.Shutdown] does. The context of
+	// Stop has a deadline at the end of the grace period. The service cancels the context of Run
+	// when Stop returns or reaches that deadline.
+	//
+	// The service calls Stop once, and only if the part has been ready. That includes a part that
+	// became ready after the service had begun to stop.
 	Stop func(ctx context.Context) error
 
-	// Grace is how long Stop may take, and then again how long Run may take to return. After that
-	// the earlier parts are stopped regardless, and the delay is an error. Zero means 10 s, or no
-	// limit for a part that is made of others.
+	// Grace is the part's grace period. Stop may take this long, and Run may then take this long
+	// again to return. If the part takes longer, the service records an error. After the second
+	// period, the service stops the earlier parts even if this part is still running.
+	//
+	// Zero means 10 seconds. For a group made by [InOrder] or [Together], Grace limits the time
+	// that the whole group takes to stop, and zero means no limit.
 	Grace time.Duration
 
-	// ReadyWithin is how long the part may take to become ready, restarts included. After that it has
-	// failed, and the service stops. Zero means no limit; a part that takes 30 s is then logged, once.
+	// ReadyWithin limits how long the part may take to become ready, including any restarts. A part
+	// that exceeds the limit has failed, and the service stops.
+	//
+	// Zero means no limit. The service then logs one warning if the part is still not ready after
+	// 30 seconds.
 	ReadyWithin time.Duration
 
-	// Restart says how a Run that has failed is run again. MaxAttempts is how many runs may fail
-	// in a row; zero means that there is no restart. Unlike Task.Retry, it goes on after a panic or
-	// a task.Permanent error, unless RetryIf refuses. If OnRetry is nil, those failures are logged.
+	// Restart tells the service to call Run again after a failure. Restart.MaxAttempts is the
+	// number of consecutive failures at which the service gives up, or [task.NoLimit]. The zero
+	// value means that the part is never restarted.
 	//
-	// With Restart, a Run that has called ready is expected to last until the service stops. If it
-	// returns nil before that, it has failed with ErrReturned.
+	// Unlike [task.Task.Retry], the service also restarts after a panic or a [task.Permanent]
+	// error, unless Restart.RetryIf returns false. A failure that leads to a restart is passed to
+	// Restart.OnRetry, or is logged if OnRetry is nil.
+	//
+	// When Restart is set, a Run that has called ready is expected to keep running until the
+	// service stops. If that Run returns nil earlier, it has failed with [ErrReturned].
 	Restart task.RetryPolicy
 
-	// Healthy is how long a run must have been ready for the count and the delay of Restart to
-	// begin again. Zero means a minute.
+	// Healthy is how long a call of Run must stay ready for the service to forget the part's
+	// earlier failures. The count of failures and the restart delay then start again from the
+	// beginning. Zero means one minute.
 	Healthy time.Duration
 
 	listener   io.Closer // of a server, to be closed even if that never starts
@@ -74,8 +129,9 @@ type Part struct {
 	builtIn []uintptr
 }
 
-// ErrReturned is the failure of a Consumer that returned nil before the service had begun to stop,
-// or of a part with Restart that called ready and then did so.
+// ErrReturned is the error of a part that should have run until the service stopped, but returned
+// nil earlier. It applies to the function of a [Consumer], and to a Run that has called ready in a
+// [Part] whose Restart is set.
 var ErrReturned = errors.New("it returned before the service stopped")
 
 const (
@@ -99,15 +155,26 @@ func (p Part) validate() {
 	}
 }
 
-// Run starts the parts in order, each once the last is ready. It stops those that it has started,
-// in reverse, when ctx ends, when one fails for good, or when all have returned and none has a
-// Stop. It returns when they have all ended.
+// Run starts the parts in order, each when the previous part is ready. It begins to stop when any
+// of these happens:
 //
-// The error holds each failure, with its part's name. A panic is among them, as a
-// *trycontainer.PanicError. After a clean stop it is nil: it has neither the cancellation of ctx,
-// nor a failure that a restart followed, nor a command that died of SIGTERM or SIGINT during the
-// stop. If ctx reaches its deadline during start-up, the error names the first part that never
-// became ready.
+//   - ctx is cancelled or reaches its deadline;
+//   - a part fails and is not restarted;
+//   - the Run function of every part has returned, and no part has a Stop function.
+//
+// Run then stops the parts that it has started, in reverse order. It returns only when all of them
+// have ended, even if a part exceeds its grace period.
+//
+// After a clean shutdown, Run returns nil. Otherwise the error wraps every failure, each prefixed
+// with the name of its part. A panic in a part is included as a *trycontainer.PanicError. If ctx
+// reaches its deadline during startup, the error names the first part that never became ready. The
+// following are not failures: the cancellation of ctx, an error after which the part was restarted,
+// and the error of a child process that died of SIGTERM or SIGINT during the shutdown.
+//
+// Run panics if a part is invalid, for example if it has no Name or has a negative duration.
+//
+// Cancellation: cancelling ctx begins the orderly shutdown. The parts see the values of ctx but not
+// its cancellation, so each part keeps working until the service stops that part.
 func Run(ctx context.Context, parts ...Part) error {
 	ctx = context.WithValue(ctx, serverKey{}, nil) // if a handler has called Run, hide its server from Stopping
 	s := &service{outside: ctx, periodic: make(map[*every]bool)}

@@ -14,9 +14,14 @@ import (
 	"github.com/cotask/cotask/task"
 )
 
-// RunUntilSignal is Run, and also stops on SIGINT or SIGTERM. A second signal ends the process at
-// once. The first never does, even if the service is stopping already for another reason.
-// RunUntilSignal cannot be used in a synctest bubble.
+// RunUntilSignal is like [Run], but also begins to stop when the process receives SIGINT or
+// SIGTERM. A second signal ends the process immediately. The first signal never ends the process,
+// even if the service is already stopping for another reason.
+//
+// RunUntilSignal cannot be used in a testing/synctest bubble. Use Run there.
+//
+// Cancellation: as with Run, cancelling ctx begins the orderly shutdown, and RunUntilSignal returns
+// when every part has ended.
 func RunUntilSignal(ctx context.Context, parts ...Part) error {
 	signalled, stopCatching := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stopCatching()

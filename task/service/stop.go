@@ -15,15 +15,18 @@ import (
 	"github.com/cotask/cotask/task/tasksync"
 )
 
-// Stopping returns a token that fires when the part that ctx belongs to begins to stop. Work that would
-// otherwise go on for ever, such as an event stream, can then end by itself. Returning the token's error
-// is no failure.
+// Stopping returns a token that is cancelled when the part that ctx belongs to begins to stop. Work
+// that would otherwise never finish, such as a handler that streams events, can watch the token and
+// return. Returning the token's error does not count as a failure.
 //
-// Run's context ends once the part's Stop has returned. So a Run has time to finish after the token only
-// if there is a Stop that waits for it, as there is in a [Consumer].
+// Pass the context of a part's Run or Stop function, of a request to an [HTTP] part, or of a call
+// to a [GRPC] part whose server comes from taskgrpc.NewServer. Outside a service, Stopping returns
+// a token that is never cancelled.
 //
-// It works with the context of Run or Stop, of a request to an [HTTP] part, and of a call to a [GRPC] part
-// whose server is from taskgrpc.NewServer. Outside a service the token never fires.
+// Watching the token does not give a part's Run function any extra time. The service cancels the
+// context of that function as soon as Stop has returned, or immediately if the part has no Stop. If
+// the function needs time to finish its work, use [Consumer], or give the part a Stop that waits
+// for the function.
 func Stopping(ctx context.Context) cancel.Token {
 	server, _ := ctx.Value(serverKey{}).(*instance)
 	if in := cmp.Or(server, instanceOf(ctx)); in != nil {

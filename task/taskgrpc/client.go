@@ -18,40 +18,59 @@ import (
 	"github.com/cotask/cotask/task"
 )
 
-// A Method says how a client calls a unary method. The zero value makes one attempt, with no
-// limit but the caller's context.
+// A Method holds the settings with which [UnaryClientInterceptor] calls a unary method. The zero
+// value makes a single attempt, which only the caller's context limits.
 type Method struct {
-	// Timeout limits each attempt, and is sent to the server as its deadline. Zero means none.
+	// Timeout limits each attempt, and is sent to the server as the deadline of that attempt. Zero
+	// means no timeout.
 	Timeout time.Duration
 
-	// Policies apply to each attempt, as by calls of Task.Through in this order. So the first is the
-	// innermost, and the time spent waiting for a policy does not count against Timeout.
+	// Policies, such as a circuit breaker or a rate limit, apply to each attempt. They are passed
+	// to [task.Task.Through] in this order, so the first policy is the innermost. The time that an
+	// attempt spends waiting for a policy does not count against Timeout.
 	Policies []task.Policy
 
-	// Idempotent says that it is safe for the server to receive the same call twice.
-	// Nothing is retried unless it is set. Without it, the error of a call that may have been sent is also
-	// task.Permanent, unless the server has named a delay.
+	// Idempotent declares that the server can safely receive the same call twice. The interceptor
+	// retries a method only if Idempotent is true.
+	//
+	// If Idempotent is false, the interceptor also keeps a Retry in your own code from repeating
+	// the call. It marks the error of a call that may have been sent with [task.Permanent], unless
+	// the server has asked for a retry delay.
 	Idempotent bool
 
-	// Retry is used if the method is Idempotent and MaxAttempts is not zero.
+	// Retry says how often and when a failed call is attempted again. It is used only if Idempotent
+	// is true and Retry.MaxAttempts is not zero.
 	//
-	// If RetryIf is nil, these are retried: Unavailable, DeadlineExceeded, any code for which the server
-	// has named a delay, and a refusal by a policy unless that is task.Permanent.
+	// If Retry.RetryIf is nil, the interceptor retries these failures:
+	//
+	//   - the codes Unavailable and DeadlineExceeded;
+	//   - any code for which the server has asked for a retry delay;
+	//   - a refusal by a policy, unless the refusal is marked with [task.Permanent], as the refusal of
+	//     a circuit breaker is.
 	Retry task.RetryPolicy
 }
 
-// UnaryClientInterceptor returns an interceptor that runs each call as a task, named by its method,
-// and sends the trace to the server.
+// UnaryClientInterceptor returns an interceptor that runs each unary call as a task, with the
+// timeout, policies and retries of a [Method]. The task is named after the method, and its trace
+// context is sent to the server.
 //
-// The keys of methods are full names, such as "/shop.Orders/Get". A method that has an entry uses only
-// that, and any other uses byDefault.
+// The keys of methods are full method names, such as "/shop.Orders/Get". A method that has an entry
+// in the map uses only that entry, and every other method uses byDefault. The map may be nil.
+// UnaryClientInterceptor panics if a key is not a full method name, or if a Method has a nil
+// policy, a negative duration or an invalid MaxAttempts.
 //
-// A delay that the server names, in the trailer grpc-retry-pushback-ms or in a RetryInfo, is the least
-// that Retry waits. If the trailer says not to retry, the error is task.Permanent.
+// A server can ask for a retry delay with the trailer grpc-retry-pushback-ms, or with a RetryInfo
+// in the details of the status. The interceptor then waits at least that long before the next
+// attempt. If the trailer says not to retry, the error is marked with [task.Permanent].
 //
-// Every error has a status, for status.Code and status.FromError, and errors.Is still finds what it was
-// made from. A refusal by a rate limit or a bulkhead is ResourceExhausted. One by any other policy is
-// Unavailable, unless the policy's error has a status of its own.
+// Every error that the interceptor returns has a gRPC status, so status.Code and status.FromError
+// work as usual, and errors.Is still finds the underlying errors. If a rate limit or a bulkhead
+// refuses the call, the code is ResourceExhausted. If any other policy refuses the call, the code
+// is Unavailable, unless the policy's error has a status of its own.
+//
+// Cancellation: cancelling the caller's context aborts the current attempt and ends the retries.
+// The error then has the code Canceled, or DeadlineExceeded if the context reached its deadline.
+// The server may still have acted on the call.
 func UnaryClientInterceptor(byDefault Method, methods map[string]Method) grpc.UnaryClientInterceptor {
 	fallback, known := byDefault.checked("the default"), make(map[string]*Method, len(methods))
 	for name, m := range methods {
@@ -127,12 +146,12 @@ func (m *Method) retries(err *statusError) bool {
 	return code == codes.Unavailable || code == codes.DeadlineExceeded || errtree.Is(err, errInvited) || errtree.Is(err, task.ErrRefused)
 }
 
-// StreamClientInterceptor returns an interceptor that sends the trace to the server with each
-// streaming call.
+// StreamClientInterceptor returns an interceptor that sends the trace context to the server with
+// each streaming call.
 //
-// It does nothing else. A stream outlives the call that opens it, and only the caller knows what
-// has to be sent again after a failure. So put the code that opens and reads a stream in a task,
-// and give that task its Timeout, policies and Retry.
+// The interceptor adds no timeout and no retries, because a stream outlives the call that opens it,
+// and only your code knows what to send again after a failure. Instead, put the code that opens and
+// reads the stream in a task, and give that task its Timeout, policies and Retry.
 func StreamClientInterceptor() grpc.StreamClientInterceptor {
 	return func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
 		return open(new(outgoing).inject(ctx), desc, conn, method, opts...)

@@ -14,20 +14,25 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// A Server is a *grpc.Server that runs each call as a task.
+// A Server is a gRPC server that runs each call as a task. Create one with [NewServer]. It embeds a
+// [*grpc.Server], so you register services and call Serve as usual.
 //
-// The task is named by the full method, as in "shop.Orders/Place". It fails if the call ends with
-// a code that OpenTelemetry counts as a server's error: Unknown, DeadlineExceeded, Unimplemented,
-// Internal, Unavailable or DataLoss. Its Undo functions run after any code but OK.
+// The task is named after the full method, such as "shop.Orders/Place". The task fails if the call
+// ends with a code that OpenTelemetry counts as a server error: Unknown, DeadlineExceeded,
+// Unimplemented, Internal, Unavailable or DataLoss.
 //
-// If a handler panics, or returns an error that holds a *trycontainer.PanicError, the panic is
-// logged with its stack and the client gets Internal, with a fixed message. The error of a cleanup
-// is logged too, and turns a success into Internal.
+// If a handler panics, or returns an error that wraps a *trycontainer.PanicError, the server logs
+// the panic with its stack. The client gets the code Internal and the message "internal error".
 //
-// The task's span is a server span in the caller's trace. If a stats handler such as otelgrpc's has
-// started a span for the call, the task's is an ordinary child of that.
+// A handler may register cleanups with task.Defer and task.Undo. A function given to Undo runs if
+// the call ends with any code other than OK. If a cleanup returns an error, the server logs the
+// error, and a call that had succeeded fails with Internal.
 //
-// Cancellation: a handler is called even if its context is cancelled already.
+// The task's span is a server span that continues the caller's trace. If a stats handler such as
+// otelgrpc's has already started a span for the call, the task's span is an ordinary child of that
+// span.
+//
+// Cancellation: a handler is called even if its context is already cancelled.
 type Server struct {
 	*grpc.Server
 	base atomic.Pointer[context.Context] // nil until SetBaseContext is called
@@ -36,11 +41,12 @@ type Server struct {
 	sources sync.Map // of the registered methods, by name; see sourceOf
 }
 
-// NewServer is grpc.NewServer for a Server.
+// NewServer is like [grpc.NewServer], but returns a [Server], which runs each call as a task.
 //
-// Interceptors that are given by grpc.ChainUnaryInterceptor or grpc.ChainStreamInterceptor run inside
-// the task. One that is given by grpc.UnaryInterceptor or grpc.StreamInterceptor runs outside it,
-// because gRPC puts that before all others.
+// Add your own interceptors with [grpc.ChainUnaryInterceptor] and [grpc.ChainStreamInterceptor],
+// which run them inside the task. An interceptor that you add with [grpc.UnaryInterceptor] or
+// [grpc.StreamInterceptor] runs outside the task, because gRPC always calls it first. The server
+// does not catch a panic in such an interceptor.
 func NewServer(opts ...grpc.ServerOption) *Server {
 	s := &Server{madeAt: callsite.Caller()}
 	first := []grpc.ServerOption{grpc.ChainUnaryInterceptor(s.unary), grpc.ChainStreamInterceptor(s.stream)}
@@ -48,11 +54,16 @@ func NewServer(opts ...grpc.ServerOption) *Server {
 	return s
 }
 
-// SetBaseContext lets the calls that begin from now on see the values of ctx, such as the hooks
-// of taskdebug.Watch. A call's own values come first. Calls get neither the cancellation of ctx
-// nor its span, and are not children of any task in it.
+// SetBaseContext makes the values of ctx visible to every call that begins afterwards, much as the
+// BaseContext field of an http.Server does. Use it, for example, to give calls the hooks that
+// taskdebug.Watch installs. A call's own values take precedence over those of ctx.
 //
-// service.GRPC calls it with the service's context. If it is called again, the earlier values come first.
+// Calls inherit only the values. They do not inherit the cancellation or the span of ctx, and they
+// do not become children of a task that ctx belongs to.
+//
+// If SetBaseContext is called more than once, calls see the values of all the contexts, and an
+// earlier context takes precedence over a later one. service.GRPC calls SetBaseContext with the
+// service's context. SetBaseContext panics if ctx is nil.
 func (s *Server) SetBaseContext(ctx context.Context) {
 	if ctx == nil {
 		panic("taskgrpc: SetBaseContext with a nil context")

@@ -12,8 +12,9 @@ import (
 	"github.com/cotask/cotask/internal/observe/watched"
 )
 
-// ErrBodyConsumed matches the error of a request that would be sent a second time,
-// and whose body can be read only once.
+// ErrBodyConsumed reports that a request could not be sent a second time, because its body has
+// already been read and its GetBody field is nil. Test for it with [errors.Is]. To avoid it, set
+// GetBody, or give [http.NewRequest] a *bytes.Buffer, a *bytes.Reader or a *strings.Reader.
 var ErrBodyConsumed = errors.New("taskhttp: the request's body has been sent already, and it has no GetBody")
 
 // A sharedBody stands in a request for its body, so that the tasks which share the

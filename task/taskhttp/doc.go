@@ -1,32 +1,55 @@
-// Package taskhttp makes an HTTP request a task, on the server and on the client.
-//
-// # Servers
-//
-// [Handler] runs each request as a task that is named by its route, in the caller's trace. The
-// tasks that a handler starts are then one request in traces and on the debug page, and a handler
-// may call task.Defer. service.HTTP wraps its server's handler in this way.
+// Package taskhttp runs HTTP requests as tasks, in clients and in servers.
 //
 // # Clients
 //
-// A response body is read through the request's context, and a combinator or
-// modifier cancels the contexts that it derives when it returns. So a body that
-// wins a race, or beats a timeout, would die just as its caller got it.
-// [Request] keeps the context alive until the body is closed, and closes a
-// response that is never delivered.
-//
-// [RequestOK] also makes a status of 400 or more a failure, in the form that
-// Retry understands:
+// [Request] and [RequestOK] return a task that sends a request. You can give that task a timeout
+// and retries, or race it against other tasks:
 //
 //	resp, err := taskhttp.RequestOK("get user", client, req).
 //		Timeout(time.Second).
 //		Retry(task.RetryPolicy{MaxAttempts: 3}).
 //		Await(ctx)
+//	if err != nil {
+//		return err
+//	}
+//	defer resp.Body.Close()
 //
-// A Timeout goes on applying while the body is read, as http.Client's does. The body of a
-// 101 Switching Protocols is no exception: the task's Timeout or a cancellation closes its connection.
+// Request succeeds with any response. RequestOK fails with a [*StatusError] if the status is 400 or
+// higher, and tells Retry which statuses are worth another attempt.
 //
-// Retry never repeats a request that is not idempotent and may have taken effect. A Hedge
-// sends whatever it is given, so hedge only requests that are.
+// Use these functions instead of calling [http.Client.Do] in a task of your own. A response body is
+// read through the request's context, and Timeout, Race and similar functions cancel that context
+// when they return. The body would therefore fail just as you received it. The tasks of this
+// package keep the context alive until you close the body. They also close any response that never
+// reaches you, such as one that lost a race.
 //
-// No user information, query or fragment of a URL appears in an error's message.
+// # Timeouts
+//
+// A Timeout keeps counting while you read the response body, as the timeout of an [http.Client]
+// does. After a 101 Switching Protocols response the body is the connection itself, so the task's
+// Timeout or a cancellation closes that connection.
+//
+// # Retries
+//
+// Retry never repeats a request that may have taken effect, unless the request is idempotent.
+// [Request] defines which requests are idempotent, and [CheckStatus] lists the statuses that are
+// retried. [task.Hedge] has no such protection: it sends every request that you give it, so hedge
+// only idempotent requests.
+//
+// # Errors
+//
+// URLs often contain secrets, so error messages leave out the user information, the query and the
+// fragment of every URL.
+//
+// # Servers
+//
+// [Handler] wraps an [http.Handler] and runs each incoming request as a task. The task is named
+// after the request's route, and continues the caller's trace. The tasks that your handler starts
+// are its children, so traces and the page of package taskdebug show them as one request. Your
+// handler may also call [task.Defer] to register a cleanup, which is a function that runs when the
+// request's task ends.
+//
+// If you use service.HTTP, it calls Handler for you.
+//
+// The manual has more: https://github.com/cotask/cotask/blob/main/docs/http.md
 package taskhttp

@@ -22,23 +22,27 @@ import (
 	"github.com/cotask/cotask/promise"
 )
 
-// Handler returns a handler that runs h as a task for each request. The request's context is the
-// task's, so the tasks that h starts are its children, and h may call task.Defer.
+// Handler returns a handler that calls h in a new task for each request. The request's context is
+// the context of that task. The tasks that h starts are therefore its children, and h may call
+// task.Defer and task.Undo to register functions that run when the request ends. An error from one
+// of those functions is logged. Handler panics if h is nil.
 //
-// The task is named by the pattern of the request's route, such as "GET /users/{id}", or by the
-// method alone if no route is known. If a middleware copies the request before a ServeMux gets it,
-// the route is hidden. Then wrap that mux in Handler too: the request is still one task.
+// The task is named after the pattern of the request's route, such as "GET /users/{id}", or after
+// the method alone if no route is known. Handler cannot see the route if a middleware copies the
+// request before it reaches the [http.ServeMux]. In that case, wrap the mux in Handler as well. The
+// request still runs as one task.
 //
-// The task fails if the status is 500 or more, or if h panics. It counts as cancelled if the client has
-// hung up, and h then returns without having sent a status below 500. A panic is raised again as a *trycontainer.PanicError,
-// which has its stack, except that http.ErrAbortHandler is raised as itself. The error of a
-// cleanup is logged.
+// The task fails if h sends a status of 500 or higher, or if h panics. If the client has
+// disconnected, and h returns without having sent a status below 500, the task counts as cancelled
+// instead. Handler passes a panic on to net/http as a *trycontainer.PanicError, which includes the
+// original stack. A panic with [http.ErrAbortHandler] is passed on unchanged.
 //
-// The task's span is a server span in the caller's trace. If Handler is inside otelhttp, the span
-// is an ordinary child of otelhttp's. If h or the handler of the route is otelhttp's, the task has
-// no span of its own.
+// The task's span is a server span that continues the caller's trace. If an otelhttp handler wraps
+// Handler, the task's span is an ordinary child of otelhttp's span. If h or the handler of the
+// route is an otelhttp handler, the task has no span of its own.
 //
-// Cancellation: h is called even if the request's context is cancelled already.
+// Cancellation: h is called even if the request's context is already cancelled, and the returned
+// handler always waits for h.
 func Handler(h http.Handler) http.Handler {
 	if h == nil {
 		panic("taskhttp: Handler with a nil handler")

@@ -21,26 +21,34 @@ import (
 	"github.com/cotask/cotask/trycontainer"
 )
 
-// Request returns a task that sends req with client, or with http.DefaultClient if
-// that is nil. Its value is the response, whatever the status. The caller must
-// close the body, which stays readable until then.
+// Request returns a task that sends req with client. A nil client means [http.DefaultClient]. The
+// task's value is the response, whatever its status. The caller must close the response body, which
+// stays readable until then. If the response never reaches a caller, for example because the task
+// lost a race, it is closed automatically. Request panics if req is nil.
 //
-// The request is sent under the task's context, with the values of req's own context
-// too. Cancelling that cancels it, and ends a Retry of it.
+// The request is sent with the task's context, and also sees the values of its own context.
 //
-// Unless req is idempotent, a failure is task.Permanent once the request may have taken
-// effect. As in net/http, it is idempotent if its method is GET, HEAD, OPTIONS or TRACE,
-// or if it has an Idempotency-Key or X-Idempotency-Key header.
+// A request is idempotent if its method is GET, HEAD, OPTIONS or TRACE, or if it has an
+// Idempotency-Key or X-Idempotency-Key header. This is the definition that net/http uses. If any
+// other request fails after it may have taken effect, the error is marked with [task.Permanent], so
+// Retry does not send the request again.
 //
-// Several tasks may be given the same req, and each may be retried. As
-// http.Client does, they close req.Body. The first to send reads it, and the others
-// call req.GetBody; if there is none, their error matches ErrBodyConsumed. They all use the
-// same req.Trailer, so a request whose body sets trailers must not be sent twice at once.
+// You may pass the same req to several tasks, and each of those tasks may be retried. The first
+// attempt to send the request reads req.Body. Every other attempt calls req.GetBody, or fails with
+// an error that matches [ErrBodyConsumed] if GetBody is nil. The tasks close req.Body, as an
+// [http.Client] does. All attempts share req.Trailer, so do not send a request twice at the same
+// time if its body sets trailers.
+//
+// Cancellation: cancelling the task or the context of req aborts the request and ends any retries.
+// The server may still have acted on the request. A cancellation or a Timeout also interrupts
+// reading the response body.
 func Request(name string, client *http.Client, req *http.Request) *task.Task[*http.Response] {
 	return newTask("Request", callsite.Caller(), name, client, req, func(*http.Response) error { return nil })
 }
 
-// RequestOK is Request, but fails with the error of CheckStatus.
+// RequestOK is like [Request], but the task fails if the response has a status of 400 or higher.
+// The error is the one that [CheckStatus] returns, and the response body is then already closed.
+// Use RequestOK if you want Retry to act on the status.
 func RequestOK(name string, client *http.Client, req *http.Request) *task.Task[*http.Response] {
 	return newTask("RequestOK", callsite.Caller(), name, client, req, CheckStatus)
 }

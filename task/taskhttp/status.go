@@ -23,29 +23,49 @@ const (
 	errorBodyWait = 500 * time.Millisecond
 )
 
-// A StatusError is a response with a status of 400 or more.
+// A StatusError describes a response with a status of 400 or higher. Use [errors.As] to get it from
+// an error of [RequestOK] or [CheckStatus].
 type StatusError struct {
-	Method, URL string // without user information, query or fragment
-	StatusCode  int
-	Header      http.Header
-	Body        []byte // the first 4 KiB, or what came within half a second
+	// Method and URL are those of the request. The URL has no user information, query or
+	// fragment, because those often contain secrets.
+	Method, URL string
+
+	// StatusCode is the status of the response, such as 404.
+	StatusCode int
+
+	// Header has the headers of the response.
+	Header http.Header
+
+	// Body is the first 4 KiB of the response body, or as much of that as arrived within half a
+	// second.
+	Body []byte
 }
 
-// Error quotes nothing that the server wrote.
+// Error returns the method, the URL, the status code and the standard text for that code. The
+// message includes neither the headers nor the body of the response.
 func (e *StatusError) Error() string {
 	return strings.TrimSpace(fmt.Sprintf("%s %q: %d %s", e.Method, e.URL, e.StatusCode, http.StatusText(e.StatusCode)))
 }
 
-// ErrorType returns the status code, which OpenTelemetry's conventions ask for in
-// the error.type attribute.
+// ErrorType returns the status code as a string. Spans and metrics use it for the error.type
+// attribute, as OpenTelemetry's conventions recommend.
 func (e *StatusError) ErrorType() string { return strconv.Itoa(e.StatusCode) }
 
-// CheckStatus returns nil for a status below 400. Otherwise it closes the body and
-// returns an error that holds a *StatusError.
+// CheckStatus returns nil if the status of resp is below 400. Otherwise it reads the beginning of
+// the response body, for at most half a second, closes the body, and returns an error that wraps a
+// [*StatusError].
 //
-// A 408, 421, 425 or 429 says that the request had no effect, and so does a 503 that has a
-// Retry-After header. Those may be retried, after any delay that the header asks for. So may any
-// other 5xx, except for 501 and 505, if the request is idempotent. The rest are task.Permanent.
+// The error tells Retry whether to send the request again:
+//
+//   - A status of 408, 421, 425 or 429, or a 503 with a Retry-After header, says that the request
+//     had no effect, so any request may be retried. The exception is a request that is not
+//     idempotent and was redirected with 301, 302 or 303, because the status then describes the GET
+//     that followed.
+//   - A 501, a 505 and any other 4xx are never retried.
+//   - Any other 5xx may be retried only if the request is idempotent, as [Request] defines it.
+//
+// An error that must not be retried is marked with [task.Permanent]. For any other error, Retry
+// waits at least as long as the Retry-After header asks.
 func CheckStatus(resp *http.Response) error {
 	if resp.StatusCode < http.StatusBadRequest {
 		return nil
