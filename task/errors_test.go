@@ -207,7 +207,7 @@ func TestNoMethodOfAnErrorEndsTheProcessOrLosesTheFailure(t *testing.T) {
 			logs := testkit.Logs(t)
 			slog.SetDefault(slog.New(trustingHandler{slog.Default().Handler(), logs}))
 			testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-				ctx, err := taskmetrics.WithProvider(traced(ctx), noop.NewMeterProvider())
+				ctx, err := taskmetrics.WithProvider(testkit.Traced(ctx), noop.NewMeterProvider())
 				require.NoError(t, err)
 				fails, late := returning(bad), onceCancelled(0, returning(bad))
 				for name, run := range groups {

@@ -11,14 +11,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.uber.org/multierr"
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
-	"github.com/cotask/cotask/task/tracing"
 )
 
 // counting is a root context that counts how often it is asked anything, and an
@@ -46,10 +44,6 @@ type spent struct{}
 
 func (spent) Earn()        {}
 func (spent) Spend() error { return errOther }
-
-func traced(ctx context.Context) context.Context {
-	return tracing.WithProvider(ctx, sdktrace.NewTracerProvider())
-}
 
 func TestTenTimesTheSizeIsAboutTenTimesTheWork(t *testing.T) {
 	type workload struct {
@@ -87,7 +81,7 @@ func TestTenTimesTheSizeIsAboutTenTimesTheWork(t *testing.T) {
 					return s.Submit(ctx, "t", func(ctx context.Context) error { return nest(ctx, depth+1) })
 				}, task.Limit(1))
 			}
-			assert.Equal(t, failure(0), nest(traced(ctx), 0))
+			assert.Equal(t, failure(0), nest(testkit.Traced(ctx), 0))
 		}},
 		"MapTry with failing items and cleanups": {2000, func(t *testing.T, ctx context.Context, n int, failure func(int) error) {
 			tries := task.MapTry(ctx, "m", 1, upTo(n), func(ctx context.Context, i int) (int, error) {
@@ -213,7 +207,7 @@ func TestTenTimesTheSizeIsAboutTenTimesTheWork(t *testing.T) {
 					return errOf(nest(depth + 1).Await(ctx))
 				})
 			}
-			assert.Len(t, multierr.Errors(errOf(nest(1).Await(traced(ctx)))), n)
+			assert.Len(t, multierr.Errors(errOf(nest(1).Await(testkit.Traced(ctx)))), n)
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -255,7 +249,7 @@ func TestAJobThatReschedulesItselfStaysFlat(t *testing.T) {
 				var frames int
 				var ctx context.Context = depthProbe{t.Context(), &frames}
 				if isTraced {
-					ctx = traced(ctx)
+					ctx = testkit.Traced(ctx)
 				}
 				s, finished := task.NewScope(ctx, nil), make(chan struct{})
 				var heaps []int64

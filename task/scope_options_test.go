@@ -10,8 +10,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/multierr"
 
@@ -170,8 +168,8 @@ func TestSubmittedTasksUnderAChangingLimitAreSettledOnce(t *testing.T) {
 
 func TestNewTraceMakesARootWithALinkAndKeepsTheBinding(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-		recorder, serial := tracetest.NewSpanRecorder(), executor.NewSerial("serial")
-		ctx = tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder)))
+		recorder, serial := new(testkit.Spans), executor.NewSerial("serial")
+		ctx = tracing.WithProvider(ctx, recorder)
 		_, err := task.NewVoid("loop", func(ctx context.Context) error {
 			_, detached := task.NewVoid("detached", nothing).NewTrace().Detach(ctx).Await(ctx)
 			return errors.Join(detached, task.Join(ctx, task.NewVoid("round", func(ctx context.Context) error {
@@ -182,17 +180,17 @@ func TestNewTraceMakesARootWithALinkAndKeepsTheBinding(t *testing.T) {
 			}).On(serial).NewTrace().SpanKind(trace.SpanKindConsumer)))
 		}).Await(ctx)
 		require.NoError(t, err)
-		spans := map[string]sdktrace.ReadOnlySpan{}
+		spans := map[string]*testkit.Span{}
 		for _, s := range recorder.Ended() {
-			spans[s.Name()] = s
+			spans[s.Name] = s
 		}
 		for _, name := range []string{"round", "detached"} {
-			assert.False(t, spans[name].Parent().IsValid())
-			require.Len(t, spans[name].Links(), 1)
-			assert.Equal(t, spans["loop"].SpanContext(), spans[name].Links()[0].SpanContext)
+			assert.False(t, spans[name].Parent.IsValid())
+			require.Len(t, spans[name].Links, 1)
+			assert.Equal(t, spans["loop"].SpanContext(), spans[name].Links[0].SpanContext)
 		}
-		assert.Equal(t, spans["round"].SpanContext(), spans["value"].Parent())
-		assert.Equal(t, trace.SpanKindConsumer, spans["round"].SpanKind())
-		assert.Equal(t, trace.SpanKindInternal, spans["value"].SpanKind())
+		assert.Equal(t, spans["round"].SpanContext(), spans["value"].Parent)
+		assert.Equal(t, trace.SpanKindConsumer, spans["round"].Kind)
+		assert.Equal(t, trace.SpanKindInternal, spans["value"].Kind)
 	})
 }

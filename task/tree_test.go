@@ -16,8 +16,6 @@ import (
 	"testing"
 	"time"
 
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.uber.org/multierr"
 	"pgregory.net/rapid"
 
@@ -364,15 +362,6 @@ func (f *forest) collect(tries []trycontainer.Try[int]) error {
 	return nil
 }
 
-// spanCount counts spans without keeping them.
-type spanCount struct {
-	sdktrace.SpanProcessor
-	open atomic.Int64
-}
-
-func (c *spanCount) OnStart(context.Context, sdktrace.ReadWriteSpan) { c.open.Add(1) }
-func (c *spanCount) OnEnd(sdktrace.ReadOnlySpan)                     { c.open.Add(-1) }
-
 // mentions returns the messages of err and of everything in it.
 func mentions(err error) string {
 	if p, ok := err.(*trycontainer.PanicError); ok {
@@ -410,8 +399,6 @@ func TestRandomTreesKeepEveryPromise(t *testing.T) {
 	logs := &errorLog{Handler: slog.NewTextHandler(io.Discard, nil)}
 	defer slog.SetDefault(slog.Default())
 	slog.SetDefault(slog.New(logs))
-	spans := &spanCount{SpanProcessor: tracetest.NewSpanRecorder()}
-	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
 
 	trees, tasks := 0, 0
 	defer func() { t.Logf("%d trees, %d tasks", trees, tasks) }()
@@ -425,8 +412,9 @@ func TestRandomTreesKeepEveryPromise(t *testing.T) {
 			cancellation := time.AfterFunc(time.Duration(20-cancelAt), stop)
 			source := cancel.NewSource()
 			time.AfterFunc(time.Duration(tokenAt), func() { source.Cancel(nil) })
+			spans := new(testkit.Spans)
 			if isTraced {
-				ctx = tracing.WithProvider(ctx, provider)
+				ctx = tracing.WithProvider(ctx, spans)
 			}
 			f := newForest(source.Token())
 			logs.forest.Store(f)
@@ -442,7 +430,7 @@ func TestRandomTreesKeepEveryPromise(t *testing.T) {
 
 			f.audit()
 			trees, tasks = trees+1, tasks+len(f.nodes)
-			f.check(spans.open.Swap(0) == 0, "spans do not balance")
+			f.check(spans.Open() == 0, "spans do not balance")
 			if faults := f.faults.Entries(); len(faults) > 0 {
 				plan, _ := json.Marshal(root)
 				t.Fatalf("%s\nin %s", strings.Join(faults, "\n"), plan)

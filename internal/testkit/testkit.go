@@ -12,11 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/promise"
-	"github.com/cotask/cotask/task/tracing"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -54,11 +51,9 @@ func WatchedOrNot(t *testing.T, fn func(t *testing.T, ctx context.Context)) {
 	t.Run("watched", func(t *testing.T) { Bubble(t, func(t *testing.T, ctx context.Context) { fn(t, Watched(ctx)) }) })
 }
 
-var provider = sdktrace.NewTracerProvider()
-
 // Watched returns a context with a tracer, and with hooks that do nothing.
 func Watched(ctx context.Context) context.Context {
-	return promise.WithHooks(tracing.WithProvider(ctx, provider), promise.Hooks{
+	return promise.WithHooks(Traced(ctx), promise.Hooks{
 		Start:    func(ctx context.Context, _ promise.Info) context.Context { return ctx },
 		Await:    func(ctx context.Context, _ promise.Info, _ promise.Op) (context.Context, error) { return ctx, nil },
 		Suspend:  func(context.Context, promise.Info, promise.Op) {},

@@ -15,8 +15,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
@@ -65,28 +63,28 @@ func short(name string) string { return taskName.ReplaceAllString(name, "$1") }
 var wantParents = map[string]string{"outer": "request", "middle": "outer", "zero": "middle", "sibling": "middle", "inner": "sibling"}
 
 func TestSpansNestUnderTheFunctionThatMadeTheGroup(t *testing.T) {
-	recorder := tracetest.NewSpanRecorder()
-	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))
+	recorder := new(testkit.Spans)
+	provider := recorder
 	ctx, request := provider.Tracer("test").Start(tracing.WithProvider(t.Context(), provider), "request")
 	assert.Equal(t, errBoom, outer(ctx, func() error { return errBoom }))
 	request.End()
 
 	names, parents := map[string]string{}, map[string]string{}
 	for _, s := range recorder.Ended() {
-		names[s.SpanContext().SpanID().String()] = short(s.Name())
+		names[s.SpanContext().SpanID().String()] = short(s.Name)
 	}
 	for _, s := range recorder.Ended() {
-		if name := short(s.Name()); name != "request" {
-			parents[name] = names[s.Parent().SpanID().String()]
-			assert.Equal(t, name != "zero", s.Status().Description == "boom", "%s: an error is not the echo of its own cancellation", name)
+		if name := short(s.Name); name != "request" {
+			parents[name] = names[s.Parent.SpanID().String()]
+			assert.Equal(t, name != "zero", s.Description == "boom", "%s: an error is not the echo of its own cancellation", name)
 		}
 	}
 	assert.Equal(t, wantParents, parents)
 }
 
 func TestASpanThatAFunctionStartsIsTheParentOfItsGroup(t *testing.T) {
-	recorder := tracetest.NewSpanRecorder()
-	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))
+	recorder := new(testkit.Spans)
+	provider := recorder
 	g, ctx := errgroup.WithContext(tracing.WithProvider(t.Context(), provider))
 	g.Go(func() error {
 		ctx, own := provider.Tracer("test").Start(ctx, "own")
@@ -94,7 +92,7 @@ func TestASpanThatAFunctionStartsIsTheParentOfItsGroup(t *testing.T) {
 		return inner(ctx, func() error { return nil })
 	})
 	require.NoError(t, g.Wait())
-	assert.Equal(t, recorder.Ended()[1].SpanContext(), recorder.Ended()[0].Parent())
+	assert.Equal(t, recorder.Ended()[1].SpanContext(), recorder.Ended()[0].Parent)
 }
 
 func TestHooksAndTheDebugPageSeeTheSameTree(t *testing.T) {

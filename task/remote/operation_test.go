@@ -8,8 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
-	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
@@ -98,38 +96,23 @@ func TestAWorkerCanBeLostAtAnyMomentUnderTasktest(t *testing.T) {
 
 func TestMetricsCountQueueTimeBodiesRerunsAndLostWorkers(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-		reader := sdkmetric.NewManualReader()
-		read := func() map[string]float64 {
-			var all metricdata.ResourceMetrics
-			require.NoError(t, reader.Collect(ctx, &all))
-			values := map[string]float64{}
-			for _, m := range all.ScopeMetrics[0].Metrics {
-				switch data := m.Data.(type) {
-				case metricdata.Sum[int64]:
-					name, _ := data.DataPoints[0].Attributes.Value("task.name")
-					values[m.Name+" "+name.AsString()] = float64(data.DataPoints[0].Value)
-				case metricdata.Histogram[float64]:
-					values[m.Name] = float64(int(data.DataPoints[0].Sum))
-				}
-			}
-			return values
-		}
-		c, d := remote.InMemory(remote.MeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)))), sleeping(remote.Idempotent())
+		metrics := new(testkit.Metrics)
+		c, d := remote.InMemory(remote.MeterProvider(metrics)), sleeping(remote.Idempotent())
 		serve(t, ctx, c, d)()
 		calls := []*task.Future[int]{d.Task(c, time.Minute).Detach(ctx), d.Task(c, time.Minute).Detach(ctx)}
 		time.Sleep(time.Second)
 		doomed, lose := remote.Losable(ctx)
 		defer serve(t, doomed, c, d)()
 		time.Sleep(time.Second)
-		assert.Equal(t, map[string]float64{"task.remote.queue.duration": 2, "task.remote.running sleep": 2}, read())
+		assert.Equal(t, map[string]int{"task.remote.queue.duration sleep": 2, "task.remote.running sleep": 2}, metrics.Totals())
 
 		lose()
 		defer serve(t, ctx, c, d)()
 		for _, call := range calls {
 			require.NoError(t, call.AwaitTry(ctx).Err())
 		}
-		assert.Equal(t, map[string]float64{
-			"task.remote.queue.duration": 2, "task.remote.running sleep": 0, "task.remote.reruns sleep": 2, "task.remote.workers.lost ": 1,
-		}, read())
+		assert.Equal(t, map[string]int{
+			"task.remote.queue.duration sleep": 2, "task.remote.running sleep": 0, "task.remote.reruns sleep": 2, "task.remote.workers.lost ": 1,
+		}, metrics.Totals())
 	})
 }

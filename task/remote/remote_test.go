@@ -15,8 +15,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/cancel"
@@ -611,8 +609,8 @@ func TestAWorkerThatDrainsLosesNothing(t *testing.T) {
 
 func TestOneTraceHasBothSidesAndThePageNamesTheWorker(t *testing.T) {
 	onBoth(t, func(t *testing.T, ctx context.Context, c *remote.Cluster) {
-		spans := tracetest.NewSpanRecorder()
-		ctx, monitor := taskdebug.Watch(tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))))
+		spans := new(testkit.Spans)
+		ctx, monitor := taskdebug.Watch(tracing.WithProvider(ctx, spans))
 		d := define("look", func(context.Context) (page string, _ error) {
 			for !strings.Contains(page, "on worker") { // the caller may be yet to park
 				runtime.Gosched()
@@ -627,9 +625,9 @@ func TestOneTraceHasBothSidesAndThePageNamesTheWorker(t *testing.T) {
 
 		ended := spans.Ended()
 		require.Len(t, ended, 2)
-		assert.Equal(t, trace.SpanKindServer, ended[0].SpanKind())
-		assert.Equal(t, trace.SpanKindClient, ended[1].SpanKind())
-		assert.Equal(t, ended[1].SpanContext().WithRemote(true), ended[0].Parent())
+		assert.Equal(t, trace.SpanKindServer, ended[0].Kind)
+		assert.Equal(t, trace.SpanKindClient, ended[1].Kind)
+		assert.Equal(t, ended[1].SpanContext().WithRemote(true), ended[0].Parent)
 		assert.Len(t, monitor.Snapshot().Recent, 2, "each side is a request")
 	})
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/internal/testkit"
@@ -69,8 +68,8 @@ func TestAnHTTPPartGivesRequestsItsGraceAndWaitsForThem(t *testing.T) {
 				stop()
 				assert.Equal(t, "value", r.Context().Value(valueKey{}))
 				assert.Len(t, task.Stack(r.Context()), 1, "the request is a task with no parent")
-				if span, ok := trace.SpanFromContext(r.Context()).(sdktrace.ReadOnlySpan); ok {
-					assert.False(t, span.Parent().IsValid())
+				if span, ok := trace.SpanFromContext(r.Context()).(*testkit.Span); ok {
+					assert.False(t, span.Parent.IsValid())
 				}
 				_ = task.Sleep(r.Context(), takes)
 				time.Sleep(time.Second)

@@ -13,8 +13,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
@@ -305,14 +303,14 @@ func TestEveryNeverOverlapsOrBurstsAndFinishesItsRound(t *testing.T) {
 func TestEachRoundAndRestartIsATraceOfItsOwn(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		testkit.Logs(t)
-		recorder := tracetest.NewSpanRecorder()
-		ctx = tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder)))
+		recorder := new(testkit.Spans)
+		ctx = tracing.WithProvider(ctx, recorder)
 		require.NoError(t, service.Run(testkit.Within(ctx, t, 150*time.Second), newTimeline().flaky(func() error { return errBroken }, 0),
 			service.Every("poll", time.Minute, func(context.Context) error { return nil })))
 		roots := map[string]int{}
 		for _, s := range recorder.Ended() {
-			if !s.Parent().IsValid() && len(s.Links()) == 1 {
-				roots[s.Name()]++
+			if !s.Parent.IsValid() && len(s.Links) == 1 {
+				roots[s.Name]++
 			}
 		}
 		assert.Equal(t, map[string]int{"flaky": 2, "poll": 1, "poll round": 3}, roots)

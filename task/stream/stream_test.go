@@ -11,8 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/codes"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.uber.org/multierr"
 
 	"github.com/cotask/cotask/cancel"
@@ -199,32 +197,33 @@ func TestCollectReturnsWhatCameBeforeTheCancellation(t *testing.T) {
 
 func TestSpansAreForStagesAndNotForValues(t *testing.T) {
 	forEveryStage(t, func(t *testing.T, ctx context.Context, through stage) {
-		spans := tracetest.NewSpanRecorder()
-		ctx = tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))
+		spans := new(testkit.Spans)
+		ctx = tracing.WithProvider(ctx, spans)
 		_, err := drain(ctx, t, through(stream.Concat(count(100, nil), failing(errBoom)), ignore))
 		assert.Same(t, errBoom, err)
-		assert.LessOrEqual(t, len(spans.Started()), 3)
-		assert.Equal(t, codes.Error, spans.Ended()[len(spans.Started())-1].Status().Code)
+		assert.Zero(t, spans.Open())
+		assert.LessOrEqual(t, len(spans.Ended()), 3)
+		assert.Equal(t, codes.Error, spans.Ended()[len(spans.Ended())-1].Code)
 	})
 }
 
 func TestAPipeIsNoSpanAndCompletedIsOneAboveItsTasks(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
-		spans := tracetest.NewSpanRecorder()
-		ctx = tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))
+		spans := new(testkit.Spans)
+		ctx = tracing.WithProvider(ctx, spans)
 		w, piped := stream.Pipe[int](ctx, 1)
 		require.NoError(t, w.Send(ctx, 1))
 		w.Close(nil)
 		require.NoError(t, loopError(ctx, piped))
-		assert.Empty(t, spans.Started())
+		assert.Zero(t, spans.Open()+len(spans.Ended()))
 
 		one := func(context.Context) (int, error) { return 1, nil }
 		require.NoError(t, loopError(ctx, stream.Completed(task.New("a", one), task.New("b", one))))
 		ended := spans.Ended()
 		require.Len(t, ended, 3)
-		assert.Equal(t, "stream.Completed", ended[2].Name())
+		assert.Equal(t, "stream.Completed", ended[2].Name)
 		for _, span := range ended[:2] {
-			assert.Equal(t, ended[2].SpanContext(), span.Parent())
+			assert.Equal(t, ended[2].SpanContext(), span.Parent)
 		}
 	})
 }

@@ -15,16 +15,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/taskdebug"
 	"github.com/cotask/cotask/task/taskhttp"
 	"github.com/cotask/cotask/task/tasksync"
-	"github.com/cotask/cotask/task/tracing"
 )
 
 // These are of what must not raise an alarm, and of what is easy to miss.
@@ -116,7 +115,7 @@ func TestACycleIsFoundHoweverTheLockWasTaken(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			watch(t, func(t *testing.T, r *rig) {
 				var a, b tasksync.Mutex
-				s := task.NewScope(tracing.WithProvider(r.ctx, sdktrace.NewTracerProvider()), func(string, error) {})
+				s := task.NewScope(testkit.Traced(r.ctx), func(string, error) {})
 				transfer := func(first, second *tasksync.Mutex) *task.Task[struct{}] {
 					return task.NewVoid("transfer", func(ctx context.Context) error {
 						require.True(t, take(ctx, first))

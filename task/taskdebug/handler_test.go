@@ -14,13 +14,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/cotask/cotask/executor"
+	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/taskdebug"
 	"github.com/cotask/cotask/task/tasksync"
-	"github.com/cotask/cotask/task/tracing"
 )
 
 func (r *rig) request(method, query string) *httptest.ResponseRecorder {
@@ -88,7 +87,7 @@ func TestPageStaysSmall(t *testing.T) {
 func TestWhatIsPastedIntoTheFilterMatches(t *testing.T) {
 	const name = `say "hi" to C:\Users`
 	watch(t, func(t *testing.T, r *rig) {
-		traced := tracing.WithProvider(r.ctx, sdktrace.NewTracerProvider())
+		traced := testkit.Traced(r.ctx)
 		require.NoError(t, r.scope.Submit(traced, name, await(task.NewVoid("below", r.ignoreContext).Timeout(time.Second))))
 		r.scope.Go("hay", sleep)
 		traceID := find(t, r.after(2*time.Second), name).TraceID
@@ -103,7 +102,7 @@ func TestWhatIsPastedIntoTheFilterMatches(t *testing.T) {
 
 func TestTheFilterAppliesToFindings(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
-		traced := tracing.WithProvider(r.ctx, sdktrace.NewTracerProvider())
+		traced := testkit.Traced(r.ctx)
 		var a, b tasksync.Mutex
 		require.NoError(t, r.scope.Submit(traced, "debit", lockBoth(&a, &b)))
 		require.NoError(t, r.scope.Submit(traced, "credit", lockBoth(&b, &a)))

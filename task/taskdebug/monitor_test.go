@@ -9,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.uber.org/goleak"
 
 	"github.com/cotask/cotask/executor"
@@ -108,7 +107,7 @@ func TestSnapshotAccountsForEachTasksTime(t *testing.T) {
 
 func TestSnapshotHasTheCauseAndTheTrace(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
-		provider := sdktrace.NewTracerProvider()
+		provider := new(testkit.Spans)
 		ctx, span := provider.Tracer("test").Start(tracing.WithProvider(r.ctx, provider), "request")
 		defer span.End()
 		r.scope.Go("caller", func(context.Context) error {

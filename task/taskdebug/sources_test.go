@@ -16,9 +16,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/cotask/cotask/cancel"
+	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/policy"
@@ -27,7 +27,6 @@ import (
 	"github.com/cotask/cotask/task/taskexec"
 	"github.com/cotask/cotask/task/taskhttp"
 	"github.com/cotask/cotask/task/tasksync"
-	"github.com/cotask/cotask/task/tracing"
 )
 
 // The user's functions, which run until they are cancelled.
@@ -283,7 +282,7 @@ func TestEveryTaskHasALineOfTheUsersAsItsSource(t *testing.T) {
 		for mode, provide := range map[string]func(context.Context) context.Context{
 			"untraced": func(ctx context.Context) context.Context { return ctx },
 			"traced": func(ctx context.Context) context.Context {
-				return tracing.WithProvider(ctx, sdktrace.NewTracerProvider())
+				return testkit.Traced(ctx)
 			},
 		} {
 			t.Run(feature+"/"+mode, func(t *testing.T) {

@@ -306,16 +306,16 @@ func TestTheTraceIsSent(t *testing.T) {
 		})
 		served := traceCalls(server)
 		conn := onLoopback(t, server, calling(safe), grpc.WithStreamInterceptor(taskgrpc.StreamClientInterceptor()))
-		ctx, called := traced(metadata.AppendToOutgoingContext(t.Context(), "tenant", "7", "traceparent", "stale"))
+		ctx, called := testkit.RecordSpans(metadata.AppendToOutgoingContext(t.Context(), "tenant", "7", "traceparent", "stale"))
 		_, err := task.NewVoid("caller", func(ctx context.Context) error { return call(ctx, conn) }).Await(ctx)
 		require.NoError(t, err)
 
 		innermost := called.Ended()[0]
-		assert.Equal(t, innermost.SpanContext().SpanID(), onlySpan(t, served).Parent().SpanID())
+		assert.Equal(t, innermost.SpanContext().SpanID(), onlySpan(t, served).Parent.SpanID())
 		if name == checkName {
-			assert.Equal(t, name, innermost.Name())
-			assert.Equal(t, trace.SpanKindClient, innermost.SpanKind())
-			assert.Equal(t, "OK", attributeOf(innermost, "rpc.status_code"))
+			assert.Equal(t, name, innermost.Name)
+			assert.Equal(t, trace.SpanKindClient, innermost.Kind)
+			assert.Equal(t, "OK", innermost.Attribute("rpc.status_code"))
 		}
 	})
 }

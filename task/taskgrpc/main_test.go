@@ -6,17 +6,14 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"go.opentelemetry.io/otel/attribute"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	health "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/test/bufconn"
 
+	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task/taskgrpc"
-	"github.com/cotask/cotask/task/tracing"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -87,26 +84,15 @@ func check(ctx context.Context, conn *grpc.ClientConn, opts ...grpc.CallOption) 
 	return err
 }
 
-func traced(ctx context.Context) (context.Context, *tracetest.SpanRecorder) {
-	spans := tracetest.NewSpanRecorder()
-	return tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))), spans
-}
-
 // traceCalls has the calls of server traced.
-func traceCalls(server *taskgrpc.Server) *tracetest.SpanRecorder {
-	ctx, spans := traced(context.Background())
+func traceCalls(server *taskgrpc.Server) *testkit.Spans {
+	ctx, spans := testkit.RecordSpans(context.Background())
 	server.SetBaseContext(ctx)
 	return spans
 }
 
-func onlySpan(t *testing.T, spans *tracetest.SpanRecorder) sdktrace.ReadOnlySpan {
+func onlySpan(t *testing.T, spans *testkit.Spans) *testkit.Span {
 	t.Helper()
 	require.Len(t, spans.Ended(), 1)
 	return spans.Ended()[0]
-}
-
-func attributeOf(span sdktrace.ReadOnlySpan, key attribute.Key) string {
-	set := attribute.NewSet(span.Attributes()...)
-	value, _ := set.Value(key)
-	return value.AsString()
 }

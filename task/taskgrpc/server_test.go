@@ -71,8 +71,8 @@ func TestMethodsThatAreNotRegisteredShareOneName(t *testing.T) {
 	for _, method := range []string{"/made.Up/Method", "/grpc.health.v1.Health/MadeUp"} {
 		spans.Reset()
 		require.NoError(t, conn.Invoke(t.Context(), method, serving, new(health.HealthCheckResponse)))
-		assert.Equal(t, "unknown method", onlySpan(t, spans).Name())
-		assert.Equal(t, "_OTHER", attributeOf(onlySpan(t, spans), "rpc.method"))
+		assert.Equal(t, "unknown method", onlySpan(t, spans).Name)
+		assert.Equal(t, "_OTHER", onlySpan(t, spans).Attribute("rpc.method"))
 	}
 
 	plain := newServer(succeed)
@@ -96,15 +96,16 @@ func TestOnlyAServersOwnFaultsAreFailures(t *testing.T) {
 			require.ErrorIs(t, call(t.Context(), conn), status.Error(code, "as it was sent"))
 
 			span := onlySpan(t, spans)
-			assert.Equal(t, failures[code], attributeOf(span, "error.type"))
-			assert.Equal(t, failures[code] != "", span.Status().Code == otelcodes.Error)
-			assert.Equal(t, name, attributeOf(span, "rpc.method"))
-			assert.NotEmpty(t, attributeOf(span, "rpc.status_code"))
+			errorType, _ := span.Attribute("error.type").(string)
+			assert.Equal(t, failures[code], errorType)
+			assert.Equal(t, failures[code] != "", span.Code == otelcodes.Error)
+			assert.Equal(t, name, span.Attribute("rpc.method"))
+			assert.NotEmpty(t, span.Attribute("rpc.status_code"))
 		}
 		spans.Reset()
 		answers <- errors.New("boom")
 		require.ErrorIs(t, call(t.Context(), conn), status.Error(codes.Unknown, "boom"))
-		assert.Equal(t, "UNKNOWN", attributeOf(onlySpan(t, spans), "error.type"))
+		assert.Equal(t, "UNKNOWN", onlySpan(t, spans).Attribute("error.type"))
 		assert.Empty(t, logs.Entries())
 	})
 }
@@ -129,7 +130,7 @@ func TestACancellationHidesNoRealFailure(t *testing.T) {
 			server := newServer(func(context.Context) error { return c.returned })
 			spans := traceCalls(server)
 			assert.Equal(t, codes.Canceled, status.Code(call(t.Context(), onLoopback(t, server))))
-			assert.Equal(t, c.outcome, attributeOf(onlySpan(t, spans), "task.outcome"))
+			assert.Equal(t, c.outcome, onlySpan(t, spans).Attribute("task.outcome"))
 		})
 	}
 }
@@ -141,7 +142,7 @@ func TestAPanicIsLoggedAndTheClientGetsOnlyInternal(t *testing.T) {
 	for how, handle := range map[string]func(context.Context) error{
 		"in the handler": buggyHandler,
 		"in a child":     func(ctx context.Context) error { return task.Join(ctx, task.NewVoid("child", buggyHandler)) },
-		"in a cleanup":  func(ctx context.Context) error { task.Defer(ctx, time.Second, buggyHandler); return nil },
+		"in a cleanup":   func(ctx context.Context) error { task.Defer(ctx, time.Second, buggyHandler); return nil },
 		"returned":       caught,
 		"wrapped": func(ctx context.Context) error {
 			return errors.Join(status.Error(codes.NotFound, "no user"), fmt.Errorf("loading: %w", caught(ctx)))
@@ -157,7 +158,7 @@ func TestAPanicIsLoggedAndTheClientGetsOnlyInternal(t *testing.T) {
 				for _, part := range []string{"secret", "buggyHandler", name} {
 					assert.Contains(t, logs.String(), part)
 				}
-				assert.Equal(t, otelcodes.Error, spans.Ended()[len(spans.Ended())-1].Status().Code)
+				assert.Equal(t, otelcodes.Error, spans.Ended()[len(spans.Ended())-1].Code)
 			})
 		})
 	}
@@ -225,7 +226,7 @@ func TestAClientThatCancelsIsNoFailure(t *testing.T) {
 		spans := traceCalls(server)
 		assert.Equal(t, codes.Canceled, status.Code(call(ctx, onLoopback(t, server))))
 		server.GracefulStop()
-		assert.Equal(t, "canceled", attributeOf(onlySpan(t, spans), "task.outcome"))
+		assert.Equal(t, "canceled", onlySpan(t, spans).Attribute("task.outcome"))
 	})
 }
 
@@ -244,7 +245,7 @@ func TestALostConnectionIsNoFailure(t *testing.T) {
 	}))
 	require.Error(t, watch(t.Context(), conn))
 	server.GracefulStop()
-	assert.Equal(t, "canceled", attributeOf(onlySpan(t, spans), "task.outcome"))
+	assert.Equal(t, "canceled", onlySpan(t, spans).Attribute("task.outcome"))
 }
 
 func TestTheCallersTraceIsContinued(t *testing.T) {
@@ -256,9 +257,9 @@ func TestTheCallersTraceIsContinued(t *testing.T) {
 		require.NoError(t, call(ctx, onLoopback(t, server)))
 
 		span := onlySpan(t, spans)
-		assert.Equal(t, trace.SpanKindServer, span.SpanKind())
+		assert.Equal(t, trace.SpanKindServer, span.Kind)
 		assert.Equal(t, callersTrace, span.SpanContext().TraceID().String())
-		assert.Equal(t, callersSpan, span.Parent().SpanID().String())
+		assert.Equal(t, callersSpan, span.Parent.SpanID().String())
 	})
 }
 
@@ -274,13 +275,13 @@ func TestCallsGetOnlyTheValuesOfTheBaseContext(t *testing.T) {
 			assert.False(t, hasDeadline)
 			return grpc.SetTrailer(ctx, metadata.Pairs("still", "works"))
 		})
-		base, spans := traced(metadata.NewIncomingContext(context.WithValue(t.Context(), key{}, "base"), metadata.Pairs("whose", "the base's")))
+		base, spans := testkit.RecordSpans(metadata.NewIncomingContext(context.WithValue(t.Context(), key{}, "base"), metadata.Pairs("whose", "the base's")))
 		_, _ = task.NewVoid("main", func(ctx context.Context) error { server.SetBaseContext(ctx); return nil }).Timeout(time.Hour).Await(base)
 		spans.Reset()
 
 		require.NoError(t, call(metadata.AppendToOutgoingContext(t.Context(), "whose", "the call's"), onLoopback(t, server)))
-		assert.False(t, onlySpan(t, spans).Parent().IsValid())
-		assert.Equal(t, trace.SpanKindServer, onlySpan(t, spans).SpanKind())
+		assert.False(t, onlySpan(t, spans).Parent.IsValid())
+		assert.Equal(t, trace.SpanKindServer, onlySpan(t, spans).Kind)
 	})
 	assert.PanicsWithValue(t, "taskgrpc: SetBaseContext with a nil context", func() {
 		new(taskgrpc.Server).SetBaseContext(nil) //nolint:staticcheck // the misuse is the test

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	health "google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/service"
 )
@@ -23,7 +24,7 @@ func TestAStreamingHandlerEndsByItselfWhenItsServiceStops(t *testing.T) {
 			return ctx.Err()
 		}
 	})
-	ctx, spans := traced(t.Context())
+	ctx, spans := testkit.RecordSpans(t.Context())
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	listener, stopped := listen(t), make(chan error, 1)
@@ -42,9 +43,9 @@ func TestAStreamingHandlerEndsByItselfWhenItsServiceStops(t *testing.T) {
 	assert.Equal(t, io.EOF, err)
 	require.NoError(t, <-stopped)
 
-	outcomes := map[string]string{}
+	outcomes := map[string]any{}
 	for _, span := range spans.Ended() {
-		outcomes[span.Name()] = attributeOf(span, "task.outcome")
+		outcomes[span.Name] = span.Attribute("task.outcome")
 	}
 	assert.Equal(t, "ok", outcomes[watchName])
 }

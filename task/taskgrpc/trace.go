@@ -5,10 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/cotask/cotask/internal/observe/semconv"
 	"github.com/cotask/cotask/internal/observe/spans"
 	"github.com/cotask/cotask/internal/sched"
 )
@@ -21,9 +21,9 @@ func describe(ctx context.Context, code codes.Code) {
 	}
 	method := site.Task().Name()
 	if method == unknownMethod {
-		method = "_OTHER"
+		method = semconv.Other
 	}
-	site.Span().SetAttributes(semconv.RPCSystemNameGRPC, semconv.RPCMethod(method), semconv.RPCStatusCode(codeName(code)))
+	site.Span().SetAttributes(semconv.RPCSystemNameKey.String("grpc"), semconv.RPCMethodKey.String(method), semconv.RPCStatusCodeKey.String(codeName(code)))
 }
 
 // incoming lets a propagator read the metadata that a server has received, without copying all of it.

@@ -17,8 +17,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/propagation"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
@@ -33,8 +31,8 @@ func silent(r *http.Request) (*http.Response, error) {
 
 func TestTheRequestsOwnValuesComeFirstExceptForTheSpan(t *testing.T) {
 	type key string
-	spans := tracetest.NewSpanRecorder()
-	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
+	spans := new(testkit.Spans)
+	provider := spans
 	ctx := context.WithValue(context.WithValue(tracing.WithProvider(t.Context(), provider), key("both"), "task's"), key("task"), "task's")
 	own, outer := provider.Tracer("test").Start(context.WithValue(context.Background(), key("both"), "request's"), "outer")
 	defer outer.End()
@@ -101,7 +99,7 @@ func TestAProgramsPropagatorReplacesTheDefault(t *testing.T) {
 		assert.Empty(t, r.Header.Get("Traceparent"))
 		return reply(r, http.StatusOK, nil), nil
 	})
-	ctx := tracing.WithProvider(t.Context(), sdktrace.NewTracerProvider())
+	ctx := testkit.Traced(t.Context())
 	readAll(t)(taskhttp.Request("get", client, newRequest(ctx, t, http.MethodGet, "http://api.test")).Await(ctx))
 }
 

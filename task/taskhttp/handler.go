@@ -9,13 +9,13 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/propagation"
-	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/internal/failure/cancelerr"
 	"github.com/cotask/cotask/internal/failure/errtree"
 	"github.com/cotask/cotask/internal/failure/report"
 	"github.com/cotask/cotask/internal/observe/callsite"
+	"github.com/cotask/cotask/internal/observe/semconv"
 	"github.com/cotask/cotask/internal/observe/spans"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/internal/sched/gls"
@@ -173,16 +173,16 @@ func (e *exchange) describe(site sched.Site) {
 	if !span.IsRecording() {
 		return
 	}
-	method := semconv.HTTPRequestMethodOther
+	method := semconv.HTTPRequestMethodKey.String(semconv.Other)
 	if isStandard(e.request.Method) {
 		method = semconv.HTTPRequestMethodKey.String(e.request.Method)
 	}
 	attributes, name := append(make([]attribute.KeyValue, 0, 3), method), site.Task().Name()
 	if path := strings.IndexByte(name, '/'); path >= 0 {
-		attributes = append(attributes, semconv.HTTPRoute(name[path:]))
+		attributes = append(attributes, semconv.HTTPRouteKey.String(name[path:]))
 	}
 	if status := e.response.status(); status > unsent {
-		attributes = append(attributes, semconv.HTTPResponseStatusCode(status))
+		attributes = append(attributes, semconv.HTTPResponseStatusCodeKey.Int(status))
 	}
 	span.SetAttributes(attributes...) // in one call, since the SDK makes room anew for each
 }

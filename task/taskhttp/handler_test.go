@@ -15,10 +15,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/internal/testkit"
@@ -35,23 +32,10 @@ const (
 	traceparent  = "00-" + callersTrace + "-" + callersSpan + "-01"
 )
 
-func traced(ctx context.Context) (context.Context, *tracetest.SpanRecorder) {
-	spans := tracetest.NewSpanRecorder()
-	return tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))), spans
-}
-
-func onlySpan(t *testing.T, spans *tracetest.SpanRecorder) sdktrace.ReadOnlySpan {
+func onlySpan(t *testing.T, spans *testkit.Spans) *testkit.Span {
 	t.Helper()
 	require.Len(t, spans.Ended(), 1)
 	return spans.Ended()[0]
-}
-
-func attributeOf(span sdktrace.ReadOnlySpan, key attribute.Key) any {
-	set := attribute.NewSet(span.Attributes()...)
-	if value, ok := set.Value(key); ok {
-		return value.AsInterface()
-	}
-	return nil
 }
 
 // serveOnce sends GET /users/7 to fn, through Handler.
@@ -87,15 +71,15 @@ func TestTheTasksOfAHandlerAreOneRequest(t *testing.T) {
 
 func TestAStatusFrom500IsAFailure(t *testing.T) {
 	for status, errorType := range map[int]any{200: nil, 302: nil, 404: nil, 499: nil, 500: "500", 503: "503", 599: "599"} {
-		ctx, spans := traced(t.Context())
+		ctx, spans := testkit.RecordSpans(t.Context())
 		assert.Equal(t, status, serveOnce(ctx, answer(status)).Code)
 
 		span := onlySpan(t, spans)
-		assert.Equal(t, errorType, attributeOf(span, "error.type"))
-		assert.Equal(t, errorType != nil, span.Status().Code == codes.Error)
-		assert.EqualValues(t, status, attributeOf(span, "http.response.status_code"))
-		assert.Equal(t, "GET", attributeOf(span, "http.request.method"))
-		assert.Equal(t, "/users/{id}", attributeOf(span, "http.route"))
+		assert.Equal(t, errorType, span.Attribute("error.type"))
+		assert.Equal(t, errorType != nil, span.Code == codes.Error)
+		assert.EqualValues(t, status, span.Attribute("http.response.status_code"))
+		assert.Equal(t, "GET", span.Attribute("http.request.method"))
+		assert.Equal(t, "/users/{id}", span.Attribute("http.route"))
 	}
 }
 
@@ -111,26 +95,26 @@ func TestAClientThatHangsUpIsACancellation(t *testing.T) {
 		"a bug":      {func(http.ResponseWriter, *http.Request) { panic("boom") }, "panic"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			ctx, spans := traced(t.Context())
+			ctx, spans := testkit.RecordSpans(t.Context())
 			ctx, hangUp := context.WithCancel(ctx)
 			defer hangUp()
 			testkit.Ending(func() error {
 				serveOnce(ctx, func(w http.ResponseWriter, r *http.Request) { hangUp(); c.then(w, r) })
 				return nil
 			})
-			assert.Equal(t, c.outcome, attributeOf(onlySpan(t, spans), "task.outcome"))
+			assert.Equal(t, c.outcome, onlySpan(t, spans).Attribute("task.outcome"))
 		})
 	}
 }
 
 func TestADeadlineThatEndsInA500IsATimeout(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-		ctx, spans := traced(testkit.Within(ctx, t, time.Second))
+		ctx, spans := testkit.RecordSpans(testkit.Within(ctx, t, time.Second))
 		serveOnce(ctx, func(w http.ResponseWriter, r *http.Request) {
 			<-r.Context().Done()
 			w.WriteHeader(http.StatusGatewayTimeout)
 		})
-		assert.Equal(t, "timeout", attributeOf(onlySpan(t, spans), "task.outcome"))
+		assert.Equal(t, "timeout", onlySpan(t, spans).Attribute("task.outcome"))
 	})
 }
 
@@ -151,21 +135,21 @@ func TestTheCallersTraceIsContinued(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			ctx, spans := traced(t.Context())
+			ctx, spans := testkit.RecordSpans(t.Context())
 			around(ctx, func(ctx context.Context) { serve(ctx, traceparent); serve(ctx, "nonsense") })
 
 			continued, fresh := spans.Ended()[0], spans.Ended()[1]
 			assert.Equal(t, callersTrace, continued.SpanContext().TraceID().String())
-			assert.Equal(t, callersSpan, continued.Parent().SpanID().String())
-			assert.False(t, fresh.Parent().IsValid())
-			assert.Equal(t, trace.SpanKindServer, continued.SpanKind())
-			assert.Equal(t, trace.SpanKindServer, fresh.SpanKind())
+			assert.Equal(t, callersSpan, continued.Parent.SpanID().String())
+			assert.False(t, fresh.Parent.IsValid())
+			assert.Equal(t, trace.SpanKindServer, continued.Kind)
+			assert.Equal(t, trace.SpanKindServer, fresh.Kind)
 		})
 	}
 }
 
 func TestARequestThatAHandlerMakesInProcessIsATaskOfItsOwn(t *testing.T) {
-	ctx, spans := traced(t.Context())
+	ctx, spans := testkit.RecordSpans(t.Context())
 	serveOnce(ctx, func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = task.NewVoid("call", func(ctx context.Context) error {
 			taskhttp.Handler(answer(200)).ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodPut, "/", nil))
@@ -174,7 +158,7 @@ func TestARequestThatAHandlerMakesInProcessIsATaskOfItsOwn(t *testing.T) {
 	})
 	var got []string
 	for _, span := range spans.Ended() {
-		got = append(got, fmt.Sprint(span.Name(), " ", span.SpanKind()))
+		got = append(got, fmt.Sprint(span.Name, " ", span.Kind))
 	}
 	assert.Equal(t, []string{"PUT internal", "call internal", "GET /users/{id} server"}, got)
 }
@@ -239,7 +223,7 @@ func TestAPanicReachesTheServerWithItsStack(t *testing.T) {
 }
 
 func TestAPanicIsOnTheSpanOfARenamedTask(t *testing.T) {
-	ctx, spans := traced(t.Context())
+	ctx, spans := testkit.RecordSpans(t.Context())
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /users/{id}", buggyHandler)
 	ended := testkit.Ending(func() error {
@@ -247,17 +231,17 @@ func TestAPanicIsOnTheSpanOfARenamedTask(t *testing.T) {
 		return nil
 	})
 	assert.Equal(t, []string{"GET /users/{id}"}, ended.Err().(*trycontainer.PanicError).Tasks)
-	require.Len(t, onlySpan(t, spans).Events(), 1)
+	require.Len(t, onlySpan(t, spans).Events, 1)
 }
 
 func TestGoexitEndsTheTask(t *testing.T) {
-	ctx, spans := traced(t.Context())
+	ctx, spans := testkit.RecordSpans(t.Context())
 	ended := testkit.Ending(func() error {
 		serveOnce(ctx, func(http.ResponseWriter, *http.Request) { runtime.Goexit() })
 		return nil
 	})
 	assert.Equal(t, trycontainer.ErrGoexit, ended.Err())
-	assert.Equal(t, "panic", attributeOf(onlySpan(t, spans), "task.outcome"))
+	assert.Equal(t, "panic", onlySpan(t, spans).Attribute("task.outcome"))
 }
 
 func TestErrAbortHandlerCutsTheResponseShortAndIsNotLogged(t *testing.T) {
@@ -281,7 +265,7 @@ func TestErrAbortHandlerCutsTheResponseShortAndIsNotLogged(t *testing.T) {
 			server.Close()
 
 			assert.Empty(t, logs.Entries())
-			assert.Equal(t, "error", attributeOf(spans.Ended()[len(spans.Ended())-1], "task.outcome"))
+			assert.Equal(t, "error", spans.Ended()[len(spans.Ended())-1].Attribute("task.outcome"))
 		})
 	}
 }

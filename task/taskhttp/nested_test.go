@@ -30,15 +30,15 @@ func usersMux(fn http.HandlerFunc) http.Handler {
 }
 
 func TestASubRequestDoesNotRenameTheRequestThatMadeIt(t *testing.T) {
-	ctx, spans := traced(t.Context())
+	ctx, spans := testkit.RecordSpans(t.Context())
 	batch := http.NewServeMux()
 	batch.HandleFunc("GET /batch", func(_ http.ResponseWriter, r *http.Request) {
 		usersMux(answer(http.StatusOK)).ServeHTTP(httptest.NewRecorder(), get(r.Context(), "/users/7"))
 	})
 	taskhttp.Handler(batch).ServeHTTP(httptest.NewRecorder(), get(ctx, "/batch"))
 	require.Len(t, spans.Ended(), 2)
-	assert.Equal(t, "GET /users/{id}", spans.Ended()[0].Name())
-	assert.Equal(t, "GET /batch", spans.Ended()[1].Name())
+	assert.Equal(t, "GET /users/{id}", spans.Ended()[0].Name)
+	assert.Equal(t, "GET /batch", spans.Ended()[1].Name)
 }
 
 type hijackable struct{ http.ResponseWriter }
@@ -47,7 +47,7 @@ func (hijackable) Hijack() (net.Conn, *bufio.ReadWriter, error) { return nil, ni
 
 func TestEachRequestOnAHijackedConnectionIsOneOfItsOwn(t *testing.T) {
 	for method, tasks := range map[string]int{"PRI": 2, http.MethodGet: 3} {
-		ctx, spans := traced(t.Context())
+		ctx, spans := testkit.RecordSpans(t.Context())
 		users := usersMux(func(_ http.ResponseWriter, r *http.Request) { assert.Len(t, task.Stack(r.Context()), 1) })
 		asH2C := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			_, _, err := http.NewResponseController(w).Hijack()
@@ -63,8 +63,8 @@ func TestEachRequestOnAHijackedConnectionIsOneOfItsOwn(t *testing.T) {
 		taskhttp.Handler(asH2C).ServeHTTP(hijackable{httptest.NewRecorder()}, first)
 		require.Len(t, spans.Ended(), tasks)
 		for _, span := range spans.Ended() {
-			assert.Equal(t, trace.SpanKindServer, span.SpanKind())
-			assert.False(t, span.Parent().IsValid())
+			assert.Equal(t, trace.SpanKindServer, span.Kind)
+			assert.False(t, span.Parent.IsValid())
 		}
 	}
 }
@@ -83,9 +83,9 @@ func TestAHandlerBehindATimeoutHandlerKeepsItsCleanUpsUntilItReturns(t *testing.
 			_, _ = w.Write([]byte("too late"))
 			events.Add("returned")
 		})
-		ctx, spans := traced(ctx)
+		ctx, spans := testkit.RecordSpans(ctx)
 		taskhttp.Handler(http.TimeoutHandler(slow, time.Second, "")).ServeHTTP(httptest.NewRecorder(), get(ctx, "/users/7"))
-		assert.Equal(t, "GET /users/{id}", onlySpan(t, spans).Name())
+		assert.Equal(t, "GET /users/{id}", onlySpan(t, spans).Name)
 		time.Sleep(time.Hour)
 		assert.Equal(t, "returned late early undone", events.String())
 	})

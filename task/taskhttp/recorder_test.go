@@ -19,14 +19,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
+	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task/taskhttp"
 )
 
 // start serves fn on loopback, through Handler.
-func start(t *testing.T, http2 bool, fn http.HandlerFunc) (*httptest.Server, *tracetest.SpanRecorder) {
-	ctx, spans := traced(context.Background())
+func start(t *testing.T, http2 bool, fn http.HandlerFunc) (*httptest.Server, *testkit.Spans) {
+	ctx, spans := testkit.RecordSpans(context.Background())
 	server := httptest.NewUnstartedServer(taskhttp.Handler(fn))
 	server.Config.BaseContext = func(net.Listener) context.Context { return ctx }
 	server.EnableHTTP2 = http2
@@ -81,7 +81,7 @@ type unwrapper struct{ http.ResponseWriter }
 func (u unwrapper) Unwrap() http.ResponseWriter { return u.ResponseWriter }
 
 func TestAHijackIsNoticedBehindAWriterThatOnlyUnwraps(t *testing.T) {
-	ctx, spans := traced(t.Context())
+	ctx, spans := testkit.RecordSpans(t.Context())
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	h := taskhttp.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -100,7 +100,7 @@ func TestAHijackIsNoticedBehindAWriterThatOnlyUnwraps(t *testing.T) {
 	defer server.Close()
 	assert.Equal(t, "by hand", string(readAll(t)(server.Client().Get(server.URL))))
 	<-served
-	assert.Equal(t, "ok", attributeOf(onlySpan(t, spans), "task.outcome"))
+	assert.Equal(t, "ok", onlySpan(t, spans).Attribute("task.outcome"))
 }
 
 func abilitiesOf(w http.ResponseWriter) (has [4]bool) {
@@ -157,7 +157,7 @@ func TestTheStatusIsTheOneThatTheClientGets(t *testing.T) {
 				server, spans := start(t, http2, func(w http.ResponseWriter, _ *http.Request) { first(w); w.WriteHeader(http.StatusInternalServerError) })
 				resp, err := server.Client().Get(server.URL)
 				readAll(t)(resp, err)
-				assert.EqualValues(t, resp.StatusCode, attributeOf(onlySpan(t, spans), "http.response.status_code"))
+				assert.EqualValues(t, resp.StatusCode, onlySpan(t, spans).Attribute("http.response.status_code"))
 			}
 		})
 	}

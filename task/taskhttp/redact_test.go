@@ -7,8 +7,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task/taskhttp"
@@ -42,12 +40,12 @@ func TestNoSecretOfAURLReachesAnErrorASpanOrALog(t *testing.T) {
 						}
 						return fail(r)
 					})
-					logs, spans := testkit.Logs(t), tracetest.NewSpanRecorder()
-					ctx = tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))
+					logs, spans := testkit.Logs(t), new(testkit.Spans)
+					ctx = tracing.WithProvider(ctx, spans)
 					_, err := taskhttp.RequestOK("get", client, newRequest(ctx, t, http.MethodGet, first)).Retry(thrice).Detach(ctx).Await(ctx)
 
 					span := spans.Ended()[0]
-					for _, text := range []string{fmt.Sprintf("%+v", err), span.Status().Description, fmt.Sprint(span.Events()), logs.String()} {
+					for _, text := range []string{fmt.Sprintf("%+v", err), span.Description, fmt.Sprint(span.Events), logs.String()} {
 						assert.NotContains(t, text, "SECRET", name)
 					}
 					assert.ErrorContains(t, err, `"http://api.test/blob"`, name)

@@ -19,8 +19,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
@@ -226,8 +224,8 @@ func TestTheTasksSpanIsTheParentOnTheWire(t *testing.T) {
 		s := serve(func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.WriteString(w, html.EscapeString(r.Header.Get("Traceparent")))
 		})
-		spans := tracetest.NewSpanRecorder()
-		ctx := tracing.WithProvider(t.Context(), sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))
+		spans := new(testkit.Spans)
+		ctx := tracing.WithProvider(t.Context(), spans)
 		req := s.request(t, "/", nil)
 		sent := readAll(t)(taskhttp.Request("get", s.client, req).Await(ctx))
 

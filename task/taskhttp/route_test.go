@@ -8,8 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
-	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/internal/testkit"
@@ -62,10 +60,10 @@ func TestEachArrangementGivesOneTaskWithTheBestName(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-				reader := sdkmetric.NewManualReader()
-				ctx, err := taskmetrics.WithProvider(ctx, sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)))
+				metrics := new(testkit.Metrics)
+				ctx, err := taskmetrics.WithProvider(ctx, metrics)
 				require.NoError(t, err)
-				ctx, spans := traced(ctx)
+				ctx, spans := testkit.RecordSpans(ctx)
 				ctx, monitor := taskdebug.Watch(ctx)
 
 				c.arrange(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
@@ -74,14 +72,11 @@ func TestEachArrangementGivesOneTaskWithTheBestName(t *testing.T) {
 					assert.Equal(t, c.during, monitor.Snapshot().Tasks[0].Name)
 				})).ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "/users/7", nil))
 
-				assert.Equal(t, c.atEnd, onlySpan(t, spans).Name())
-				assert.Equal(t, trace.SpanKindServer, onlySpan(t, spans).SpanKind())
+				assert.Equal(t, c.atEnd, onlySpan(t, spans).Name)
+				assert.Equal(t, trace.SpanKindServer, onlySpan(t, spans).Kind)
 				assert.Equal(t, c.atEnd, monitor.Snapshot().Names[0].Name)
 				assert.Equal(t, c.atEnd, monitor.Snapshot().Recent[0].Tasks[0].Name)
-				var measured metricdata.ResourceMetrics
-				require.NoError(t, reader.Collect(ctx, &measured))
-				counted, _ := measured.ScopeMetrics[0].Metrics[0].Data.(metricdata.Sum[int64]).DataPoints[0].Attributes.Value("task.name")
-				assert.Equal(t, c.atEnd, counted.AsString())
+				assert.Equal(t, 1, metrics.Totals()["task.ended "+c.atEnd])
 			})
 		})
 	}
@@ -111,11 +106,11 @@ func TestNothingThatAClientMakesUpIsInAName(t *testing.T) {
 		{"CONNECT", "secret:443", "CONNECT"},
 	} {
 		for _, h := range []http.Handler{mux, passing(mux), copying(taskhttp.Handler(mux))} {
-			ctx, spans := traced(t.Context())
+			ctx, spans := testkit.RecordSpans(t.Context())
 			taskhttp.Handler(h).ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, c.method, c.target, nil))
 			span := onlySpan(t, spans)
-			assert.Equal(t, c.name, span.Name(), "%s %s", c.method, c.target)
-			for _, a := range span.Attributes() {
+			assert.Equal(t, c.name, span.Name, "%s %s", c.method, c.target)
+			for _, a := range span.Attributes {
 				assert.NotRegexp(t, "(?i)secret", a.Value.AsInterface())
 			}
 		}

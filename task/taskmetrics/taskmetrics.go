@@ -56,10 +56,10 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
-	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/observe/outcome"
+	"github.com/cotask/cotask/internal/observe/semconv"
 	"github.com/cotask/cotask/internal/sched"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"

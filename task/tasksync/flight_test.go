@@ -13,8 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/testkit"
@@ -163,18 +162,18 @@ func TestARunIsAChildOfItsStartersSpanAndTheOthersLinkToIt(t *testing.T) {
 		},
 	} {
 		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-			recorder, do := tracetest.NewSpanRecorder(), newShare()
-			ctx = tracing.WithProvider(ctx, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder)))
+			recorder, do := new(testkit.Spans), newShare()
+			ctx = tracing.WithProvider(ctx, recorder)
 			inOrder(func() { task.New("starter", do).AwaitTry(ctx) }, func() { task.New("other", do).AwaitTry(ctx) }).Wait()
 
-			spans := map[string]sdktrace.ReadOnlySpan{}
+			spans := map[string]*testkit.Span{}
 			for _, s := range recorder.Ended() {
-				spans[s.Name()] = s
+				spans[s.Name] = s
 			}
 			require.Len(t, spans, 3, name)
-			assert.Equal(t, spans["starter"].SpanContext(), spans["shared"].Parent(), name)
-			assert.Empty(t, spans["starter"].Links(), name)
-			assert.Equal(t, []sdktrace.Link{{SpanContext: spans["shared"].SpanContext()}}, spans["other"].Links(), name)
+			assert.Equal(t, spans["starter"].SpanContext(), spans["shared"].Parent, name)
+			assert.Empty(t, spans["starter"].Links, name)
+			assert.Equal(t, []trace.Link{{SpanContext: spans["shared"].SpanContext()}}, spans["other"].Links, name)
 		})
 	}
 }

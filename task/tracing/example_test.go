@@ -2,28 +2,40 @@ package tracing_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
+	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tracing"
 )
 
-func Example() {
-	// A service calls otel.SetTracerProvider once instead.
-	spans := tracetest.NewSpanRecorder()
-	ctx := tracing.WithProvider(context.Background(), sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))
+// printer is a tracer provider that prints the name of each span. A real program uses the
+// provider of the OpenTelemetry SDK.
+type printer struct{ noop.TracerProvider }
 
-	user := task.New("load user", func(context.Context) (string, error) { return "", errors.New("no such user") })
-	task.New("render page", user.Await).AwaitTry(ctx)
+func (printer) Tracer(string, ...trace.TracerOption) trace.Tracer { return printingTracer{} }
 
-	for _, s := range spans.Ended() {
-		fmt.Printf("%s: %s (%s)\n", s.Name(), s.Status().Code, s.Status().Description)
-	}
+type printingTracer struct{ noop.Tracer }
+
+func (t printingTracer) Start(ctx context.Context, name string, opts ...trace.SpanStartOption) (context.Context, trace.Span) {
+	fmt.Println("span:", name)
+	return t.Tracer.Start(ctx, name, opts...)
+}
+
+func ExampleWithProvider() {
+	// Every task that runs under ctx, however deep, gets a span from this provider.
+	ctx := tracing.WithProvider(context.Background(), printer{})
+
+	user := task.New("load user", func(context.Context) (string, error) { return "ada", nil })
+	page := task.New("render page", func(ctx context.Context) (string, error) {
+		name, err := user.Await(ctx)
+		return "hello, " + name, err
+	})
+	fmt.Println(page.Await(ctx))
 	// Output:
-	// load user: Error (no such user)
-	// render page: Error (no such user)
+	// span: render page
+	// span: load user
+	// hello, ada <nil>
 }

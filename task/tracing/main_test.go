@@ -6,4 +6,5 @@ import (
 	"go.uber.org/goleak"
 )
 
+// The tests that read the spans need the OpenTelemetry SDK, and are in internal/tests/otel.
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -1,7 +1,5 @@
 package errtree
 
-import semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
-
 // A Wrapper is embedded in each error of the library's that only adds to another.
 type Wrapper struct{ Err error }
 
@@ -19,17 +17,6 @@ func (NetTimeout) Timeout() bool { return true }
 
 // Temporary implements net.Error.
 func (NetTimeout) Temporary() bool { return true }
-
-// Type returns the value of OpenTelemetry's error.type attribute.
-func Type(err error) string {
-	// semconv would follow an error that wraps itself for ever.
-	if endless := search(err, 0, func(error) (stop, skip bool) { return false, false }); !endless {
-		if name := Ask(func() string { return semconv.ErrorType(err).Value.AsString() }); name != "" {
-			return name
-		}
-	}
-	return semconv.ErrorTypeOther.Value.AsString()
-}
 
 // A Tagged error has the message of its tag and then that of Err, and matches both. It unwraps to
 // Err alone, so it is an echo whenever Err is.

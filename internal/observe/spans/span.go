@@ -9,12 +9,12 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
-	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/internal/failure/errlist"
 	"github.com/cotask/cotask/internal/failure/unwind"
 	"github.com/cotask/cotask/internal/observe/outcome"
+	"github.com/cotask/cotask/internal/observe/semconv"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -69,7 +69,7 @@ func (s Span) Fallback(err error) { s.addHandled(fallbackEvent, err) }
 // addHandled adds an event for a failure that does not end the task.
 func (s Span) addHandled(event string, err error, more ...attribute.KeyValue) {
 	if s.IsRecording() {
-		failure := []attribute.KeyValue{semconv.ErrorTypeKey.String(outcome.HandledType(err)), semconv.ExceptionMessage(message(err))}
+		failure := []attribute.KeyValue{semconv.ErrorTypeKey.String(outcome.HandledType(err)), semconv.ExceptionMessageKey.String(message(err))}
 		s.otel.AddEvent(event, trace.WithAttributes(slices.Concat(more, failure)...))
 	}
 }
@@ -109,9 +109,9 @@ func (s Span) recordFailure(kind outcome.Kind, name string, depth int, err error
 	p, ok := err.(*trycontainer.PanicError)
 	if ok && unwound && len(p.Tasks) == depth && p.Tasks[0] == name {
 		s.otel.AddEvent(semconv.ExceptionEventName, trace.WithAttributes(
-			semconv.ExceptionType(fmt.Sprintf("%T", p.Value)),
-			semconv.ExceptionMessage(message(err)),
-			semconv.ExceptionStacktrace(string(p.Stack)),
+			semconv.ExceptionTypeKey.String(fmt.Sprintf("%T", p.Value)),
+			semconv.ExceptionMessageKey.String(message(err)),
+			semconv.ExceptionStacktraceKey.String(string(p.Stack)),
 		))
 	}
 }

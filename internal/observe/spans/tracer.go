@@ -7,11 +7,11 @@ import (
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel"
-	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cotask/cotask/executor"
 	"github.com/cotask/cotask/internal/observe/outcome"
+	"github.com/cotask/cotask/internal/observe/semconv"
 )
 
 const scopeName = "github.com/cotask/cotask/task/tracing"

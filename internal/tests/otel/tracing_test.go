@@ -1,4 +1,4 @@
-package tracing_test
+package otel_test
 
 import (
 	"cmp"
@@ -51,7 +51,7 @@ func (r recorder) named(t *testing.T, name string) sdktrace.ReadOnlySpan {
 func attributes(kvs []attribute.KeyValue) map[string]string {
 	m := map[string]string{}
 	for _, kv := range kvs {
-		m[string(kv.Key)] = kv.Value.String()
+		m[string(kv.Key)] = fmt.Sprint(kv.Value.AsInterface())
 	}
 	return m
 }

@@ -1,4 +1,4 @@
-package taskmetrics_test
+package otel_test
 
 import (
 	"context"
@@ -14,7 +14,6 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
-	"go.uber.org/goleak"
 
 	"github.com/cotask/cotask/cancel"
 	"github.com/cotask/cotask/executor"
@@ -23,8 +22,6 @@ import (
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/taskmetrics"
 )
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // collect returns the sum of each series, by instrument and attributes.
 func collect(reader sdkmetric.Reader) map[string]float64 {
@@ -137,18 +134,6 @@ func TestQueues(t *testing.T) {
 		assert.InDelta(t, 0+1+2+3+4, sums["task.queue.duration task.executor.name=ui,task.name=job"], 0)
 		assert.NotContains(t, sums, "task.scope.depth task.scope.name=jobs,task.state=queued")
 	})
-}
-
-func ExampleWithProvider() {
-	reader := sdkmetric.NewManualReader()
-	ctx, err := taskmetrics.WithProvider(context.Background(), sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)))
-	if err != nil {
-		panic(err)
-	}
-	_, _ = task.NewVoid("load", func(context.Context) error { return nil }).Await(ctx)
-
-	fmt.Println(collect(reader)["task.ended task.name=load,task.outcome=ok"])
-	// Output: 1
 }
 
 func TestASecondProviderReplacesTheFirst(t *testing.T) {

@@ -1,0 +1,10 @@
+package taskmetrics_test
+
+import (
+	"testing"
+
+	"go.uber.org/goleak"
+)
+
+// The tests that read the metrics need the OpenTelemetry SDK, and are in internal/tests/otel.
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
