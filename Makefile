@@ -3,15 +3,18 @@
 
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 MODULES       := $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/testdata/*' | sort))
+OTEL_NEWEST   := v1.48.0
 PLATFORMS     := linux/arm64 linux/386 darwin/arm64 windows/amd64 wasip1/wasm
 
 # each runs a command in every module.
 each = @set -e; for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)); done
 
-.PHONY: demo gateway cluster consumer test test-all test-command browser integration soak gallery lint vet bench
+.PHONY: demo gateway cluster consumer test test-all test-command test-otel browser integration soak gallery lint vet bench tidy require-root release-check
 
+# go run would start the program in its own directory, and ARGS may name a relative one.
 demo:
-	go run ./examples/treehash $(ARGS)
+	go -C examples/treehash build -o $(CURDIR)/bin/treehash .
+	bin/treehash $(ARGS)
 
 gateway:
 	go -C examples/gateway run . $(ARGS)
@@ -24,14 +27,19 @@ consumer:
 	go -C examples/consumer build -o $(CURDIR)/bin/consumer .
 	bin/consumer $(ARGS)
 
+# By default each test binary under the race detector sleeps for a second before it exits.
+test: export GORACE = atexit_sleep_ms=0
 test:
 	go test -race -short ./...
+	go -C internal/tests/otel test -race -short .
 
 test-all:
 	go test -race -cpu 1,2,8 ./...
 	go test -tags purego ./...
 	go -C bench test -race ./...
 	go -C bench test -run FitsItsFirstStack .
+	$(MAKE) test-otel
+	go -C examples/treehash test -race ./...
 	go -C examples/gateway test -race ./...
 	go -C task/remote test -race -p 1 ./...
 	go -C task/taskgrpc test -race ./...
@@ -41,13 +49,21 @@ test-all:
 	$(MAKE) test-command
 	bin/tasktest -short ./...
 	go -C internal/tests/clients test -race ./...
-	go -C internal/tests/release test -count 1 ./...
+	go -C internal/tests/release test -count 1 -timeout 20m ./...
 
 # Compiles a patched standard library, with and without the race detector.
 test-command:
 	go -C cmd/tasktest/e2e test -count 1 -timeout 20m .
 	go build -o bin/tasktest ./cmd/tasktest
 	bin/tasktest -race ./task/tasktest ./examples/gallery
+
+# Every other target tests the oldest OpenTelemetry that works, which go.mod requires. This one tests
+# the newest, through a copy of the go.mod of internal/tests/otel.
+test-otel: export GOFLAGS = -mod=mod -modfile=$(CURDIR)/bin/otel.mod
+test-otel:
+	mkdir -p bin && cp internal/tests/otel/go.mod bin/otel.mod
+	go -C internal/tests/otel get $(addsuffix @$(OTEL_NEWEST),$(addprefix go.opentelemetry.io/,otel otel/sdk otel/sdk/metric))
+	go -C internal/tests/otel test -short . $(addprefix github.com/cotask/cotask/,task/... promise)
 
 # Needs chromium on the PATH.
 browser:
@@ -87,3 +103,19 @@ vet:
 
 bench:
 	go -C bench run . $(ARGS)
+
+# Includes the modules under testdata that use cotask.
+tidy:
+	@set -e; for file in $$(git grep -l cotask/cotask -- '*go.mod'); do go -C $$(dirname $$file) mod tidy; done
+
+# Makes the modules that users import require the root module at the current commit, or at its tag.
+# The go command works out that version, and records it in any program that it builds.
+require-root:
+	@test -z "$$(git status --porcelain)" || { echo "Commit your changes first."; exit 1; }
+	go build -buildvcs=true -o bin/tasktest ./cmd/tasktest
+	@set -e; root=$$(go version -m bin/tasktest | awk '$$1 == "mod" { print $$2 "@" $$3 }'); \
+	for module in task/remote task/taskgrpc; do echo "$$module requires $$root"; go -C $$module mod edit -require $$root; done
+	$(MAKE) tidy
+
+release-check:
+	@.ci/release-check $(VERSION)

@@ -202,7 +202,11 @@ func (h trustingHandler) Handle(_ context.Context, r slog.Record) error {
 }
 
 func TestNoMethodOfAnErrorEndsTheProcessOrLosesTheFailure(t *testing.T) {
-	for _, bad := range []error{(*net.OpError)(nil), hostile{}, wrapsItself{}, joinsItself{}, fmt.Errorf("get: %w", rows{1})} {
+	errs := []error{(*net.OpError)(nil), hostile{}, fmt.Errorf("get: %w", rows{1})}
+	if !testing.Short() { // each look at one of these goes to the limit of depth
+		errs = append(errs, wrapsItself{}, joinsItself{})
+	}
+	for _, bad := range errs {
 		t.Run(fmt.Sprintf("%T", bad), func(t *testing.T) {
 			logs := testkit.Logs(t)
 			slog.SetDefault(slog.New(trustingHandler{slog.Default().Handler(), logs}))

@@ -116,6 +116,9 @@ func TestAReturnedPanicErrorIsAnOrdinaryError(t *testing.T) {
 }
 
 func TestNestingStopsAtTheDepthLimit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("nests 100,000 tasks")
+	}
 	require.NoError(t, errOf(sum(99_999).Await(t.Context())))
 	_, err := sum(100_000).Await(t.Context())
 	assert.ErrorIs(t, err, task.ErrTooDeep)

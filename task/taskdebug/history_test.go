@@ -135,6 +135,9 @@ type heavyError struct{ result *[1 << 20]byte }
 func (heavyError) Error() string { return strings.Repeat("long ", 200) }
 
 func TestTheHistoryIsBoundedAndHoldsNoContextOrResult(t *testing.T) {
+	if testing.Short() {
+		t.Skip("fills the history")
+	}
 	watch(t, func(t *testing.T, r *rig) {
 		type key struct{}
 		value := new([1 << 20]byte)

@@ -189,6 +189,9 @@ func TestTimeInAChildIsNotTheParentsOwn(t *testing.T) {
 }
 
 func TestATaskThatNeverEndsHoldsNoMoreForEachNameOfChild(t *testing.T) {
+	if testing.Short() {
+		t.Skip("fills the history twice")
+	}
 	watch(t, func(t *testing.T, r *rig) {
 		var heap [2]int64
 		task.NewVoid("main", func(ctx context.Context) error {

@@ -10,7 +10,6 @@ require (
 	github.com/cotask/cotask/task/taskgrpc v0.0.0
 	github.com/sony/gobreaker/v2 v2.4.0
 	github.com/stretchr/testify v1.12.1
-	golang.org/x/mod v0.44.0
 	golang.org/x/time v0.16.0
 	google.golang.org/grpc v1.86.0
 )

@@ -7,61 +7,72 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	gomodule "golang.org/x/mod/module"
-	"golang.org/x/mod/zip"
 )
 
-func TestInstall(t *testing.T) {
-	checkout, err := filepath.Abs(root)
-	require.NoError(t, err)
-	readme := goBlock.FindStringSubmatch(read(t, root+"/README.md"))[1]
+// importers are the modules, other than the root, that users import.
+var importers = []string{"task/remote", "task/taskgrpc"}
 
-	// A module cache of its own keeps made-up versions out of the real one, which serves as a proxy.
-	proxies := "file://" + run(t, ".", nil, "go", "env", "GOMODCACHE") + "/cache/download," + run(t, ".", nil, "go", "env", "GOPROXY")
-	isolated := func(more ...string) []string {
-		return append([]string{"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-modcacherw -trimpath", "GOSUMDB=off", "GOPROXY=" + proxies}, more...)
+func TestTheReadmesProgramAndBothCommandsInstallFromGit(t *testing.T) {
+	repository, commit := publish(t)
+	s := newStranger(t, repository)
+	write(t, s.dir+"/main.go", goBlock.FindStringSubmatch(read(t, root+"/README.md"))[1])
+	s.run(t, "go", "get", module+"/task@"+commit)
+	assert.Equal(t, "ada has 3 orders", s.run(t, "go", "run", "."))
+
+	s.run(t, "go", "install", module+"/cmd/tasktest@"+commit)
+	assert.FileExists(t, filepath.Join(s.bin, "tasktest"))
+	s.run(t, "go", "install", module+"/cmd/taskvet@"+commit)
+	s.run(t, filepath.Join(s.bin, "taskvet"), ".")
+	write(t, s.dir+"/forgotten.go", "package main\nimport \""+module+"/task\"\nfunc _() { task.NewVoid(\"lost\", nil) }\n")
+	out, err := try(t, s.dir, s.env, "go", "vet", "-vettool="+filepath.Join(s.bin, "taskvet"), ".")
+	require.Error(t, err)
+	assert.Contains(t, out, "this task never runs")
+}
+
+// A user's build ignores the replace directive of a nested module, and takes the root at the version
+// that the module requires. So the module's own tests must pass with that version.
+func TestEachNestedModuleWorksWithTheRootThatItRequires(t *testing.T) {
+	repository, commit := publish(t)
+	for _, importer := range importers {
+		t.Run(importer, func(t *testing.T) {
+			s, pkg := newStranger(t, repository), module+"/"+importer
+			s.run(t, "go", "get", pkg+"@"+commit)
+			required := run(t, root+"/"+importer, nil, "go", "list", "-m", "-f", "{{.Version}}", module)
+			require.Equal(t, required, s.version(t, module))
+			out, err := try(t, s.dir, s.env, "go", "test", "-mod=mod", "-short", pkg)
+			assert.NoError(t, err, "%s may need a newer root than %s. Commit, run make require-root, and commit again.\n%s", importer, required, out)
+		})
 	}
+}
 
-	t.Run("from a zip", func(t *testing.T) {
-		const version = "v0.0.0-test"
-		proxy := t.TempDir()
-		base := filepath.Join(proxy, module, "@v", version)
-		write(t, base+".mod", read(t, root+"/go.mod"))
-		write(t, base+".info", `{"Version":"`+version+`"}`)
-		var archive strings.Builder
-		require.NoError(t, zip.CreateFromDir(&archive, gomodule.Version{Path: module, Version: version}, checkout))
-		write(t, base+".zip", archive.String())
+func TestTheCommandsOfReleaseCheckMakeAVersionThatInstalls(t *testing.T) {
+	const version = "v0.99.0"
+	repository, _ := publish(t)
+	maintainer := t.TempDir()
+	run(t, maintainer, nil, "git", "clone", repository, ".")
+	steps := run(t, maintainer, nil, ".ci/release-check", version)
+	run(t, maintainer, identity, "bash", "-e", "-c", steps)
+	assert.NotContains(t, run(t, maintainer, nil, ".ci/release-check", version), "git tag")
 
-		env := isolated("GOPROXY=file://" + proxy + "," + proxies)
-		dir := filepath.Dir(write(t, t.TempDir()+"/main.go", readme))
-		write(t, dir+"/go.mod", "module stranger\ngo 1.26.0\nrequire "+module+" "+version+"\n")
-		assert.Contains(t, run(t, dir, env, "go", "run", "-mod=mod", "."), "ada has 3 orders")
-	})
+	s := newStranger(t, repository)
+	for _, importer := range importers {
+		s.run(t, "go", "get", module+"/"+importer+"@latest")
+		assert.Equal(t, version, s.version(t, module+"/"+importer))
+		assert.Equal(t, version, s.version(t, module))
+	}
+	s.run(t, "go", "install", module+"/cmd/taskvet@"+version)
+}
 
-	t.Run("from git", func(t *testing.T) {
-		repository := t.TempDir()
-		git := []string{"GIT_DIR=" + repository, "GIT_WORK_TREE=" + checkout}
-		run(t, repository, nil, "git", "init", "--bare", "--initial-branch=main")
-		run(t, checkout, git, "git", "add", "--all")
-		run(t, checkout, git, "git", "-c", "user.name=test", "-c", "user.email=test@invalid", "commit", "--message=test")
+// A requirement takes part in the selection of a user's versions, even if only our tests need it.
+func TestNoModuleThatUsersImportRequiresTheOpenTelemetrySDK(t *testing.T) {
+	for _, dir := range append([]string{"."}, importers...) {
+		assert.NotContains(t, read(t, filepath.Join(root, dir, "go.mod")), "go.opentelemetry.io/otel/sdk", dir)
+	}
+}
 
-		bin := t.TempDir()
-		env := isolated("GOBIN="+bin, "GOPRIVATE="+module, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
-			"GIT_CONFIG_KEY_0=url.file://"+repository+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module)
-		dir := filepath.Dir(write(t, t.TempDir()+"/main.go", readme))
-		run(t, dir, env, "go", "mod", "init", "stranger")
-		run(t, dir, env, "go", "get", module+"/task@main")
-		assert.Equal(t, "ada has 3 orders", run(t, dir, env, "go", "run", "."))
-
-		run(t, dir, env, "go", "install", module+"/cmd/tasktest@main")
-		assert.FileExists(t, filepath.Join(bin, "tasktest"))
-		run(t, dir, env, "go", "install", module+"/cmd/taskvet@main")
-		run(t, dir, env, filepath.Join(bin, "taskvet"), ".")
-		write(t, dir+"/forgotten.go", "package main\nimport \""+module+"/task\"\nfunc _() { task.NewVoid(\"lost\", nil) }\n")
-		out, err := try(t, dir, env, "go", "vet", "-vettool="+filepath.Join(bin, "taskvet"), ".")
-		require.Error(t, err)
-		assert.Contains(t, out, "this task never runs")
-	})
+func TestTheSDKTestsRunWithTheOldestAPI(t *testing.T) {
+	api := func(dir string) string { return run(t, dir, nil, "go", "list", "-m", "go.opentelemetry.io/otel") }
+	assert.Equal(t, api(root), api("../otel"))
 }
 
 func TestImportersCompileInOnlyMultierrAndTheOpenTelemetryAPI(t *testing.T) {
