@@ -22,7 +22,7 @@ func newMetrics(mp metric.MeterProvider) (*metrics, error) {
 	meter := mp.Meter("github.com/cotask/cotask/task/remote")
 	m.queueTime, errs[0] = meter.Float64Histogram("task.remote.queue.duration", metric.WithUnit("s"),
 		metric.WithExplicitBucketBoundaries(outcome.SecondBuckets...),
-		metric.WithDescription("The time that a remote call waited until a worker took it, or until it was withdrawn."))
+		metric.WithDescription("The time that a remote call waited until a worker took it, or until it was cancelled."))
 	m.running, errs[1] = meter.Int64UpDownCounter("task.remote.running", metric.WithUnit("{task}"),
 		metric.WithDescription("The number of bodies that the workers of this process are running."))
 	m.reruns, errs[2] = meter.Int64Counter("task.remote.reruns", metric.WithUnit("{task}"),

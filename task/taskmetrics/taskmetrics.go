@@ -94,7 +94,7 @@ func (r *recorder) attach(ctx context.Context, m metric.Meter) (context.Context,
 	r.duration, errs[1] = m.Float64Histogram("task.duration", metric.WithUnit("s"), buckets,
 		metric.WithDescription("The time from a task's beginning to its end."))
 	r.queueDuration, errs[2] = m.Float64Histogram("task.queue.duration", metric.WithUnit("s"), buckets,
-		metric.WithDescription("The time that a task waited for an executor or a scope's limit, until it began or was withdrawn."))
+		metric.WithDescription("The time that a task waited for an executor or a scope's limit, until it began or was cancelled."))
 	r.fallbacks, errs[3] = m.Int64Counter("task.fallbacks", metric.WithUnit("{failure}"),
 		metric.WithDescription("The number of failures that OrElse has replaced with another result."))
 	if err := errors.Join(errs...); err != nil {

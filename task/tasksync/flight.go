@@ -120,7 +120,7 @@ func (f *Flight[K, V]) Forget(key K) {
 // error. The shared calls are not cancelled, and may still be running.
 func (f *Flight[K, V]) Wait(ctx context.Context) error {
 	if from := runAt(sched.Locate(ctx)); from != nil && from.countedIn.Load() == &f.running {
-		panic("tasksync: Flight.Wait or Batcher.Wait in one of its own runs, which would wait for itself")
+		panic("tasksync: Flight.Wait or Batcher.Wait in one of its own shared calls, which would wait for itself")
 	}
 	return f.running.Wait(ctx)
 }

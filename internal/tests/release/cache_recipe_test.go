@@ -35,19 +35,19 @@ func (c *userCache) get(ctx context.Context, id string) (User, error) {
 		return user, nil
 	}
 	return c.loads.Do(ctx, "load user", id, func(ctx context.Context) (User, error) {
-		ctx, release := context.WithTimeout(ctx, 5*time.Second) // a run has no deadline of its own
+		ctx, release := context.WithTimeout(ctx, 5*time.Second) // the shared call has no deadline of its own
 		defer release()
 		return c.users.Get(ctx, id, otter.LoaderFunc[string, User](c.find))
 	})
 }
 
-// forget is for after a write to the database.
+// forget drops a user from the cache. Call it after a write to the database.
 func (c *userCache) forget(id string) {
 	c.users.Invalidate(id)
 	c.loads.Forget(id)
 }
 
-// close is the Stop of a part that is listed after the database.
+// close waits for the loads in progress. Call it before closing the database.
 func (c *userCache) close(ctx context.Context) error {
 	defer c.users.StopAllGoroutines()
 	return c.loads.Wait(ctx)
