@@ -1,11 +1,22 @@
-// Build is a small make. It runs each target's command once, after those of the targets that
-// it needs, a few at a time.
+// Build is a small version of make. It runs the command of each target once, after the commands of
+// the targets that it depends on, and runs several commands at a time.
 //
-//	build [-j N] [-f FILE] [target]
+// Usage, from the root of the repository:
 //
-// Each line of the file is "target: what it needs; its command", and the first is the default.
-// With no file it builds a demonstration. A failure or Ctrl-C stops the commands, with all that
-// they have started.
+//	go run ./examples/build [-j N] [-f FILE] [target]
+//
+// The flag -j limits how many commands run at once, and -f names the file of rules. Without -f, the
+// program builds a demonstration. Each line of the file is the rule for one target:
+//
+//	target: dependencies; shell command
+//
+// If you name no target, the program builds the first target in the file. When a command fails or
+// you press Ctrl-C, the program stops the running commands and every process that they have
+// started.
+//
+// Start reading at build.go. A tasksync.Memo builds each target once, however many other targets
+// need it. A bulkhead from package policy limits the number of commands, and package taskexec runs
+// them.
 package main
 
 import (

@@ -1,8 +1,17 @@
-// Cluster counts primes on two worker processes, and kills one of them on the way.
+// Cluster shows how package remote runs tasks in other processes, and what happens when one of
+// those processes dies. It counts prime numbers on two worker processes, and kills one worker about
+// halfway through. The total is still correct, because the calls of the dead worker run again on
+// the other worker.
 //
-//	cluster [-below N]
+// Usage, from the root of the repository:
 //
-// It needs no set-up: it embeds a NATS server, on loopback, and starts itself twice as a worker.
+//	make cluster [ARGS='-below N']
+//
+// The program counts the primes below N, which is 30 million by default. It needs no setup: it runs
+// an embedded NATS server on the loopback interface, and starts two copies of itself as the
+// workers.
+//
+// Start reading at primes.go, which defines the remote function and calls it.
 package main
 
 import (

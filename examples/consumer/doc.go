@@ -1,39 +1,52 @@
-// Consumer reads payments from a JetStream queue and writes them to a ledger in batches. It keeps
-// each account's payments in order, and acknowledges a message only once it has been written.
-// On SIGTERM or Ctrl-C it takes no more messages, and finishes those that it has taken.
+// Consumer is a complete queue consumer. It reads payments from a NATS JetStream queue, and writes
+// them to a ledger in batches. It keeps the payments of each account in order, and acknowledges a
+// message only after the message has been written. On SIGTERM or Ctrl-C, it stops taking messages
+// and finishes the messages that it has already taken.
 //
-// Usage:
+// Usage, from the root of the repository:
 //
-//	consumer [-url URL] [-produce=false]
+//	make consumer [ARGS='[-url URL] [-produce=false]']
 //
-// It needs no set-up: it embeds a NATS server, and publishes payments of its own. With -url it uses
-// your server, which must be NATS 2.14 or later, and creates the stream COTASK_PAYMENTS there.
-// The ledger is only in memory, so replace it before you feed this program anything of value.
+// The program needs no setup. It runs an embedded NATS server, and publishes made-up payments
+// unless you pass -produce=false. With -url, the program uses your server instead, and creates the
+// stream COTASK_PAYMENTS there. Your server must be NATS 2.14 or later.
 //
-// Start reading at pipeline.go, and then service.go.
+// The ledger is kept only in memory. Replace it with a database before you give this program
+// messages that you cannot afford to lose.
 //
-// # Order
+// Start reading at pipeline.go, and then read service.go.
 //
-// JetStream delivers each message at least once, and makes its first deliveries in the order of the
-// stream. It does not keep that order for redeliveries. A message that was refused with Nak comes
-// back behind those that are already on their way, in the order of the refusals. One that was lost
-// with a connection or a process comes back only after AckWait, and later ones overtake it
-// meanwhile. MapByKey keeps the order in which messages arrive, and cannot repair that.
+// # Keeping messages in order
 //
-// So this program follows four rules:
+// JetStream delivers each message at least once. First deliveries follow the order of the stream,
+// but redeliveries do not:
 //
-//   - Any failure ends the whole run of the pipeline, so that nothing later is written.
-//     It never calls Nak.
-//   - Each run first resets the JetStream consumer to the oldest message that has not been
-//     acknowledged. All that the last run left behind then comes again, at once and in order.
-//   - JetStream numbers its deliveries. If one is out of sequence, the run fails.
-//   - The ledger remembers the last message of each account, and skips those that it has had.
+//   - A message that was refused with Nak comes back behind the messages that are already on their
+//     way. Several refused messages come back in the order in which they were refused.
+//   - A message that was lost with a connection or a process comes back only after the AckWait
+//     timeout. Later messages overtake it in the meantime.
 //
-// The order holds only while one process reads the queue, so stop the old process before you start
-// a new one. To use several, divide the accounts among consumers with different subject filters.
+// The pipeline uses stream.MapByKey, which keeps each account's messages in the order in which they
+// arrive. MapByKey cannot correct messages that arrive in the wrong order, so this program follows
+// four rules:
 //
-// # Bad messages
+//   - Any failure ends the whole pipeline, so that no later message is written. The program never
+//     calls Nak.
+//   - Each time the pipeline starts, it resets the JetStream consumer to the oldest message that
+//     has not been acknowledged. JetStream then redelivers all the unfinished messages at once, in
+//     order.
+//   - JetStream numbers its deliveries. If a delivery does not have the next number, the pipeline
+//     fails.
+//   - The ledger remembers the last message of each account, and skips any message that it has
+//     already written.
 //
-// A message that cannot be decoded would fail every run. It is written to the ledger as rejected,
-// with its bytes, and acknowledged like any other. The account's later payments go on without it.
+// The order is guaranteed only while a single process reads the queue, so stop the old process
+// before you start a new one. To use several processes, divide the accounts among JetStream
+// consumers that have different subject filters.
+//
+// # Messages that cannot be decoded
+//
+// If a message that cannot be decoded counted as a failure, it would end the pipeline after every
+// restart. So the program writes such a message to the ledger as rejected, together with its bytes,
+// and acknowledges it like any other message. The account's later payments are processed as usual.
 package main

@@ -1,10 +1,24 @@
-// Crawler crawls a small site that it serves on loopback, and prints each page as
-// soon as it has it.
+// Crawler shows how to build a web crawler from a stream. It serves a small site on the loopback
+// interface, crawls that site, and prints a line for each page as soon as the page has been
+// fetched.
 //
-//	crawler [-j N] [-pages N] [-stop N]
+// Usage, from the root of the repository:
 //
-// It fetches each URL once, a few at a time, and retries those that fail for a
-// moment. With -stop it leaves the loop early, which stops the crawl.
+//	go run ./examples/crawler [-j N] [-pages N] [-stop N]
+//
+// The flags are:
+//
+//	-j N
+//		Fetch up to N pages at once. The default is 4.
+//	-pages N
+//		Serve a site of N pages. The default is 40.
+//	-stop N
+//		Break out of the loop over the results after N pages, which stops the whole crawl.
+//
+// The crawler visits each URL once, and retries a request that fails temporarily. A page that
+// cannot be fetched is reported as broken, and the crawl goes on.
+//
+// Start reading at crawl.go.
 package main
 
 import (

@@ -1,20 +1,49 @@
-// Gateway is an HTTP service built on cotask, with no go statement of its own.
-// It starts its backends on loopback, unless it is given their addresses.
+// Gateway is a complete HTTP service that is built on cotask. It calls its backends concurrently,
+// yet it has no go statement of its own.
 //
-//	GET /page/{user}      a typed fan-out to HTTP and gRPC, with timeouts, retries, a breaker and fallbacks
-//	GET /download/{name}  a hedged download with a breaker for each mirror, streamed to the client
-//	GET /ready            a readiness probe for a load balancer
+// Usage, from the root of the repository:
 //
-// Each request is a task that is named by its route. A page or a download hands an audit record to
-// a scope that lives as long as the server. The records go to PostgreSQL if DATABASE_URL is set,
-// and otherwise stay in memory.
+//	make gateway [ARGS='flags']
 //
-// On SIGTERM or Ctrl-C the probe begins to fail, and the gateway goes on serving for the time of
-// -drain. Then it finishes what it can, and says how many records it cut off. Whatever is still at
-// work when -grace has passed since the signal is cancelled.
+// The gateway needs no setup. It starts its own backends on the loopback interface, unless you give
+// it their addresses with -backends and -loyalty. Pass -h to list all the flags.
 //
-// Its live tasks are at /debug/tasks, on an address of their own. If
-// OTEL_EXPORTER_OTLP_ENDPOINT is set, it sends spans and metrics there, over HTTP.
+// Start reading at gateway.go for the handlers, and at main.go for startup and shutdown.
+//
+// # Routes
+//
+// The gateway listens on 127.0.0.1:8080 by default. Each request runs as a task that is named after
+// its route.
+//
+//   - GET /page/{user} calls HTTP and gRPC backends at the same time, and combines their results,
+//     which have different types. The calls use timeouts, retries, a circuit breaker and fallbacks.
+//   - GET /download/{name} streams a file to the client from one of several mirrors. The request is
+//     hedged: if a mirror is slow to answer, the gateway asks another mirror too. Each mirror has
+//     its own circuit breaker.
+//   - GET /ready is a readiness probe for a load balancer.
+//
+// # Audit records
+//
+// Each page and each download produces an audit record. The handler does not wait for the record to
+// be written. It submits the write to a task.Scope, which is a group of background tasks that lives
+// as long as the server. The records go to PostgreSQL if DATABASE_URL is set, and otherwise stay in
+// memory.
+//
+// # Shutdown
+//
+// On SIGTERM or Ctrl-C, the readiness probe begins to fail. The gateway goes on serving for the
+// time that -drain sets, so that a load balancer can stop sending requests. The gateway then
+// finishes as many requests and audit records as it can, and logs how many records it had to cut
+// off.
+//
+// The flag -grace limits the whole shutdown, counted from the signal. Any work that is still
+// running at that limit is cancelled.
+//
+// # Monitoring
+//
+// A page of the live tasks is at /debug/tasks on a separate address, which is 127.0.0.1:8081 by
+// default. If OTEL_EXPORTER_OTLP_ENDPOINT is set, the gateway sends spans and metrics to that
+// endpoint over HTTP.
 package main
 
 import (

@@ -1,12 +1,27 @@
-// Treehash prints the SHA-256 of every regular file under a directory, as
-// sha256sum does, sorted by path.
+// Treehash prints the SHA-256 hash of every regular file under a directory. It hashes several files
+// at once, and prints the results in the format of sha256sum, sorted by path.
 //
-//	treehash [-j N] [-timeout D] [-trace] [DIR]
+// Usage, from the root of the repository:
 //
-// The default directory is Go's own source tree. DIR may also be one regular file, or a
-// symbolic link to either; links and special files below it are skipped. A file that cannot be read is
-// named on standard error, the rest are still hashed, and the status is 1.
-// After an interrupt or the timeout, it prints only the cause.
+//	make demo [ARGS='[-j N] [-timeout D] [-trace] [DIR]']
+//
+// The flags are:
+//
+//	-j N
+//		Hash up to N files at once. The default is GOMAXPROCS.
+//	-timeout D
+//		Give up after the duration D. By default there is no timeout.
+//	-trace
+//		Print the tree of tracing spans to standard error.
+//
+// The default DIR is Go's own source tree. DIR may also be a single regular file, or a symbolic
+// link to a directory or a regular file. Symbolic links and special files below DIR are skipped.
+//
+// If a file cannot be read, treehash names the file on standard error, hashes the other files, and
+// exits with status 1. After Ctrl-C or a timeout, treehash prints no hashes, and reports only why
+// it stopped.
+//
+// Start reading at hash.go.
 package main
 
 import (
