@@ -14,9 +14,10 @@
 //	turn     Leave to run on an executor. It belongs to a goroutine, and not to a context.
 //	park     To block without the turn.
 //	job      A task that gets a goroutine of its own, once it has a turn.
+//	member   A task in a scope.
 //	group    A region whose owner waits for everything that is started in it.
 //	runner   A goroutine that takes the tasks of a group, one after another.
-//	slot    Leave for one task of a group to be in flight, under the group's limit.
+//	slot     Leave for one task of a group to be in flight, under the group's limit.
 //	gate     Where a test scheduler holds up a goroutine. There is none in production.
 //
 // # One await
