@@ -127,9 +127,10 @@ type Option func(*definition)
 // negative n, such as [task.NoLimit], means no limit. Limit panics if n is 0.
 //
 // A body may make remote calls of its own. So that such nested calls cannot deadlock, a body does
-// not count against the limit while it awaits a remote call. The body counts again afterwards, even
-// if the worker is then over its limit. A body that starts a call and goes on without waiting, as
-// with [task.Task.Detach] or [task.Task.Abandon], counts as usual.
+// not count against the limit while it has a remote call in progress, whether directly or in a
+// combinator or scope of its own. The body counts again afterwards, even if the worker is then over
+// its limit. A body that leaves a call behind, as with [task.Task.Detach] or [task.Task.Abandon],
+// counts as usual.
 //
 // A worker that stays full also runs the calls that its own bodies have made, above the limit and
 // one at a time. See

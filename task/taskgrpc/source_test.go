@@ -3,6 +3,8 @@ package taskgrpc_test
 import (
 	"context"
 	"os"
+	"path"
+	"reflect"
 	"runtime"
 	"strings"
 	"testing"
@@ -12,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 	health "google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/cotask/cotask/internal/observe/callsite"
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task/taskgrpc"
@@ -27,7 +30,7 @@ func watchSources(t *testing.T, ctx context.Context) (_ context.Context, nextLin
 	return ctx, func() string {
 		code := <-sources
 		file, line := runtime.FuncForPC(code).FileLine(code)
-		text, err := os.ReadFile(file) //nolint:gosec // this package's
+		text, err := os.ReadFile(path.Base(file)) // under -trimpath, the directory is not a real one
 		require.NoError(t, err)
 		return strings.Split(string(text), "\n")[line-1]
 	}
@@ -74,4 +77,11 @@ func TestTheSourceOfAClientsTaskIsTheUsersCall(t *testing.T) {
 		require.NoError(t, intercept(ctx, "/"+checkName, nil, new(health.HealthCheckResponse), conn, succeed))
 		assert.Contains(t, nextLine(), "taskgrpc.UnaryClientInterceptor(", "a call that has not come through gRPC")
 	})
+}
+
+// In a user's build, this module's files are not inside the directory of the root module.
+func TestThisModuleIsNotTakenForTheUsersCode(t *testing.T) {
+	code := reflect.ValueOf(taskgrpc.NewServer).Pointer()
+	file, _ := runtime.FuncForPC(code).FileLine(code)
+	assert.True(t, callsite.IsOurs(runtime.Frame{File: file}), file)
 }

@@ -63,9 +63,10 @@ func CancelEverywhere(t *testing.T, fn func(t *testing.T, ctx context.Context), 
 // point until the timer fires, as if the machine had stalled. It ends the test at the first run that
 // fails. The test also fails if no timer is pending at any safe point.
 //
-// The timers are those of [task.Task.Timeout], [task.Hedge] and tasksync.Batcher, and the deadline
-// of the context that is passed to a safe point. Under the tasktest command, the timers of packages
-// time and context count too, including [time.Sleep].
+// The timers are those of [task.Task.Timeout], [task.Hedge], tasksync.Batcher, the Linger of a
+// tasksync.Flight and the IdleTimeout of a stream, and the deadline of the context that is passed
+// to a safe point. Under the tasktest command, the timers of packages time and context count too,
+// including [time.Sleep].
 //
 // The options choose schedules as they do for [CancelEverywhere]. TimeOutEverywhere panics if it is
 // given [FailIn].

@@ -58,19 +58,38 @@ func IsStandard(frame runtime.Frame) bool {
 	return !strings.Contains(first, ".") && !strings.HasPrefix(frame.Function, "main.")
 }
 
-// ours is the directory of the library's source.
-var ours = func() string {
+// rootDir is the directory of the root module's source, with a slash at the end.
+var rootDir = func() string {
 	_, file, _, _ := runtime.Caller(0)
 	return strings.TrimSuffix(file, "internal/observe/callsite/callsite.go")
 }()
 
+// nestedDir is the directory that has the nested modules. In the module cache that is not rootDir:
+// the root module is in cotask@v1.0.0/, and a nested one in cotask/task/remote@v1.0.0/.
+var nestedDir = func() string {
+	parent, name := path.Split(strings.TrimSuffix(rootDir, "/"))
+	name, _, _ = strings.Cut(name, "@")
+	return parent + name + "/"
+}()
+
+// cutOurDir returns the path of file inside cotask's source, if it is there.
+func cutOurDir(file string) (inside string, ok bool) {
+	if inside, ok := strings.CutPrefix(file, rootDir); ok {
+		return inside, true
+	}
+	return strings.CutPrefix(file, nestedDir)
+}
+
 // IsOurs reports whether frame is in cotask, other than in its tests and examples.
-func IsOurs(frame runtime.Frame) bool { return strings.HasPrefix(frame.File, ours) && !IsUsers(frame) }
+func IsOurs(frame runtime.Frame) bool {
+	_, ok := cutOurDir(frame.File)
+	return ok && !IsUsers(frame)
+}
 
 // IsUsers reports whether frame is neither cotask's nor the plumbing of a call. It goes by
 // the file, since an inlined closure is named after its caller.
 func IsUsers(frame runtime.Frame) bool {
-	if inside, ok := strings.CutPrefix(frame.File, ours); ok {
+	if inside, ok := cutOurDir(frame.File); ok {
 		return strings.HasSuffix(inside, "_test.go") || strings.HasPrefix(inside, "examples/") || strings.Contains(inside, "/testdata/")
 	}
 	dir := path.Dir(frame.File)

@@ -39,7 +39,8 @@ func TestEachNestedModuleWorksWithTheRootThatItRequires(t *testing.T) {
 			s.run(t, "go", "get", pkg+"@"+commit)
 			required := run(t, root+"/"+importer, nil, "go", "list", "-m", "-f", "{{.Version}}", module)
 			require.Equal(t, required, s.version(t, module))
-			out, err := try(t, s.dir, s.env, "go", "test", "-mod=mod", "-short", pkg)
+			// The tests of NATS permissions read the manual, which is in another module.
+			out, err := try(t, s.dir, s.env, "go", "test", "-mod=mod", "-short", "-skip", "Permission", pkg)
 			assert.NoError(t, err, "%s may need a newer root than %s. Commit, run make require-root, and commit again.\n%s", importer, required, out)
 		})
 	}

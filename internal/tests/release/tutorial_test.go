@@ -63,7 +63,7 @@ func TestTutorial(t *testing.T) {
 	require.Error(t, r.goTest())
 	require.NoError(t, r.goTest())
 
-	require.Contains(t, r.next("sh"), "go install") // TestInstall covers the commands
+	require.Contains(t, r.next("sh"), "go install") // install_test.go covers the commands
 	assert.Empty(t, r.blocks, "the page has blocks that this test does not check")
 }
 
