@@ -57,8 +57,8 @@ test-command:
 	go build -o bin/tasktest ./cmd/tasktest
 	bin/tasktest -race ./task/tasktest ./examples/gallery
 
-# Every other target tests the oldest OpenTelemetry that works, which go.mod requires. This one tests
-# the newest, through a copy of the go.mod of internal/tests/otel.
+# The root module and internal/tests/otel require the oldest OpenTelemetry that works. This target tests
+# them with the newest, through a copy of the go.mod of internal/tests/otel.
 test-otel: export GOFLAGS = -mod=mod -modfile=$(CURDIR)/bin/otel.mod
 test-otel:
 	mkdir -p bin && cp internal/tests/otel/go.mod bin/otel.mod
@@ -108,14 +108,16 @@ bench:
 tidy:
 	@set -e; for file in $$(git grep -l cotask/cotask -- '*go.mod'); do go -C $$(dirname $$file) mod tidy; done
 
-# Makes the modules that users import require the root module at the current commit, or at its tag.
-# The go command works out that version, and records it in any program that it builds.
+# Makes the modules that users import require the root module at VERSION, or else at the current commit.
 require-root:
 	@test -z "$$(git status --porcelain)" || { echo "Commit your changes first."; exit 1; }
-	go build -buildvcs=true -o bin/tasktest ./cmd/tasktest
-	@set -e; root=$$(go version -m bin/tasktest | awk '$$1 == "mod" { print $$2 "@" $$3 }'); \
+	@set -e; root=github.com/cotask/cotask@$(or $(VERSION),$(HEAD_VERSION)); \
 	for module in task/remote task/taskgrpc; do echo "$$module requires $$root"; go -C $$module mod edit -require $$root; done
 	$(MAKE) tidy
+
+# The go command works out the version of the current commit, and records it in any program that it
+# builds. It does so in a clone, but not in a git worktree.
+HEAD_VERSION = $(shell go build -buildvcs=true -o bin/tasktest ./cmd/tasktest && go version -m bin/tasktest | awk '$$1 == "mod" { print $$3 }')
 
 release-check:
 	@.ci/release-check $(VERSION)

@@ -35,7 +35,7 @@ func (fa FinalAwaiter) end() {
 	if t.Options != nil {
 		defer t.RunCallbacks(f, t.Options.Finally)
 	}
-	t.CleanUp(f)
+	t.Cleanup(f)
 }
 
 func (fa FinalAwaiter) resume() {

@@ -172,7 +172,7 @@ func TestAPanicDuringGoexitIsLogged(t *testing.T) {
 	}
 }
 
-func TestAPanicBehindASlowCleanUpIsLoggedAfterASecond(t *testing.T) {
+func TestAPanicBehindASlowCleanupIsLoggedAfterASecond(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		logs := testkit.Logs(t)
 		result := task.NewVoid("victim", func(ctx context.Context) error {

@@ -171,7 +171,7 @@ func TestAbandonSaysWhenTheBodyNeverBeganOrItsValueWasDiscarded(t *testing.T) {
 			assert.ErrorIs(t, errOf(value(1).Abandon().Timeout(time.Second).Await(ctx)), task.ErrNotStarted)
 			require.NoError(t, errOf(hog.Await(ctx)))
 		})
-		dropped := failingCleanUp().Abandon()
+		dropped := failingCleanup().Abandon()
 		assert.Same(t, errBoom, errOf(dropped.Await(ctx)))
 		assert.ErrorIs(t, dropped.Result().Err(), task.ErrDiscarded)
 	})

@@ -164,7 +164,7 @@ func TestARequestThatIsRefusedWhileItIsQueuedLosesNobodyElsesTurn(t *testing.T) 
 	})
 }
 
-func TestAnExecutorsPanicIsRaisedBeforeTheCleanUpsAndNotInThem(t *testing.T) {
+func TestAnExecutorsPanicIsRaisedBeforeTheCleanupsAndNotInThem(t *testing.T) {
 	testkit.Logs(t)
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		e, cleanedUp := new(testkit.Brittle), false

@@ -57,7 +57,7 @@ func panics(d time.Duration, v any) intTask {
 	})
 }
 
-func failingCleanUp() intTask {
+func failingCleanup() intTask {
 	return task.New("t", func(ctx context.Context) (int, error) {
 		task.Defer(ctx, 0, func(context.Context) error { return errBoom })
 		return 7, nil

@@ -314,7 +314,7 @@ func TestAKeepInAMemberThatIsStillRunningReachesTheFramesAroundItsNewScope(t *te
 	})
 }
 
-func TestAFailureReleasesAKeepThatTheTasksLastCleanUpHasMade(t *testing.T) {
+func TestAFailureReleasesAKeepThatTheTasksLastCleanupHasMade(t *testing.T) {
 	on(t.Context(), t, executor.Default(), func(ctx context.Context) {
 		var k keeper
 		_, err := task.NewVoid("t", nothing).Through(func(ctx context.Context, _ func(context.Context) error) error {

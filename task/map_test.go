@@ -129,7 +129,7 @@ func TestAnItemHasEndedBeforeAnotherTakesItsPlace(t *testing.T) {
 	})
 }
 
-func TestTheErrorOfAnItemsCleanUpIsThatItemsOwn(t *testing.T) {
+func TestTheErrorOfAnItemsCleanupIsThatItemsOwn(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		item := func(ctx context.Context, i int) (int, error) {
 			task.Defer(ctx, 0, sleeping(0, map[int]error{1: errBoom}[i]))

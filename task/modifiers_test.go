@@ -187,7 +187,7 @@ func TestDerivedContextsLeaveNothingInALongLivedParent(t *testing.T) {
 	})
 }
 
-func TestCleanUpsRunLastFirstOnTheExecutorUnderAShield(t *testing.T) {
+func TestCleanupsRunLastFirstOnTheExecutorUnderAShield(t *testing.T) {
 	testkit.OnEachExecutor(t, func(t *testing.T, ctx context.Context, e executor.Executor) {
 		var order testkit.Journal
 		cleanup := func(name string, err error) func(context.Context) error {
@@ -216,7 +216,7 @@ func TestCleanUpsRunLastFirstOnTheExecutorUnderAShield(t *testing.T) {
 	})
 }
 
-func TestACleanUpThatOutlastsItsGraceIsAFailure(t *testing.T) {
+func TestACleanupThatOutlastsItsGraceIsAFailure(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		elapsed := stopwatch()
 		err := task.Join(ctx, after(time.Second, 0, errBoom), task.NewVoid("slow", func(ctx context.Context) error {
@@ -230,9 +230,9 @@ func TestACleanUpThatOutlastsItsGraceIsAFailure(t *testing.T) {
 	})
 }
 
-func TestAValueWhoseCleanUpFailsIsDiscarded(t *testing.T) {
+func TestAValueWhoseCleanupFailsIsDiscarded(t *testing.T) {
 	var discarded []int
-	failing := failingCleanUp().OnDiscard(func(v int) { discarded = append(discarded, v) })
+	failing := failingCleanup().OnDiscard(func(v int) { discarded = append(discarded, v) })
 
 	values, err := task.All(t.Context(), failing)
 	assert.Nil(t, values)
@@ -243,9 +243,9 @@ func TestAValueWhoseCleanUpFailsIsDiscarded(t *testing.T) {
 }
 
 func TestErrDiscardedIsInTheResultAndNotInWhatAnAwaiterGets(t *testing.T) {
-	assert.Same(t, errBoom, task.AllTry(t.Context(), failingCleanUp())[0].Err())
+	assert.Same(t, errBoom, task.AllTry(t.Context(), failingCleanup())[0].Err())
 	assert.Same(t, errBoom, task.Scoped(t.Context(), func(ctx context.Context, s *task.Scope) error {
-		return errOf(failingCleanUp().Start(s).Await(ctx))
+		return errOf(failingCleanup().Start(s).Await(ctx))
 	}))
 }
 

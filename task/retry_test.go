@@ -199,7 +199,7 @@ func TestWhatIsNotRetried(t *testing.T) {
 	})
 }
 
-func TestRetryRerunsTheCleanUpsAndTheModifiersToItsLeft(t *testing.T) {
+func TestRetryRerunsTheCleanupsAndTheModifiersToItsLeft(t *testing.T) {
 	testkit.OnEachExecutor(t, func(t *testing.T, ctx context.Context, e executor.Executor) {
 		var events testkit.Journal
 		attempt := 0

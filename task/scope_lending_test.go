@@ -644,7 +644,7 @@ func TestALimitHoldsAgainstTheOnErrorThatHasMadeItsScope(t *testing.T) {
 	})
 }
 
-func TestAGoroutineOfAMembersLastCleanUpCanSubmit(t *testing.T) {
+func TestAGoroutineOfAMembersLastCleanupCanSubmit(t *testing.T) {
 	noHang(t, 1, func(s *task.Scope) {
 		task.NewVoid("M", nothing).Through(func(ctx context.Context, call func(context.Context) error) error {
 			defer task.Defer(ctx, 0, func(ctx context.Context) error { // after the attempt, so it runs at the task's end

@@ -179,7 +179,7 @@ func TestGoOnACancelledScopeRunsUnlessItHasToQueue(t *testing.T) {
 	assert.True(t, ran.Load())
 }
 
-func TestTheBodysCleanUpsRunAfterTheMembers(t *testing.T) {
+func TestTheBodysCleanupsRunAfterTheMembers(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		var events testkit.Journal
 		cleanup := func(name string) func(context.Context) error {

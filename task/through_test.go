@@ -243,7 +243,7 @@ func TestOnRetryIsCalledOnlyBeforeAnotherAttempt(t *testing.T) {
 	})
 }
 
-func TestCleanUpsStayTheTasksWhenAPolicyRunsItInAnother(t *testing.T) {
+func TestCleanupsStayTheTasksWhenAPolicyRunsItInAnother(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		var j testkit.Journal
 		attempts := 0

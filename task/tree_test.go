@@ -38,7 +38,7 @@ type node struct {
 	Combine   string
 	Limit     int
 	Children  []*node
-	CleanUp   string // how it ends, or "" for none
+	Cleanup   string // how it ends, or "" for none
 	Ending    string
 	Holds     string // during its sleep, or in the case of a Keep until its value is disposed of
 	Modifiers []string
@@ -71,7 +71,7 @@ func drawNode(t *rapid.T, depth int) *node {
 	pick := func(from []string) string { return from[rapid.Uint32().Draw(t, "")*2654435761>>16%uint32(len(from))] } //nolint:gosec // short
 	n := &node{Sleep: time.Duration(rapid.IntRange(0, 3).Draw(t, "")), Ending: pick(endings), Holds: pick(holdings), Limit: rapid.IntRange(1, 3).Draw(t, "")}
 	if rapid.IntRange(0, 2).Draw(t, "") == 2 {
-		n.CleanUp = pick(endings)
+		n.Cleanup = pick(endings)
 	}
 	for range rapid.IntRange(0, 2).Draw(t, "") {
 		n.Modifiers = append(n.Modifiers, pick(modifiers))
@@ -88,7 +88,7 @@ func drawNode(t *rapid.T, depth int) *node {
 // copyOf returns a fresh plan, as a body that is retried makes new children.
 func (n *node) copyOf(parent *node) *node {
 	return &node{
-		Sleep: n.Sleep, Combine: n.Combine, Limit: n.Limit, Children: n.Children, CleanUp: n.CleanUp, Ending: n.Ending, Holds: n.Holds, Modifiers: n.Modifiers,
+		Sleep: n.Sleep, Combine: n.Combine, Limit: n.Limit, Children: n.Children, Cleanup: n.Cleanup, Ending: n.Ending, Holds: n.Holds, Modifiers: n.Modifiers,
 		loose: parent.loose || parent.Combine == "Detach" || slices.Contains(n.Modifiers, "Abandon"),
 	}
 }
@@ -195,13 +195,13 @@ func (f *forest) body(ctx context.Context, n *node) (int, error) {
 		f.runs(ctx, n)
 		return nil
 	})
-	if n.CleanUp != "" {
+	if n.Cleanup != "" {
 		n.counters[deferred].Add(1)
 		task.Defer(ctx, 2, func(ctx context.Context) error {
 			n.counters[cleaned].Add(1)
 			_ = task.Sleep(ctx, n.Sleep)
 			f.runs(ctx, n)
-			return f.end(n, n.CleanUp)
+			return f.end(n, n.Cleanup)
 		})
 	}
 	if err := cmp.Or(f.sleep(ctx, n), f.combine(ctx, n)); err != nil && n.Limit > 1 {

@@ -34,7 +34,7 @@ func undoable(d time.Duration, events *testkit.Journal, undoErr error) intTask {
 	}).OnDiscard(func(int) { events.Add("discard") })
 }
 
-func TestUndoTakesItsTurnAmongTheCleanUpsOfABodyThatFails(t *testing.T) {
+func TestUndoTakesItsTurnAmongTheCleanupsOfABodyThatFails(t *testing.T) {
 	endings := testkit.BadEndings(errBoom)
 	endings["success"] = func() error { return nil }
 	for name, end := range endings {

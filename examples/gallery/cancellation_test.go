@@ -77,7 +77,7 @@ func halfDoneTransfer(t *testing.T, ctx context.Context, fixed bool) {
 }
 
 // The cleanup uses the context whose cancellation it is cleaning up after.
-func cancelledCleanUp(t *testing.T, ctx context.Context, fixed bool) {
+func cancelledCleanup(t *testing.T, ctx context.Context, fixed bool) {
 	var lease row
 	release := func(ctx context.Context) error { return lease.set(ctx, 0) }
 	task.NewVoid("job", func(ctx context.Context) (err error) {

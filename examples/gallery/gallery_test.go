@@ -57,7 +57,7 @@ var exhibits = []exhibit{
 	{"permit leaked on cancellation", leakedPermit, cancelEverywhere, false},
 	{"reply left on a pooled connection", replyLeftOnConnection, cancelEverywhere, false},
 	{"transfer half done", halfDoneTransfer, cancelEverywhere, false},
-	{"cleanup under a cancelled context", cancelledCleanUp, cancelEverywhere, false},
+	{"cleanup under a cancelled context", cancelledCleanup, cancelEverywhere, false},
 	{"orphaned heartbeat", orphanedHeartbeat, cancelEverywhere, false},
 	{"item dropped after it was taken", droppedItem, cancelEverywhere, false},
 	{"retry that charges twice", chargedTwice, timeOutEverywhere, false},

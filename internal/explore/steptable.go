@@ -50,7 +50,7 @@ func (e *Explorer) DescribeSteps(r *Result) string {
 		return "No two goroutines could run at the same time."
 	}
 	var b strings.Builder
-	b.WriteString("The schedule, in which each step goes on from the place shown:\n")
+	b.WriteString("Each row shows which task or goroutine ran next, and from which line:\n")
 	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	if len(rows) > rowsShown {
 		rows = append([]row{{text: ellipsis}}, rows[len(rows)-rowsShown:]...)

@@ -119,7 +119,7 @@ func (t *Task) EndAttempt(ctx context.Context, err *error) {
 	if t.Err == nil {
 		t.Value = Made
 	}
-	t.CleanUp(ctx)
+	t.Cleanup(ctx)
 	if seen := t.Frame().Observation(); seen != nil && seen.Attempt.Load() != nil {
 		seen.Attempt.Store(nil)
 	}

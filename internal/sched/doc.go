@@ -57,6 +57,7 @@
 //
 // Each file uses only those that are listed before it.
 //
+//	sealed, embedded          reaching a field that another type has embedded
 //	errors, failures          errors, and how many of them become one
 //	extras, env, frame        the context
 //	turn                      a request to an executor

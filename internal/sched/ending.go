@@ -22,10 +22,10 @@ func (t *Task) RecordUnwind(recovered any) {
 	t.Err = e.err
 }
 
-// CleanUp runs the cleanups that t has so far, last first. ctx is where its error came from.
+// Cleanup runs the cleanups that t has so far, last first. ctx is where its error came from.
 //
 // If the task's executor has panicked since the last safe point, that becomes the task's panic first.
-func (t *Task) CleanUp(ctx context.Context) {
+func (t *Task) Cleanup(ctx context.Context) {
 	if executorHasPanicked.Load() && t.Frame().Began() && current().refusal != nil {
 		t.RecordUnwind(unwind.Unmark(current().takeRefusal()))
 	}
@@ -45,11 +45,11 @@ func (t *Task) Close() {
 	f := t.Frame()
 	f.End(nil)
 	if f.ownExtras() != nil || executorHasPanicked.Load() {
-		t.CleanUp(f)
+		t.Cleanup(f)
 	}
 }
 
-// RunCallbacks does the work of CleanUp, and also calls the Finally functions that it is given. If t has
+// RunCallbacks does the work of Cleanup, and also calls the Finally functions that it is given. If t has
 // failed by then, it releases what t will not deliver.
 func (t *Task) RunCallbacks(ctx context.Context, finally []Callback) {
 	e := t.exit(ctx, t.Err)
@@ -59,7 +59,7 @@ func (t *Task) RunCallbacks(ctx context.Context, finally []Callback) {
 			t.drop(&e, Spoiled)
 		}
 	}()
-	e.cleanUp()
+	e.cleanup()
 	t.callEach(&e, finally)
 }
 

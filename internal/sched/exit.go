@@ -22,8 +22,8 @@ type exit struct {
 	overdue *report.Overdue // nil until the error is a panic
 }
 
-// cleanUp runs the cleanups, last first.
-func (e *exit) cleanUp() {
+// cleanup runs the cleanups, last first.
+func (e *exit) cleanup() {
 	x, bodyFailed := e.frame.ownExtras(), e.err != nil
 	if x == nil {
 		return
@@ -68,9 +68,9 @@ func (c cleanup) runLate() (err error) {
 		f.Role = ItemRole
 		e := exit{frame: f, ctx: f}
 		defer func() { err = e.done() }()
-		defer e.cleanUp() // for any that another goroutine slips in
+		defer e.cleanup() // for any that another goroutine slips in
 		defer f.End(nil)
-		defer e.cleanUp()
+		defer e.cleanup()
 		e.guard(func() error {
 			defer there.RaiseRefusal()
 			return cancelerr.Explain(f, c.fn(f))

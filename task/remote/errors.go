@@ -15,7 +15,7 @@ var (
 
 	// ErrUnknownName means that no worker has served the definition's name in the last day. A call
 	// waits 2 seconds for a worker that may be starting before it fails with this error.
-	ErrUnknownName = errors.New("no worker has served this name in the last day")
+	ErrUnknownName = errors.New("no worker has ever served this name")
 
 	// ErrTooLarge means that an encoded argument or result is larger than the max_payload of the
 	// NATS server, which is 1 MiB by default. Store the data elsewhere and pass a reference to it.

@@ -2,6 +2,7 @@ package remote_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -114,5 +115,15 @@ func TestMetricsCountQueueTimeBodiesRerunsAndLostWorkers(t *testing.T) {
 		assert.Equal(t, map[string]int{
 			"task.remote.queue.duration sleep": 2, "task.remote.running sleep": 0, "task.remote.reruns sleep": 2, "task.remote.workers.lost ": 1,
 		}, metrics.Totals())
+	})
+}
+
+func TestATimeoutIsToldOnce(t *testing.T) {
+	inMemory(t, func(t *testing.T, ctx context.Context, c *remote.Cluster) {
+		d := sleeping()
+		defer serve(t, ctx, c, d)()
+		_, err := d.Task(c, time.Hour).Timeout(time.Second).Await(ctx)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, 1, strings.Count(err.Error(), "timed out after 1s"), err)
 	})
 }

@@ -77,3 +77,16 @@ func TestACallThatAReleasedWorkerTakesFailsWithErrVersion(t *testing.T) {
 	assert.ErrorIs(t, err, task.ErrNotStarted)
 	assert.ErrorContains(t, err, "1, where this process has 2")
 }
+
+// A process recognises these errors by their messages, so a change to one breaks a rolling deploy.
+func TestTheMessagesOfTheBuiltInErrorsArePartOfTheProtocol(t *testing.T) {
+	for err, message := range map[error]string{
+		remote.ErrWorkerLost:  "the worker was lost",
+		remote.ErrUnknownName: "no worker has ever served this name",
+		remote.ErrTooLarge:    "too large",
+		remote.ErrEncoding:    "bad encoding",
+		remote.ErrVersion:     "another version of the protocol",
+	} {
+		assert.EqualError(t, err, message)
+	}
+}

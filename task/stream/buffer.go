@@ -42,7 +42,7 @@ func newBuffer[T any](out sink[T], window int) *buffer[T] {
 func buffered[T any](name string, source uintptr, window int, produce func(*team, *buffer[T]) error) *Stream[T] {
 	return &Stream[T]{name: name, buffered: true, flow: func(t *team, out sink[T]) error {
 		b := newBuffer(out, window)
-		t.cleanUps = append(t.cleanUps, b.discardAll)
+		t.cleanups = append(t.cleanups, b.discardAll)
 		t.spawn(name, source, func(ctx context.Context) error {
 			return lead(ctx, func(t *team) error {
 				if !t.guard(func() error { return produce(t, b) }) {
@@ -107,7 +107,7 @@ func enter(ctx context.Context, op promise.Op) (_ sched.Site, leave func(), _ er
 }
 
 // await parks on one of b's lists. b.mu is held, except meanwhile. The wait is for another goroutine of
-// the same stream. If the stream is part of a scope's member, that must still be able to lend its place.
+// the same stream. If the stream is part of a scope's member, that must still be able to lend its slot.
 func (b *buffer[T]) await(list *sched.WaitList[struct{}], site sched.Site, op promise.Op) error {
 	defer b.mu.Lock()
 	_, err := list.Wait(&b.mu, sched.Wait[struct{}]{Site: site, Op: string(op), Idle: true})

@@ -61,7 +61,7 @@ func watchCalls[T any](ctx context.Context, t *team, b *buffer[T]) *calls {
 		defer b.mu.Unlock()
 		cs.cancelAfter(-1)
 	})
-	t.cleanUps = append(t.cleanUps, func(*team) { stop() })
+	t.cleanups = append(t.cleanups, func(*team) { stop() })
 	return cs
 }
 

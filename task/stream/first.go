@@ -34,7 +34,7 @@ func First[T any](streams ...*Stream[T]) *Stream[T] {
 		for i := range r.entrants {
 			r.entrants[i].Open(sched.Locate(t.Context()))
 		}
-		t.cleanUps = append(t.cleanUps, r.conclude)
+		t.cleanups = append(t.cleanups, r.conclude)
 		for i, in := range streams {
 			r.enter(in, &r.entrants[i])
 		}

@@ -98,7 +98,7 @@ func TestOnDiscardUndoAndKeepTravelWithAValue(t *testing.T) {
 	}
 }
 
-func TestACallsCleanUpsRunWhenItReturns(t *testing.T) {
+func TestACallsCleanupsRunWhenItReturns(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
 		var leases testkit.Gauge
 		var discarded []int

@@ -19,7 +19,7 @@ type team struct {
 	sched.Runners
 	on       executor.Executor
 	filters  bool          // a value that it discards has been seen, and is not lost
-	cleanUps []func(*team) // they run in order, once every job has ended
+	cleanups []func(*team) // they run in order, once every job has ended
 }
 
 var stageEnded = sched.Because(errors.New("another part of the stream has failed or ended"))
@@ -28,9 +28,9 @@ var stageEnded = sched.Because(errors.New("another part of the stream has failed
 // the real failures or else the cancellation of ctx, or raises a panic.
 //
 // A panic in body passes through, since that may be a loop's, and the failures are then logged.
-func lead(ctx context.Context, body func(*team) error, cleanUp ...func(*team)) error {
+func lead(ctx context.Context, body func(*team) error, cleanup ...func(*team)) error {
 	at := sched.Locate(ctx)
-	t := &team{on: at.Executor(), cleanUps: cleanUp}
+	t := &team{on: at.Executor(), cleanups: cleanup}
 	t.Open(at, sched.ScopeRole)
 	defer t.LogFailures()
 	t.run(body)
@@ -45,7 +45,7 @@ func (t *team) run(body func(*team) error) {
 	defer func() {
 		defer t.Close()
 		defer func() {
-			unwind.AlwaysEach(len(t.cleanUps), func(i int) { t.cleanUps[i](t) })
+			unwind.AlwaysEach(len(t.cleanups), func(i int) { t.cleanups[i](t) })
 		}()
 		if !succeeded {
 			t.Cancel(stageEnded)

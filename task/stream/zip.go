@@ -23,7 +23,7 @@ func Zip[A, B any](a *Stream[A], b *Stream[B]) *Stream[Pair[A, B]] {
 	claim("Zip", b)
 	s := buffered("stream.Zip", callsite.Caller(), 1, func(t *team, out *buffer[Pair[A, B]]) error {
 		z := &zipper[A, B]{out: out}
-		t.cleanUps = append(t.cleanUps, z.first.discard, z.second.discard)
+		t.cleanups = append(t.cleanups, z.first.discard, z.second.discard)
 		readHalf(t, z, a, &z.first)
 		readHalf(t, z, b, &z.second)
 		return nil

@@ -28,20 +28,20 @@ import (
 
 // These are of what must not raise an alarm, and of what is easy to miss.
 
-func TestACleanUpIsNoAlarmUntilItsGraceIsOver(t *testing.T) {
-	for name, body := range map[string]func(ctx context.Context, cleanUp func(context.Context) error) error{
-		"Defer": func(ctx context.Context, cleanUp func(context.Context) error) error {
-			task.Defer(ctx, time.Minute, cleanUp)
+func TestACleanupIsNoAlarmUntilItsGraceIsOver(t *testing.T) {
+	for name, body := range map[string]func(ctx context.Context, cleanup func(context.Context) error) error{
+		"Defer": func(ctx context.Context, cleanup func(context.Context) error) error {
+			task.Defer(ctx, time.Minute, cleanup)
 			return sleep(ctx)
 		},
-		"Shield": func(ctx context.Context, cleanUp func(context.Context) error) error {
+		"Shield": func(ctx context.Context, cleanup func(context.Context) error) error {
 			shielded, lower := safepoint.Shield(ctx, time.Minute)
 			defer lower()
-			_, err := task.NewVoid("flush", cleanUp).Await(shielded)
+			_, err := task.NewVoid("flush", cleanup).Await(shielded)
 			return err
 		},
-		"the Undo of a child that has ended": func(ctx context.Context, cleanUp func(context.Context) error) error {
-			return task.Join(ctx, task.NewVoid("done", func(ctx context.Context) error { task.Undo(ctx, time.Minute, cleanUp); return nil }), task.NewVoid("slow", sleep))
+		"the Undo of a child that has ended": func(ctx context.Context, cleanup func(context.Context) error) error {
+			return task.Join(ctx, task.NewVoid("done", func(ctx context.Context) error { task.Undo(ctx, time.Minute, cleanup); return nil }), task.NewVoid("slow", sleep))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -99,6 +99,7 @@ func TestOnlyAServersOwnFaultsAreFailures(t *testing.T) {
 			errorType, _ := span.Attribute("error.type").(string)
 			assert.Equal(t, failures[code], errorType)
 			assert.Equal(t, failures[code] != "", span.Code == otelcodes.Error)
+			assert.Equal(t, "grpc", span.Attribute("rpc.system.name"))
 			assert.Equal(t, name, span.Attribute("rpc.method"))
 			assert.NotEmpty(t, span.Attribute("rpc.status_code"))
 		}
@@ -197,7 +198,7 @@ func TestUndoRunsAfterAnyCodeButOK(t *testing.T) {
 	}
 }
 
-func TestACleanUpsErrorIsLoggedAndNeverSent(t *testing.T) {
+func TestACleanupsErrorIsLoggedAndNeverSent(t *testing.T) {
 	for _, c := range []struct {
 		add       func(context.Context, time.Duration, func(context.Context) error)
 		code, got codes.Code
@@ -288,7 +289,7 @@ func TestCallsGetOnlyTheValuesOfTheBaseContext(t *testing.T) {
 	})
 }
 
-func TestCleanUpsRunLastFirstWhateverTheCode(t *testing.T) {
+func TestCleanupsRunLastFirstWhateverTheCode(t *testing.T) {
 	for _, code := range []codes.Code{codes.Internal, codes.FailedPrecondition} {
 		var order testkit.Journal
 		conn := onLoopback(t, newServer(func(ctx context.Context) error {

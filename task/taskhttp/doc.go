@@ -31,7 +31,10 @@
 //
 // # Retries
 //
-// Retry never repeats a request that may have taken effect, unless the request is idempotent.
+// When a request fails and may have taken effect, Retry does not repeat it unless the request is
+// idempotent. That covers only the request's own error: a Retry around a larger task sends the
+// request again if that task fails for another reason, such as an error in reading the response.
+//
 // [Request] defines which requests are idempotent, and [CheckStatus] lists the statuses that are
 // retried. [task.Hedge] has no such protection: it sends every request that you give it, so hedge
 // only idempotent requests.

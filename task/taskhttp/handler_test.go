@@ -194,7 +194,7 @@ func TestAHandlerCanDeferAndUndo(t *testing.T) {
 	}
 }
 
-func TestACleanUpsErrorIsLogged(t *testing.T) {
+func TestACleanupsErrorIsLogged(t *testing.T) {
 	for _, status := range []int{200, 500} {
 		logs := testkit.Logs(t)
 		w := serveOnce(t.Context(), func(w http.ResponseWriter, r *http.Request) {

@@ -69,7 +69,7 @@ func TestEachRequestOnAHijackedConnectionIsOneOfItsOwn(t *testing.T) {
 	}
 }
 
-func TestAHandlerBehindATimeoutHandlerKeepsItsCleanUpsUntilItReturns(t *testing.T) {
+func TestAHandlerBehindATimeoutHandlerKeepsItsCleanupsUntilItReturns(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		var events testkit.Journal
 		note := func(event string) func(context.Context) error {

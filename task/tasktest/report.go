@@ -20,7 +20,7 @@ func (e *explorer) fail(found *explore.Result, drawn explore.Schedule) {
 	// The goroutines of a stuck run are still there, and the detector reports a race only once.
 	if found.Failure != explore.Stuck && found.Failure != explore.Race && !e.isSpoiled(found) {
 		if !explore.Patched() {
-			e.t.Logf("tasktest: run %d failed; it or a shorter one will now fail again", run)
+			e.t.Logf("tasktest: run %d failed; looking for a shorter schedule that fails, and replaying it", run)
 		}
 		shown, doubt = e.confirm(found)
 	}

@@ -72,7 +72,7 @@ var brokenTests = map[string]struct {
 			tasktest.Explore(t, func(*testing.T, context.Context) {}) // so that the replay has to find the second
 			tasktest.Explore(t, interleaved(3), tasktest.Random())
 		},
-		[]string{`bad order`, `shown:\n(.*go:\d+\n)+(.*tasktest_test.go:\d+ +preempts\n(.*go:\d+\n)*){2} *Later`},
+		[]string{`bad order`, `which line:\n(.*go:\d+\n)+(.*tasktest_test.go:\d+ +preempts\n(.*go:\d+\n)*){2} *Later`},
 	},
 	"too long to search": {explored(interleaved(30), tasktest.Random()), []string{`bad order`, `replay=\w+,\w+,-1(,\d+:\d+){1,12}\n`}},
 	"it's a deadlock": {

@@ -142,7 +142,7 @@ func TestCancelEverywhereCanExploreToo(t *testing.T) {
 	assert.Len(t, seen, 4)
 }
 
-func TestATestsOwnCleanUpsRunBeforeTheChecks(t *testing.T) {
+func TestATestsOwnCleanupsRunBeforeTheChecks(t *testing.T) {
 	tasktest.Explore(t, func(t *testing.T, ctx context.Context) {
 		s := task.NewScope(ctx, nil)
 		s.Go("job", func(ctx context.Context) error { return task.Sleep(ctx, time.Hour) })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/cotask/cotask/internal/failure/errlist"
 	"github.com/cotask/cotask/internal/failure/errtree"
@@ -24,10 +25,15 @@ type echo struct{ explained }
 
 func (e *echo) Error() string {
 	text := errtree.Text(e.Err)
-	if root := rootCause(e.why); root != context.Canceled && root != context.DeadlineExceeded && !errtree.Is(e.Err, root) {
-		return text + " (" + e.why.Error() + ")"
+	root := rootCause(e.why)
+	if root == context.Canceled || root == context.DeadlineExceeded || errtree.Is(e.Err, root) {
+		return text
 	}
-	return text
+	why := e.why.Error()
+	if strings.Contains(text, why) { // an error from another process has the cause's message, but does not match it
+		return text
+	}
+	return text + " (" + why + ")"
 }
 
 // Timeout is for os.IsTimeout and url.Error, which do not unwrap.

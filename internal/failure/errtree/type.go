@@ -1,6 +1,7 @@
 package errtree
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -15,10 +16,13 @@ func Type(err error) string {
 	if err == nil || endless {
 		return semconv.Other
 	}
-	if typed, ok := Find[interface{ ErrorType() string }](err); ok {
-		if name := Ask(typed.ErrorType); name != "" {
-			return name
-		}
+	return cmp.Or(Ask(func() string { return typeName(err) }), semconv.Other)
+}
+
+func typeName(err error) string {
+	var typed interface{ ErrorType() string }
+	if errors.As(err, &typed) && typed.ErrorType() != "" {
+		return typed.ErrorType()
 	}
 	t := reflect.TypeOf(withoutStandardWrappers(err))
 	if t.PkgPath() == "" { // a pointer, for example

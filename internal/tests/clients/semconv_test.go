@@ -41,6 +41,12 @@ type typedError string
 func (typedError) Error() string       { return "typed" }
 func (e typedError) ErrorType() string { return string(e) }
 
+// An asError hides another from Unwrap, but not from errors.As.
+type asError struct{ inner error }
+
+func (asError) Error() string        { return "as" }
+func (e asError) As(target any) bool { return errors.As(e.inner, target) }
+
 func TestErrorTypesAreNamedAsOpenTelemetryNamesThem(t *testing.T) {
 	plain := errors.New("plain")
 	leaves := []error{nil, plain, context.DeadlineExceeded, syscall.ENOENT, &fs.PathError{Err: plain}, struct{ error }{plain}, typedError("quota"), typedError("")}
@@ -51,6 +57,7 @@ func TestErrorTypesAreNamedAsOpenTelemetryNamesThem(t *testing.T) {
 		func(err error) error { return errors.Join(err) },
 		func(err error) error { return errors.Join(plain, err) },
 		func(err error) error { return &fs.PathError{Err: err} },
+		func(err error) error { return asError{err} },
 	}
 	for _, leaf := range leaves {
 		for _, inner := range wrappers {

@@ -47,7 +47,7 @@ func TestEachNestedModuleWorksWithTheRootThatItRequires(t *testing.T) {
 }
 
 func TestTheCommandsOfReleaseCheckMakeAVersionThatInstalls(t *testing.T) {
-	const version = "v0.99.0"
+	const version = "v1.999.0" // later than any real one
 	repository, _ := publish(t)
 	maintainer := t.TempDir()
 	run(t, maintainer, nil, "git", "clone", repository, ".")

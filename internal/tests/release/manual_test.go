@@ -60,7 +60,7 @@ var printed = regexp.MustCompile("(?s)^\\s*It prints:\\s*```text\\n(.*?)```")
 // A program is run if the page says what it prints.
 func TestSnippetsWork(t *testing.T) {
 	packages := append(strings.Fields(run(t, root, nil, "go", "list", "./task/...", "./promise", "./cancel", "./executor", "./safepoint", "./trycontainer")),
-		"context", "database/sql", "errors", "fmt", "io", "iter", "log/slog", "net", "net/http", "os", "os/exec", "os/signal", "runtime", "sync", "syscall", "testing", "testing/synctest", "time",
+		"context", "database/sql", "errors", "fmt", "io", "iter", "log/slog", "net", "net/http", "os", "os/exec", "os/signal", "runtime", "sync", "sync/atomic", "syscall", "testing", "testing/synctest", "time",
 		"github.com/stretchr/testify/assert", "go.opentelemetry.io/otel", "golang.org/x/time/rate",
 		module+"/task/remote", "github.com/nats-io/nats.go", "github.com/maypok86/otter/v2", "github.com/sony/gobreaker/v2", "github.com/jackc/pgx/v5", "github.com/jackc/pgx/v5/pgxpool",
 		module+"/task/taskgrpc", "google.golang.org/grpc", "google.golang.org/grpc/codes", "google.golang.org/grpc/status", "google.golang.org/grpc/health/grpc_health_v1")

@@ -18,6 +18,8 @@ func publish(t *testing.T) (repository, commit string) {
 	repository = t.TempDir()
 	run(t, checkout, nil, "git", "clone", "--bare", ".", repository)
 	env := append([]string{"GIT_DIR=" + repository, "GIT_WORK_TREE=" + checkout}, identity...)
+	run(t, checkout, env, "git", "update-ref", "refs/heads/published", "HEAD") // the checkout may be on no branch
+	run(t, checkout, env, "git", "symbolic-ref", "HEAD", "refs/heads/published")
 	run(t, checkout, env, "git", "add", "--all")
 	run(t, checkout, env, "git", "commit", "--allow-empty", "--message=test")
 	return repository, run(t, repository, nil, "git", "rev-parse", "HEAD")

@@ -48,14 +48,14 @@ func TestNoGoroutineIsLeft(t *testing.T) {
 	assert.LessOrEqual(t, runtime.NumGoroutine(), before+1)
 }
 
-func TestSubtestsAndCleanUps(t *testing.T) {
+func TestSubtestsAndCleanups(t *testing.T) {
 	require.Equal(t, "done", setUp)
 	var ran atomic.Int32
 	t.Cleanup(func() { assert.EqualValues(t, 3, ran.Load()) })
 	for range 3 {
 		t.Run("row", func(t *testing.T) {
 			t.Parallel()
-			assert.Regexp(t, `^TestSubtestsAndCleanUps/row(#0[12])?$`, t.Name())
+			assert.Regexp(t, `^TestSubtestsAndCleanups/row(#0[12])?$`, t.Name())
 			t.Cleanup(func() { <-t.Context().Done(); ran.Add(1) })
 		})
 	}
