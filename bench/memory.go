@@ -111,7 +111,7 @@ func runProbe(ctx context.Context, name string) (bytes, ns float64) {
 func printMemory(ctx context.Context) {
 	fmt.Println("| workload | cotask | errgroup | cotask / errgroup |")
 	fmt.Println("|---|--:|--:|--:|")
-	for _, r := range []struct{ probe, name string }{{"parked", "parked on `ctx.Done`"}, {"asleep", "in a cancellable sleep"}} {
+	for _, r := range []struct{ probe, name string }{{"parked", "waiting on `ctx.Done`"}, {"asleep", "in a cancellable sleep"}} {
 		bytes, ns := runProbe(ctx, r.probe+"/cotask")
 		peerBytes, peerNs := runProbe(ctx, r.probe+"/errgroup")
 		fmt.Printf("| a million tasks %s: bytes each | %.0f | %.0f | %.2f× |\n", r.name, bytes, peerBytes, bytes/peerBytes)

@@ -42,9 +42,9 @@ func requestRows() []row {
 	watching := fan("the same under `taskdebug.Watch`, the peer unwatched", *few, client, 1.2)
 	watching.ours = watched(watching.ours)
 	return []row{
-		byHand("one guarded call that parks", oneGuarded(parking), oneOf(guardedByHand(parking)), 0.85),
-		byHand("a few calls that park", fanOutOf(withAll, *few, none, parking), fanOutOf(withErrgroup, *few, none, parking), 1),
-		fan("a few guarded calls that park", *few, parking, 1.2),
+		byHand("one guarded call that waits", oneGuarded(parking), oneOf(guardedByHand(parking)), 0.85),
+		byHand("a few calls that wait", fanOutOf(withAll, *few, none, parking), fanOutOf(withErrgroup, *few, none, parking), 1),
+		fan("a few guarded calls that wait", *few, parking, 1.2),
 		fan("a few guarded client calls", *few, client, 1.4),
 		byHand("the same, all in flight at once", overlapped(withGuardedAll, unguarded), overlapped(withErrgroup, guardedByHand), 0),
 		{"a few guarded client calls, against a lean peer", serving(fanOutOf(withGuardedAll, *few, none, client)),

@@ -37,7 +37,7 @@ func speedRows() []row {
 		{"`task/errgroup`, 3 × `Go`", fanning(withDropIn, 3, none, trivial), []peer{{"errgroup", fanning(withErrgroup, 3, none, trivial), 0.33}}},
 		{"`task/errgroup`, 10,000 × `Go`, limit 2", fanning(withDropIn, 10_000, 2, trivial), []peer{{"errgroup", fanning(withErrgroup, 10_000, 2, trivial), 0.3}}},
 		{"`Yield`, 100 tasks on a serial executor", yielding, []peer{{"x/sync semaphore", passingASemaphore, 0.8}}},
-		{"hop to an idle executor and back", inATask(hopping), []peer{{"worker goroutine", askingAWorker, 0.8}}},
+		{"move to an idle executor and back", inATask(hopping), []peer{{"worker goroutine", askingAWorker, 0.8}}},
 		{"`safepoint.Check` in a task", inATask(checking), []peer{{"`ctx.Err`", askingErr, 0.28}}},
 		{"traced await", traced(awaitingPlain), []peer{{"SDK span", spanning, 0.4}}},
 	}

@@ -34,6 +34,9 @@ func Defer(ctx context.Context, grace time.Duration, cleanup func(context.Contex
 // case if the current task fails, or if it succeeds and its value is discarded. Use Undo to roll
 // back a transaction, or to release the value that one call of a [Map] function has made.
 //
+// A call over the network may take effect even though it is cancelled. So register the Undo before
+// such a call, and make it harmless if there is nothing to undo.
+//
 // If the body fails, its Undo and Defer cleanups run together, in the reverse order of their
 // registration.
 //

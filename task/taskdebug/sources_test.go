@@ -281,9 +281,7 @@ func TestEveryTaskHasALineOfTheUsersAsItsSource(t *testing.T) {
 	} {
 		for mode, provide := range map[string]func(context.Context) context.Context{
 			"untraced": func(ctx context.Context) context.Context { return ctx },
-			"traced": func(ctx context.Context) context.Context {
-				return testkit.Traced(ctx)
-			},
+			"traced":   testkit.Traced,
 		} {
 			t.Run(feature+"/"+mode, func(t *testing.T) {
 				watch(t, func(t *testing.T, r *rig) {
