@@ -24,7 +24,8 @@
 // # Turns
 //
 // An executor has no worker goroutines, and you never close one. It only hands out turns. A turn is
-// permission to run. A task that is waiting for its first turn does not have a goroutine yet.
+// permission to run. A task that is waiting for its first turn has no goroutine yet, unless a
+// modifier such as Timeout stands to the right of its On.
 //
 // A task gives up its turn whenever it waits in a cotask function, such as task.Sleep or task.Join,
 // and gets a new turn before it continues. So tasks that wait for each other cannot use up all the

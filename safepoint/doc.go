@@ -3,7 +3,9 @@
 //
 // Cancellation is cooperative: code stops only when it checks its context. A call that makes this
 // check is called a safe point. Every cotask function that can wait begins with a safe point. If the
-// context is already cancelled, the function returns an error and has no effect.
+// context is already cancelled, the function returns an error and has no effect. The few exceptions
+// say so in their documentation. For example, a Future or a Promise that already has its result
+// returns it.
 //
 // All the functions in this package work with any context, inside a task or not.
 //

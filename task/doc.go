@@ -69,7 +69,8 @@
 //     stack. The functions whose names end in Try return the panic as an error instead.
 //   - If a task succeeds but no caller will receive its value, as when the task loses a race, the
 //     value is discarded. Discarding calls the task's [Task.OnDiscard] function and its [Undo]
-//     cleanups, so that a file or a connection is not leaked.
+//     cleanups, so that a file or a connection is not leaked. The value in a [Future] is discarded
+//     only if its call of Scoped fails. Otherwise you must read the value and release it.
 //
 // # Cleanups and open results
 //

@@ -12,8 +12,9 @@ import (
 // applied, fn is called with the error. The value and error that fn returns become the task's
 // result.
 //
-// fn is not called if the task panics, or if the task's error reports a cancellation from outside.
-// fn is called if a [Task.Timeout] to the left of OrElse has expired.
+// fn is not called if the task panics, or if the task's error only repeats a cancellation by its
+// owner or by a modifier to the right of OrElse. fn is called if a [Task.Timeout] or
+// [Task.CancelOn] to the left of OrElse has fired.
 //
 // Unless fn returns the original error, as it is or wrapped, that error is recorded as an event on
 // the task's span and is counted by package [github.com/cotask/cotask/task/taskmetrics].

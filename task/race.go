@@ -7,8 +7,9 @@ import (
 )
 
 // Race runs the tasks concurrently until one of them succeeds or fails. It then cancels the others
-// and waits for them to finish. An error that only reports a cancellation of the task's context
-// does not decide the race.
+// and waits for them to finish. An error that only repeats the cancellation of ctx does not decide
+// the race. A task that is stopped by its own [Task.Timeout] or [Task.CancelOn] has failed, and
+// does decide it.
 //
 // If the first task to finish succeeded, Race returns its value and ignores the errors of the other
 // tasks. If it failed, Race returns the zero value and the errors, combined as in [Join]. To keep

@@ -84,7 +84,7 @@ const (
 //   - The body succeeded, even if one of its cleanups then failed.
 //   - The body panicked.
 //   - The error is marked with [Permanent].
-//   - The task was cancelled from outside.
+//   - The task was cancelled by its owner, or by a modifier to the right of Retry.
 //
 // Retry panics if p.MaxAttempts is neither positive nor [NoLimit], or if a delay in p is negative.
 //

@@ -48,7 +48,7 @@ type Task[T any] struct {
 }
 
 // New returns a task that calls body when it is run. New itself runs nothing. The name identifies
-// the task in errors, panics and trace spans.
+// the task in trace spans, panics and timeouts, and when several errors are combined.
 //
 // The body must use the context that it is given, because timeouts and cancellation reach the body
 // only through that context. New panics if body is nil.

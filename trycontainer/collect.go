@@ -14,7 +14,7 @@ import (
 //
 // The error is nil if every Try succeeded. If there is one distinct error, Collect returns that error
 // as it is. If there are several, Collect combines them without repeats, so that [errors.Is] and
-// multierr.Errors reach them all.
+// [go.uber.org/multierr.Errors] reach them all.
 //
 // If any Try holds a panic or a [runtime.Goexit], Collect does not return. It logs the other failures
 // with log/slog, and then panics or calls Goexit as [Try.Raise] does. The first panic takes priority

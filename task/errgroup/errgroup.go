@@ -74,9 +74,9 @@ type Group struct {
 // when a function in the group first returns an error, or when [Group.Wait] first returns. If a
 // function has failed, [context.Cause] returns that function's error.
 //
-// The group ignores one error, as cotask's other groups do. If a stream.Pipe under the group's
-// context has been closed by Until and is being drained, a writer that returns the pipe's ErrClosed
-// does not fail the group.
+// There is one difference from x/sync/errgroup, which matters only if you use package stream. If a
+// stream.Pipe under the group's context has been closed by Until and is being drained, a writer
+// that returns the pipe's ErrClosed does not fail the group.
 func WithContext(ctx context.Context) (*Group, context.Context) {
 	g := new(Group)
 	g.ctx, g.cancel = context.WithCancelCause(ctx)

@@ -35,7 +35,7 @@ var ErrBulkheadFull = errors.New("the bulkhead is full")
 //
 // A task keeps its slot until it has returned and every [task.Keep] that it made has been released.
 // So a response from package taskhttp counts against the limit until its body is closed. A caller
-// that holds limit open responses must close one before it asks for another.
+// whose open responses fill every slot must close one before it asks for another.
 //
 // The exception is a response that your code has not received yet, because [task.All], a stream,
 // [task.Scoped] or the like still has it. If such responses take up every slot while other tasks

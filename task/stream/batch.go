@@ -11,8 +11,8 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// Batch returns a stream that groups the values of in into slices. A batch is passed on when it has
-// size values, or maxWait after its first value arrived, or when in ends. If in ends with an error,
+// Batch returns a stream that groups the values of input into slices. A batch is passed on when it has
+// size values, or maxWait after its first value arrived, or when input ends. If input ends with an error,
 // the partial batch is passed on before the error.
 //
 // A batch is never empty, and the receiver may keep the slice. If a batch is discarded, so is each
@@ -20,14 +20,14 @@ import (
 //
 // To batch by time alone, pass [task.NoLimit] for size. To batch by size alone, pass 0 for maxWait.
 // Batch panics if size is 0, or if there is neither a size nor a maxWait.
-func Batch[T any](size int, maxWait time.Duration, in *Stream[T]) *Stream[[]T] {
+func Batch[T any](size int, maxWait time.Duration, input *Stream[T]) *Stream[[]T] {
 	if size == 0 || size < 0 && maxWait <= 0 {
 		panic(fmt.Sprintf("stream: Batch with size %d and maxWait %v", size, maxWait))
 	}
-	return reading("Batch", in, buffered("stream.Batch", callsite.Caller(), 1, func(t *team, out *buffer[[]T]) error {
+	return reading("Batch", input, buffered("stream.Batch", callsite.Caller(), 1, func(t *team, out *buffer[[]T]) error {
 		b := &batcher[T]{size: size, maxWait: maxWait, out: out, ctx: t.Context()}
 		defer b.flush(anyBatch)
-		return in.drive(t.Context(), feeding(out.sink, func(it item[T]) error {
+		return input.drive(t.Context(), feeding(out.sink, func(it item[T]) error {
 			b.add(it)
 			defer b.startClock() // not before, or a slow loop would get batches of one
 			return out.awaitRoom(t.Context())

@@ -92,7 +92,7 @@ func (s *Stream[T]) deliver(ctx context.Context, call string, each func(*team, i
 	})
 }
 
-// ForEach runs the stream in under ctx, and calls fn on each value, one at a time. It stops when
+// ForEach runs input under ctx, and calls fn on each value, one at a time. It stops when
 // the stream ends, fn returns an error, or ctx is cancelled. In every case, ForEach returns only
 // after all the stages have stopped and the undelivered values have been discarded.
 //
@@ -102,13 +102,13 @@ func (s *Stream[T]) deliver(ctx context.Context, call string, each func(*team, i
 //
 // Each call of fn can register cleanups of its own with [task.Defer], which run when that call
 // returns.
-func ForEach[T any](ctx context.Context, in *Stream[T], fn func(context.Context, T) error) error {
+func ForEach[T any](ctx context.Context, input *Stream[T], fn func(context.Context, T) error) error {
 	if fn == nil {
 		panic("stream: ForEach with a nil function")
 	}
 	caller := newCaller("", func(ctx context.Context, value T) (struct{}, error) { return struct{}{}, fn(ctx, value) })
 	site := sched.Locate(ctx)
-	return in.deliver(ctx, "ForEach", func(t *team, it item[T]) error {
+	return input.deliver(ctx, "ForEach", func(t *team, it item[T]) error {
 		it.taken()
 		call := caller.prepare(new(sched.Frame), it.value)
 		defer call.Frame().DropUndos()
@@ -118,13 +118,13 @@ func ForEach[T any](ctx context.Context, in *Stream[T], fn func(context.Context,
 	})
 }
 
-// Collect runs the stream in under ctx, and returns all its values.
+// Collect runs input under ctx, and returns all its values.
 //
 // If the stream fails or ctx is cancelled, Collect waits for every stage to stop. It then returns
 // the error together with the values that it had already received, so that the caller can use or
 // release them.
-func Collect[T any](ctx context.Context, in *Stream[T]) (values []T, err error) {
-	err = in.deliver(ctx, "Collect", func(_ *team, it item[T]) error {
+func Collect[T any](ctx context.Context, input *Stream[T]) (values []T, err error) {
+	err = input.deliver(ctx, "Collect", func(_ *team, it item[T]) error {
 		values = append(values, it.value) // it is not taken, since the caller gets it only at the end
 		return nil
 	})

@@ -10,7 +10,7 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// FlatMap calls fn to make an inner stream from each value of in, and returns a stream of the
+// FlatMap calls fn to make an inner stream from each value of input, and returns a stream of the
 // values of all the inner streams. At most limit inner streams run at once, and their values are
 // merged as they arrive. With a limit of 1, the values are in order. A nil inner stream counts as
 // empty. The first failure, of fn or of an inner stream, cancels the rest.
@@ -27,16 +27,16 @@ import (
 // [Stream.Until] on the result of FlatMap, or on a later stage, also stops the sources of the inner
 // streams. The values that those sources had not yet produced are never read. The exception is an
 // inner [FromSlice], which is read to its end. To let all the inner streams finish, call Until on
-// in instead. If any Until cuts an inner stream short, [Stream.OnDone] gets the token's error for
+// input instead. If any Until cuts an inner stream short, [Stream.OnDone] gets the token's error for
 // the value that the inner stream was made from.
 //
 // FlatMap panics if limit is 0.
-func FlatMap[A, B any](name string, limit int, in *Stream[A], fn func(context.Context, A) (*Stream[B], error)) *Stream[B] {
+func FlatMap[A, B any](name string, limit int, input *Stream[A], fn func(context.Context, A) (*Stream[B], error)) *Stream[B] {
 	limit = checkStage("FlatMap", name, limit, fn == nil)
-	return reading("FlatMap", in, buffered(name, callsite.Func(fn), 1, func(t *team, out *buffer[B]) error {
+	return reading("FlatMap", input, buffered(name, callsite.Func(fn), 1, func(t *team, out *buffer[B]) error {
 		f := &flattener[A, B]{team: t, out: out, fn: fn}
 		t.Bound(limit)
-		return in.drive(t.Context(), feeding(out.sink, func(it item[A]) error {
+		return input.drive(t.Context(), feeding(out.sink, func(it item[A]) error {
 			f.begin(it)
 			site, leave, err := enter(t.Context(), OpOffer)
 			defer leave()

@@ -11,11 +11,11 @@ import (
 	"github.com/cotask/cotask/internal/sched"
 )
 
-// Map returns a stream of the results of calling fn on each value of in. The calls run
-// concurrently, and the results are in input order. The name identifies the stage in errors and
-// traces.
+// Map returns a stream of the results of calling fn on each value of input. The calls run
+// concurrently, and the results are in input order. The name identifies the stage in traces, and
+// when several errors are combined.
 //
-// At any time, at most limit values have been read from in without their results having been passed
+// At any time, at most limit values have been read from input without their results having been passed
 // on. So at most limit calls run at once, and one slow call can keep new calls from starting; see
 // [Stream.ReadAhead] and [MapUnordered]. The calls keep running while the consumer is busy with an
 // earlier result. For no limit, pass [task.NoLimit].
@@ -32,14 +32,14 @@ import (
 // goroutine.
 //
 // Map panics if limit is 0.
-func Map[A, B any](name string, limit int, in *Stream[A], fn func(context.Context, A) (B, error)) *Stream[B] {
-	return mapping("Map", name, limit, in, noKey[A](nil), fn, true)
+func Map[A, B any](name string, limit int, input *Stream[A], fn func(context.Context, A) (B, error)) *Stream[B] {
+	return mapping("Map", name, limit, input, noKey[A](nil), fn, true)
 }
 
 // MapUnordered is like [Map], but passes on each result as soon as it is ready, so a slow call does
 // not delay the other results. When a call fails, all the other calls are cancelled.
-func MapUnordered[A, B any](name string, limit int, in *Stream[A], fn func(context.Context, A) (B, error)) *Stream[B] {
-	return mapping("MapUnordered", name, limit, in, noKey[A](nil), fn, false)
+func MapUnordered[A, B any](name string, limit int, input *Stream[A], fn func(context.Context, A) (B, error)) *Stream[B] {
+	return mapping("MapUnordered", name, limit, input, noKey[A](nil), fn, false)
 }
 
 // noKey is the type of the key function of a Map that has none.

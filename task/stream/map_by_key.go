@@ -22,11 +22,11 @@ import (
 // waiting for their keys are discarded too.
 //
 // MapByKey panics if limit is 0.
-func MapByKey[A any, K comparable, B any](name string, limit int, in *Stream[A], key func(A) K, fn func(context.Context, A) (B, error)) *Stream[B] {
+func MapByKey[A any, K comparable, B any](name string, limit int, input *Stream[A], key func(A) K, fn func(context.Context, A) (B, error)) *Stream[B] {
 	if key == nil {
 		panic(fmt.Sprintf("stream: MapByKey for %q with a nil key function", name))
 	}
-	return mapping("MapByKey", name, limit, in, key, fn, true)
+	return mapping("MapByKey", name, limit, input, key, fn, true)
 }
 
 // keyReadAhead bounds the memory of a MapByKey whose input has a long run of one key.

@@ -38,16 +38,16 @@ func Concat[T any](streams ...*Stream[T]) *Stream[T] {
 	}})
 }
 
-// Filter returns a stream of the values of in for which keep returns true.
+// Filter returns a stream of the values of input for which keep returns true.
 //
 // The other values are discarded. They are passed to their [Stream.OnDiscard] functions, including
 // those that were set on the result of Filter or on a later stage that passes the same values on.
 // [Stream.OnDone] reports them as successes.
-func Filter[T any](in *Stream[T], keep func(T) bool) *Stream[T] {
+func Filter[T any](input *Stream[T], keep func(T) bool) *Stream[T] {
 	if keep == nil {
 		panic("stream: Filter with a nil function")
 	}
-	return passing("Filter", []*Stream[T]{in}, &Stream[T]{name: "stream.Filter", flow: func(t *team, out sink[T]) error {
+	return passing("Filter", []*Stream[T]{input}, &Stream[T]{name: "stream.Filter", flow: func(t *team, out sink[T]) error {
 		t.filters = true
 		sift := func(it item[T]) (kept bool) {
 			var failure error
@@ -62,7 +62,7 @@ func Filter[T any](in *Stream[T], keep func(T) bool) *Stream[T] {
 			})
 			return kept
 		}
-		return in.drive(t.Context(), out.through(func(it item[T]) error {
+		return input.drive(t.Context(), out.through(func(it item[T]) error {
 			if sift(it) {
 				return out.send(it)
 			}

@@ -11,32 +11,32 @@ import (
 	"github.com/cotask/cotask/internal/observe/callsite"
 )
 
-// Tee runs the stream in under ctx, and sends every value to several functions, called sinks. The
+// Tee runs input under ctx, and sends every value to several functions, called sinks. The
 // sinks run concurrently, and each gets a stream of its own with all the values. Tee returns when
-// in has stopped and every sink has returned, even if ctx is cancelled. The values that no sink has
+// input has stopped and every sink has returned, even if ctx is cancelled. The values that no sink has
 // received by then are discarded.
 //
 // The source waits whenever a sink is lag values behind. If lag is 0, the source waits until every
 // sink has finished with each value. If lag is [task.NoLimit], the source never waits.
 //
-// A sink that leaves its stream early gets no more values, and when all the sinks have left, in is
+// A sink that leaves its stream early gets no more values, and when all the sinks have left, input is
 // stopped. The first sink that fails cancels the others, and the errors are combined as in
-// [task.Join]. If in fails, each sink gets the earlier values and then the error.
+// [task.Join]. If input fails, each sink gets the earlier values and then the error.
 //
 // The sinks share each value. A value is discarded only if no sink receives it, so call
-// [Stream.OnDiscard] on in to release such values. OnDiscard on a sink's stream means only that
+// [Stream.OnDiscard] on input to release such values. OnDiscard on a sink's stream means only that
 // this sink has missed the value, which another sink may be using.
 //
-// [Stream.OnDone] on in reports a value when every sink has finished with it. If a sink has missed
+// [Stream.OnDone] on input reports a value when every sink has finished with it. If a sink has missed
 // the value, the report waits until that sink returns, unless [Stream.Take] has ended the sink's
 // stream. A missed value counts as a success if the sink simply wanted no more values. It counts as
 // cancelled if the sink has failed, has been cancelled, or has been stopped by a [Stream.Until] of
 // its own.
-func Tee[T any](ctx context.Context, lag int, in *Stream[T], sinks ...func(context.Context, *Stream[T]) error) error {
+func Tee[T any](ctx context.Context, lag int, input *Stream[T], sinks ...func(context.Context, *Stream[T]) error) error {
 	if slices.ContainsFunc(sinks, func(fn func(context.Context, *Stream[T]) error) bool { return fn == nil }) {
 		panic("stream: Tee with a nil sink")
 	}
-	return in.consume(ctx, "Tee", func(t *team, owner *loop) error {
+	return input.consume(ctx, "Tee", func(t *team, owner *loop) error {
 		e := &tee[T]{team: t, lag: plus(lag, 0), err: errSourceUnwound}
 		e.reading.Store(int64(len(sinks)))
 		defer e.finish()
@@ -48,7 +48,7 @@ func Tee[T any](ctx context.Context, lag int, in *Stream[T], sinks ...func(conte
 				if len(sinks) == 0 {
 					return nil
 				}
-				return in.drive(source.Context(), sink[T]{owner: owner, send: func(it item[T]) error { return e.send(source, it) }})
+				return input.drive(source.Context(), sink[T]{owner: owner, send: func(it item[T]) error { return e.send(source, it) }})
 			})
 			return e.err
 		})

@@ -15,8 +15,8 @@ import (
 // read from its sources. Test for it with [errors.Is].
 //
 // A stream fails with ErrUndelivered if its context ends while it still has such values. It also
-// fails with ErrUndelivered if its function could not send a value on to a [Pipe], because Until
-// had closed that pipe.
+// fails with ErrUndelivered if the function of ForEach or of a stage could not send a value on to a
+// [Pipe], because Until had closed that pipe.
 //
 // ErrUndelivered does not match [context.Canceled] or [context.DeadlineExceeded], so it is reported
 // as a failure even during a shutdown.

@@ -71,10 +71,10 @@ type Flight[K comparable, V any] struct {
 // call has passed, the next caller starts a new call. The callers that are already waiting stay
 // with the old call.
 //
-// The backend may only be slow, so callers join the new call for at least twice as long as they
-// joined the old call. During that time, one caller every ten seconds gets a separate call, to test
-// whether the backend has recovered. If the separate call returns before its caller leaves, the
-// next caller starts a new call too.
+// The backend may be slow rather than stalled, so the new call accepts new callers for at least
+// twice as long as the old call did. During that time, one caller every ten seconds gets a separate
+// call, to test whether the backend has recovered. If the separate call returns before its caller
+// leaves, the next caller starts a new call too.
 func (f *Flight[K, V]) Do(ctx context.Context, name string, key K, fn func(context.Context) (V, error)) (v V, err error) {
 	if fn == nil {
 		panic(fmt.Sprintf("tasksync: Flight.Do or Lazy.Get for %q with a nil function", name))

@@ -10,7 +10,9 @@ import (
 
 // An Event is a flag that callers can wait for. Unlike a closed channel, an Event can be reset. The
 // zero value is an Event that is not set. The C++ library folly calls this type a Baton.
-type Event struct{ gate gate } // open at 1
+type Event struct {
+	gate gate // open at 1
+}
 
 // Set sets e, and wakes every caller that is waiting for e. The event stays set until Reset is
 // called.

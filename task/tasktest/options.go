@@ -85,9 +85,9 @@ func Random() Option {
 }
 
 // PCT makes schedules by probabilistic concurrency testing. Each task gets a random priority, and
-// the task with the highest priority runs. At depth-1 randomly chosen steps, the priority of the
-// running task is lowered. PCT finds bugs that need one task to run far ahead of the others, which
-// [Random] seldom does. A depth of 2 or 3 is usual.
+// the task with the highest priority runs. The running task's priority is lowered at randomly
+// chosen steps, depth-1 times in each run. PCT finds bugs that need one task to run far ahead of
+// the others, which [Random] seldom does. A depth of 2 or 3 is usual.
 //
 // PCT panics if depth is less than 1.
 func PCT(depth int) Option {
