@@ -27,11 +27,12 @@ consumer:
 	go -C examples/consumer build -o $(CURDIR)/bin/consumer .
 	bin/consumer $(ARGS)
 
-# By default each test binary under the race detector sleeps for a second before it exits.
+# By default each test binary under the race detector sleeps for a second before it exits, and go test
+# repeats some of the work of make vet.
 test: export GORACE = atexit_sleep_ms=0
 test:
-	go test -race -short ./...
-	go -C internal/tests/otel test -race -short .
+	go test -race -short -vet=off ./...
+	go -C internal/tests/otel test -race -short -vet=off .
 
 test-all:
 	go test -race -cpu 1,2,8 ./...
