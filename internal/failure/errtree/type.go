@@ -21,8 +21,10 @@ func Type(err error) string {
 
 func typeName(err error) string {
 	var typed interface{ ErrorType() string }
-	if errors.As(err, &typed) && typed.ErrorType() != "" {
-		return typed.ErrorType()
+	if errors.As(err, &typed) {
+		if name := typed.ErrorType(); name != "" {
+			return name
+		}
 	}
 	t := reflect.TypeOf(withoutStandardWrappers(err))
 	if t.PkgPath() == "" { // a pointer, for example
