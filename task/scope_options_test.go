@@ -17,7 +17,6 @@ import (
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasktest"
-	"github.com/cotask/cotask/task/tracing"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -168,8 +167,8 @@ func TestSubmittedTasksUnderAChangingLimitAreSettledOnce(t *testing.T) {
 
 func TestNewTraceMakesARootWithALinkAndKeepsTheBinding(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-		recorder, serial := new(testkit.Spans), executor.NewSerial("serial")
-		ctx = tracing.WithProvider(ctx, recorder)
+		serial := executor.NewSerial("serial")
+		ctx, recorder := testkit.RecordSpans(ctx)
 		_, err := task.NewVoid("loop", func(ctx context.Context) error {
 			_, detached := task.NewVoid("detached", nothing).NewTrace().Detach(ctx).Await(ctx)
 			return errors.Join(detached, task.Join(ctx, task.NewVoid("round", func(ctx context.Context) error {

@@ -23,7 +23,6 @@ import (
 	"github.com/cotask/cotask/task/errgroup"
 	"github.com/cotask/cotask/task/taskdebug"
 	"github.com/cotask/cotask/task/tasktest"
-	"github.com/cotask/cotask/task/tracing"
 )
 
 // That it behaves as x/sync's does is tested in internal/tests/clients.
@@ -63,9 +62,8 @@ func short(name string) string { return taskName.ReplaceAllString(name, "$1") }
 var wantParents = map[string]string{"outer": "request", "middle": "outer", "zero": "middle", "sibling": "middle", "inner": "sibling"}
 
 func TestSpansNestUnderTheFunctionThatMadeTheGroup(t *testing.T) {
-	recorder := new(testkit.Spans)
-	provider := recorder
-	ctx, request := provider.Tracer("test").Start(tracing.WithProvider(t.Context(), provider), "request")
+	ctx, recorder := testkit.RecordSpans(t.Context())
+	ctx, request := recorder.Tracer("test").Start(ctx, "request")
 	assert.Equal(t, errBoom, outer(ctx, func() error { return errBoom }))
 	request.End()
 
@@ -83,11 +81,10 @@ func TestSpansNestUnderTheFunctionThatMadeTheGroup(t *testing.T) {
 }
 
 func TestASpanThatAFunctionStartsIsTheParentOfItsGroup(t *testing.T) {
-	recorder := new(testkit.Spans)
-	provider := recorder
-	g, ctx := errgroup.WithContext(tracing.WithProvider(t.Context(), provider))
+	ctx, recorder := testkit.RecordSpans(t.Context())
+	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error {
-		ctx, own := provider.Tracer("test").Start(ctx, "own")
+		ctx, own := recorder.Tracer("test").Start(ctx, "own")
 		defer own.End()
 		return inner(ctx, func() error { return nil })
 	})

@@ -26,7 +26,6 @@ import (
 	"github.com/cotask/cotask/task/taskdebug"
 	"github.com/cotask/cotask/task/tasksync"
 	"github.com/cotask/cotask/task/tasktest"
-	"github.com/cotask/cotask/task/tracing"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -609,8 +608,8 @@ func TestAWorkerThatDrainsLosesNothing(t *testing.T) {
 
 func TestOneTraceHasBothSidesAndThePageNamesTheWorker(t *testing.T) {
 	onBoth(t, func(t *testing.T, ctx context.Context, c *remote.Cluster) {
-		spans := new(testkit.Spans)
-		ctx, monitor := taskdebug.Watch(tracing.WithProvider(ctx, spans))
+		ctx, spans := testkit.RecordSpans(ctx)
+		ctx, monitor := taskdebug.Watch(ctx)
 		d := define("look", func(context.Context) (page string, _ error) {
 			for !strings.Contains(page, "on worker") { // the caller may be yet to park
 				runtime.Gosched()

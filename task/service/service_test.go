@@ -23,7 +23,6 @@ import (
 	"github.com/cotask/cotask/task/stream"
 	"github.com/cotask/cotask/task/tasksync"
 	"github.com/cotask/cotask/task/tasktest"
-	"github.com/cotask/cotask/task/tracing"
 )
 
 var errBroken = errors.New("broken")
@@ -303,8 +302,7 @@ func TestEveryNeverOverlapsOrBurstsAndFinishesItsRound(t *testing.T) {
 func TestEachRoundAndRestartIsATraceOfItsOwn(t *testing.T) {
 	testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
 		testkit.Logs(t)
-		recorder := new(testkit.Spans)
-		ctx = tracing.WithProvider(ctx, recorder)
+		ctx, recorder := testkit.RecordSpans(ctx)
 		require.NoError(t, service.Run(testkit.Within(ctx, t, 150*time.Second), newTimeline().flaky(func() error { return errBroken }, 0),
 			service.Every("poll", time.Minute, func(context.Context) error { return nil })))
 		roots := map[string]int{}

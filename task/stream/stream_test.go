@@ -20,7 +20,6 @@ import (
 	"github.com/cotask/cotask/safepoint"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/stream"
-	"github.com/cotask/cotask/task/tracing"
 )
 
 func TestAStreamIsLazyAndHasOneOwner(t *testing.T) {
@@ -197,8 +196,7 @@ func TestCollectReturnsWhatCameBeforeTheCancellation(t *testing.T) {
 
 func TestSpansAreForStagesAndNotForValues(t *testing.T) {
 	forEveryStage(t, func(t *testing.T, ctx context.Context, through stage) {
-		spans := new(testkit.Spans)
-		ctx = tracing.WithProvider(ctx, spans)
+		ctx, spans := testkit.RecordSpans(ctx)
 		_, err := drain(ctx, t, through(stream.Concat(count(100, nil), failing(errBoom)), ignore))
 		assert.Same(t, errBoom, err)
 		assert.Zero(t, spans.Open())
@@ -209,8 +207,7 @@ func TestSpansAreForStagesAndNotForValues(t *testing.T) {
 
 func TestAPipeIsNoSpanAndCompletedIsOneAboveItsTasks(t *testing.T) {
 	everywhere(t, func(t *testing.T, ctx context.Context) {
-		spans := new(testkit.Spans)
-		ctx = tracing.WithProvider(ctx, spans)
+		ctx, spans := testkit.RecordSpans(ctx)
 		w, piped := stream.Pipe[int](ctx, 1)
 		require.NoError(t, w.Send(ctx, 1))
 		w.Close(nil)

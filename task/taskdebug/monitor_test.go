@@ -16,7 +16,6 @@ import (
 	"github.com/cotask/cotask/promise"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/taskdebug"
-	"github.com/cotask/cotask/task/tracing"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -107,8 +106,8 @@ func TestSnapshotAccountsForEachTasksTime(t *testing.T) {
 
 func TestSnapshotHasTheCauseAndTheTrace(t *testing.T) {
 	watch(t, func(t *testing.T, r *rig) {
-		provider := new(testkit.Spans)
-		ctx, span := provider.Tracer("test").Start(tracing.WithProvider(r.ctx, provider), "request")
+		ctx, spans := testkit.RecordSpans(r.ctx)
+		ctx, span := spans.Tracer("test").Start(ctx, "request")
 		defer span.End()
 		r.scope.Go("caller", func(context.Context) error {
 			ctx, stop := context.WithCancelCause(ctx)

@@ -21,7 +21,6 @@ import (
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/taskhttp"
-	"github.com/cotask/cotask/task/tracing"
 )
 
 func silent(r *http.Request) (*http.Response, error) {
@@ -31,10 +30,9 @@ func silent(r *http.Request) (*http.Response, error) {
 
 func TestTheRequestsOwnValuesComeFirstExceptForTheSpan(t *testing.T) {
 	type key string
-	spans := new(testkit.Spans)
-	provider := spans
-	ctx := context.WithValue(context.WithValue(tracing.WithProvider(t.Context(), provider), key("both"), "task's"), key("task"), "task's")
-	own, outer := provider.Tracer("test").Start(context.WithValue(context.Background(), key("both"), "request's"), "outer")
+	ctx, spans := testkit.RecordSpans(t.Context())
+	ctx = context.WithValue(context.WithValue(ctx, key("both"), "task's"), key("task"), "task's")
+	own, outer := spans.Tracer("test").Start(context.WithValue(context.Background(), key("both"), "request's"), "outer")
 	defer outer.End()
 
 	var sent *http.Request

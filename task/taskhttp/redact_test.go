@@ -10,7 +10,6 @@ import (
 
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task/taskhttp"
-	"github.com/cotask/cotask/task/tracing"
 )
 
 func TestNoSecretOfAURLReachesAnErrorASpanOrALog(t *testing.T) {
@@ -40,8 +39,8 @@ func TestNoSecretOfAURLReachesAnErrorASpanOrALog(t *testing.T) {
 						}
 						return fail(r)
 					})
-					logs, spans := testkit.Logs(t), new(testkit.Spans)
-					ctx = tracing.WithProvider(ctx, spans)
+					logs := testkit.Logs(t)
+					ctx, spans := testkit.RecordSpans(ctx)
 					_, err := taskhttp.RequestOK("get", client, newRequest(ctx, t, http.MethodGet, first)).Retry(thrice).Detach(ctx).Await(ctx)
 
 					span := spans.Ended()[0]

@@ -26,7 +26,6 @@ import (
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/stream"
 	"github.com/cotask/cotask/task/taskhttp"
-	"github.com/cotask/cotask/task/tracing"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -224,8 +223,7 @@ func TestTheTasksSpanIsTheParentOnTheWire(t *testing.T) {
 		s := serve(func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.WriteString(w, html.EscapeString(r.Header.Get("Traceparent")))
 		})
-		spans := new(testkit.Spans)
-		ctx := tracing.WithProvider(t.Context(), spans)
+		ctx, spans := testkit.RecordSpans(t.Context())
 		req := s.request(t, "/", nil)
 		sent := readAll(t)(taskhttp.Request("get", s.client, req).Await(ctx))
 

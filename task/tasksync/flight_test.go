@@ -19,7 +19,6 @@ import (
 	"github.com/cotask/cotask/internal/testkit"
 	"github.com/cotask/cotask/task"
 	"github.com/cotask/cotask/task/tasksync"
-	"github.com/cotask/cotask/task/tracing"
 	"github.com/cotask/cotask/trycontainer"
 )
 
@@ -162,8 +161,8 @@ func TestARunIsAChildOfItsStartersSpanAndTheOthersLinkToIt(t *testing.T) {
 		},
 	} {
 		testkit.Bubble(t, func(t *testing.T, ctx context.Context) {
-			recorder, do := new(testkit.Spans), newShare()
-			ctx = tracing.WithProvider(ctx, recorder)
+			do := newShare()
+			ctx, recorder := testkit.RecordSpans(ctx)
 			inOrder(func() { task.New("starter", do).AwaitTry(ctx) }, func() { task.New("other", do).AwaitTry(ctx) }).Wait()
 
 			spans := map[string]*testkit.Span{}
