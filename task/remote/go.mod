@@ -6,7 +6,7 @@ require (
 	github.com/go-json-experiment/json v1.27.2
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0
-	github.com/cotask/cotask v0.0.0-20270104165117-31b175da6726
+	github.com/cotask/cotask v0.0.0-20270104175432-f62795f30667
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.25.0
 	go.opentelemetry.io/otel/metric v1.25.0

@@ -3,7 +3,7 @@ module github.com/cotask/cotask/task/taskgrpc
 go 1.26.0
 
 require (
-	github.com/cotask/cotask v0.0.0-20270104165117-31b175da6726
+	github.com/cotask/cotask v0.0.0-20270104175432-f62795f30667
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.47.0
 	go.opentelemetry.io/otel/trace v1.47.0
